@@ -19,10 +19,11 @@ export OCL_ICD_VENDORS := $(BREW)/etc/OpenCL/vendors
 endif
 
 LINTERS = target/linters
+TORCH = target/torch
 PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench build test report regress counts counts-update nightly publish calibrate
+.PHONY: bench build test test-torch report regress counts counts-update nightly publish calibrate
 .PHONY: lint check-workflows check-macos check-install
 
 bench: build
@@ -35,6 +36,20 @@ build:
 test:
 	@sh harness/setup.sh test
 	$(CARGO) test --workspace --locked --no-fail-fast -- $(WITHOUT)
+
+test-torch: $(TORCH)/ready
+	@sh harness/setup.sh test
+	OVERTAKE_PYTHON="$(CURDIR)/$(TORCH)/bin/python" $(CARGO) test --workspace --locked -- --ignored torch
+
+# conda-forge has a build of PyTorch without CUDA, which is far smaller.
+$(TORCH)/ready:
+	rm -rf $(TORCH)
+	if command -v micromamba >/dev/null; then \
+		micromamba create -y -q -p "$(CURDIR)/$(TORCH)" -c conda-forge python=3.12 'pytorch-cpu=2.13.*' 'numpy=2.*'; \
+	else \
+		sh harness/setup.sh lint && python3 -m venv $(TORCH) && $(TORCH)/bin/pip install --quiet 'torch>=2.5' numpy; \
+	fi
+	touch $@
 
 report: build
 	$(BENCH) report
@@ -66,17 +81,17 @@ calibrate: build
 	python3 .ci/calibrate_gate.py target/release --slowdown 10
 	python3 .ci/calibrate_gate.py target/release --slowdown 15
 
-lint: $(LINTERS)/bin/mypy
+lint: $(LINTERS)/bin/mypy $(TORCH)/ready
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(LINTERS)/bin/ruff check $(PYTHON_SOURCE) $(PYTHON_TESTS)
 	$(LINTERS)/bin/ruff format --check $(PYTHON_SOURCE) $(PYTHON_TESTS)
-	$(LINTERS)/bin/mypy --strict $(PYTHON_SOURCE)
+	$(LINTERS)/bin/mypy --strict --python-executable $(TORCH)/bin/python $(PYTHON_SOURCE)
 
 $(LINTERS)/bin/mypy:
 	@sh harness/setup.sh lint
 	python3 -m venv $(LINTERS)
-	$(LINTERS)/bin/pip install --quiet --disable-pip-version-check 'mypy==2.5.*' 'numpy==2.4.*' 'ruff==0.17.*'
+	$(LINTERS)/bin/pip install --quiet --disable-pip-version-check 'mypy==2.5.*'  'ruff==0.17.*'
 
 check-workflows:
 	sh .ci/check-workflows

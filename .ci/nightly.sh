@@ -8,6 +8,7 @@ work=target/nightly
 : "${MACHINE:?name this machine, as in MACHINE=m1-max}"
 
 mkdir -p "$work/stored"
+cp -R machines "$work/"
 failed=0
 
 # Six rounds are too few for a comparison of so many cells.
@@ -19,6 +20,7 @@ measure world-model --host-memory pageable
 measure denoiser
 measure retrieval
 measure gpt
+measure matmul
 
 if git rev-parse --verify --quiet origin/results >/dev/null; then
     git archive origin/results results | tar -x -C "$work/stored"

@@ -25,5 +25,7 @@ jobs:
       - run: make test
       - run: make counts
         if: ${{ !cancelled() }}
+      - run: make test-torch
+        if: ${{ !cancelled() && runner.os == 'Linux' }}
       - run: make lint
         if: ${{ !cancelled() && runner.os == 'Linux' }}

@@ -1,10 +1,9 @@
 """Runs any array program as careful NumPy would: views made once, `out=` buffers, and elementwise
 steps in place. The thread count of NumPy's BLAS is swept like the `blas` engine's.
 
-    bench world-model --engine-command "numpy=python3 baselines/peers/numpy_engine.py"
+    bench world-model --engines blas,numpy
 """
 
-import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -13,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from worker import DTYPES, Array, Json, Session, Worker
+from worker import DTYPES, Array, Json, Session, Worker, operands, thread_ladder
 
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-OPERAND_FIELDS = ("of", "left", "right", "mask", "then", "otherwise", "table", "ids")
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
@@ -38,10 +36,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "equal": np.equal,
 }
 REDUCTIONS: dict[str, Callable[..., Any]] = {"sum": np.sum, "max": np.max, "arg_max": np.argmax}
-
-
-def operands(op: Json) -> list[int]:
-    return [op[field] for field in OPERAND_FIELDS if field in op] + list(op.get("parts", []))
 
 
 def view(op: Json, of: Array) -> Array:
@@ -192,12 +186,9 @@ class NumpyWorker(Worker):
         return {"library": f"NumPy {np.__version__}"}
 
     def schedules(self, program: Json) -> list[Json]:
-        affinity = getattr(os, "sched_getaffinity", None)
-        usable = len(affinity(0)) if affinity else os.cpu_count() or 1
-        ladder = sorted({min(usable, 1 << power) for power in range(usable.bit_length() + 1)})
         return [
             {"threads": threads, "environment": dict.fromkeys(THREAD_VARIABLES, str(threads))}
-            for threads in ladder
+            for threads in thread_ladder()
         ]
 
     def open(self, program: Json, residents: list[Array], schedule: Json) -> Session:

@@ -16,9 +16,21 @@ from numpy.typing import NDArray
 PROTOCOL = 1
 POISON = 0x7FF77FF7
 DTYPES: dict[str, type[np.generic]] = {"float": np.float32, "int": np.int64}
+OPERAND_FIELDS = ("of", "left", "right", "mask", "then", "otherwise", "table", "ids")
 
 Json = dict[str, Any]
 Array = NDArray[Any]
+
+
+def operands(op: Json) -> list[int]:
+    return [op[field] for field in OPERAND_FIELDS if field in op] + list(op.get("parts", []))
+
+
+def thread_ladder() -> list[int]:
+    """The powers of two below the threads that this process may use, and that number."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    usable = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return sorted({min(usable, 1 << power) for power in range(usable.bit_length() + 1)})
 
 
 class Session(ABC):
@@ -34,6 +46,9 @@ class Session(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Returns state to its first contents."""
+
+    def exercise(self) -> None:  # noqa: B027
+        """A moment's work that is no call, repeated to raise clocks and wake threads."""
 
 
 class Worker(ABC):
@@ -125,7 +140,7 @@ class Worker(ABC):
             self._slots[slots["path"]] = _mapped(slots["path"])
         warm_until = time.perf_counter_ns() + request["exercise_ns"]
         while time.perf_counter_ns() < warm_until:
-            pass
+            session.exercise()
         return [self._series(session, slots, series) for series in request["series"]]
 
     def _series(self, session: Session, slots: Json, series: Json) -> list[Json]:

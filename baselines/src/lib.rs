@@ -7,3 +7,17 @@ pub use blas::Blas;
 pub use evaluator::Evaluator;
 #[doc(hidden)]
 pub use evaluator::{Reference, Tensor, best_first, working_bytes};
+
+/// The Python modules of the peers, each with its source, for a binary that has no checkout.
+#[doc(hidden)]
+pub const PEER_MODULES: [(&str, &str); 5] = [
+    ("worker", include_str!("../peers/worker.py")),
+    ("numpy_engine", include_str!("../peers/numpy_engine.py")),
+    ("patterns", include_str!("../peers/patterns.py")),
+    ("torch_program", include_str!("../peers/torch_program.py")),
+    ("torch_engine", include_str!("../peers/torch_engine.py")),
+];
+
+/// Runs the first module that its arguments name and give, and lets it import the others.
+#[doc(hidden)]
+pub const PEER_LAUNCHER: &str = include_str!("../peers/launch.py");

@@ -4,6 +4,7 @@ mod attention;
 mod denoiser;
 mod gpt;
 mod gpt2;
+mod matmul;
 mod retrieval;
 mod sizes;
 mod weights;
@@ -18,5 +19,6 @@ pub fn all() -> Vec<Box<dyn Workload>> {
         Box::new(retrieval::Retrieval::default()),
         Box::new(gpt::Gpt),
         Box::new(gpt2::Gpt2::default()),
+        Box::new(matmul::Matmul),
     ]
 }

@@ -7,6 +7,7 @@ mod evaluation;
 mod library;
 mod math;
 mod memory;
+mod packed;
 mod part;
 mod pool;
 mod product;
@@ -33,14 +34,20 @@ impl Engine for Blas {
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let cost = program.cost();
         // Tiles never hold more scratch than the whole batch does, but for the last, short one.
-        let scratch = 2 * Plan::new(program).scratch_bytes();
-        Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + scratch)
+        let plan = Plan::new(program);
+        let own = 2 * plan.scratch_bytes() + packed::bytes(&plan);
+        Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + own)
     }
 
     fn schedules(&self, program: &Program) -> Vec<Schedule> {
-        // This counts the affinity mask and the cgroup's quota, which BLAS libraries may not.
-        let usable = std::thread::available_parallelism().map_or(1, usize::from);
-        schedule::candidates(program, usable.min(library::thread_limit()))
+        schedule::candidates(program, usable_threads(), None)
+    }
+
+    fn burst_schedules(&self, program: &Program, batches: usize) -> Vec<Schedule> {
+        if !program.updates().is_empty() {
+            return Vec::new();
+        }
+        schedule::candidates(program, usable_threads(), Some(batches))
     }
 
     fn open(
@@ -51,4 +58,9 @@ impl Engine for Blas {
     ) -> Result<Box<dyn Session>, EngineError> {
         Ok(Box::new(session::OnCpu::open(program, residents, schedule)?))
     }
+}
+
+/// This counts the affinity mask and the cgroup's quota, which BLAS libraries may not.
+fn usable_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(library::thread_limit())
 }

@@ -4,11 +4,20 @@ use std::ops::Range;
 
 use overtake_plan::{Head, Stage};
 
+use super::packed;
+
 /// Less work than this takes about as long as handing it to another thread.
 pub(super) const THREAD_OPERATIONS: u64 = 1 << 16;
 
 /// Threads never share a cache line of floats within a row.
 const COLUMN_GRAIN: usize = 16;
+
+/// A thread gets up to `MOST_TURNS` parts of a packed product, each with this much work or more.
+const PACKED_OPERATIONS: u64 = 1 << 23;
+const MOST_TURNS: u64 = 8;
+
+/// More rows than this leave the second-level cache between one panel and the next.
+const PACKED_ROWS: usize = 256;
 
 /// A rectangle of a stage's grid.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,14 +31,29 @@ impl Part {
         Self { rows: 0..rows, columns: 0..columns }
     }
 
-    /// Parts that cover the stage once.
-    pub fn cut(stage: &Stage, threads: usize) -> Vec<Self> {
+    /// Parts that cover the stage once. `packed` says that it multiplies by a packed matrix.
+    pub fn cut(stage: &Stage, threads: usize, packed: bool) -> Vec<Self> {
         let Stage { rows, columns, .. } = *stage;
         let work = ((rows * columns) as u64).saturating_mul(stage.work_per_cell());
         let threads = threads.min((work / THREAD_OPERATIONS) as usize).max(1);
         // The number of parts along each axis, and what their lengths are multiples of.
         let (down, across) = match &stage.head {
             Some(Head::Search(search)) => ((1, 1), (search.parts, columns / search.parts)),
+            Some(Head::Product(_)) if packed => {
+                // Parts cost no packing, so spare ones even out the threads.
+                let turns = if threads > 1 { work / threads as u64 / PACKED_OPERATIONS } else { 1 };
+                let parts = threads * (1 << turns.clamp(1, MOST_TURNS).ilog2());
+                let panels = columns.div_ceil(packed::COLUMN_GRAIN);
+                let grids = (1..=parts.min(panels)).filter(|&across| parts.is_multiple_of(across));
+                let longest = |across| {
+                    rows.div_ceil(parts / across) + panels.div_ceil(across) * packed::COLUMN_GRAIN
+                };
+                let across = grids.min_by_key(|&across| longest(across)).unwrap_or(1);
+                (
+                    ((parts / across).max(rows.div_ceil(PACKED_ROWS)), 1),
+                    (across, packed::COLUMN_GRAIN),
+                )
+            }
             Some(Head::Product(product)) if product.batches == 1 => {
                 // Each part packs its own share of both operands.
                 let grids = (1..=threads.min(rows)).filter(|&down| threads.is_multiple_of(down));
@@ -65,17 +89,19 @@ mod tests {
 
     #[test]
     fn a_products_parts_cover_each_cell_once() -> Result<(), ProgramError> {
-        for (m, n, threads) in [(1, 1031, 16), (1031, 1, 7), (67, 129, 12), (3, 17, 64)] {
+        let shapes = [(1, 1031, 16), (1031, 1, 7), (67, 129, 12), (3, 17, 64)];
+        for ((m, n, threads), packed) in shapes.into_iter().flat_map(|s| [(s, false), (s, true)]) {
             let mut b = Builder::new();
             let (x, w) = (b.fresh("x", Float, &[m, 4096])?, b.resident("w", Float, &[4096, n])?);
             let y = b.matmul(x, w)?;
             b.output("y", y)?;
-            let parts = Part::cut(&Plan::new(&b.finish()?).stages[0], threads);
+            let parts = Part::cut(&Plan::new(&b.finish()?).stages[0], threads, packed);
             let mut visits = vec![0; m * n];
             for Part { rows, columns } in parts.clone() {
                 rows.for_each(|row| columns.clone().for_each(|at| visits[row * n + at] += 1));
             }
             assert!(visits.iter().all(|&count| count == 1));
+            assert!(!packed || parts.iter().all(|part| part.columns.start % 64 == 0));
             assert!((2..=threads).contains(&parts.len()), "{m} × {n}: {parts:?}");
         }
         Ok(())

@@ -8,13 +8,14 @@ use overtake_plan::{Matrix, Product, Stage};
 
 use super::direct;
 use super::memory::{Reads, Target};
+use super::packed::Packed;
 use super::part::Part;
 
 pub(super) const PLANNED: &str = "the plan keeps every matrix inside its buffer";
 
 /// A part holds whole batches, unless there is only one.
 pub(super) fn run(
-    product: &Product,
+    (product, packed): (&Product, Option<&Packed>),
     stage: &Stage,
     part: &Part,
     reads: Reads<'_>,
@@ -25,8 +26,12 @@ pub(super) fn run(
         let (batch, top) = (first / m, first % m);
         let rows = top..top + m.min(part.rows.end - first);
         let left = view(&product.left, reads, batch, rows.clone(), 0..k);
-        let right = view(&product.right, reads, batch, 0..k, part.columns.clone());
-        multiply(left, right, cells(stage, first, rows.len(), &part.columns, target));
+        let (columns, cells) =
+            (part.columns.clone(), cells(stage, first, rows.len(), &part.columns, target));
+        match packed {
+            Some(packed) => packed.multiply(left, columns, cells),
+            None => multiply(left, view(&product.right, reads, batch, 0..k, columns), cells),
+        }
     }
 }
 

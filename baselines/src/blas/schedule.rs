@@ -3,8 +3,8 @@
 use overtake_array::{Program, Schedule};
 use overtake_plan::{Head, Plan, RowWise};
 
-use super::library;
 use super::part::THREAD_OPERATIONS;
+use super::{library, packed};
 
 /// The setting that cuts a batch into tiles of this many rows, which the engine's own threads
 /// share.
@@ -13,6 +13,9 @@ pub(super) const TILE_ROWS: &str = "tile_rows";
 /// The setting under which the engine's own threads share each stage of the whole batch. With
 /// neither setting, any threads are the library's.
 pub(super) const SPLIT_STAGES: &str = "split_stages";
+
+/// The setting under which residents that are multiplied by are packed once, and not by BLAS.
+pub(super) const PACKED: &str = "packed";
 
 /// Every tile reads all the residents, and every split stage makes its threads wait for each other.
 /// Splitting is tried from the first of these sizes of the residents, and tiles up to the second.
@@ -25,8 +28,9 @@ const TILE_OPERATIONS: [u64; 3] = [1 << 21, 1 << 24, 1 << 30];
 /// OpenBLAS keeps a product of fewer multiply-adds than this on one thread.
 const THREADED_PRODUCT: usize = 1 << 18;
 
-/// Every schedule worth timing on `usable` threads, grouped by the environment that it needs.
-pub(super) fn candidates(program: &Program, usable: usize) -> Vec<Schedule> {
+/// Every schedule worth timing on `usable` threads, grouped by the environment that it needs. In a
+/// `burst`, the tiles of all its batches are shared out together, and a whole batch may be one.
+pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>) -> Vec<Schedule> {
     let cost = program.cost();
     let (operations, residents) = (cost.operations.max(1), cost.resident_bytes);
     let ladder: Vec<usize> =
@@ -38,24 +42,35 @@ pub(super) fn candidates(program: &Program, usable: usize) -> Vec<Schedule> {
             ladder[1..].iter().filter(|&&n| n as u64 * THREAD_OPERATIONS <= operations);
         schedules.extend(worthwhile.map(|&n| schedule(Some(n), Some((SPLIT_STAGES, 1)))));
     }
-    if let Some(batch) = batch.filter(|_| residents <= RESIDENT_BYTES.1) {
-        let per_row = operations.div_ceil(batch as u64);
-        let worthwhile = |&&n: &&usize| n <= batch && n as u64 * THREAD_OPERATIONS <= operations;
+    if let Some(batch) = batch {
+        let (per_row, batches) = (operations.div_ceil(batch as u64), burst.unwrap_or(1));
+        let (all_rows, all_operations) =
+            (batch * batches, operations.saturating_mul(batches as u64));
+        let worthwhile =
+            |&&n: &&usize| n <= all_rows && n as u64 * THREAD_OPERATIONS <= all_operations;
         for &threads in ladder.iter().filter(worthwhile) {
-            let [small, medium, large] = TILE_OPERATIONS.map(|target| {
-                (target.div_ceil(per_row) as usize).next_power_of_two().min(batch.div_ceil(threads))
-            });
+            let share = all_rows.div_ceil(threads).min(batch);
+            let [small, medium, large] = TILE_OPERATIONS
+                .map(|target| (target.div_ceil(per_row) as usize).next_power_of_two().min(share));
             // Small tiles again, shortened so that every thread gets as many.
             let even = batch.div_ceil(threads * batch.div_ceil(threads * small));
-            for rows in [small, even, medium, large] {
+            let mut sizes = vec![small, if burst.is_some() { small } else { even }, medium, large];
+            sizes.retain(|&rows| residents <= RESIDENT_BYTES.1 && rows < batch);
+            sizes.extend((burst.is_some() && threads > 1).then_some(batch));
+            for rows in sizes {
                 let tiled = schedule(Some(threads), Some((TILE_ROWS, rows)));
-                if rows < batch && !schedules.contains(&tiled) {
+                if !schedules.contains(&tiled) {
                     schedules.push(tiled);
                 }
             }
         }
     }
-    let threaded = Plan::new(program).stages.iter().any(|stage| {
+    let plan = Plan::new(program);
+    for mut twin in schedules.clone().into_iter().filter(|_| packed::bytes(&plan) > 0) {
+        twin.settings.insert(PACKED.to_owned(), 1);
+        schedules.push(twin);
+    }
+    let threaded = plan.stages.iter().any(|stage| {
         matches!(&stage.head, Some(Head::Product(p))
             if (p.m * p.k).saturating_mul(stage.columns) >= THREADED_PRODUCT)
     });
@@ -65,6 +80,7 @@ pub(super) fn candidates(program: &Program, usable: usize) -> Vec<Schedule> {
     if library::CHOOSES_THREADS {
         schedules.push(schedule(None, None));
     }
+    schedules.iter_mut().for_each(|schedule| schedule.burst = burst);
     schedules
 }
 
@@ -94,7 +110,7 @@ mod tests {
         let w = b.resident("w", Float, &[256, 256])?;
         let y = b.matmul(x, w)?;
         b.output("y", y)?;
-        let all = candidates(&b.finish()?, usable).into_iter();
+        let all = candidates(&b.finish()?, usable, None).into_iter();
         let kind = all.filter(|schedule| schedule.settings.keys().eq(setting));
         Ok(kind.filter_map(|s| s.threads).collect::<BTreeSet<_>>().into_iter().collect())
     }

@@ -1,20 +1,27 @@
 //! A session. Either the batch is cut into row tiles, each taken through the whole plan while it is
 //! in cache; or the threads share each stage in turn.
 
+use std::sync::Arc;
+
 use overtake_array::{Array, EngineError, Port, Program, Schedule, Session};
 use overtake_plan::{Place, Plan, RowWise, Selection};
 
 use super::memory::{Frame, Ports, Shared, Tile};
+use super::packed::{self, Packed};
 use super::part::Part;
 use super::pool::Pool;
 use super::registers::Workspace;
-use super::schedule::{SPLIT_STAGES, TILE_ROWS};
+use super::schedule::{PACKED, SPLIT_STAGES, TILE_ROWS};
 use super::{product, stage};
 
 pub(super) struct OnCpu {
+    /// An input or an output holds those of a whole burst, one after another.
     ports: Ports,
+    burst: usize,
     /// Under tiles, for a full one and then for a short last one if there is one.
     plans: Vec<Plan>,
+    /// By plan and by stage.
+    packed: Vec<Vec<Option<Arc<Packed>>>>,
     sharing: Sharing,
     pool: Pool<Lane>,
 }
@@ -57,12 +64,8 @@ impl OnCpu {
         let own =
             [TILE_ROWS, SPLIT_STAGES].iter().any(|&name| schedule.settings.contains_key(name));
         let threads = schedule.threads.filter(|_| own).unwrap_or(1).max(1);
-        let (sharing, plans) = match schedule.settings.get(TILE_ROWS) {
-            None => {
-                let plan = Plan::with(program, Selection::Stream { parts: threads });
-                let parts = plan.stages.iter().map(|stage| Part::cut(stage, threads)).collect();
-                (Sharing::Stages { parts, scratch: scratch(&plan) }, vec![plan])
-            }
+        let (tiles, plans) = match schedule.settings.get(TILE_ROWS) {
+            None => (None, vec![Plan::with(program, Selection::Stream { parts: threads })]),
             Some(&rows) => {
                 let row_wise = RowWise::analyse(program).ok_or_else(|| {
                     EngineError::Failed("the program's rows mix, so it cannot be tiled".to_owned())
@@ -71,18 +74,31 @@ impl OnCpu {
                 let rows = (rows as usize).clamp(1, batch);
                 let sizes = [rows, batch % rows].into_iter().filter(|&rows| rows > 0);
                 let plans = sizes.map(|rows| Plan::new(&row_wise.with_rows(rows))).collect();
-                (Sharing::Tiles { batch, rows }, plans)
+                (Some(Sharing::Tiles { batch, rows }), plans)
             }
         };
-        let blank = |ports: Vec<Port>| {
-            ports.iter().map(|port| Shared::blank(port.dtype, &port.shape)).collect()
-        };
         let bound = program.residents().into_iter().zip(residents);
-        let bound =
-            bound.map(|(p, bytes)| Shared::new(Array::from_bytes(p.dtype, &p.shape, bytes)));
+        let bound: Vec<_> =
+            bound.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect();
+        let packed = if schedule.settings.contains_key(PACKED) {
+            packed::pack(&plans, &bound)
+        } else {
+            plans.iter().map(|plan| vec![None; plan.stages.len()]).collect()
+        };
+        let sharing = tiles.unwrap_or_else(|| {
+            let stages = plans[0].stages.iter().zip(&packed[0]);
+            let parts = stages.map(|(stage, packed)| Part::cut(stage, threads, packed.is_some()));
+            Sharing::Stages { parts: parts.collect(), scratch: scratch(&plans[0]) }
+        });
+        let burst = schedule.burst.unwrap_or(1).max(1);
+        let blank = |ports: Vec<Port>| {
+            let each =
+                |port: &Port| Shared::blank(port.dtype, &[&[burst], &port.shape[..]].concat());
+            ports.iter().map(each).collect()
+        };
         let ports = Ports {
             fresh: blank(program.fresh()),
-            residents: bound.collect(),
+            residents: bound.into_iter().map(Shared::new).collect(),
             outputs: blank(program.outputs()),
         };
         let tiled = if matches!(sharing, Sharing::Tiles { .. }) { &plans[..] } else { &[] };
@@ -92,44 +108,59 @@ impl OnCpu {
         };
         let pool = Pool::new(threads, lane)
             .map_err(|error| EngineError::Failed(format!("cannot start a thread: {error}")))?;
-        Ok(Self { ports, plans, sharing, pool })
+        Ok(Self { ports, burst, plans, packed, sharing, pool })
     }
+}
+
+/// `index` counts through each batch's arrays in turn.
+fn of_burst(arrays: &mut [Shared], burst: usize, index: usize) -> &mut [u8] {
+    let count = arrays.len();
+    let all = arrays[index % count].bytes_mut();
+    let bytes = all.len() / burst;
+    &mut all[index / count * bytes..][..bytes]
 }
 
 impl Session for OnCpu {
     fn input(&mut self, index: usize) -> &mut [u8] {
-        self.ports.fresh[index].bytes_mut()
+        of_burst(&mut self.ports.fresh, self.burst, index)
     }
 
     fn output(&mut self, index: usize) -> &mut [u8] {
-        self.ports.outputs[index].bytes_mut()
+        of_burst(&mut self.ports.outputs, self.burst, index)
     }
 
     #[allow(unsafe_code)]
     fn call(&mut self) -> Result<(), EngineError> {
-        let Self { ports, plans, sharing, pool } = self;
+        let (burst, Self { ports, plans, packed, sharing, pool, .. }) = (self.burst, self);
+        let stages =
+            |plan: usize| plans[plan].stages.iter().zip(packed[plan].iter().map(Option::as_deref));
         match &*sharing {
             &Sharing::Tiles { batch, rows } => {
                 let tiles = batch.div_ceil(rows);
-                pool.run(tiles, &|lane, tile| {
+                pool.run(burst * tiles, &|lane, task| {
+                    let (first, tile) = (task / tiles * batch, task % tiles);
                     let which = if tile + 1 == tiles { plans.len() - 1 } else { 0 };
-                    let tile = Tile { rows: tile * rows..batch.min((tile + 1) * rows), batch };
+                    let rows = first + tile * rows..first + batch.min((tile + 1) * rows);
+                    let tile = Tile { rows, batch: burst * batch };
                     // SAFETY: the pool runs each tile once, tiles' rows are disjoint, the scratch is
                     // this thread's, and a program with state is not row-wise.
                     let mut frame = unsafe {
                         Frame::new(&plans[which], ports, &lane.scratch[which], Some(tile))
                     };
-                    for stage in &plans[which].stages {
-                        let all = Part::whole(stage.rows, stage.columns);
+                    for stage in stages(which) {
+                        let all = Part::whole(stage.0.rows, stage.0.columns);
                         stage::run(stage, &all, &mut frame, &mut lane.workspace);
                     }
                 });
             }
             Sharing::Stages { parts, scratch } => {
-                for (stage, parts) in plans[0].stages.iter().zip(parts) {
+                for (nth, (stage, parts)) in
+                    (0..burst).flat_map(|n| stages(0).zip(parts).map(move |s| (n, s)))
+                {
                     pool.run(parts.len(), &|lane, part| {
+                        let batch = Some(Tile { rows: nth..nth + 1, batch: burst });
                         // SAFETY: the pool runs each part once, and all of them before it returns.
-                        let mut frame = unsafe { Frame::new(&plans[0], ports, scratch, None) };
+                        let mut frame = unsafe { Frame::new(&plans[0], ports, scratch, batch) };
                         stage::run(stage, &parts[part], &mut frame, &mut lane.workspace);
                     });
                 }

@@ -8,17 +8,23 @@ use overtake_plan::{Head, Reduce, Stage};
 use super::evaluation::Evaluation;
 use super::math::{self, Number};
 use super::memory::{Frame, Reads, Target};
+use super::packed::Packed;
 use super::part::Part;
 use super::registers::{Registers, Workspace};
 use super::strip::{STRIP, Strip};
 use super::{attention, product, rank};
 
-pub(super) fn run(stage: &Stage, part: &Part, frame: &mut Frame<'_>, workspace: &mut Workspace) {
+pub(super) fn run(
+    (stage, packed): (&Stage, Option<&Packed>),
+    part: &Part,
+    frame: &mut Frame<'_>,
+    workspace: &mut Workspace,
+) {
     let (mut target, reads) = frame.split(stage.target);
     let target = &mut target;
     match &stage.head {
         None | Some(Head::Reduce(_)) => {}
-        Some(Head::Product(head)) => product::run(head, stage, part, reads, target),
+        Some(Head::Product(head)) => product::run((head, packed), stage, part, reads, target),
         Some(Head::Attention(head)) => attention::run(head, stage, part, reads, target, workspace),
         Some(Head::Rank(head)) => rank::rank(head, stage.columns, part, reads, target, workspace),
         Some(Head::Search(head)) => rank::search(head, stage, part, reads, target, workspace),

@@ -17,6 +17,23 @@ pub struct Cost {
 }
 
 impl Program {
+    /// The fewest bytes of the residents that a call can do with. Of one that is only looked up in or
+    /// sliced, that is no more than what is taken from it.
+    #[doc(hidden)]
+    pub fn resident_bytes_read(&self) -> u64 {
+        let read = |port: &Port| {
+            let users = self.nodes.iter().filter(|node| node.op.operands().contains(&port.value));
+            let taken = users.map(|node| match node.op {
+                Op::Gather { table, .. } | Op::Slice { of: table, .. } if table == port.value => {
+                    node.elements().saturating_mul(port.dtype.size())
+                }
+                _ => port.bytes(),
+            });
+            taken.fold(0, usize::saturating_add).min(port.bytes()) as u64
+        };
+        self.residents().iter().map(read).sum()
+    }
+
     pub fn cost(&self) -> Cost {
         let operations = self.nodes.iter().map(|node| {
             let per_element = match node.op {

@@ -23,6 +23,12 @@ pub trait Engine {
         vec![Schedule::default()]
     }
 
+    /// The schedules worth timing for a stream of `batches` at a time, each with that as its
+    /// [`Schedule::burst`]. Empty if the engine cannot stream.
+    fn burst_schedules(&self, _program: &Program, _batches: usize) -> Vec<Schedule> {
+        Vec::new()
+    }
+
     /// `residents` holds the bytes of each of [`Program::residents`], in order.
     fn open(
         &mut self,
@@ -117,11 +123,37 @@ pub struct Device {
     /// Operations per second that the device certainly cannot exceed.
     #[serde(default)]
     pub rate_ceiling: Option<f64>,
+    /// What a probe of the device measured, if it has had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+}
+
+/// The best that a device was seen to do. Rates are per second, and any may be unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Launching an empty kernel, and waiting for it.
+    pub launch_ns: Option<f64>,
+    /// Bytes over the link, from and to the kind of host memory that is in use.
+    pub upload_rate: Option<f64>,
+    pub readback_rate: Option<f64>,
+    /// Bytes of the device's own memory.
+    pub memory_rate: Option<f64>,
+    /// f32 operations.
+    pub arithmetic_rate: Option<f64>,
 }
 
 impl Device {
     pub fn new(name: &str, kind: DeviceKind, host_memory: HostMemory) -> Self {
-        Self { name: name.to_owned(), kind, host_memory, unified_memory: false, rate_ceiling: None }
+        Self {
+            name: name.to_owned(),
+            kind,
+            host_memory,
+            unified_memory: false,
+            rate_ceiling: None,
+            limits: None,
+        }
     }
 }
 
@@ -170,6 +202,10 @@ pub struct Schedule {
     /// Host threads that compute, where the engine chooses them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threads: Option<usize>,
+    /// The batches that one call takes, as a stream. The session then has this many sets of inputs
+    /// and of outputs, numbered one set after another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub burst: Option<usize>,
     /// Choices that only the engine understands.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, u64>,

@@ -38,8 +38,8 @@ pub use array::{Array, DType};
 pub use builder::Builder;
 pub use cost::Cost;
 pub use engine::{
-    Device, DeviceKind, Engine, EngineError, Environment, Handicap, HostMemory, Identity, Schedule,
-    Session, Setup, Ticks,
+    Device, DeviceKind, Engine, EngineError, Environment, Handicap, HostMemory, Identity, Limits,
+    Schedule, Session, Setup, Ticks,
 };
 pub use infer::ProgramError;
 pub use ir::Value;

@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use overtake_measure::Refusal;
 use verbs::{
-    check, compare, counts, devices, eval, explain, export, import, kernel, list, regress, report,
-    run, show, worker,
+    check, compare, counts, devices, eval, explain, export, import, kernel, list, probe, regress,
+    report, run, show, tune, worker,
 };
 
 const COMMIT: &str = env!("OVERTAKE_COMMIT");
@@ -51,6 +51,10 @@ enum Verb {
     Explain(verbs::Inspection),
     /// Print a workload's generated OpenCL source
     Kernel(verbs::Inspection),
+    /// Measure a device's facts and limits, and write its machine file
+    Probe(probe::Args),
+    /// Search for a device's fastest schedules, and save them in its machine file
+    Tune(tune::Args),
     /// Show stored runs again, complete or not
     Show(show::Args),
     /// Write tables and plots for every card, from the stored runs
@@ -90,6 +94,8 @@ fn main() -> ExitCode {
         Some(Verb::Eval(args)) => eval::run(&args),
         Some(Verb::Explain(args)) => explain::run(&args),
         Some(Verb::Kernel(args)) => kernel::run(&args),
+        Some(Verb::Probe(args)) => probe::run(&args),
+        Some(Verb::Tune(args)) => tune::run(&args),
         Some(Verb::Show(args)) => show::run(&args),
         Some(Verb::Report(args)) => report::run(&args),
         Some(Verb::Export(args)) => export::run(&args),

@@ -58,6 +58,14 @@ impl WorkloadFlags {
         Self { sizes, settings: BTreeMap::new() }
     }
 
+    /// Those of the flags that this workload has.
+    pub fn known_to(&self, about: &About) -> Self {
+        let (mut sizes, mut settings) = (self.sizes.clone(), self.settings.clone());
+        sizes.retain(|flag, _| names(about).any(|own| own == flag));
+        settings.retain(|flag, _| names(about).any(|own| own == flag));
+        Self { sizes, settings }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.sizes.is_empty() && self.settings.is_empty()
     }

@@ -16,6 +16,8 @@ pub struct Gap {
 pub enum GapKind {
     OverBudget,
     FewInputs,
+    /// The engine does not do what the point asks, such as streaming.
+    Unsupported,
     /// Beyond host or device memory.
     TooLarge,
     /// The inputs or weights cannot be computed with.

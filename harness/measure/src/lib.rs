@@ -15,6 +15,7 @@ mod nanos;
 pub mod record;
 mod rig;
 pub mod run;
+pub mod stream;
 pub mod sweep;
 mod timer;
 pub mod worker;
@@ -23,9 +24,13 @@ pub use fresh::fingerprint;
 pub use gap::{Gap, GapKind, Refusal};
 pub use nanos::Nanos;
 pub use rig::Rig;
+pub use timer::calibrate;
 
 /// The engine that every speed-up and verdict is measured against.
 pub const BASELINE: &str = "blas";
+
+/// Overtake's own engine for a device.
+pub const OPENCL: &str = "opencl";
 
 /// The engine that runs the reference.
 pub const REFERENCE: &str = "evaluator";

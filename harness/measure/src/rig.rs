@@ -9,7 +9,7 @@ use crate::check::{Checked, Checker};
 use crate::worker::mapped::Mapped;
 use crate::worker::protocol::{self, Opened, Residents, Series, Slots};
 use crate::worker::{Contender, Crew};
-use crate::{Gap, GapKind, Nanos, Refusal};
+use crate::{Gap, GapKind, Nanos, Refusal, stream};
 
 /// The share of free memory that a point may plan to use.
 const MEMORY_SHARE: f64 = 0.9;
@@ -34,7 +34,9 @@ pub struct Rig<'a> {
 /// A program, and where its arrays lie in the rig's files.
 pub(crate) struct Staged {
     pub program: Program,
+    /// A slot for each call, which holds `burst` batches one after another.
     pub slots: Slots,
+    pub burst: usize,
     fresh: Vec<Port>,
     outputs: Vec<Port>,
     residents: Residents,
@@ -71,14 +73,28 @@ impl<'a> Rig<'a> {
         program: &Program,
         slots: usize,
     ) -> Result<Vec<Schedule>, Gap> {
+        self.admit_burst(crew, program, slots, None)
+    }
+
+    /// As [`Rig::admit`], where each call may be a `burst` of batches.
+    pub(crate) fn admit_burst(
+        &self,
+        crew: &mut Crew,
+        program: &Program,
+        slots: usize,
+        burst: Option<usize>,
+    ) -> Result<Vec<Schedule>, Gap> {
+        burst.map_or(Ok(()), |batches| stream::require_within_cap(batches, &program.cost()))?;
         let too_large = |gap: Gap| match gap.kind {
             GapKind::TooLarge => gap.kind.because(format!("{gap}; choose a smaller size")),
             _ => gap,
         };
-        let (session, schedules) = crew.assess(program).map_err(too_large)?;
+        let (session, schedules) = crew.assess(program, burst).map_err(too_large)?;
         let cost = program.cost();
-        // One batch more is being drawn, and the residents exist twice while they are written.
-        let exchange = (slots as u64 + 1) * (cost.fresh_bytes + cost.output_bytes);
+        // Beside the slots, one batch is being drawn and the session holds the rest of its burst.
+        // The residents exist twice while they are written.
+        let exchange =
+            ((slots + 1) * burst.unwrap_or(1)) as u64 * (cost.fresh_bytes + cost.output_bytes);
         let residents =
             cost.resident_bytes + cost.resident_bytes.max(self.residents.bytes().len() as u64);
         let needed = session.saturating_add(exchange + residents + Checker::working_bytes(program));
@@ -104,7 +120,7 @@ impl<'a> Rig<'a> {
         staged.open(crew, schedule)?;
         crew.block(&staged.slots, Duration::ZERO, [single(0)], Duration::ZERO)?;
         crew.close()?;
-        let (inputs, outputs) = self.slot(&staged, 0);
+        let (inputs, outputs) = self.batch(&staged, 0);
         let checker = self.checker(&staged);
         let mut random = overtake_array::SplitMix64::new(0);
         let rows = if whole { None } else { checker.sample(&outputs, &mut random) };
@@ -123,14 +139,18 @@ impl<'a> Rig<'a> {
         let offsets = lay_out(&ports, self.keep_residents(point, &ports)?).0;
         let (input_offsets, end) = lay_out(&fresh, 0);
         let (output_offsets, stride) = lay_out(&outputs, end);
+        let burst = stream::burst(point).unwrap_or(1);
+        let repeated = |offsets: Vec<usize>| {
+            (0..burst).flat_map(|nth| offsets.iter().map(move |at| nth * stride + at)).collect()
+        };
         let slots = Slots {
             path: self.slots.path(),
-            stride,
-            inputs: input_offsets,
-            outputs: output_offsets,
+            stride: burst * stride,
+            inputs: repeated(input_offsets),
+            outputs: repeated(output_offsets),
         };
         let residents = Residents { path: self.residents.path(), offsets };
-        Ok(Staged { program, slots, fresh, outputs, residents })
+        Ok(Staged { program, slots, burst, fresh, outputs, residents })
     }
 
     /// Where the point's residents start.
@@ -153,26 +173,22 @@ impl<'a> Rig<'a> {
         Ok(start)
     }
 
-    /// Puts a batch in a slot. Its outputs are poisoned, or an earlier engine's right answer to
-    /// the same batch could pass for this one's.
-    pub(crate) fn fill(
-        &mut self,
-        staged: &Staged,
-        slot: usize,
-        batch: &[Array],
-    ) -> Result<(), Gap> {
+    /// Puts in the `nth` batch of the slots. Its outputs are poisoned, or an earlier engine's right
+    /// answer to the same batch could pass for this one's.
+    pub(crate) fn fill(&mut self, staged: &Staged, nth: usize, batch: &[Array]) -> Result<(), Gap> {
         let Slots { stride, inputs, outputs, .. } = &staged.slots;
-        self.slots.reserve((slot + 1) * stride).map_err(no_room)?;
-        let slot = &mut self.slots.bytes_mut()[slot * stride..][..*stride];
-        protocol::poison(&mut slot[outputs[0]..]);
-        write(slot, &staged.fresh, inputs, batch)
+        self.slots.reserve((nth / staged.burst + 1) * stride).map_err(no_room)?;
+        let stride = stride / staged.burst;
+        let place = &mut self.slots.bytes_mut()[nth * stride..][..stride];
+        protocol::poison(&mut place[outputs[0]..]);
+        write(place, &staged.fresh, inputs, batch)
     }
 
-    /// A slot's inputs and outputs.
-    pub(crate) fn slot(&self, staged: &Staged, slot: usize) -> (Vec<&[u8]>, Vec<&[u8]>) {
+    /// The inputs and outputs of the slots' `nth` batch.
+    pub(crate) fn batch(&self, staged: &Staged, nth: usize) -> (Vec<&[u8]>, Vec<&[u8]>) {
         let Slots { stride, inputs, outputs, .. } = &staged.slots;
-        let slot = &self.slots.bytes()[slot * stride..];
-        (read(slot, &staged.fresh, inputs), read(slot, &staged.outputs, outputs))
+        let place = &self.slots.bytes()[nth * (stride / staged.burst)..];
+        (read(place, &staged.fresh, inputs), read(place, &staged.outputs, outputs))
     }
 
     pub(crate) fn checker<'b>(&'b self, staged: &'b Staged) -> Checker<'b> {
@@ -185,6 +201,11 @@ impl<'a> Rig<'a> {
 }
 
 impl Staged {
+    /// The batches that these slots hold.
+    pub fn batches(&self, slots: Range<usize>) -> Range<usize> {
+        slots.start * self.burst..slots.end * self.burst
+    }
+
     pub fn open(&self, crew: &mut Crew, schedule: &Schedule) -> Result<Opened, Gap> {
         crew.open(&self.program, schedule, self.residents.clone())
     }

@@ -54,6 +54,14 @@ impl Sweep {
         Ok(Self { axis, sizes })
     }
 
+    /// The same sweep, with each call a burst of this many batches.
+    #[must_use]
+    pub fn streamed(mut self, batches: u64) -> Self {
+        let sizes = Sizes { values: [batches].into(), ranges: Vec::new() };
+        self.sizes.insert(crate::stream::FLAG.to_owned(), sizes);
+        self
+    }
+
     pub fn axis(&self) -> &str {
         &self.axis
     }

@@ -1,9 +1,9 @@
 //! The second clock: a device's timer is measured against the host's before it is believed.
 
-use overtake_array::{Cost, Ticks};
+use overtake_array::Ticks;
 
+use crate::Nanos;
 use crate::record::Phases;
-use crate::{Gap, Nanos};
 
 /// The shortest work that is timed. It dwarfs the jitter of a launch and a wait.
 const SHORTEST: Nanos = Nanos(2_000_000);
@@ -18,9 +18,9 @@ const AGREEMENT: f64 = 0.1;
 ///
 /// `fence` runs an amount of work, and returns the host's time around it and the device's ticks.
 /// The scale is a slope between amounts, so the fixed cost of a launch drops out.
-pub(crate) fn calibrate(
-    mut fence: impl FnMut(u32) -> Result<(Nanos, Option<u64>), Gap>,
-) -> Result<Option<f64>, Gap> {
+pub fn calibrate<E>(
+    mut fence: impl FnMut(u32) -> Result<(Nanos, Option<u64>), E>,
+) -> Result<Option<f64>, E> {
     if fence(1)?.1.is_none() {
         return Ok(None);
     }
@@ -52,12 +52,17 @@ pub(crate) fn calibrate(
 }
 
 /// Splits one profiled call. `None` if a phase that had work reads zero, or if the phases add up
-/// to more than the host saw.
-pub(crate) fn reconcile(total: Nanos, ticks: Ticks, scale: f64, cost: &Cost) -> Option<Phases> {
+/// to more than the host saw. `moves` says whether bytes must cross a link, up and back.
+pub(crate) fn reconcile(
+    total: Nanos,
+    ticks: Ticks,
+    scale: f64,
+    moves: [bool; 2],
+) -> Option<Phases> {
     let [upload, kernel, readback] =
         [ticks.upload, ticks.kernel, ticks.readback].map(|t| Nanos::rounded(t as f64 * scale));
     let counted = upload + kernel + readback;
-    let silent = (upload.0 == 0 && cost.fresh_bytes > 0) || kernel.0 == 0 || readback.0 == 0;
+    let silent = (upload.0 == 0 && moves[0]) || kernel.0 == 0 || (readback.0 == 0 && moves[1]);
     (!silent && counted <= total).then(|| Phases {
         upload,
         kernel,
@@ -78,7 +83,7 @@ mod tests {
             let (work, stall) = (u64::from(amount) * 10_000, u64::from(calls % 5 == 0) * 900_000);
             Ok((Nanos(1_500_000 + work + stall), ticks(work)))
         };
-        calibrate(fence).expect("the device does not fail")
+        calibrate::<()>(fence).expect("the device does not fail")
     }
 
     #[test]
@@ -98,14 +103,15 @@ mod tests {
 
     #[test]
     fn phases_add_up_to_their_own_call_or_are_unavailable() {
-        let mut cost = Cost::default();
-        cost.fresh_bytes = 4;
         let split = |upload, kernel, readback| {
-            reconcile(Nanos(100), Ticks { upload, kernel, readback }, 2.0, &cost)
+            reconcile(Nanos(100), Ticks { upload, kernel, readback }, 2.0, [true; 2])
         };
         assert_eq!(split(5, 20, 10).map(|p| (p.kernel, p.other)), Some((Nanos(40), Nanos(30))));
         assert_eq!(split(5, 0, 10), None);
         assert_eq!(split(0, 20, 10), None);
         assert_eq!(split(5, 40, 10), None);
+        let in_place =
+            reconcile(Nanos(100), Ticks { upload: 0, kernel: 9, readback: 0 }, 1.0, [false; 2]);
+        assert_eq!(in_place.map(|p| p.other), Some(Nanos(91)));
     }
 }

@@ -2,20 +2,24 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
-use opencl3::error_codes::ClError;
+use opencl3::error_codes::{CL_SUCCESS, ClError, DLOPEN_FUNCTION_NOT_AVAILABLE};
 use opencl3::event::Event;
 use opencl3::kernel::Kernel;
-use opencl3::memory::Buffer;
+use opencl3::memory::{Buffer, ClMem};
 use opencl3::program::Program;
-use opencl3::types::cl_bool;
+use opencl3::types::{CL_NON_BLOCKING, cl_event, cl_int};
 use overtake_array::EngineError;
 
+use crate::arrangement::MOST_QUEUES;
 use crate::failed;
+
+pub(crate) const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
 
 /// What the driver has been asked to do. `.clippy.toml` forbids asking it anywhere but here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,22 +32,39 @@ pub struct Tally {
 
 pub(crate) struct Card {
     pub context: Context,
-    /// Headline times come from this queue: profiling can double a small call.
-    pub plain: CommandQueue,
-    pub profiled: CommandQueue,
+    /// Headline times come from these queues: profiling can double a small call.
+    pub plain: Vec<Queue>,
+    pub profiled: Vec<Queue>,
     pub tally: Cell<Tally>,
 }
+
+/// An in-order queue. Only a profiled one gives events, since asking for one slows a command.
+pub(crate) struct Queue {
+    pub raw: CommandQueue,
+    profiled: bool,
+}
+
+/// A queued command, with its event if the queue is profiled.
+pub(crate) type Queued = Result<Option<Event>, ClError>;
 
 impl Card {
     pub fn open(device: Device) -> Result<Self, EngineError> {
         let context = Context::from_device(&device).map_err(failed("creating a context"))?;
         // OpenCL 2.0 deprecates this call, but its replacement is missing from 1.2.
         #[allow(deprecated)]
-        let queue = |properties| {
-            CommandQueue::create_default(&context, properties).map_err(failed("creating a queue"))
+        let queue = |profiled| {
+            let properties = if profiled { CL_QUEUE_PROFILING_ENABLE } else { 0 };
+            let raw = CommandQueue::create_default(&context, properties);
+            raw.map(|raw| Queue { raw, profiled }).map_err(failed("creating a queue"))
         };
-        let (plain, profiled) = (queue(0)?, queue(CL_QUEUE_PROFILING_ENABLE)?);
+        let queues = |profiled| (0..MOST_QUEUES).map(|_| queue(profiled)).collect::<Result<_, _>>();
+        let (plain, profiled) = (queues(false)?, queues(true)?);
         Ok(Self { context, plain, profiled, tally: Cell::default() })
+    }
+
+    /// The queue for work that is waited for at once.
+    pub fn first(&self) -> &Queue {
+        &self.plain[0]
     }
 
     pub fn buffer(&self, flags: u64, bytes: usize) -> Result<Buffer<u8>, EngineError> {
@@ -51,44 +72,75 @@ impl Card {
         unsafe { Buffer::create(&self.context, flags, bytes, null_mut()) }
             .map_err(failed("allocating a buffer"))
     }
+
+    /// Returns once the buffer's first `bytes`, a multiple of four, hold the pattern.
+    pub fn fill(&self, buffer: &Buffer<u8>, pattern: [u8; 4], bytes: usize) -> Result<(), ClError> {
+        let queue = &self.first().raw;
+        // SAFETY: the pattern is copied before the call returns, and the driver checks the length.
+        unsafe {
+            self.first().command(|driver, event| {
+                let (to, pattern) = (buffer.get(), pattern.as_ptr().cast());
+                driver.clEnqueueFillBuffer(queue.get(), to, pattern, 4, 0, bytes, 0, null(), event)
+            })
+        }?;
+        queue.finish()
+    }
 }
 
 #[allow(clippy::disallowed_methods)]
 impl Card {
     pub fn build(&self, source: &str) -> Result<Program, EngineError> {
         self.tally.update(|so_far| Tally { compilations: so_far.compilations + 1, ..so_far });
-        Program::create_and_build_from_source(&self.context, source, "-cl-std=CL1.2 -w")
+        Program::create_and_build_from_source(&self.context, source, BUILD_OPTIONS)
             .map_err(|log| EngineError::Failed(format!("a kernel did not compile: {}", log.trim())))
     }
 
     /// # Safety
-    /// Unless the call is `blocking`, `bytes` belong to the driver until `queue` has finished.
-    pub unsafe fn upload(
-        &self,
-        queue: &CommandQueue,
-        to: &mut Buffer<u8>,
-        blocking: cl_bool,
-        bytes: &[u8],
-    ) -> Result<Event, ClError> {
-        let count = bytes.len() as u64;
-        self.tally.update(|t| Tally { uploaded_bytes: t.uploaded_bytes + count, ..t });
+    /// `bytes` belong to the driver until `queue` has finished.
+    pub unsafe fn upload(&self, queue: &Queue, to: &Buffer<u8>, bytes: &[u8]) -> Queued {
+        let (count, from) = (bytes.len(), bytes.as_ptr().cast());
+        self.tally.update(|t| Tally { uploaded_bytes: t.uploaded_bytes + count as u64, ..t });
+        let (raw, to) = (queue.raw.get(), to.get());
         // SAFETY: the caller keeps `bytes` alive, and the driver checks their length.
-        unsafe { queue.enqueue_write_buffer(to, blocking, 0, bytes, &[]) }
+        unsafe {
+            queue.command(|driver, event| {
+                driver.clEnqueueWriteBuffer(
+                    raw,
+                    to,
+                    CL_NON_BLOCKING,
+                    0,
+                    count,
+                    from,
+                    0,
+                    null(),
+                    event,
+                )
+            })
+        }
     }
 
     /// # Safety
     /// As for [`Card::upload`].
-    pub unsafe fn read(
-        &self,
-        queue: &CommandQueue,
-        from: &Buffer<u8>,
-        blocking: cl_bool,
-        bytes: &mut [u8],
-    ) -> Result<Event, ClError> {
-        let count = bytes.len() as u64;
-        self.tally.update(|t| Tally { read_bytes: t.read_bytes + count, ..t });
+    pub unsafe fn read(&self, queue: &Queue, from: &Buffer<u8>, bytes: &mut [u8]) -> Queued {
+        let (count, to) = (bytes.len(), bytes.as_mut_ptr().cast());
+        self.tally.update(|t| Tally { read_bytes: t.read_bytes + count as u64, ..t });
+        let (raw, from) = (queue.raw.get(), from.get());
         // SAFETY: the caller keeps `bytes` alive, and the driver checks their length.
-        unsafe { queue.enqueue_read_buffer(from, blocking, 0, bytes, &[]) }
+        unsafe {
+            queue.command(|driver, event| {
+                driver.clEnqueueReadBuffer(
+                    raw,
+                    from,
+                    CL_NON_BLOCKING,
+                    0,
+                    count,
+                    to,
+                    0,
+                    null(),
+                    event,
+                )
+            })
+        }
     }
 
     /// With no `group`, the driver chooses one.
@@ -97,20 +149,50 @@ impl Card {
     /// The kernel's arguments are set, and this many items stay inside its buffers.
     pub unsafe fn launch(
         &self,
-        queue: &CommandQueue,
+        queue: &Queue,
         kernel: &Kernel,
         items: usize,
         group: Option<&usize>,
-    ) -> Result<Event, ClError> {
+    ) -> Queued {
         self.tally.update(|so_far| Tally { launches: so_far.launches + 1, ..so_far });
-        let group = group.map_or(null(), std::ptr::from_ref);
+        let (raw, group) = (queue.raw.get(), group.map_or(null(), std::ptr::from_ref));
         // SAFETY: the caller vouches for the kernel, and the sizes outlive the call.
-        unsafe { queue.enqueue_nd_range_kernel(kernel.get(), 1, null(), &items, group, &[]) }
+        unsafe {
+            queue.command(|driver, event| {
+                driver.clEnqueueNDRangeKernel(
+                    raw,
+                    kernel.get(),
+                    1,
+                    null(),
+                    &items,
+                    group,
+                    0,
+                    null(),
+                    event,
+                )
+            })
+        }
     }
 }
 
-/// The ticks between an event's start and end; `None` if the driver did not fill them in.
-pub(crate) fn ticks(event: &Event) -> Option<u64> {
+impl Queue {
+    /// # Safety
+    /// `enqueue` makes one sound call of the driver, and gives it the place for the event.
+    unsafe fn command(
+        &self,
+        enqueue: impl FnOnce(&cl3::OpenClRuntime, *mut cl_event) -> Option<cl_int>,
+    ) -> Queued {
+        let mut event: cl_event = null_mut();
+        let place = if self.profiled { &raw mut event } else { null_mut() };
+        match cl3::load_library().as_ref().ok().and_then(|driver| enqueue(driver, place)) {
+            Some(CL_SUCCESS) => Ok(self.profiled.then(|| Event::new(event))),
+            status => Err(ClError(status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE))),
+        }
+    }
+}
+
+/// The ticks from an event's start to its end; `None` if the driver did not fill them in.
+pub(crate) fn ticks(event: &Event) -> Option<Range<u64>> {
     let (start, end) = (event.profiling_command_start().ok()?, event.profiling_command_end().ok()?);
-    end.checked_sub(start).filter(|_| end > 0)
+    (end > 0 && start <= end).then_some(start..end)
 }

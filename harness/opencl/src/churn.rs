@@ -42,7 +42,9 @@ impl Churn {
 
     /// Runs `amount` units and waits. Returns the ticks that they took.
     pub fn fenced(&self, amount: u32) -> Result<Option<u64>, EngineError> {
-        self.with_parts(|parts| Ok(ticks(&self.launch(parts, amount)?)))
+        self.with_parts(|parts| {
+            Ok(self.launch(parts, amount)?.as_ref().and_then(ticks).map(|t| t.end - t.start))
+        })
     }
 
     pub fn exercise(&self) -> Result<(), EngineError> {
@@ -50,14 +52,14 @@ impl Churn {
             self.launch(parts, 16)?;
             if self.link {
                 parts.host.download_now(&parts.device)?;
-                parts.host.upload_now(&mut parts.device)?;
+                parts.host.upload_now(&parts.device)?;
             }
             Ok(())
         })
     }
 
-    fn launch(&self, parts: &Parts, amount: u32) -> Result<Event, EngineError> {
-        let queue = &self.card.profiled;
+    fn launch(&self, parts: &Parts, amount: u32) -> Result<Option<Event>, EngineError> {
+        let queue = &self.card.profiled[0];
         // SAFETY: the arguments are those of `churn.cl`, and the buffer holds a uint for each item.
         let event = unsafe {
             parts.kernel.set_arg(0, &parts.device.get()).and_then(|()| {
@@ -65,7 +67,7 @@ impl Churn {
                 self.card.launch(queue, &parts.kernel, self.items, None)
             })
         };
-        event.and_then(|event| queue.finish().map(|()| event)).map_err(failed("warming up"))
+        event.and_then(|event| queue.raw.finish().map(|()| event)).map_err(failed("warming up"))
     }
 
     fn with_parts<T>(
@@ -82,7 +84,7 @@ impl Churn {
             device: self.card.buffer(CL_MEM_READ_WRITE, LINK_BYTES)?,
             host: HostBuffer::new(&self.card, HostMemory::Pinned, DType::Int, LINK_BYTES)?,
         };
-        new.host.upload_now(&mut new.device)?;
+        new.host.upload_now(&new.device)?;
         work(parts.insert(new))
     }
 }

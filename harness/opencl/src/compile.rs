@@ -1,40 +1,60 @@
 //! Compiling kernels, once for each source.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use opencl3::program::Program;
 use overtake_array::EngineError;
-use overtake_plan::{Plan, Stage};
 
-use crate::card::Card;
-use crate::generate::{KERNEL_NAME, Kernel, kernel};
+use crate::arrangement::Arrangement;
+use crate::cache::Cache;
+use crate::card::{BUILD_OPTIONS, Card};
+use crate::generate::KERNEL_NAME;
 use crate::{Facts, failed};
 
 pub(crate) struct Compiler {
     /// The kernels' name. One that no driver has seen defeats every cache.
     pub name: String,
-    built: HashMap<String, (opencl3::program::Program, Duration)>,
+    pub cache: Option<Cache>,
+    built: HashMap<String, (Compiled, Duration)>,
     /// The sources that the session being opened needs, each with whether it was built already.
     used: HashMap<String, bool>,
 }
 
+#[derive(Clone)]
+pub(crate) struct Compiled {
+    program: Rc<Program>,
+    name: String,
+}
+
+impl Compiled {
+    /// A new kernel, with arguments of its own.
+    pub fn kernel(&self) -> Result<opencl3::kernel::Kernel, EngineError> {
+        opencl3::kernel::Kernel::create(&self.program, &self.name)
+            .map_err(failed("creating a kernel"))
+    }
+}
+
 impl Compiler {
     pub fn new() -> Self {
-        Self { name: KERNEL_NAME.to_owned(), built: HashMap::new(), used: HashMap::new() }
+        let name = KERNEL_NAME.to_owned();
+        Self { name, cache: None, built: HashMap::new(), used: HashMap::new() }
     }
 
-    pub fn stage(
-        &mut self,
-        card: &Card,
-        plan: &Plan,
-        stage: &Stage,
-        facts: &Facts,
-    ) -> Result<(Kernel, opencl3::kernel::Kernel), EngineError> {
-        fitted(plan, stage, facts, |source| {
-            let compiled = self.kernel(card, source)?;
-            let limit = compiled.get_work_group_size(card.context.default_device());
-            Ok((compiled, limit.map_err(failed("asking a kernel's group limit"))?))
-        })
+    /// A source's program, and the most items that its kernel allows in a group.
+    pub fn compile(&mut self, card: &Card, source: &str) -> Result<(Compiled, usize), EngineError> {
+        let earlier = self.built.contains_key(source);
+        if !earlier {
+            let start = Instant::now();
+            let program = self.build(card, &format!("#define KERNEL {}\n{source}", self.name))?;
+            let compiled = Compiled { program: Rc::new(program), name: self.name.clone() };
+            self.built.insert(source.to_owned(), (compiled, start.elapsed()));
+        }
+        self.used.entry(source.to_owned()).or_insert(earlier);
+        let compiled = self.built[source].0.clone();
+        let limit = compiled.kernel()?.get_work_group_size(card.context.default_device());
+        Ok((compiled, limit.map_err(failed("asking a kernel's group limit"))?))
     }
 
     /// The time that the kernels asked for since the last call took to build, and the part of it
@@ -49,39 +69,42 @@ impl Compiler {
         (all, reused)
     }
 
-    fn kernel(
-        &mut self,
-        card: &Card,
-        source: &str,
-    ) -> Result<opencl3::kernel::Kernel, EngineError> {
-        let earlier = self.built.contains_key(source);
-        if !earlier {
-            let start = Instant::now();
-            let program = card.build(&format!("#define KERNEL {}\n{source}", self.name))?;
-            self.built.insert(source.to_owned(), (program, start.elapsed()));
+    fn build(&self, card: &Card, source: &str) -> Result<Program, EngineError> {
+        let Some(cache) = &self.cache else { return card.build(source) };
+        let stored = cache.load(source).and_then(|binary| {
+            Program::create_and_build_from_binary(&card.context, &[&binary], BUILD_OPTIONS).ok()
+        });
+        if let Some(program) = stored {
+            return Ok(program);
         }
-        self.used.entry(source.to_owned()).or_insert(earlier);
-        opencl3::kernel::Kernel::create(&self.built[source].0, &self.name)
-            .map_err(failed("creating a kernel"))
+        let program = card.build(source)?;
+        if let Some(binary) = program.get_binaries().iter().flatten().find(|b| !b.is_empty()) {
+            // A full or read-only disk only means compiling again.
+            let _ = cache.store(source, binary);
+        }
+        Ok(program)
     }
 }
 
-/// Writes the stage's kernel again for a smaller group, for as long as the compiled kernel allows
-/// fewer items than it was written for. `compile` returns a kernel and its limit.
-fn fitted<T>(
-    plan: &Plan,
-    stage: &Stage,
+/// Arranges the call again for smaller groups, for as long as a compiled kernel allows fewer items
+/// than it was written for. `compile` returns a kernel and its limit.
+pub(crate) fn fitted<T>(
     facts: &Facts,
+    arrange: impl Fn(&Facts) -> Result<Arrangement, EngineError>,
     mut compile: impl FnMut(&str) -> Result<(T, usize), EngineError>,
-) -> Result<(Kernel, T), EngineError> {
+) -> Result<(Arrangement, Vec<T>), EngineError> {
     let mut facts = facts.clone();
-    loop {
-        let written = kernel(plan, stage, &facts);
-        let (compiled, limit) = compile(&written.source)?;
-        if written.group <= limit.max(1) {
-            return Ok((written, compiled));
+    'arranging: loop {
+        let (arrangement, mut all) = (arrange(&facts)?, Vec::new());
+        for written in &arrangement.kernels {
+            let (compiled, limit) = compile(&written.source)?;
+            if written.group > limit.max(1) {
+                facts.group_limit = limit.max(1);
+                continue 'arranging;
+            }
+            all.push(compiled);
         }
-        facts.group_limit = limit;
+        return Ok((arrangement, all));
     }
 }
 
@@ -90,6 +113,7 @@ mod tests {
     use overtake_array::{Builder, DType::Float};
 
     use super::*;
+    use crate::Settings;
 
     #[test]
     fn a_kernel_that_allows_less_than_its_device_gets_less()
@@ -98,12 +122,13 @@ mod tests {
         let x = b.fresh("x", Float, &[1031, 1031])?;
         let y = b.matmul(x, x)?;
         b.output("y", y)?;
-        let plan = Plan::new(&b.finish()?);
-        for (limit, group) in [(1024, 256), (192, 64), (32, 32), (1, 1)] {
-            let (kernel, source) =
-                fitted(&plan, &plan.stages[0], &Facts::generic(), |s| Ok((s.to_owned(), limit)))?;
-            assert_eq!(kernel.group, group);
-            assert!(source.contains(&format!("#define GROUP {group}\n")));
+        let program = b.finish()?;
+        let arrange = |facts: &Facts| Arrangement::new(&program, facts, &Settings::default());
+        for (limit, group) in [(1024, 256), (192, 128), (32, 32), (1, 1)] {
+            let (call, sources) =
+                fitted(&Facts::generic(), arrange, |s| Ok((s.to_owned(), limit)))?;
+            assert_eq!(call.kernels[0].group, group);
+            assert!(sources[0].contains(&format!("#define GROUP {group}\n")));
         }
         Ok(())
     }

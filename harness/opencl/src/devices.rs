@@ -6,6 +6,7 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use overtake_array::{DeviceKind, EngineError};
 
+use crate::facts::{USUAL_GROUP_WIDTH, USUAL_REGISTERS};
 use crate::{Facts, failed};
 
 /// `CL_LOCAL`: the device's local memory is its own, and not a part of global memory.
@@ -43,6 +44,12 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     let version = device.version()?.split_whitespace().take(3).collect::<Vec<_>>().join(" ");
     let widest = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
     let dedicated = device.local_mem_type()? == DEDICATED_LOCAL_MEMORY;
+    let extensions = device.extensions()?;
+    let has = |extension: &str| extensions.split_whitespace().any(|own| own == extension);
+    let described = has("cl_nv_device_attribute_query");
+    let width = described.then(|| device.wrap_size_nv().ok()).flatten().filter(|&n| n > 0);
+    // NVIDIA's tables give an item 255 registers from compute capability 5 on.
+    let ample = described && device.compute_capability_major_nv().is_ok_and(|major| major >= 5);
     Ok(Facts {
         name: device.name()?.trim().to_owned(),
         kind,
@@ -50,11 +57,15 @@ fn facts(device: Device) -> Result<Facts, ClError> {
         compute_units: device.max_compute_units()?.max(1) as usize,
         clock_mhz: device.max_clock_frequency()?,
         group_limit: device.max_work_group_size()?.min(widest).max(1),
+        group_width: width.map_or(if dedicated { USUAL_GROUP_WIDTH } else { 1 }, |n| n as usize),
+        item_registers: if ample { 255 } else { USUAL_REGISTERS },
         local_bytes: if dedicated { device.local_mem_size()? } else { 0 },
         vector_width: device.native_vector_width_float()?.max(1) as usize,
         memory_bytes: device.global_mem_size()?,
         allocation_limit: device.max_mem_alloc_size()?,
         unified_memory: device.host_unified_memory().unwrap_or(false),
+        f64: has("cl_khr_fp64"),
+        f16: has("cl_khr_fp16"),
     })
 }
 

@@ -1,23 +1,26 @@
 //! The engine: one device, opened once, and the sessions on it.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use overtake_array::{
-    Device, Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup, text,
+    Device, Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup,
 };
-use overtake_plan::Plan;
 
+use crate::arrangement::Arrangement;
+use crate::cache::Cache;
 use crate::card::{Card, Tally};
 use crate::churn::Churn;
-use crate::compile::Compiler;
+use crate::compile::{Compiler, fitted};
 use crate::session::OnDevice;
-use crate::{Facts, devices, kernel, plan};
+use crate::{Facts, Machine, Offers, Settings, devices};
 
 /// Runs programs on one OpenCL device.
 pub struct OpenCl {
-    card: Rc<Card>,
+    pub(crate) card: Rc<Card>,
     churn: Rc<Churn>,
-    facts: Facts,
+    pub(crate) facts: Facts,
+    machine: Machine,
     host_memory: HostMemory,
     compiler: Compiler,
 }
@@ -29,7 +32,22 @@ impl OpenCl {
             .ok_or_else(|| EngineError::Failed(format!("there is no OpenCL device {index}")))?;
         let card = Rc::new(Card::open(device)?);
         let churn = Rc::new(Churn::new(Rc::clone(&card), &facts));
-        Ok(Self { card, churn, facts, host_memory, compiler: Compiler::new() })
+        let (machine, compiler) = (Machine::default(), Compiler::new());
+        Ok(Self { card, churn, facts, machine, host_memory, compiler })
+    }
+
+    /// Takes the facts, the limits and the schedules of the device's machine file.
+    #[doc(hidden)]
+    pub fn follow(&mut self, machine: Machine) -> Result<(), EngineError> {
+        self.facts = machine.amended(&self.facts).map_err(EngineError::Failed)?;
+        self.machine = machine;
+        Ok(())
+    }
+
+    /// Keeps compiled programs in this folder, for other processes.
+    #[doc(hidden)]
+    pub fn cache_in(&mut self, folder: PathBuf) {
+        self.compiler.cache = Some(Cache::new(folder, &self.facts));
     }
 
     /// The facts from which kernels are written.
@@ -51,24 +69,10 @@ impl OpenCl {
         self.compiler.name = format!("cold_{nonce:x}");
     }
 
-    /// The bytes of device memory that `plan` takes, if the device can run it.
-    fn admit(&self, plan: &Plan) -> Result<u64, EngineError> {
-        let Facts { memory_bytes, allocation_limit, .. } = self.facts;
-        let sizes = || plan.buffers.iter().map(|buffer| buffer.bytes() as u64);
-        let (total, largest) = (sizes().sum::<u64>(), sizes().max().unwrap_or(0));
-        let unbounded = |stage| kernel(plan, stage, &self.facts).groups_per_launch == 0;
-        let reason = if total > memory_bytes {
-            let (needs, has) = (text::bytes(total), text::bytes(memory_bytes));
-            format!("it needs {needs} of device memory, and the device has {has}")
-        } else if largest > allocation_limit {
-            let (needs, has) = (text::bytes(largest), text::bytes(allocation_limit));
-            format!("it needs {needs} of device memory in one piece, and the device allows {has}")
-        } else if plan.stages.iter().any(unbounded) {
-            "a single work-group would run long enough to trip a display watchdog".to_owned()
-        } else {
-            return Ok(total);
-        };
-        Err(EngineError::TooLarge(reason))
+    fn offered(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
+        let offers =
+            Offers { facts: &self.facts, machine: &self.machine, host_memory: self.host_memory };
+        offers.of(program, burst)
     }
 }
 
@@ -77,6 +81,7 @@ impl Engine for OpenCl {
         let mut device = Device::new(&self.facts.name, self.facts.kind, self.host_memory);
         device.unified_memory = self.facts.unified_memory;
         device.rate_ceiling = self.facts.rate_ceiling();
+        device.limits = self.machine.limits(self.host_memory);
         let mut identity = Identity::default();
         identity.library = self.facts.driver.clone();
         identity.device = Some(device);
@@ -84,33 +89,48 @@ impl Engine for OpenCl {
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
-        let on_device = self.admit(&plan(program, &self.facts))?;
+        let settings = self.offered(program, None).swap_remove(0);
+        let on_device = Arrangement::new(program, &self.facts, &settings)?.admit(&self.facts)?;
         let cost = program.cost();
         let shared = if self.facts.unified_memory { on_device } else { 0 };
         Ok(cost.fresh_bytes + cost.output_bytes + shared)
+    }
+
+    fn schedules(&self, program: &Program) -> Vec<Schedule> {
+        self.offered(program, None).iter().map(Settings::schedule).collect()
+    }
+
+    fn burst_schedules(&self, program: &Program, batches: usize) -> Vec<Schedule> {
+        self.offered(program, Some(batches)).iter().map(Settings::schedule).collect()
     }
 
     fn open(
         &mut self,
         program: &Program,
         residents: &[&[u8]],
-        _schedule: &Schedule,
+        schedule: &Schedule,
     ) -> Result<Box<dyn Session>, EngineError> {
-        let plan = plan(program, &self.facts);
-        self.admit(&plan)?;
-        let kernels: Result<Vec<_>, _> = (plan.stages.iter())
-            .map(|stage| self.compiler.stage(&self.card, &plan, stage, &self.facts))
-            .collect();
+        let mut settings = Settings::from(schedule);
+        // A caller's own memory cannot be lent to kernels.
+        settings.in_place &= self.host_memory == HostMemory::Pinned;
+        let arrange = |facts: &Facts| {
+            let arrangement = Arrangement::new(program, facts, &settings)?;
+            arrangement.admit(facts).map(|_| arrangement)
+        };
+        let fitted =
+            fitted(&self.facts, arrange, |source| self.compiler.compile(&self.card, source));
         let mut setup = Setup::default();
         (setup.compile, setup.compile_reused) = self.compiler.take_times();
-        let kernels = kernels?;
-        for (kernel, _) in &kernels {
-            if !setup.stages.contains(&kernel.schedule) {
-                setup.stages.push(kernel.schedule.clone());
+        let (arrangement, compiled) = fitted?;
+        let chain = arrangement.chain_rows.map(|_| &arrangement.kernels[0].schedule);
+        for words in chain.into_iter().chain(&arrangement.mechanisms) {
+            if !setup.stages.contains(words) {
+                setup.stages.push(words.clone());
             }
         }
         let device = (Rc::clone(&self.card), Rc::clone(&self.churn));
-        Ok(Box::new(OnDevice::open(device, self.host_memory, &plan, kernels, residents, setup)?))
+        let (work, code) = ((program, residents), (arrangement, &compiled[..]));
+        Ok(Box::new(OnDevice::open(device, self.host_memory, work, code, setup)?))
     }
 
     fn fenced_work(&mut self, amount: u32) -> Result<Option<u64>, EngineError> {

@@ -15,6 +15,10 @@ pub struct Facts {
     pub clock_mhz: u32,
     /// The most work-items in a one-dimensional group. A compiled kernel may allow fewer.
     pub group_limit: usize,
+    /// The items that run in step: a warp, or a wave.
+    pub group_width: usize,
+    /// The 32-bit registers that an item can have.
+    pub item_registers: usize,
     /// Bytes of memory on the chip that a group shares; 0 where ordinary memory stands in for it.
     pub local_bytes: u64,
     /// Floats that one work-item's vector instruction handles.
@@ -22,7 +26,14 @@ pub struct Facts {
     pub memory_bytes: u64,
     pub allocation_limit: u64,
     pub unified_memory: bool,
+    /// Whether kernels can compute in these formats.
+    pub f64: bool,
+    pub f16: bool,
 }
+
+/// What is assumed of a card whose driver does not say.
+pub(crate) const USUAL_GROUP_WIDTH: usize = 32;
+pub(crate) const USUAL_REGISTERS: usize = 128;
 
 impl Facts {
     /// A modest card, for showing kernels where there is no device. It describes no real one.
@@ -35,11 +46,15 @@ impl Facts {
             compute_units: 16,
             clock_mhz: 1000,
             group_limit: 256,
+            group_width: USUAL_GROUP_WIDTH,
+            item_registers: USUAL_REGISTERS,
             local_bytes: 32 << 10,
             vector_width: 1,
             memory_bytes: 4 << 30,
             allocation_limit: 1 << 30,
             unified_memory: false,
+            f64: false,
+            f16: false,
         }
     }
 

@@ -3,6 +3,8 @@
 //! Host calls and kernels stay inside OpenCL 1.2, for Apple's driver and for old cards. The
 //! library is loaded at run time, so a program that links this crate starts without one.
 
+mod arrangement;
+mod cache;
 mod card;
 mod churn;
 mod compile;
@@ -11,15 +13,29 @@ mod engine;
 mod facts;
 mod generate;
 mod host;
+mod lane;
+mod machine;
+mod offers;
+mod phases;
+mod probe;
+mod search;
 mod session;
+mod settings;
 
-#[doc(hidden)]
-pub use card::Tally;
 pub use devices::devices;
 pub use engine::OpenCl;
 pub use facts::Facts;
 #[doc(hidden)]
-pub use generate::{Kernel, kernel, plan};
+pub use {
+    arrangement::{Arrangement, plan},
+    card::Tally,
+    generate::Kernel,
+    machine::{Machine, MachineFile, Measured},
+    offers::Offers,
+    probe::Probed,
+    search::Knob,
+    settings::{Settings, Shape, Tile},
+};
 
 use overtake_array::EngineError;
 

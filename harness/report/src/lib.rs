@@ -17,6 +17,7 @@ mod store;
 mod terminal;
 mod verdict;
 mod words;
+mod yardsticks;
 
 pub use publish::Report;
 pub use sheet::Sheet;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use overtake_array::{DeviceKind, HostMemory, Point};
-use overtake_measure::Nanos;
-use overtake_measure::analysis::{Cell, Crossover, Summary, Verdict};
+use overtake_measure::analysis::{Cell, Crossover, Share, Summary, Verdict};
 use overtake_measure::record::Phases;
+use overtake_measure::{Nanos, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::words;
@@ -77,6 +77,8 @@ pub(crate) struct Line {
     pub speedup: Option<f64>,
     pub speedup_interval: Option<(f64, f64)>,
     pub verdict: Option<Verdict>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<Share>,
 }
 
 /// One engine's lines along the axis.
@@ -145,6 +147,7 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
         speedup: speedup.map(|speedup| speedup.median),
         speedup_interval: speedup.and_then(|speedup| speedup.interval),
         verdict: figures.and_then(|f| f.verdict),
+        share: summary.share(&cell.point, &cell.engine),
     }
 }
 
@@ -160,6 +163,15 @@ impl Sheet {
     pub(crate) fn is_complete(&self) -> bool {
         let unbroken = || self.lines.iter().all(|line| line.status != "incomplete");
         self.summary().map_or_else(unbroken, |summary| summary.complete)
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        self.lines.iter().any(|line| stream::burst(&line.point).is_some())
+    }
+
+    /// Whether the engine is only a yardstick for one of Overtake's own.
+    pub(crate) fn is_peer(&self, engine: &str) -> bool {
+        self.summary().is_some_and(|summary| summary.counterpart(engine).is_some())
     }
 
     /// Later for a newer run. An import that does not say when it ran counts from its import.

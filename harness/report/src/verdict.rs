@@ -28,6 +28,9 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
         Some(device) if device.kind == DeviceKind::Cpu => {
             (format!("{} on this CPU", finding.engine), "BLAS")
         }
+        Some(device) if summary.counterpart(&finding.engine).is_some() => {
+            (format!("{} on {}", finding.engine, device.name), "the CPU")
+        }
         device => (device.map_or(finding.engine.clone(), |d| d.name.clone()), "the CPU"),
     };
     let outcome = outcome(crossover, &summary.header.axis, rival, &finding.unjudged);
@@ -88,10 +91,13 @@ pub(crate) fn bracket(crossover: Option<&Crossover>) -> String {
     }
 }
 
-/// The verdict, why it is no better, and when setup is repaid.
+/// The verdict, why it is no better, and when setup is repaid. A peer gets only the verdict.
 pub(crate) fn explained(summary: &Summary, finding: &Finding) -> Vec<String> {
     let axis = &summary.header.axis;
     let mut lines = vec![sentence(summary, finding)];
+    if summary.counterpart(&finding.engine).is_some() {
+        return lines;
+    }
     let wins_from = finding.crossover.as_ref().and_then(|crossover| crossover.wins_from);
     let question = if wins_from.is_some() { "Why not sooner" } else { "Why not" };
     lines.extend(finding.loss.iter().map(|loss| {

@@ -23,7 +23,7 @@ pub(crate) fn printable(text: &str) -> String {
 /// The word for a gap, in tables and exports.
 pub(crate) fn status(kind: GapKind) -> &'static str {
     match kind {
-        GapKind::OverBudget | GapKind::FewInputs => "skipped",
+        GapKind::OverBudget | GapKind::FewInputs | GapKind::Unsupported => "skipped",
         GapKind::TooLarge | GapKind::Refused => "refused",
         GapKind::WrongAnswer => "wrong",
         GapKind::Failed => "failed",
@@ -51,6 +51,13 @@ pub(crate) fn kind(kind: DeviceKind) -> &'static str {
         DeviceKind::Cpu => "a CPU, not a card",
         DeviceKind::Other => "neither a GPU nor a CPU",
     }
+}
+
+pub(crate) fn phases_caption(summary: Option<&Summary>, engine: &str) -> String {
+    let mut cells = summary.iter().flat_map(|s| &s.cells).filter(|cell| cell.engine == engine);
+    let cut = cells.any(|cell| cell.figures().is_some_and(|figures| figures.overlapped));
+    let overlap = if cut { "do not overlap their phases, and " } else { "" };
+    format!("Where {engine}'s time goes, from profiled calls, which {overlap}have their own total")
 }
 
 /// What an engine ran on.

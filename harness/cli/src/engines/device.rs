@@ -2,6 +2,7 @@
 //! in the list: a CPU often comes first.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use overtake_array::DeviceKind;
 use overtake_measure::Refusal;
 use overtake_measure::record::slug;
-use overtake_opencl::Facts;
+use overtake_opencl::{Facts, Machine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -38,7 +39,10 @@ pub struct Chosen {
     pub index: usize,
     pub facts: Facts,
     /// A slug of the device's name, with a number if it has twins.
-    pub machine: String,
+    pub name: String,
+    /// Its machine file, if it has one, and what that says.
+    pub file: Option<PathBuf>,
+    pub machine: Machine,
 }
 
 impl DeviceChoice {
@@ -83,7 +87,8 @@ impl DeviceChoice {
                 |devices: &[Facts]| devices.iter().filter(|d| d.name == all[index].name).count();
             let number =
                 if twins(all) > 1 { format!("-{}", twins(&all[..=index])) } else { String::new() };
-            Chosen { index, facts: all[index].clone(), machine: slug(&all[index].name) + &number }
+            let (facts, name) = (all[index].clone(), slug(&all[index].name) + &number);
+            Chosen { index, facts, name, file: None, machine: Machine::default() }
         };
         Ok(indices.into_iter().map(chosen).collect())
     }
@@ -129,7 +134,7 @@ mod tests {
             (facts.name, facts.kind) = (name.to_owned(), kind);
             facts
         });
-        Ok(choice.among(&facts.collect::<Vec<_>>())?.into_iter().map(|c| c.machine).collect())
+        Ok(choice.among(&facts.collect::<Vec<_>>())?.into_iter().map(|c| c.name).collect())
     }
 
     #[test]

@@ -1,19 +1,22 @@
 //! From flags to the commands that start each engine's workers.
 
 mod device;
+mod home;
+mod peers;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use device::{Chosen, DeviceChoice};
+pub use home::{Home, MACHINE_VARIABLE, read_machine};
 use overtake_array::{DeviceKind, Environment, HostMemory};
 use overtake_measure::worker::Contender;
-use overtake_measure::{BASELINE, REFERENCE, Refusal};
+use overtake_measure::{BASELINE, OPENCL, REFERENCE, Refusal};
+use peers::{PEERS, TORCH_GPU};
 
 use crate::{output, selection};
 
-pub const OPENCL: &str = "opencl";
 const BUILT_IN: [&str; 3] = [REFERENCE, BASELINE, OPENCL];
 
 /// The BLAS library starts its threads when the binary loads, and they spin. A schedule that wants
@@ -41,24 +44,19 @@ pub struct EngineFlags {
     /// How long a worker may stay silent before it counts as hung
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Duration,
+    #[command(flatten)]
+    pub home: Home,
 }
 
 /// The engines to compare on one device, or on none.
 pub struct Lineup {
     pub device: Option<Chosen>,
     pub contenders: Vec<Contender>,
+    /// The name to file its runs under.
+    pub machine: Option<String>,
 }
 
 impl Lineup {
-    /// The name to file its runs under. One of `several` lineups adds its device to a `given` name.
-    pub fn machine(&self, given: Option<&str>, several: bool) -> Option<String> {
-        match (given, &self.device) {
-            (Some(name), Some(device)) if several => Some(format!("{name}-{}", device.machine)),
-            (Some(name), _) => Some(name.to_owned()),
-            (None, device) => device.as_ref().map(|device| device.machine.clone()),
-        }
-    }
-
     /// The same engines, with the built-in ones' workers taken from another `bench`.
     pub fn served_by(&self, binary: &Path) -> Vec<Contender> {
         let mut contenders = self.contenders.clone();
@@ -70,16 +68,21 @@ impl Lineup {
 }
 
 impl EngineFlags {
-    /// One lineup for each chosen device. With no `names`, every engine that can run takes part.
+    /// One lineup for each chosen device. With no `names`, every engine but the peers takes part.
     pub fn lineups(&self, names: &[String]) -> Result<Vec<Lineup>, Refusal> {
         let external = self.engine_command.iter().map(|contender| contender.name.as_str());
-        let known: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
+        let mut known: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
             let name = known[twice];
             return Err(Refusal(format!(
                 "--engine-command: the name {name} is taken; choose another"
             )));
         }
+        let usual = known.len();
+        // A user's own command may take a peer's name.
+        known.extend(
+            PEERS.into_iter().filter(|&peer| self.engine_command.iter().all(|c| c.name != peer)),
+        );
         if let Some(name) = names.iter().find(|name| !known.contains(&name.trim())) {
             let (hint, all) =
                 (selection::suggestion(name, known.iter().copied()), known.join(", "));
@@ -87,19 +90,25 @@ impl EngineFlags {
                 "there is no engine {name:?}{hint} The engines are {all}"
             )));
         }
-        let wanted =
-            |engine: &&str| names.is_empty() || names.iter().any(|name| name.trim() == *engine);
-        let chosen: Vec<&str> = known.into_iter().filter(wanted).collect();
+        let mut chosen = known;
+        if names.is_empty() {
+            chosen.truncate(usual);
+        } else {
+            chosen.retain(|engine| names.iter().any(|name| name.trim() == *engine));
+        }
 
-        let offloads = chosen.contains(&OPENCL);
+        let offloads = chosen.contains(&OPENCL) || chosen.contains(&TORCH_GPU);
         let choice = if offloads || self.device != DeviceChoice::Auto {
             self.device
         } else {
             DeviceChoice::None
         };
-        let mut devices: Vec<Option<Chosen>> =
-            choice.resolve(self.timeout)?.into_iter().map(Some).collect();
-        if offloads && devices.is_empty() && !names.is_empty() {
+        let mut devices = choice.resolve(self.timeout)?;
+        if chosen.contains(&OPENCL) {
+            self.home.furnish(&mut devices)?;
+        }
+        let mut devices: Vec<Option<Chosen>> = devices.into_iter().map(Some).collect();
+        if chosen.contains(&OPENCL) && devices.is_empty() && !names.is_empty() {
             return Err(Refusal(match choice {
                 DeviceChoice::None => "opencl needs a device; leave out --device none".to_owned(),
                 _ => {
@@ -112,11 +121,12 @@ impl EngineFlags {
         if devices.is_empty() || !offloads {
             devices = vec![None];
         }
-        let binary = own_binary()?.into_os_string();
+        let (binary, several) = (own_binary()?.into_os_string(), devices.len() > 1);
         let lineup = |device: Option<Chosen>| {
             let contenders =
                 chosen.iter().filter_map(|name| self.contender(&binary, name, device.as_ref()));
-            Lineup { contenders: contenders.collect(), device }
+            let machine = self.home.name(device.as_ref(), several);
+            Lineup { contenders: contenders.collect(), device, machine }
         };
         Ok(devices.into_iter().map(lineup).collect())
     }
@@ -128,13 +138,20 @@ impl EngineFlags {
         device: Option<&Chosen>,
     ) -> Option<Contender> {
         if !BUILT_IN.contains(&name) {
-            return self.engine_command.iter().find(|contender| contender.name == name).cloned();
+            let own = self.engine_command.iter().find(|contender| contender.name == name);
+            return Some(
+                own.cloned().unwrap_or_else(|| peers::contender(name, device, self.host_memory)),
+            );
         }
         let mut command = vec![binary.clone(), "worker".into(), name.into()];
         let mut environment: Environment =
             NO_BLAS_THREADS.map(|(name, value)| (name.into(), Some(value.into()))).into();
         if name == OPENCL {
-            let Chosen { index, facts, .. } = device?;
+            let Chosen { index, facts, file, .. } = device?;
+            environment.insert(
+                MACHINE_VARIABLE.to_owned(),
+                file.as_ref().map(|path| path.to_string_lossy().into_owned()),
+            );
             let (index, memory) = (index.to_string(), self.host_memory.to_string());
             command.extend(["--index", &index, "--host-memory", &memory].map(OsString::from));
             let usable = std::thread::available_parallelism().map_or(1, usize::from);

@@ -7,10 +7,10 @@ use overtake_measure::check::{Checked, TOLERANCE};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
 use overtake_measure::worker::{Contender, Crew};
-use overtake_measure::{Gap, Refusal, Rig};
+use overtake_measure::{Gap, OPENCL, Refusal, Rig};
 use overtake_report::{Align, grid, paragraph};
 
-use crate::engines::{EngineFlags, OPENCL};
+use crate::engines::EngineFlags;
 use crate::progress::Progress;
 use crate::selection::{self, WorkloadFlags};
 use crate::{Outcome, Status, output};
@@ -21,7 +21,7 @@ pub struct Args {
     workloads: Vec<String>,
     #[command(flatten)]
     own: WorkloadFlags,
-    /// The engines to check [default: all]
+    /// The engines to check [default: all but the peers]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     #[command(flatten)]

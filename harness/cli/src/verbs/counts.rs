@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use overtake_array::{
-    Array, DeviceKind, Engine, EngineError, HostMemory, Point, Schedule, SplitMix64, Workload, text,
+    Array, DeviceKind, Engine, EngineError, HostMemory, Point, SplitMix64, Workload, text,
 };
 use overtake_measure::Refusal;
 use overtake_opencl::{Facts, OpenCl, Tally};
@@ -99,8 +99,9 @@ fn count(device: usize, workload: &dyn Workload, point: &Point) -> Result<[u64; 
     let mut engine = OpenCl::new(device, HostMemory::Pinned)?;
     *engine.facts_mut() = Facts::generic();
     let (mut random, mut opens, mut calls) = (SplitMix64::new(1), Vec::new(), Vec::new());
+    let schedule = engine.schedules(&program).swap_remove(0);
     for count in [2, 1] {
-        let mut session = engine.open(&program, &residents, &Schedule::default())?;
+        let mut session = engine.open(&program, &residents, &schedule)?;
         opens.push(engine.take_tally());
         for _ in 0..count {
             workload.draw(point, &mut random, &mut inputs);

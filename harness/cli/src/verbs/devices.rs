@@ -39,6 +39,7 @@ fn describe(index: usize, device: &Facts, default: bool) -> String {
         0 => "no local memory of its own".to_owned(),
         bytes => format!("{} KiB of local memory", bytes >> 10),
     };
+    let word = |has| if has { "supported" } else { "absent" };
     let lines = [
         format!(
             "opencl:{index}  {kind}  {name}{}",
@@ -47,6 +48,12 @@ fn describe(index: usize, device: &Facts, default: bool) -> String {
         format!("  {driver}"),
         format!(
             "  {compute_units} compute units at {clock_mhz} MHz, groups of up to {group_limit}, {local}"
+        ),
+        format!(
+            "  {} items in step; f64 {}, f16 {}",
+            device.group_width,
+            word(device.f64),
+            word(device.f16)
         ),
         format!(
             "  {} of memory{}, at most {} in one piece",

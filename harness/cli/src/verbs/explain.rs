@@ -1,39 +1,36 @@
 //! `bench explain`: what a call does, counted and not timed.
 
-use overtake_array::{Port, Program, text};
+use overtake_array::{Cost, Port, Program, text};
+use overtake_opencl::{Arrangement, Kernel};
 use overtake_plan::{Head, Product, RowWise, Search, Stage};
 use overtake_report::{Align, grid, paragraph};
 
-use super::Inspection;
+use super::{Inspected, Inspection};
 use crate::{Outcome, Status, output};
 
 pub fn run(args: &Inspection) -> Outcome {
-    let (point, program, facts) = args.resolve()?;
-    let (plan, cost) = (overtake_opencl::plan(&program, &facts), program.cost());
+    let Inspected { point, program, facts, call, offered } = args.resolve()?;
+    let (plan, cost) = (&call.plan, program.cost());
     let mut text =
         paragraph(&format!("{} at {point}, with kernels for {}", args.workload, facts.name));
     text += &format!("\n{}\n", arrays(&program));
-    let mut launches = 0;
-    for (stage, number) in plan.stages.iter().zip(1..) {
-        let kernel = overtake_opencl::kernel(&plan, stage, &facts);
-        let count = kernel.launches().count() as u64;
-        launches += count;
-        text += &paragraph(&format!("stage {number}: {}", plan.formula(&program, stage)));
+    text.extend(pipeline(&call, &cost, offered).iter().map(|line| paragraph(line)));
+    text += "\n";
+    for (index, stage) in plan.stages.iter().enumerate() {
+        text += &paragraph(&format!("stage {}: {}", index + 1, plan.formula(&program, stage)));
         text += &paragraph(&format!(
             "  {}, moving {}",
             work(stage),
             text::bytes(plan.stage_bytes(stage))
         ));
-        let groups = text::counted(kernel.groups as u64, "group");
-        let launched =
-            if count == 1 { "one launch".to_owned() } else { format!("{count} launches") };
-        text += &paragraph(&format!(
-            "  opencl: {}; {groups} of {} in {launched}",
-            kernel.schedule, kernel.group
-        ));
+        let own =
+            call.chain_rows.is_none().then(|| format!("; {}", launched(&call.kernels[index])));
+        text +=
+            &paragraph(&format!("  opencl: {}{}", call.mechanisms[index], own.unwrap_or_default()));
     }
+    let launches = call.chunks() * call.kernels.iter().flat_map(Kernel::launches).count();
     let [up, back, scratch, resident] =
-        [cost.fresh_bytes, cost.output_bytes, plan.scratch_bytes(), cost.resident_bytes]
+        [cost.fresh_bytes, cost.output_bytes, call.scratch_bytes(), cost.resident_bytes]
             .map(text::bytes);
     let numbers: usize =
         program.residents().iter().map(|port| port.shape.iter().product::<usize>()).sum();
@@ -49,7 +46,9 @@ pub fn run(args: &Inspection) -> Outcome {
             text::counted(numbers as u64, "number")
         ),
         match RowWise::analyse(&program) {
-            Some(_) => "Rows are independent, so blas may cut the batch into tiles.".to_owned(),
+            Some(_) => {
+                "Rows are independent, so the batch may be cut into tiles or chunks.".to_owned()
+            }
             None => "Rows are not independent, so a call is never cut.".to_owned(),
         },
     ];
@@ -57,6 +56,50 @@ pub fn run(args: &Inspection) -> Outcome {
     text.extend(totals.iter().map(|line| paragraph(line)));
     output::print(&text)?;
     Ok(Status::Done)
+}
+
+/// How a call is cut, and what each piece goes through.
+fn pipeline(call: &Arrangement, cost: &Cost, offered: usize) -> Vec<String> {
+    let (chunks, rows) = (call.chunks(), call.chunk_rows.min(call.batch));
+    let [up, back] = [cost.fresh_bytes, cost.output_bytes]
+        .map(|all| text::bytes(all / call.batch as u64 * rows as u64));
+    let kernels = text::counted(call.kernels.len() as u64, "kernel");
+    let steps = format!("upload {up} → {kernels} → read back {back}");
+    let overlap = format!(
+        "dealt to {} queues, so that one's transfers overlap another's kernels",
+        call.queues()
+    );
+    let mut lines = vec![match (chunks, call.burst) {
+        _ if call.in_place => format!(
+            "Pipeline: {kernels} on the host's own buffers. Memory is unified, so nothing is copied."
+        ),
+        (1, 1) => format!("Pipeline: {steps}."),
+        (1, batches) => format!("Pipeline: {batches} batches, {overlap}. Each is: {steps}."),
+        _ => format!(
+            "Pipeline: {chunks} chunks of {}, {overlap}. Each is: {steps}.",
+            text::counted(rows as u64, "row")
+        ),
+    }];
+    lines.extend(match call.chain_rows {
+        Some(rows) => Some(format!(
+            "The stages share one kernel, {}. Each group takes {} through them all, and the sizes below are a group's.",
+            launched(&call.kernels[0]),
+            text::counted(rows as u64, "row"),
+        )),
+        None => (chunks > 1).then(|| "The sizes below are a chunk's.".to_owned()),
+    });
+    lines.extend((offered > 1).then(|| {
+        format!(
+            "This is the first of {offered} schedules; a run times them, and keeps the fastest."
+        )
+    }));
+    lines
+}
+
+fn launched(kernel: &Kernel) -> String {
+    let (groups, count) = (text::counted(kernel.groups as u64, "group"), kernel.launches().count());
+    let launches = if count == 1 { "one launch".to_owned() } else { format!("{count} launches") };
+    format!("{groups} of {} in {launches}", kernel.group)
 }
 
 fn arrays(program: &Program) -> String {

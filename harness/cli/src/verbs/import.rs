@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use overtake_report::import::{Decimal, Terms, import};
 use overtake_report::{Store, paragraph};
 
-use crate::engines::OPENCL;
 use crate::{Outcome, output};
+use overtake_measure::OPENCL;
 
 #[derive(clap::Args)]
 pub struct Args {

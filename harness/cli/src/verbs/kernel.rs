@@ -1,23 +1,21 @@
-//! `bench kernel`: the OpenCL source of each stage. Each is compiled as a program of its own.
+//! `bench kernel`: the OpenCL source of each kernel. Each is compiled as a program of its own.
 
-use super::Inspection;
+use super::{Inspected, Inspection};
 use crate::{Outcome, Status, output};
 
 pub fn run(args: &Inspection) -> Outcome {
-    let (point, program, facts) = args.resolve()?;
-    let plan = overtake_opencl::plan(&program, &facts);
+    let Inspected { point, program, facts, call, .. } = args.resolve()?;
+    let plan = &call.plan;
     let comment = |text: String| format!("// {}\n", text.replace(char::is_control, " "));
     let mut text = comment(format!("{} at {point}, for {}.", args.workload, facts.name));
-    for (stage, number) in plan.stages.iter().zip(1..) {
-        let kernel = overtake_opencl::kernel(&plan, stage, &facts);
-        let names: Vec<String> = kernel
-            .buffers
-            .iter()
-            .map(|&b| plan.buffer_name(&program, b))
-            .chain(kernel.numbers())
-            .collect();
+    for (index, kernel) in call.kernels.iter().enumerate() {
+        let buffers = kernel.buffers.iter().map(|&buffer| plan.buffer_name(&program, buffer));
+        let names: Vec<String> = buffers.chain(kernel.numbers()).collect();
         text += "\n";
-        text += &comment(format!("==== Stage {number}: {} ====", plan.formula(&program, stage)));
+        for at in if call.chain_rows.is_some() { 0..plan.stages.len() } else { index..index + 1 } {
+            let formula = plan.formula(&program, &plan.stages[at]);
+            text += &comment(format!("==== Stage {}: {formula} ====", at + 1));
+        }
         text += &comment(format!("Arguments: {}, {}, 0.", names.join(", "), kernel.size));
         text +=
             &comment(format!("{} groups of {}: {}.", kernel.groups, kernel.group, kernel.schedule));

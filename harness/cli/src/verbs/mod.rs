@@ -10,23 +10,25 @@ pub mod export;
 pub mod import;
 pub mod kernel;
 pub mod list;
+pub mod probe;
 pub mod regress;
 pub mod report;
 pub mod run;
 pub mod show;
+pub mod tune;
 pub mod worker;
 
 use std::path::Path;
 use std::time::Duration;
 
-use overtake_array::{Point, Program};
+use overtake_array::{HostMemory, Point, Program};
 use overtake_measure::record::{RESULTS, slug};
-use overtake_measure::{Gap, Refusal};
-use overtake_opencl::Facts;
+use overtake_measure::{Gap, Refusal, stream};
+use overtake_opencl::{Arrangement, Facts, Machine, Offers};
 use overtake_report::Sheet;
 
 use crate::Status;
-use crate::engines::DeviceChoice;
+use crate::engines::{self, DeviceChoice, Home};
 use crate::selection::WorkloadFlags;
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,15 +43,43 @@ pub struct Inspection {
     /// The device to write kernels for: auto, gpu, opencl:N, or none for a generic card
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
+    /// Where the device's inputs and outputs sit: pinned, or pageable
+    #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = engines::host_memory)]
+    host_memory: HostMemory,
+    /// Show a stream, in bursts of this many batches
+    #[arg(long, value_name = "BATCHES", num_args = 0..=1, require_equals = true, default_missing_value = "32", value_parser = clap::value_parser!(u64).range(stream::FEWEST_BATCHES..=4096))]
+    stream: Option<u64>,
+    #[command(flatten)]
+    home: Home,
+}
+
+/// One point, under the schedule that the device would try first.
+struct Inspected {
+    point: Point,
+    program: Program,
+    facts: Facts,
+    call: Arrangement,
+    /// How many schedules a run would time.
+    offered: usize,
 }
 
 impl Inspection {
-    fn resolve(&self) -> Result<(Point, Program, Facts), Refusal> {
+    fn resolve(&self) -> Result<Inspected, Refusal> {
         let choice = self.own.choose(&self.workload, None)?;
         let point = choice.point()?;
         let program = choice.workload.program(&point)?;
-        let device = self.device.resolve(DISCOVERY_TIMEOUT)?.into_iter().next();
-        Ok((point, program, device.map_or_else(Facts::generic, |device| device.facts)))
+        let mut devices = self.device.resolve(DISCOVERY_TIMEOUT)?;
+        self.home.furnish(&mut devices)?;
+        let (facts, machine) = (devices.into_iter().next())
+            .map_or_else(|| (Facts::generic(), Machine::default()), |d| (d.facts, d.machine));
+        let offers = Offers { facts: &facts, machine: &machine, host_memory: self.host_memory };
+        let offers = offers.of(&program, self.stream.map(|batches| batches as usize));
+        let first = offers
+            .first()
+            .ok_or_else(|| Refusal(format!("{} has state, so it cannot stream", self.workload)))?;
+        let call = Arrangement::new(&program, &facts, first)
+            .map_err(|error| Refusal(error.to_string()))?;
+        Ok(Inspected { point, program, facts, call, offered: offers.len() })
     }
 }
 

@@ -45,9 +45,6 @@ pub struct Args {
     /// Decides the inputs, and which side goes first in each pair [default: from the clock]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// The name to file the runs under [default: from the device's name]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    machine: Option<String>,
     /// The records go in this folder's base/results/ and new/results/
     #[arg(long, default_value = "regress", value_name = "DIR")]
     out: PathBuf,
@@ -73,7 +70,6 @@ pub fn run(args: &Args) -> Outcome {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos().into()
     });
     let mut lineups = args.flags.lineups(&args.engines)?;
-    let several = lineups.len() > 1;
 
     let turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut sheets: [Vec<Sheet>; 2] = Default::default();
@@ -95,7 +91,7 @@ pub fn run(args: &Args) -> Outcome {
                 timeout: args.flags.timeout,
                 seed,
                 host_memory: args.flags.host_memory,
-                machine: lineup.machine(args.machine.as_deref(), several),
+                machine: lineup.machine.clone(),
                 dir: binary.dir.clone(),
                 commit: binary.commit.clone(),
             };

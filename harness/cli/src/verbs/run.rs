@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{Job, Turn};
+use overtake_measure::{REFERENCE, stream};
 
 use crate::engines::{self, EngineFlags};
 use crate::output::{self, Format};
@@ -19,7 +20,7 @@ pub struct Args {
     workload: Option<String>,
     #[command(flatten)]
     own: WorkloadFlags,
-    /// The engines to measure [default: evaluator,blas,opencl, and any --engine-command]
+    /// The engines to measure; numpy, torch-cpu and torch-gpu run only if named [default: evaluator,blas,opencl, and any --engine-command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     #[command(flatten)]
@@ -36,12 +37,9 @@ pub struct Args {
     /// Decides the inputs, the order of the engines, and which calls are checked
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
-    /// The name to file the run under [default: from the device's name]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    machine: Option<String>,
-    /// The folder that holds results/
-    #[arg(long, default_value = ".")]
-    dir: PathBuf,
+    /// Time a stream: each call is a burst of this many fresh batches, which may overlap
+    #[arg(long, value_name = "BATCHES", num_args = 0..=1, require_equals = true, default_missing_value = "32", value_parser = clap::value_parser!(u64).range(stream::FEWEST_BATCHES..=4096))]
+    stream: Option<u64>,
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -49,14 +47,19 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let name = args.workload.as_deref().unwrap_or_default();
-    let Choice { workload, inputs, sweep, .. } = args.own.choose(name, args.inputs.as_deref())?;
-    let lineups = args.flags.lineups(&args.engines)?;
-    let several = lineups.len() > 1;
+    let Choice { workload, inputs, mut sweep, .. } =
+        args.own.choose(name, args.inputs.as_deref())?;
+    let mut lineups = args.flags.lineups(&args.engines)?;
+    if let Some(batches) = args.stream {
+        sweep = sweep.streamed(batches);
+        for lineup in lineups.iter_mut().filter(|_| args.engines.is_empty()) {
+            lineup.contenders.retain(|engine| engine.name != REFERENCE);
+        }
+    }
 
     let turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
     let (mut summaries, mut status) = (Vec::new(), Status::Done);
     for lineup in lineups {
-        let machine = lineup.machine(args.machine.as_deref(), several);
         let job = Job {
             workload: &*workload,
             sweep: &sweep,
@@ -67,8 +70,8 @@ pub fn run(args: &Args) -> Outcome {
             timeout: args.flags.timeout,
             seed: args.seed,
             host_memory: args.flags.host_memory,
-            machine,
-            dir: args.dir.clone(),
+            machine: lineup.machine,
+            dir: args.flags.home.dir.clone(),
             commit: crate::COMMIT.to_owned(),
         };
         let finished = overtake_measure::run::run(&job, &turn, &mut Progress::new());

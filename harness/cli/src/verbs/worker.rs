@@ -1,5 +1,6 @@
 //! `bench worker`: one built-in engine, behind the worker protocol.
 
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use overtake_array::{Engine, EngineError, HostMemory};
@@ -8,6 +9,7 @@ use overtake_measure::Refusal;
 use overtake_measure::worker::{COLD_VARIABLE, serve};
 use overtake_opencl::OpenCl;
 
+use crate::engines::{MACHINE_VARIABLE, read_machine};
 use crate::{Outcome, Status, engines};
 
 #[derive(clap::Args)]
@@ -40,11 +42,25 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         BuiltIn::Blas => Box::new(Blas::default()),
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
+            if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {
+                let machine = read_machine(path.as_ref())
+                    .map_err(|refusal| EngineError::Failed(refusal.0))?;
+                engine.follow(machine.unwrap_or_default())?;
+            }
             if std::env::var_os(COLD_VARIABLE).is_some() {
                 engine
                     .defeat_caches(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+            } else if let Some(folder) = cache_folder() {
+                engine.cache_in(folder);
             }
             Box::new(engine)
         }
     })
+}
+
+/// Where the system keeps caches for its user.
+fn cache_folder() -> Option<PathBuf> {
+    let usual = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let given = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(usual)))?.join("overtake"))
 }

@@ -32,12 +32,19 @@ fn a_run_prints_the_quality_and_saves_the_pictures_beside_its_record() -> Tested
 }
 
 #[test]
-fn its_twenty_stages_need_two_kernels_and_a_third_for_the_last() -> Tested {
-    let text = Sandbox::new()?.bench("kernel denoiser --device none")?.exits(0).stdout;
-    let sources =
-        text.split("\n// ==== Stage").skip(1).filter_map(|stage| stage.split_once("#ifndef"));
-    let sources: Vec<&str> = sources.map(|(_, source)| source).collect();
-    assert_eq!(sources.len(), 20);
-    assert_eq!(sources.iter().collect::<std::collections::BTreeSet<_>>().len(), 3);
+fn its_twenty_stages_need_three_kernels_apart_and_one_in_a_chain() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let sources = |arguments: &str| -> Tested<(usize, usize)> {
+        let text = sandbox.bench(&format!("kernel denoiser {arguments}"))?.exits(0).stdout;
+        let each = text.split("\n// ==== Stage").filter_map(|stage| stage.split_once("#ifndef"));
+        let all: Vec<&str> = each.map(|(_, source)| source).collect();
+        Ok((all.len(), all.iter().collect::<std::collections::BTreeSet<_>>().len()))
+    };
+    // With no local memory there is no chain.
+    sandbox.write(
+        "machines/box.toml",
+        "format = 'overtake-machine'\nversion = 1\nfacts.local_bytes = 0",
+    )?;
+    assert_eq!([sources("--machine box")?, sources("--device none")?], [(20, 3), (1, 1)]);
     Ok(())
 }

@@ -36,6 +36,7 @@ pub fn run(day: u32, batches: &[u64], rounds: u32) -> Tested<Record> {
             point: point.clone(),
             cost: *cost,
             bisection: false,
+            read_bytes: None,
             items: None,
         });
         let times = [("evaluator", 30_000 * n), ("blas", 1000 * n), ("opencl", 20_000 + 250 * n)];

@@ -10,12 +10,16 @@ mod gate;
 mod gpts;
 mod imports;
 mod interruptions;
+mod machines;
 mod measuring;
+mod peers;
 mod records;
 mod refusals;
 mod reports;
 mod retrieval;
 mod sandbox;
+mod streams;
+mod tuning;
 mod verbs;
 
 #[path = "../support/mod.rs"]

@@ -41,9 +41,17 @@ fn list_devices_eval_explain_and_kernel() -> Tested {
         ("list", &["world-model: Predicts", "--batch 1..8192", "[--index FILE]"]),
         (
             "explain gpt --width 16 --layers 1 --device none",
-            &["4,192 numbers in 16.8 kB resident", "attention of 4,096 rows over 16 keys"],
+            &[
+                "4,192 numbers in 16.8 kB resident",
+                "attention of 128 rows over 16 keys",
+                "Launches: 1.",
+            ],
         ),
         ("explain retrieval --device none", &["256 × 256 by 256 × 1,000,000, never stored"]),
+        (
+            "explain denoiser --batch 128 --stream --device none",
+            &["Pipeline: 32 batches, dealt to 4 queues"],
+        ),
         ("devices", &["opencl:0", "(chosen by --device auto)"]),
         ("eval world-model --engine opencl", &["next_frame: f32[1936, 144]", "row 1:", SCORE]),
         ("eval world-model --batch 3", &["next_frame: f32[3, 144]"]),
@@ -52,7 +60,10 @@ fn list_devices_eval_explain_and_kernel() -> Tested {
             &[
                 "stage 1: t0 = max(frames · w1 + b1, 0)",
                 "stage 2: next_frame = sigmoid(t0 · w2 + b2)",
-                "Launches: 2. Operations: 607,387,648.",
+                "Pipeline: 4 chunks of 2,048 rows, dealt to 4 queues",
+                "upload 3.54 MB → 1 kernel → read back 1.18 MB",
+                "Each group takes 16 rows",
+                "Launches: 4. Operations: 607,387,648.",
                 "14.2 MB up and 4.72 MB back",
                 "Rows are independent",
             ],
@@ -63,8 +74,12 @@ fn list_devices_eval_explain_and_kernel() -> Tested {
         expected.iter().for_each(|words| assert_says(&ran.stdout, words));
         assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100), "{}", ran.stdout);
     }
-    let source = sandbox.bench("kernel world-model --batch 64")?.exits(0).stdout;
-    assert_eq!(source.matches("__kernel").count(), 2);
-    assert_says(&source, "#define K 432");
+    for (arguments, kernels) in
+        [("world-model --batch 64", 1), ("retrieval --dim 432 --docs 5000", 6)]
+    {
+        let source = sandbox.bench(&format!("kernel {arguments} --device none"))?.exits(0).stdout;
+        assert_eq!(source.matches("__kernel").count(), kernels);
+        assert_says(&source, "#define K 432");
+    }
     Ok(())
 }

@@ -7,14 +7,14 @@ use overtake_baselines::{Blas, Evaluator};
 use overtake_measure::check::Checked;
 use overtake_plan::RowWise;
 
-use crate::support::{Tested, contender, python, script};
-use crate::trial::{agree, agree_in_worker, as_card, opencl};
+use crate::support::Tested;
+use crate::trial::{agree, as_card, opencl};
 use crate::{generator, shapes};
 
 const MOST_ELEMENTS: usize = 150_000;
 
 /// `OVERTAKE_SEEDS=10` runs ten times as many.
-fn programs(usual: u64) -> Tested<Vec<Program>> {
+pub fn programs(usual: u64) -> Tested<Vec<Program>> {
     let factor: u64 = std::env::var("OVERTAKE_SEEDS").map_or(Ok(1), |text| text.parse())?;
     Ok((0..usual * factor)
         .map(|seed| generator::program(seed, MOST_ELEMENTS))
@@ -88,6 +88,7 @@ fn blas_however_the_stages_are_split() -> Tested {
         let mut schedule = Schedule::default();
         schedule.threads = Some(3 + seed % 4);
         schedule.settings.insert("split_stages".to_owned(), 1);
+        schedule.settings.extend((seed % 2 == 0).then(|| ("packed".to_owned(), 1)));
         agree(&mut Blas::default(), program, &schedule).map_err(|e| format!("seed {seed}: {e}"))?;
     }
     Ok(())
@@ -132,7 +133,7 @@ fn every_product_mechanism_handles_ragged_edges_and_transposes() -> Tested {
         ([3, 61, 131, 60], ["tiled product, 64×64"; 2]),
         ([1, 1025, 433, 15], ["direct product, 4×1"; 2]),
         ([2, 1, 1031, 13], ["direct product, 1×1"; 2]),
-        ([1, 1025, 433, 17], ["direct product, 4×1", "inner products, 4×4"]),
+        ([1, 7, 433, 131], ["direct product, 4×1", "inner products, 4×4"]),
         ([2, 1, 1031, 33], ["direct product, 1×1", "inner products, 1×4"]),
     ];
     let mut card = as_card(4)?;
@@ -152,11 +153,4 @@ fn every_product_mechanism_handles_ragged_edges_and_transposes() -> Tested {
         }
     }
     Ok(())
-}
-
-/// NumPy shares no code with the evaluator, so this also checks the reference itself.
-#[test]
-fn numpy_through_the_worker_protocol() -> Tested {
-    let numpy = contender("numpy", &[python(), &script("baselines/peers/numpy_engine.py")]);
-    agree_in_worker(&numpy, &programs(300)?)
 }

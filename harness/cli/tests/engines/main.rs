@@ -6,6 +6,8 @@ mod device;
 mod generator;
 #[cfg(target_os = "linux")]
 mod oclgrind;
+mod peers;
+mod schedules;
 mod selection;
 mod semantics;
 mod shapes;

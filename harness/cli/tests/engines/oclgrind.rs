@@ -3,14 +3,19 @@
 
 use std::process::Command;
 
-use overtake_array::Program;
+use overtake_array::{Program, Schedule};
+use overtake_opencl::Settings;
 
 use crate::support::{BENCH, Tested, assert_says, contender};
-use crate::trial::agree_in_worker;
+use crate::trial::{agree_in_worker_under, tiled, workload};
 use crate::{generator, shapes};
 
 /// Whether the answers were right, and Oclgrind's log. It exits with 0 whatever it finds.
-fn simulate(options: &[&str], programs: &[Program]) -> Tested<(Tested, String)> {
+fn simulate(
+    options: &[&str],
+    programs: &[Program],
+    schedule: &Schedule,
+) -> Tested<(Tested, String)> {
     // Oclgrind preloads its runtime, but `bench` loads OpenCL by path and must be given it.
 
     let found = Command::new("oclgrind").args(["printenv", "LD_PRELOAD"]).output();
@@ -29,12 +34,16 @@ fn simulate(options: &[&str], programs: &[Program]) -> Tested<(Tested, String)> 
     let mut worker =
         contender("opencl", &[&checks, options, &[BENCH, "worker", "opencl"]].concat());
     worker.environment.insert("OPENCL_DYLIB_PATH".to_owned(), runtime);
-    let answers = agree_in_worker(&worker, programs);
+    let answers = agree_in_worker_under(&worker, programs, schedule);
     Ok((answers, std::fs::read_to_string(log.path())?))
 }
 
 fn assert_clean(options: &[&str], programs: &[Program]) -> Tested {
-    let (answers, log) = simulate(options, programs)?;
+    assert_clean_under(options, programs, &Schedule::default())
+}
+
+fn assert_clean_under(options: &[&str], programs: &[Program], schedule: &Schedule) -> Tested {
+    let (answers, log) = simulate(options, programs, schedule)?;
     assert_eq!(log, "");
     answers
 }
@@ -84,7 +93,37 @@ fn selection_and_attention_are_clean() -> Tested {
 #[test]
 fn a_missing_barrier_would_be_noticed() -> Tested {
     let program = shapes::product([1, 1, 64, 2], [false; 2])?;
-    let (_, log) = simulate(&["--build-options", "-Dbarrier(flags)="], &[program])?;
+    let (_, log) =
+        simulate(&["--build-options", "-Dbarrier(flags)="], &[program], &Schedule::default())?;
     assert_says(&log, "data race");
     Ok(())
+}
+
+#[test]
+fn tiles_with_slices_and_wide_fetches_are_clean() -> Tested {
+    let sizes = [1, 68, 36, 100];
+    let programs = [
+        shapes::product(sizes, [false; 2])?,
+        shapes::product(sizes, [true; 2])?,
+        shapes::search([68, 36, 100, 2], true)?,
+    ];
+    [[64, 96, 16, 4, 12, 2], [32, 64, 32, 4, 8, 4]]
+        .into_iter()
+        .try_for_each(|tile| assert_clean_under(&[], &programs, &tiled(sizes, tile)))
+}
+
+#[test]
+fn chains_chunks_and_lent_buffers_are_clean() -> Tested {
+    let gpt = [("width", 16), ("layers", 1), ("batch", 5), ("context", 7), ("vocab", 27)];
+    let programs = [workload("gpt", &gpt)?.0, workload("world-model", &[("batch", 5)])?.0];
+    let chained = Settings { chain_rows: Some(2), ..Settings::default() };
+    assert_clean_under(
+        &[],
+        &programs,
+        &Settings { chunks: Some(2), ..chained.clone() }.schedule(),
+    )?;
+    assert_clean_under(&[], &programs, &Settings { in_place: true, ..chained.clone() }.schedule())?;
+    // With little local memory, scratch lies in global memory.
+    let programs = [workload("gpt", &[&gpt[..], &[("width", 48), ("batch", 2)]].concat())?.0];
+    assert_clean_under(&["--local-mem-size", "20000"], &programs, &chained.schedule())
 }

@@ -36,8 +36,12 @@ fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {
 #[test]
 fn each_product_mechanism_pools() -> Tested {
     let cases = [
-        ([125, 9, 1031, 3], true, "tiled product, 128×128×8, 8×8 an item, pools of 4"),
-        ([35, 17, 33_001, 1], false, "tiled product, 64×64×16, 4×4 an item, pools of 64"),
+        ([125, 9, 1031, 3], true, "tiled product, 128×64×16, 8×8 an item, 2 slices, pools of 4"),
+        (
+            [35, 17, 33_001, 1],
+            false,
+            "tiled product, 64×128×16, 8×8 an item, 2 slices, pools of 64",
+        ),
         ([5, 36, 4099, 2], true, "inner products, 4×4 an item, 8 × 4 along K, pools of 16"),
         ([1, 7, 130, 130], false, "inner products, 1×4 an item, 8 × 1 along K, pools of 4"),
     ];

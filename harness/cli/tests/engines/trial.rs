@@ -10,7 +10,7 @@ use overtake_baselines::Reference;
 use overtake_measure::Rig;
 use overtake_measure::check::{Checked, Checker};
 use overtake_measure::worker::Contender;
-use overtake_opencl::OpenCl;
+use overtake_opencl::{OpenCl, Settings};
 
 use crate::support::Tested;
 
@@ -26,6 +26,7 @@ pub fn as_card(compute_units: usize) -> Tested<OpenCl> {
     let mut engine = opencl(HostMemory::Pageable)?;
     let facts = engine.facts_mut();
     (facts.local_bytes, facts.vector_width, facts.compute_units) = (32 << 10, 1, compute_units);
+    (facts.group_width, facts.item_registers, facts.unified_memory) = (32, 128, false);
     Ok(engine)
 }
 
@@ -118,6 +119,14 @@ impl Workload for Listed<'_> {
 
 /// Checks one call of each program, through the worker protocol.
 pub fn agree_in_worker(contender: &Contender, programs: &[Program]) -> Tested {
+    agree_in_worker_under(contender, programs, &Schedule::default())
+}
+
+pub fn agree_in_worker_under(
+    contender: &Contender,
+    programs: &[Program],
+    schedule: &Schedule,
+) -> Tested {
     let workload = Listed(programs);
     let mut rig = Rig::new(&workload, Duration::from_secs(600))?;
     let mut crew = rig.muster(contender)?;
@@ -125,8 +134,21 @@ pub fn agree_in_worker(contender: &Contender, programs: &[Program]) -> Tested {
         let point = Point::default().with("index", index);
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         workload.draw(&point, &mut SplitMix64::new(index), &mut inputs);
-        rig.call_once(&mut crew, &point, &Schedule::default(), &inputs, true)
+        rig.call_once(&mut crew, &point, schedule, &inputs, true)
             .map_err(|gap| format!("program {index}: {gap}"))?;
     }
     Ok(())
+}
+
+/// A workload's program and residents at these sizes.
+pub fn workload(name: &str, sizes: &[(&str, u64)]) -> Tested<(Program, Vec<Array>)> {
+    let found =
+        overtake_workloads::all().into_iter().find(|workload| workload.about().name == name);
+    let (workload, point) = (found.ok_or("no such workload")?, sizes.iter().copied().collect());
+    Ok((workload.program(&point)?, workload.residents(&point)?))
+}
+
+/// Settings with this tile for a product of these sizes.
+pub fn tiled(sizes: [usize; 4], tile: [usize; 6]) -> Schedule {
+    Settings { tiles: [(sizes.into(), tile.into())].into(), ..Settings::default() }.schedule()
 }

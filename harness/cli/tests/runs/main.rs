@@ -2,6 +2,7 @@
 //! fast anything really is.
 
 mod answers;
+mod auditions;
 mod clocks;
 mod freshness;
 mod gate;

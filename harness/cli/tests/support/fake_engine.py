@@ -3,6 +3,7 @@
 fixed, per_row   a call's scripted nanoseconds
 device           pose as a GPU; its value is the nanoseconds in a tick, or 0 for a dead timer
 fault, at        misbehave at this batch size
+on_threads       misbehave only on this many threads
 handicap         `fixable` or `stuck`
 journal          a file that all of a run's workers lock, count themselves in, and write to
 drift            each worker of the run is this factor slower than the one before
@@ -91,7 +92,7 @@ class Fake(NumpyWorker):
         self.note("hit" if digest in self.seen else "call", batch, digest)
         self.seen.add(digest)
         self.calls += 1
-        targeted = batch == number("at", 0)
+        targeted = batch == number("at", 0) and self.threads == number("on_threads", self.threads)
         self.compute(session, OPTIONS.get("fault") if targeted else None)
 
         starts = [words for words in self.earlier if words[1:] == ["start", "warm"]]

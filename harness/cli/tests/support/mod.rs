@@ -30,6 +30,11 @@ pub fn python() -> &'static str {
     &FOUND
 }
 
+/// The Python that `make test-torch` has given PyTorch.
+pub fn torch_python() -> String {
+    std::env::var("OVERTAKE_PYTHON").unwrap_or_else(|_| python().to_owned())
+}
+
 pub fn contender(name: &str, command: &[&str]) -> Contender {
     let environment = [("OPENBLAS_NUM_THREADS".to_owned(), Some("1".to_owned()))].into();
     Contender {

@@ -38,6 +38,8 @@ pub struct Figures {
     pub settings: BTreeMap<String, u64>,
     pub setup: Nanos,
     pub phases: Option<Phases>,
+    /// An unprofiled call is cut into pieces whose phases overlap.
+    pub overlapped: bool,
     /// The baseline's time over this engine's, round by round.
     pub speedup: Option<Estimate>,
     /// Only an engine with a device gets one.
@@ -162,6 +164,9 @@ fn figures(
         settings: evidence.schedule.map(|schedule| schedule.settings.clone()).unwrap_or_default(),
         setup: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.total().as_f64()))?),
         phases: phases.filter(|_| !bad_phases),
+        overlapped: evidence
+            .schedule
+            .is_some_and(|s| s.burst.is_some() || s.settings.get("chunks") > Some(&1)),
         speedup,
         verdict: speedup.and_then(|ratio| ratio.interval).filter(|_| judged).map(Verdict::of),
         impossible: bad_call || bad_phases,

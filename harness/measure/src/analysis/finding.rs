@@ -121,15 +121,19 @@ fn loss(size: u64, cost: &Cost, device: &Figures, cpu: &Figures) -> Loss {
         operations_per_uploaded_byte: (cost.fresh_bytes > 0)
             .then(|| cost.operations as f64 / cost.fresh_bytes as f64),
         dominant,
-        free_kernel_ns: device.phases.map(|phases| without_kernels(call, phases)),
+        free_kernel_ns: device
+            .phases
+            .map(|phases| without_kernels(call, phases, device.overlapped)),
         baseline_ns: Nanos::rounded(cpu.time.median),
     }
 }
 
 /// Where the kernels are most of a call, the difference is mostly their noise. It is then held
-/// between the transfers alone and all the rest of a profiled call.
-fn without_kernels(call: Nanos, p: Phases) -> Nanos {
+/// between the transfers alone and all the rest of a profiled call. Where the phases overlap, the
+/// kernels were partly free already, and the longer transfer remains.
+fn without_kernels(call: Nanos, p: Phases, overlapped: bool) -> Nanos {
     match call - p.kernel {
+        rest if overlapped => rest.max(p.upload).max(p.readback).min(call),
         rest if rest >= p.kernel => rest,
         rest => rest.clamp(p.upload + p.readback, p.total() - p.kernel),
     }
@@ -141,9 +145,14 @@ mod tests {
 
     #[test]
     fn a_long_kernels_noise_does_not_pass_for_the_rest_of_the_call() {
-        let rest =
-            |call, kernel| without_kernels(Nanos(call), [3, kernel, 2, 20].map(Nanos).into()).0;
+        let rest = |call, kernel| {
+            without_kernels(Nanos(call), [3, kernel, 2, 20].map(Nanos).into(), false).0
+        };
         assert_eq!([rest(990, 1000), rest(1015, 1000), rest(1100, 1000)], [5, 15, 25]);
         assert_eq!(rest(40, 4), 36);
+        assert_eq!(
+            without_kernels(Nanos(110), [100, 60, 30, 9].map(Nanos).into(), true),
+            Nanos(100)
+        );
     }
 }

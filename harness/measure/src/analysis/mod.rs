@@ -5,6 +5,7 @@ mod change;
 mod crossover;
 mod finding;
 pub mod gate;
+mod limit;
 mod stats;
 mod warnings;
 
@@ -14,12 +15,13 @@ pub use cell::{Cell, Figures, Outcome, speedup};
 use change::{Change, holm};
 pub use crossover::{Crossover, Verdict};
 pub use finding::{Finding, Loss, Payback, Phase, Withheld};
+pub use limit::{Limit, Share};
 use overtake_array::{Cost, Device, Point, Score};
 pub use stats::{Estimate, FEWEST_ROUNDS, estimate, median};
 
 use crate::check::Checked;
 use crate::record::{EngineEntry, Entry, Header, Record, Setup};
-use crate::{BASELINE, GapKind, REFERENCE};
+use crate::{BASELINE, GapKind, OPENCL, REFERENCE};
 
 /// Everything that is shown of one run.
 #[derive(Clone, Debug)]
@@ -42,6 +44,7 @@ pub struct Summary {
     /// Each point's place in `points`.
     order: BTreeMap<Point, usize>,
     items: BTreeMap<Point, u64>,
+    read_bytes: BTreeMap<Point, u64>,
 }
 
 impl Summary {
@@ -60,11 +63,13 @@ impl Summary {
             warnings: Vec::new(),
             order: BTreeMap::new(),
             items: BTreeMap::new(),
+            read_bytes: BTreeMap::new(),
         };
         let mut points = BTreeMap::new();
         for entry in &record.entries {
             match entry {
-                Entry::Point { point, cost, items, bisection } => {
+                Entry::Point { point, cost, items, bisection, read_bytes } => {
+                    summary.read_bytes.extend(read_bytes.map(|bytes| (point.clone(), bytes)));
                     summary.bisected.extend(bisection.then(|| point.clone()));
                     summary.items.extend(items.map(|items| (point.clone(), items)));
                     points.insert(summary.locate(point), (point.clone(), *cost));
@@ -131,6 +136,13 @@ impl Summary {
 
     pub fn figures(&self, point: &Point, engine: &str) -> Option<&Figures> {
         self.cell(point, engine)?.figures()
+    }
+
+    /// The engine of Overtake's own that a peer is a yardstick for, if that ran too.
+    pub fn counterpart(&self, peer: &str) -> Option<&'static str> {
+        let own = if self.device(peer).is_some() { OPENCL } else { BASELINE };
+        let is_peer = ![REFERENCE, BASELINE, OPENCL].contains(&peer) && self.engine(peer).is_some();
+        self.engine(own).filter(|_| is_peer).map(|_| own)
     }
 
     /// The calls that repay a device's setup, at a point where it wins.

@@ -25,6 +25,11 @@ pub fn stamp(moment: jiff::Timestamp) -> String {
     moment.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
+/// This moment, as [`stamp`] writes it.
+pub fn now() -> String {
+    stamp(jiff::Timestamp::now())
+}
+
 /// A run: its first line, and the others in order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -88,6 +93,9 @@ pub enum Entry {
         /// How many of the header's unit a call handles, where that is not the batch.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         items: Option<u64>,
+        /// The bytes of the residents that a batch needs, where it does not need them all.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        read_bytes: Option<u64>,
     },
     Engine(EngineEntry),
     Quality {

@@ -93,9 +93,9 @@ pub(super) fn fill(
     feed: &mut Feed<'_>,
     slots: Range<usize>,
 ) -> Result<usize, Gap> {
-    for slot in slots.clone() {
-        let Some(batch) = feed.next() else { return Ok(slot) };
-        rig.fill(staged, slot, batch)?;
+    for nth in staged.batches(slots.clone()) {
+        let Some(batch) = feed.next() else { return Ok(nth / staged.burst) };
+        rig.fill(staged, nth, batch)?;
     }
     Ok(slots.end)
 }
@@ -162,16 +162,25 @@ impl Run<'_> {
             crew.block(&staged.slots, exercise, [warm, timed, profiled], expected)?;
         crew.close()?;
 
-        let ran = |series: Series, calls: &[Call]| series.first..series.first + calls.len();
+        let ran = |series: Series, calls: &[Call]| {
+            staged.batches(series.first..series.first + calls.len())
+        };
         let timed = ran(timed, &timed_calls);
-        let all = [0..1, ran(warm, &warm_calls), timed.clone(), ran(profiled, &profiled_calls)];
+        let all = [
+            staged.batches(0..1),
+            ran(warm, &warm_calls),
+            timed.clone(),
+            ran(profiled, &profiled_calls),
+        ];
         let path = [self.journal.record.entries.len() as u64];
         let mut random = SplitMix64::derived(self.job.seed, &path);
-        let slot = |slot| self.rig.slot(&staged, slot);
-        let checked = check_block(&self.rig.checker(&staged), slot, &all, timed, &mut random)?;
+        let batch = |nth| self.rig.batch(&staged, nth);
+        let checked = check_block(&self.rig.checker(&staged), batch, &all, timed, &mut random)?;
 
         let cost = staged.program.cost();
-        let split = |call: &Call| timer::reconcile(call.ns, call.ticks?, (*timer_scale)?, &cost);
+        let linked = crew.identity().device.as_ref().is_some_and(|device| !device.unified_memory);
+        let moves = [cost.fresh_bytes, cost.output_bytes].map(|bytes| linked && bytes > 0);
+        let split = |call: &Call| timer::reconcile(call.ns, call.ticks?, (*timer_scale)?, moves);
         let block = Block {
             engine: crew.name().to_owned(),
             point: point.clone(),

@@ -1,5 +1,6 @@
 //! A run, from start to end: screening, a pilot pass, the rounds, and the narrowing of the crossover.
 
+mod audition;
 mod block;
 mod budget;
 mod duel;
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use audition::Audition;
 use budget::Purse;
 pub use duel::{Duel, duel};
 pub use lock::Turn;
@@ -23,7 +25,7 @@ use crate::fresh::Source;
 use crate::record::{self, Entry, Header, Journal, Record};
 use crate::sweep::Sweep;
 use crate::worker::{Contender, Crew};
-use crate::{Gap, Refusal, Rig, host};
+use crate::{Gap, Refusal, Rig, host, stream};
 
 /// About what a block takes at any size: filling its slots, and warming up.
 const BLOCK_OVERHEAD: Duration = Duration::from_millis(50);
@@ -170,15 +172,20 @@ impl<'a> Run<'a> {
     fn declare(&mut self, points: Vec<Point>, bisection: bool) -> Result<Vec<Point>, Refusal> {
         let mut ordered = BTreeSet::new();
         for point in points {
-            let cost = match self.job.workload.program(&point) {
-                Ok(program) => program.cost(),
+            let program = match self.job.workload.program(&point) {
+                Ok(program) => program,
                 // A size between two valid ones need not be valid, such as a width for some heads.
                 Err(_) if bisection => continue,
                 Err(error) => return Err(Refusal(format!("{point}: {error}"))),
             };
+            let cost = stream::cost(&point, program.cost());
             ordered.insert((cost.operations, point.clone()));
-            let items = Some(self.job.workload.items(&point)).filter(|&n| n != point.batch());
-            self.journal.add(Entry::Point { point, cost, bisection, items })?;
+            let batches = stream::burst(&point).unwrap_or(1) as u64;
+            let items = Some(self.job.workload.items(&point).saturating_mul(batches))
+                .filter(|&n| n != point.batch());
+            let read_bytes =
+                Some(program.resident_bytes_read()).filter(|&n| n != cost.resident_bytes);
+            self.journal.add(Entry::Point { point, cost, bisection, items, read_bytes })?;
         }
         Ok(ordered.into_iter().map(|(_, point)| point).collect())
     }

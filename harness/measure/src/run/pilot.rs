@@ -15,7 +15,7 @@ use crate::record::{Entry, Setup, Trial};
 use crate::rig::Staged;
 use crate::worker::Crew;
 use crate::worker::protocol::Series;
-use crate::{Gap, GapKind, Nanos, Refusal};
+use crate::{Gap, GapKind, Nanos, Refusal, stream};
 
 const MOST_CALLS: usize = 24;
 const TRIAL_TIME: Nanos = Nanos(8_000_000);
@@ -67,9 +67,9 @@ impl Run<'_> {
         lead: Option<&Fit>,
     ) -> Result<(Fit, Vec<String>, Vec<Trial>), Gap> {
         let program = self.job.workload.program(point)?;
-        let cost = program.cost();
-        let mut schedules =
-            self.rig.admit(crew, &program, Counts::fewest(timer_scale.is_some()).total())?;
+        let (cost, calls) =
+            (stream::cost(point, program.cost()), Counts::fewest(timer_scale.is_some()).total());
+        let mut schedules = self.rig.admit_burst(crew, &program, calls, stream::burst(point))?;
         let (offered, lead) = (schedules.clone(), lead.filter(|lead| lead.offered == schedules));
         if let Some(lead) = lead {
             schedules = vec![lead.schedule.clone()];

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use overtake_array::Point;
 
 use super::{Entrant, Run};
-use crate::analysis::Summary;
+use crate::analysis::{Finding, Summary};
 use crate::record::Entry;
 use crate::{BASELINE, Refusal};
 
@@ -16,6 +16,8 @@ const MORE_ROUNDS: u32 = 3;
 
 impl Run<'_> {
     pub(super) fn refine(&mut self, entrants: &mut [Entrant]) -> Result<(), Refusal> {
+        let summary = self.so_far();
+        let compared = |entrant: &Entrant| is_compared(&summary, entrant.crew.name());
         let (new, tied) = self.bisection();
         let new = self.declare(new, true)?;
         let new = self.supplied(&new)?;
@@ -50,7 +52,7 @@ impl Run<'_> {
     fn bisection(&self) -> (Vec<Point>, Vec<Point>) {
         let summary = self.so_far();
         let (mut new, mut tied) = (BTreeSet::new(), BTreeSet::new());
-        for finding in &summary.findings {
+        for finding in own_findings(&summary) {
             let Some(crossover) = &finding.crossover else { continue };
             let Some(wins_from) = crossover.wins_from else { continue };
             let at = |size: u64| self.at(&finding.fixed, size);
@@ -74,7 +76,7 @@ impl Run<'_> {
     fn unresolved(&self) -> (Vec<Point>, u32) {
         let summary = self.so_far();
         let (mut points, mut most) = (BTreeSet::new(), 0);
-        for finding in &summary.findings {
+        for finding in own_findings(&summary) {
             for size in finding.crossover.iter().flat_map(|crossover| crossover.unresolved()) {
                 let point = self.at(&finding.fixed, size);
                 let rounds =
@@ -100,7 +102,12 @@ impl Run<'_> {
     }
 }
 
-/// Whether a verdict rests on this engine's times.
-fn compared(entrant: &Entrant) -> bool {
-    entrant.crew.name() == BASELINE || entrant.crew.identity().device.is_some()
+/// A peer's crossover gets no more sizes or rounds than it has.
+fn own_findings(summary: &Summary) -> impl Iterator<Item = &Finding> {
+    summary.findings.iter().filter(|finding| is_compared(summary, &finding.engine))
+}
+
+/// Whether a verdict of Overtake's own rests on this engine's times.
+fn is_compared(summary: &Summary, engine: &str) -> bool {
+    engine == BASELINE || summary.device(engine).is_some() && summary.counterpart(engine).is_none()
 }

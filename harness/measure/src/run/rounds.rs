@@ -109,7 +109,7 @@ impl Run<'_> {
         point: &Point,
         staged: &Staged,
     ) -> Vec<(String, Gap)> {
-        let slot = self.rig.slot(staged, FIRST_TIMED);
+        let slot = self.rig.batch(staged, FIRST_TIMED * staged.burst);
         let Some(witness) = witnesses.by_point.get(point) else {
             let bytes = witnesses.bytes + staged.program.cost().output_bytes;
             if bytes <= WITNESS_BYTES {

@@ -10,7 +10,7 @@ use super::{Entrant, Purse, Run};
 use crate::fresh::{Feed, Source};
 use crate::record::{EngineEntry, Entry};
 use crate::worker::{COLD_VARIABLE, Contender, Crew};
-use crate::{Gap, GapKind, Refusal, timer};
+use crate::{Gap, GapKind, Refusal, stream, timer};
 
 /// Where drivers keep compiled kernels.
 const CACHE_VARIABLES: [&str; 3] = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"];
@@ -64,8 +64,9 @@ impl Run<'_> {
     /// The points for which `--inputs` holds enough distinct batches.
     pub(super) fn supplied(&mut self, points: &[Point]) -> Result<Vec<Point>, Refusal> {
         let Source::File(inputs) = self.source else { return Ok(points.to_vec()) };
-        let (needed, mut kept) = (Counts::fewest(false).total(), Vec::new());
+        let mut kept = Vec::new();
         for point in points {
+            let needed = Counts::fewest(false).total() * stream::burst(point).unwrap_or(1);
             let batches = inputs.rows() / point.batch() as usize;
             let mut distinct = 0;
             if batches > 0 {

@@ -8,7 +8,7 @@ use overtake_array::{Environment, Identity, Program, Schedule};
 
 use super::process::Process;
 use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
-use crate::GapKind::{Failed, TooLarge};
+use crate::GapKind::{Failed, TooLarge, Unsupported};
 use crate::{Gap, Nanos};
 
 /// An engine's name, and the command that starts a worker for it.
@@ -89,12 +89,22 @@ impl Crew {
     }
 
     /// The host memory that a session would take, and the schedules worth timing.
-    pub(crate) fn assess(&mut self, program: &Program) -> Result<(u64, Vec<Schedule>), Gap> {
-        match self.ask(&Request::Assess { program: program.clone() })? {
-            Reply::Assessed { host_bytes, schedules } if !schedules.is_empty() => {
-                Ok((host_bytes, schedules))
-            }
-            _ => Err(self.confused("assess")),
+    pub(crate) fn assess(
+        &mut self,
+        program: &Program,
+        burst: Option<usize>,
+    ) -> Result<(u64, Vec<Schedule>), Gap> {
+        let Reply::Assessed { host_bytes, mut schedules } =
+            self.ask(&Request::Assess { program: program.clone(), burst })?
+        else {
+            return Err(self.confused("assess"));
+        };
+        // A worker that knows nothing of streams ignores the field.
+        schedules.retain(|schedule| schedule.burst == burst);
+        match burst {
+            _ if !schedules.is_empty() => Ok((host_bytes, schedules)),
+            Some(_) => Err(Unsupported.because("the engine cannot stream this workload")),
+            None => Err(self.confused("assess")),
         }
     }
 

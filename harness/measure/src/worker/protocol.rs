@@ -21,10 +21,24 @@ pub fn poison(bytes: &mut [u8]) {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
-    Assess { program: Program },
-    Fence { amount: u32 },
-    Open { program: Program, schedule: Schedule, residents: Residents },
-    Block { slots: Slots, exercise_ns: Nanos, series: Vec<Series> },
+    Assess {
+        program: Program,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        burst: Option<usize>,
+    },
+    Fence {
+        amount: u32,
+    },
+    Open {
+        program: Program,
+        schedule: Schedule,
+        residents: Residents,
+    },
+    Block {
+        slots: Slots,
+        exercise_ns: Nanos,
+        series: Vec<Series>,
+    },
     Close,
 }
 

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 
 use overtake_array::DType::{self, Float, Int};
 use overtake_array::ir::{Binary, Scalar};
-use overtake_plan::{Access, BufferId, Expr, Plan, Stage, Term};
+use overtake_plan::{Access, BufferId, Expr, Matrix, Plan, Stage, Term};
 
+use super::chain::Home;
 use super::functions::{binary, unary};
 
 /// With its buffers, a kernel's arguments then stay inside the 1,024 bytes that OpenCL promises.
@@ -28,12 +29,42 @@ pub(super) struct Writer<'a> {
     stage: &'a Stage,
     reads: Vec<BufferId>,
     wide: bool,
+    /// By buffer, within a chain. Its numbers are all in the source, since no batch changes them.
+    homes: Option<&'a [Home]>,
     numbers: RefCell<Vec<Number>>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(plan: &'a Plan, stage: &'a Stage, wide: bool) -> Self {
-        Self { plan, stage, reads: stage.reads(), wide, numbers: RefCell::default() }
+    pub fn new(plan: &'a Plan, stage: &'a Stage, wide: bool, homes: Option<&'a [Home]>) -> Self {
+        Self { plan, stage, reads: stage.reads(), wide, homes, numbers: RefCell::default() }
+    }
+
+    pub fn is_chained(&self) -> bool {
+        self.homes.is_some()
+    }
+
+    pub fn space(&self, buffer: BufferId) -> &'static str {
+        self.homes.map_or("__global", |homes| homes[buffer].space())
+    }
+
+    /// The most floats, up to `most`, in a vector that is aligned wherever a line of `matrix`
+    /// starts. Its lines run along whichever axis is contiguous, and are `length` long.
+    pub fn alignment(&self, matrix: &Matrix, length: usize, most: usize) -> usize {
+        let apart = matrix.row_stride.max(matrix.column_stride);
+        1 << (self.starts(matrix.buffer, &matrix.batch) | apart | length | most).trailing_zeros()
+    }
+
+    /// Whether each four cells of the stage's rows are one aligned `float4` of its target.
+    pub fn stores_fours(&self) -> bool {
+        let Stage { store, columns, target, expr, .. } = self.stage;
+        let aligned = (self.starts(*target, store) | columns).is_multiple_of(4);
+        aligned && store.column_stride == 1 && expr.dtype() == Float
+    }
+
+    /// Any power of two that divides this divides the start of every row.
+    fn starts(&self, buffer: BufferId, access: &Access) -> usize {
+        let pitch = self.homes.map_or(0, |homes| homes[buffer].pitch());
+        access.row_axes.iter().fold(access.offset | pitch, |all, axis| all | axis.stride)
     }
 
     pub fn buffers(&self) -> Vec<BufferId> {
@@ -54,7 +85,7 @@ impl<'a> Writer<'a> {
         let buffers = self.buffers().into_iter().map(|buffer| {
             let access = if buffer == self.stage.target { "" } else { "const " };
             let dtype = type_name(self.plan.buffers[buffer].dtype);
-            format!("__global {access}{dtype} *qualifier {}", self.name(buffer))
+            format!("{} {access}{dtype} *qualifier {}", self.space(buffer), self.name(buffer))
         });
         let numbers = self.numbers().into_iter().enumerate().map(|(at, number)| match number {
             Number::Float(_) => format!("const float n{at}"),
@@ -70,14 +101,18 @@ impl<'a> Writer<'a> {
         buffers.chain(numbers).collect::<Vec<_>>().join(", ")
     }
 
-    /// `finish` takes a cell and its head's result, runs `expr`, and stores the result.
+    /// `result` runs `expr` on a cell's head, and `place` says where in the target that goes.
     pub fn finish(&self, expr: &Expr, head: DType) -> String {
         format!(
-            "void finish(BUFFERS(), index_t row, index_t column, {} head) {{\n{}    out[{}] = v{};\n}}\n",
+            "typedef {} head_t;\n\n\
+             {} result(BUFFERS(), index_t row, index_t column, head_t head) {{\n{}    return v{};\n}}\n\n\
+             index_t place(BUFFERS(), index_t row, index_t column) {{\n    return {};\n}}\n\n{}",
             type_name(head),
+            type_name(expr.dtype()),
             self.statements(expr),
-            self.position(&self.stage.store),
             expr.steps.len() - 1,
+            self.position(&self.stage.store),
+            include_str!("../kernels/finish.cl"),
         )
     }
 
@@ -110,7 +145,7 @@ impl<'a> Writer<'a> {
 
     fn passed(&self, number: Number) -> Option<String> {
         let mut numbers = self.numbers.borrow_mut();
-        (numbers.len() < MOST_NUMBERS).then(|| {
+        (numbers.len() < MOST_NUMBERS && !self.is_chained()).then(|| {
             numbers.push(number);
             format!("n{}", numbers.len() - 1)
         })
@@ -124,12 +159,12 @@ impl<'a> Writer<'a> {
             Scalar::Float(x) => (!divides && x != 0.0)
                 .then(|| self.passed(Number::Float(x as f32)))
                 .flatten()
-                .unwrap_or_else(|| format!("{:?}f", x as f32)),
+                .unwrap_or_else(|| format!("({:?}f)", x as f32)),
             Scalar::Int(i64::MIN) => "LONG_MIN".to_owned(),
             Scalar::Int(n) => (!divides)
                 .then(|| self.passed(Number::Long(n)))
                 .flatten()
-                .unwrap_or_else(|| format!("{n}L")),
+                .unwrap_or_else(|| format!("({n}L)")),
         }
     }
 

@@ -3,20 +3,26 @@
 //!
 //! A stage's number of rows is an argument, so that batch sizes share a kernel.
 
+mod chain;
+mod direct;
 mod expression;
 mod functions;
 mod product;
 mod rows;
+mod tiled;
 
 use std::ops::Range;
 
+use overtake_array::DType;
 use overtake_array::ir::Reduction;
-use overtake_array::{DType, Program};
-use overtake_plan::{BufferId, Expr, Head, Plan, Selection, Stage, Term};
+use overtake_plan::{BufferId, Expr, Head, Plan, Stage, Term};
 
 use crate::Facts;
+use crate::settings::Settings;
+pub(crate) use chain::Chain;
 pub(crate) use expression::Number;
 use expression::Writer;
+pub(crate) use tiled::rivals;
 
 /// Groups are never larger than this, which every card in use allows.
 const PREFERRED_GROUP: usize = 256;
@@ -71,18 +77,75 @@ struct Mechanism {
     group: usize,
     groups: usize,
     cells_per_group: usize,
+    /// Floats of local memory.
+    shared: usize,
 }
 
-/// The plan that a device runs.
-pub fn plan(program: &Program, facts: &Facts) -> Plan {
-    Plan::with(program, Selection::Sieve { allocation_limit: facts.allocation_limit as usize })
+/// What kernels are fitted to.
+#[derive(Clone, Copy)]
+pub(crate) struct Fitting<'a> {
+    pub facts: &'a Facts,
+    pub settings: &'a Settings,
 }
 
-/// The kernel for a stage of [`plan`], in groups of at most `facts.group_limit`.
-pub fn kernel(plan: &Plan, stage: &Stage, facts: &Facts) -> Kernel {
-    let group = floor_power_of_two(facts.group_limit.min(PREFERRED_GROUP));
+impl Fitting<'_> {
+    fn group(&self) -> usize {
+        let wanted = self.settings.group.unwrap_or(PREFERRED_GROUP);
+        floor_power_of_two(self.facts.group_limit.min(wanted))
+    }
+
+    /// The floats in a vector of a CPU's kernels, or the most in a card's loads.
+    fn vector_width(&self) -> usize {
+        let most = if self.facts.local_bytes == 0 { 16 } else { 4 };
+        let own = if self.facts.local_bytes == 0 { self.facts.vector_width } else { most };
+        floor_power_of_two(self.settings.vector_width.unwrap_or(own).min(most))
+    }
+
+    /// The most groups that a launch may have, if each takes this many steps.
+    fn groups_per_launch(&self, group: usize, steps: u64) -> usize {
+        // Some drivers count a launch's items in 32 bits.
+        (self.facts.launch_limit() / steps).min((i32::MAX as usize / group) as u64) as usize
+    }
+}
+
+/// The kernel for a stage, in groups of at most `facts.group_limit`. `whole` is the same stage of
+/// the uncut batch. The mechanism is chosen for that, so that no cut changes an answer's rounding.
+pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting<'_>) -> Kernel {
     let wide = needs_wide_indices(plan, stage);
-    let writer = Writer::new(plan, stage, wide);
+    let writer = Writer::new(plan, stage, wide, None);
+    let (mechanism, text) = specialised(stage, whole, fitting, &writer);
+    let shared = defines(&[("SHARED", mechanism.shared.max(1).next_multiple_of(4).to_string())]);
+    let steps = (mechanism.cells_per_group as u64).saturating_mul(stage.work_per_cell());
+    Kernel {
+        source: [&opening(wide), &text, "\n", &shared, include_str!("../kernels/stage.cl")]
+            .concat(),
+        schedule: mechanism.schedule,
+        buffers: writer.buffers(),
+        numbers: writer.numbers(),
+        size: mechanism.size as u64,
+        group: mechanism.group,
+        groups: mechanism.groups,
+        groups_per_launch: fitting.groups_per_launch(mechanism.group, steps),
+    }
+}
+
+/// What every source begins with.
+fn opening(wide: bool) -> String {
+    format!(
+        "#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\ntypedef {} index_t;\n\n{}\n",
+        if wide { "ulong" } else { "uint" },
+        include_str!("../kernels/prelude.cl"),
+    )
+}
+
+/// A stage's mechanism, and the source of its function `work`.
+fn specialised(
+    stage: &Stage,
+    whole: &Stage,
+    fitting: Fitting<'_>,
+    writer: &Writer<'_>,
+) -> (Mechanism, String) {
+    let (facts, group) = (fitting.facts, fitting.group());
     let finish = |head| writer.finish(&stage.expr, head);
     let (mechanism, functions) = match &stage.head {
         None if stage.expr.is_row_wise() => {
@@ -90,55 +153,39 @@ pub fn kernel(plan: &Plan, stage: &Stage, facts: &Facts) -> Kernel {
             (rows::row_wise(stage, facts, group), writer.cell(&stage.expr) + &store)
         }
         None => (map(stage, group), finish(DType::Float)),
-        Some(Head::Product(p)) => {
-            (product::fit(p, stage.columns, 1, facts, group, &writer), finish(DType::Float))
-        }
-        Some(Head::Pooled { product, length, pool }) => {
-            (product::fit(product, *length, *pool, facts, group, &writer), finish(DType::Float))
+        Some(Head::Product(_) | Head::Pooled { .. }) => {
+            (product::fit(stage, whole, fitting, writer), finish(DType::Float))
         }
         Some(Head::Reduce(r)) => {
             let head = if r.function == Reduction::ArgMax { DType::Int } else { r.body.dtype() };
-            (rows::reduce(r, stage.rows, facts, group), writer.element(&r.body) + &finish(head))
+            let mechanism = rows::reduce(r, [stage.rows, whole.rows], facts, group);
+            (mechanism, writer.element(&r.body) + &finish(head))
         }
         Some(Head::Attention(a)) => (
-            rows::attention(a, stage, facts, group, &writer),
+            rows::attention(a, stage, facts, group, writer),
             writer.cell(&a.body) + &finish(DType::Float),
         ),
         Some(Head::Rank(r)) => (
-            rows::rank(r, stage, facts, group, &writer),
+            rows::rank(r, stage, facts, group, writer),
             writer.element(&r.body) + &finish(DType::Int),
         ),
         Some(Head::Search(_)) => unreachable!("a device's plan sieves"),
     };
-    let mut constants = vec![
+    let common = defines(&[
         // Only a kernel's own parameters are `restrict`: Oclgrind cannot run an inlined one.
         ("BUFFERS(qualifier)", writer.parameters()),
         ("PASS", writer.arguments()),
         ("GROUP", mechanism.group.to_string()),
-    ];
-    constants.extend(mechanism.constants);
-    let constants: String =
-        constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
-    let source = format!(
-        "#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{constants}typedef {} index_t;\n\n\
-         {}\n{functions}\n{}",
-        if wide { "ulong" } else { "uint" },
-        include_str!("../kernels/prelude.cl"),
-        mechanism.text,
-    );
-    let group_work = (mechanism.cells_per_group as u64).saturating_mul(stage.work_per_cell());
-    // Some drivers count a launch's items in 32 bits.
-    let most_groups = (i32::MAX as usize / mechanism.group) as u64;
-    Kernel {
-        source,
-        schedule: mechanism.schedule,
-        buffers: writer.buffers(),
-        numbers: writer.numbers(),
-        size: mechanism.size as u64,
-        group: mechanism.group,
-        groups: mechanism.groups,
-        groups_per_launch: (facts.launch_limit() / group_work).min(most_groups) as usize,
-    }
+        ("OUT_SPACE", writer.space(stage.target).to_owned()),
+        ("STORE_FOURS", usize::from(writer.stores_fours()).to_string()),
+    ]);
+    let text =
+        format!("{common}{}\n{functions}\n{}", defines(&mechanism.constants), mechanism.text);
+    (mechanism, text)
+}
+
+fn defines(constants: &[(&str, String)]) -> String {
+    constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect()
 }
 
 fn map(stage: &Stage, group: usize) -> Mechanism {
@@ -154,6 +201,7 @@ fn map(stage: &Stage, group: usize) -> Mechanism {
         group,
         groups: cells.div_ceil(group),
         cells_per_group: group,
+        shared: 0,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Fits the mechanisms in which some work-items share a row.
 
 use overtake_array::ir::{Binary, Reduction};
-use overtake_plan::{Attention, Expr, Rank, Reduce, Stage, Term};
+use overtake_plan::{Attention, Expr, Matrix, Rank, Reduce, Stage, Term};
 
 use super::expression::{Writer, type_name};
 use super::{Mechanism, floor_power_of_two, functions, numbers, product};
@@ -13,11 +13,17 @@ const ATTENTION_LANES: usize = 16;
 /// Rows to a group where each has one item, as on a CPU: enough groups for every core.
 const LONE_ROWS: usize = 16;
 
-pub(super) fn reduce(reduce: &Reduce, rows: usize, facts: &Facts, group: usize) -> Mechanism {
+/// The stage has `rows`, and the uncut batch's has `all_rows`.
+pub(super) fn reduce(
+    reduce: &Reduce,
+    [rows, all_rows]: [usize; 2],
+    facts: &Facts,
+    group: usize,
+) -> Mechanism {
     // Where a row's elements lie apart, neighbouring rows are close, so a full device does better
     // with an item for each row.
     let apart = reduce.body.accesses.iter().any(|access| access.column_stride > 1);
-    let alone = facts.local_bytes == 0 || (apart && rows >= group * facts.compute_units);
+    let alone = facts.local_bytes == 0 || (apart && all_rows >= group * facts.compute_units);
     let lanes = if alone { 1 } else { floor_power_of_two(reduce.length.div_ceil(4).min(group)) };
     let group = if facts.local_bytes == 0 { group.min(4 * LONE_ROWS) } else { group };
     let function = match reduce.function {
@@ -41,6 +47,8 @@ pub(super) fn reduce(reduce: &Reduce, rows: usize, facts: &Facts, group: usize) 
         group,
         groups: rows.div_ceil(group / lanes),
         cells_per_group: rows.min(group / lanes),
+        // An argmax of integers keeps sixteen bytes for each item.
+        shared: if lanes > 1 { 4 * group } else { 0 },
     }
 }
 
@@ -64,6 +72,7 @@ pub(super) fn row_wise(stage: &Stage, facts: &Facts, group: usize) -> Mechanism 
         group,
         groups: stage.rows.div_ceil(group / lanes),
         cells_per_group: group / lanes * stage.columns,
+        shared: 2 * group,
     }
 }
 
@@ -79,13 +88,22 @@ pub(super) fn attention(
         0 => (1, group.min(LONE_ROWS)),
         bytes => {
             let lanes = ATTENTION_LANES.min(group);
-            let fitting = bytes / ((keys + lanes) * size_of::<f32>());
+            let fitting = bytes / ((keys + 2 * lanes) * size_of::<f32>());
             (lanes, floor_power_of_two(fitting.min(group / lanes)))
         }
     };
     let mut constants = passes(body, *keys, lanes).1;
     constants.extend(product::operands(scores, writer));
+    let fours = |matrix: &Matrix, along: usize, length| {
+        along == 1 && writer.alignment(matrix, length, 4) == 4
+    };
+    let key_fours = fours(&scores.left, scores.left.column_stride, scores.k)
+        && fours(&scores.right, scores.right.row_stride, scores.k);
+    let value_fours = fours(values, values.column_stride, stage.columns);
+    constants
+        .extend(numbers([("KEY_FOURS", key_fours.into()), ("VALUE_FOURS", value_fours.into())]));
     constants.extend([
+        ("VALUES_SPACE", writer.space(values.buffer).to_owned()),
         ("M", writer.index(scores.m)),
         ("N", stage.columns.to_string()),
         ("VALUES", writer.name(values.buffer)),
@@ -105,6 +123,7 @@ pub(super) fn attention(
         group: lanes * rows,
         groups: stage.rows.div_ceil(rows),
         cells_per_group: rows * stage.columns,
+        shared: rows * (keys + 2 * lanes),
     }
 }
 
@@ -135,10 +154,12 @@ pub(super) fn rank(
         constants: vec![
             ("LENGTH", writer.index(rank.length)),
             ("BEST", writer.index(stage.columns)),
+            ("AT_ONCE", if rank.length > 8 * group { 16 } else { 4 }.to_string()),
         ],
         size: stage.rows,
         group,
         groups: stage.rows,
         cells_per_group: stage.columns,
+        shared: 4 * group,
     }
 }

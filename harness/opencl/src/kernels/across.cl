@@ -6,10 +6,13 @@
 // a short loop between barriers in which they differ.
 #define FOR_SHARE(at, count)                                                       \
     for (index_t turn = 0, at = lane; turn < (count); turn += LANES, at += LANES) \
-        if (at < (count))
+        if ((count) % LANES == 0 || at < (count))
 
-// Every item of the group must call this. `heads` holds the row's heads, if it has any, and
-// `partials` a float for each of the row's lanes.
+// The lanes' results are joined in two steps, FAN at a time.
+#define FAN (LANES >= 128 ? 16 : LANES >= 32 ? 8 : LANES >= 4 ? 4 : 1)
+
+// Every item of the group must call this. `heads` holds the row's heads, if it has any. `partials`
+// has a float for each of the row's lanes, and another GROUP further on.
 void reduce_across(BUFFERS(), index_t row, uint lane, __local const float *heads,
                    __local float *partials, float *across) {
     const bool largest[PASSES] = LARGEST;
@@ -28,13 +31,14 @@ void reduce_across(BUFFERS(), index_t row, uint lane, __local const float *heads
         }
 #if LANES > 1
         partials[lane] = partial;
-        for (uint reach = LANES / 2; reach > 0; reach /= 2) {
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (lane < reach) partials[lane] = partial = JOIN(partial, partials[lane + reach]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (lane < FAN) {
+            EACH(at, LANES / FAN - 1) partial = JOIN(partial, partials[lane + (at + 1) * FAN]);
+            partials[GROUP + lane] = partial;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        partial = partials[0];
-        barrier(CLK_LOCAL_MEM_FENCE);
+        partial = partials[GROUP];
+        EACH(at, FAN - 1) partial = JOIN(partial, partials[GROUP + at + 1]);
 #endif
         across[pass] = partial;
     }

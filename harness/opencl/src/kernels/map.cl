@@ -1,13 +1,11 @@
 // Elementwise work: one work-item for each of `cells` cells.
 // COLUMNS is left undefined when the grid is a single row.
 
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void KERNEL(BUFFERS(restrict), const ulong cells, const ulong first_group) {
-    const index_t cell = ((index_t)first_group + get_group_id(0)) * GROUP + get_local_id(0);
-    if (cell >= cells) return;
+void work(BUFFERS(), index_t cells, index_t group, __local float *shared) {
+    const index_t cell = group * GROUP + get_local_id(0);
 #ifdef COLUMNS
-    finish(PASS, cell / COLUMNS, cell % COLUMNS, 0);
+    if (cell < cells) finish(PASS, cell / COLUMNS, cell % COLUMNS, 0);
 #else
-    finish(PASS, 0, cell, 0);
+    if (cell < cells) finish(PASS, 0, cell, 0);
 #endif
 }

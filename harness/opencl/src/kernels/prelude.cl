@@ -1,4 +1,12 @@
-// The functions that expressions need beyond OpenCL C's own.
+// The functions that expressions need beyond OpenCL C's own, and the macros that mechanisms share.
+
+#define JOINED_(a, b) a##b
+#define JOINED(a, b) JOINED_(a, b)
+#define PRAGMA(words) _Pragma(#words)
+#define UNROLL_BY(count) PRAGMA(unroll count)
+
+// A loop that is unrolled whole, so that the arrays which it indexes stay in registers.
+#define EACH(at, count) _Pragma("unroll") for (uint at = 0; at < (count); at++)
 
 // Signed overflow is undefined in C, so integers wrap as unsigned ones.
 #define WRAPPING(a, op, b) as_long(as_ulong(a) op as_ulong(b))

@@ -1,65 +1,101 @@
-// A batch of products of m × K by K × N, read straight from global memory.
+// A batch of products of m × K by K × N, read straight from where the operands lie.
 //
-// A work-item keeps ROWS × WIDTH results in registers. A group is LANES items side by side, times
-// SLICES that each take a share of K and then add up in local memory. Slices give a card enough
-// items when the product has few results; a CPU takes one slice and wide vectors.
-// WIDTH divides N, and is 1 unless the right side's rows are contiguous.
+// A work-item keeps ROWS × WIDTH results in registers. A group is LANES items side by side, TEAMS of
+// those one above the other, and SLICES of all that, which each take a share of K and then add up in
+// local memory. Slices give a card enough items when the product has few results; a CPU takes one
+// slice and wide vectors. Any further items of the group only help to add up.
+//
+// WIDTH divides N, and is 1 unless the right side's rows are contiguous. An item takes RUN values of
+// k at a time: 4 where the left side's rows are aligned, and otherwise 1.
 
-#if WIDTH == 1
-#define LOAD(pointer) (*(pointer))
-#define STORE(vector, pointer) (*(pointer) = (vector))
+#if WIDTH == 1 || RIGHT_ALIGNED
+#define LOAD(pointer) (*(RIGHT_SPACE const vector_t *)(pointer))
 #else
 #define LOAD(pointer) JOINED(vload, WIDTH)(0, pointer)
-#define STORE(vector, pointer) JOINED(vstore, WIDTH)(vector, 0, pointer)
 #endif
 
-#define GROUPS_ACROSS ((N + LANES * WIDTH - 1) / (LANES * WIDTH))
-
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void KERNEL(BUFFERS(restrict), const ulong rows, const ulong first_group) {
-    const index_t m = rows, groups_down = (m + ROWS - 1) / ROWS;
-    const index_t group = (index_t)first_group + get_group_id(0);
-    const index_t batch = group / GROUPS_ACROSS / groups_down;
-    const index_t top = group / GROUPS_ACROSS % groups_down * ROWS;
-    const uint lane = get_local_id(0) % LANES, slice = get_local_id(0) / LANES;
-    const index_t column = (group % GROUPS_ACROSS * LANES + lane) * WIDTH;
-
-    // Past an edge, an item reads the last row or column again and stores nothing.
-    __global const float *right =
-        RIGHT + RIGHT_START(batch) + min(column, (index_t)(N - WIDTH)) * RIGHT_ACROSS;
-    __global const float *left[ROWS];
-    vector_t sums[ROWS];
-#pragma unroll
-    for (uint r = 0; r < ROWS; r++) {
-        left[r] = LEFT + LEFT_START(batch) + min(top + r, m - 1) * LEFT_DOWN;
-        sums[r] = 0.0f;
+#if RUN == 4
+#define ADVANCE(k)                                                                   \
+    {                                                                                \
+        vector_t b[4];                                                               \
+        EACH(at, 4) b[at] = LOAD(right + ((k) + at) * RIGHT_DOWN);                   \
+        EACH(r, ROWS) {                                                              \
+            const float4 a = *(LEFT_SPACE const float4 *)(left[r] + (k));            \
+            sums[r] += a.x * b[0], sums[r] += a.y * b[1];                            \
+            sums[r] += a.z * b[2], sums[r] += a.w * b[3];                            \
+        }                                                                            \
     }
+#else
+#define ADVANCE(k)                                                  \
+    {                                                               \
+        const vector_t b = LOAD(right + (k) * RIGHT_DOWN);          \
+        EACH(r, ROWS) sums[r] += left[r][(k) * LEFT_ACROSS] * b;    \
+    }
+#endif
 
-#pragma unroll 8
-    for (index_t k = slice; k < K; k += SLICES) {
-        const vector_t b = LOAD(right + k * RIGHT_DOWN);
-#pragma unroll
-        for (uint r = 0; r < ROWS; r++) sums[r] += left[r][k * LEFT_ACROSS] * b;
+#define HEIGHT (TEAMS * ROWS)
+#define BREADTH (LANES * WIDTH)
+#define GROUPS_ACROSS ((N + BREADTH - 1) / BREADTH)
+#define WHOLE_TURNS (K / (SLICES * RUN))
+
+void finish_vector(BUFFERS(), index_t row, index_t column, vector_t heads) {
+#if WIDTH == 1
+    finish(PASS, row, column, heads);
+#elif WIDTH == 4
+    finish_four(PASS, row, column, N, heads);
+#else
+    float each[WIDTH];
+    JOINED(vstore, WIDTH)(heads, 0, each);
+    for (uint c = 0; c < WIDTH; c++) finish(PASS, row, column + c, each[c]);
+#endif
+}
+
+void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
+    const index_t groups_down = (m + HEIGHT - 1) / HEIGHT;
+    const index_t batch = group / GROUPS_ACROSS / groups_down;
+    const index_t top = group / GROUPS_ACROSS % groups_down * HEIGHT;
+    const index_t first_column = group % GROUPS_ACROSS * BREADTH;
+    const uint item = get_local_id(0), lane = item % LANES;
+    const uint team = item / LANES % TEAMS, slice = item / (LANES * TEAMS);
+    const index_t column = first_column + lane * WIDTH;
+    __local vector_t *partials = (__local vector_t *)shared;
+
+    if (LANES * TEAMS * SLICES == GROUP || slice < SLICES) {
+        // Past an edge, an item reads the last row or column again and stores nothing.
+        RIGHT_SPACE const float *right = RIGHT + RIGHT_START(batch) + slice * RUN * RIGHT_DOWN +
+                                         min(column, (index_t)(N - WIDTH)) * RIGHT_ACROSS;
+        LEFT_SPACE const float *left[ROWS];
+        vector_t sums[ROWS];
+        EACH(r, ROWS) {
+            const index_t row = top + r * TEAMS + team;
+            left[r] = LEFT + LEFT_START(batch) + slice * RUN * LEFT_ACROSS +
+                      (WHOLE_ROWS ? row : min(row, m - 1)) * LEFT_DOWN;
+            sums[r] = 0.0f;
+        }
+        UNROLL_BY(UNROLL)
+        for (index_t turn = 0; turn < WHOLE_TURNS; turn++) ADVANCE(turn * (SLICES * RUN))
+        if (K % (SLICES * RUN) != 0 && slice * RUN < K % (SLICES * RUN))
+            ADVANCE((index_t)WHOLE_TURNS * (SLICES * RUN))
+
+        EACH(r, ROWS) {
+            const index_t row = top + r * TEAMS + team;
+            if (SLICES > 1)
+                partials[((slice * ROWS + r) * TEAMS + team) * LANES + lane] = sums[r];
+            else if (row < m && column < N)
+                finish_vector(PASS, batch * m + row, column, sums[r]);
+        }
     }
 
 #if SLICES > 1
-    // The slices then share out the rows, to add up and finish.
-    __local float partials[ROWS][SLICES][LANES];
-#pragma unroll
-    for (uint r = 0; r < ROWS; r++) partials[r][slice][lane] = sums[r];
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint r = slice; r < ROWS; r += SLICES) {
-        float sum = 0.0f;
-        for (uint s = 0; s < SLICES; s++) sum += partials[r][s][lane];
-        if (top + r < m && column < N) finish(PASS, batch * m + top + r, column, sum);
+    for (uint turn = 0; turn < HEIGHT * BREADTH; turn += GROUP) {
+        const uint at = turn + item;
+        const index_t row = top + at / BREADTH, column = first_column + at % BREADTH;
+        if (at < HEIGHT * BREADTH && row < m && column < N) {
+            float sum = 0.0f;
+            for (uint s = 0; s < SLICES; s++) sum += shared[s * HEIGHT * BREADTH + at];
+            finish(PASS, batch * m + row, column, sum);
+        }
     }
-#else
-    float results[ROWS][WIDTH];
-#pragma unroll
-    for (uint r = 0; r < ROWS; r++) STORE(sums[r], results[r]);
-    for (uint r = 0; r < ROWS; r++)
-        if (top + r < m && column < N)
-            for (uint c = 0; c < WIDTH; c++)
-                finish(PASS, batch * m + top + r, column + c, results[r][c]);
 #endif
 }

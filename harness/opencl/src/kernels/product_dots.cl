@@ -13,15 +13,13 @@
 #define TOTAL8(v) TOTAL4((v).lo + (v).hi)
 #define TOTAL16(v) TOTAL8((v).lo + (v).hi)
 
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void KERNEL(BUFFERS(restrict), const ulong rows, const ulong first_group) {
-    const index_t m = rows, groups_down = (m + ROWS - 1) / ROWS, groups_across = (N + SPAN - 1) / SPAN;
+void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
+    const index_t groups_down = (m + ROWS - 1) / ROWS, groups_across = (N + SPAN - 1) / SPAN;
     // Neighbouring groups share their columns, which are then read from memory once.
-    const index_t group = (index_t)first_group + get_group_id(0);
     const index_t batch = group / groups_down / groups_across, top = group % groups_down * ROWS;
     const index_t first_column = group / groups_down % groups_across * SPAN;
     const uint item = get_local_id(0), lane = item % LANES;
-    __local float partials[LANES][ROWS * SPAN + 1];
+    __local float (*partials)[ROWS * SPAN + 1] = (__local float (*)[ROWS * SPAN + 1])shared;
 
     // Past an edge, an item reads the last row or column again, which changes no pool's largest.
     __global const float *left[ROWS];
@@ -39,7 +37,7 @@ void KERNEL(BUFFERS(restrict), const ulong rows, const ulong first_group) {
         }
 #pragma unroll
         for (uint at = 0; at < ROWS * 4; at++) sums[at] = 0.0f;
-#pragma unroll 2
+        UNROLL_BY(UNROLL)
         for (index_t k = lane * WIDTH; k < K; k += LANES * WIDTH) {
             vector_t a[ROWS];
 #pragma unroll

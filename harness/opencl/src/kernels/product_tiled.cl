@@ -1,113 +1,188 @@
 // A batch of products of m × K by K × N, tiled through local memory and registers.
 //
-// A group of SIDE × SIDE work-items owns a TILE × TILE square of results, and walks K in steps of
-// DEPTH. Each item keeps BLOCKS × BLOCKS blocks of 4 × 4 results in registers; its blocks lie
-// 4 · SIDE apart, so that neighbouring items read neighbouring float4s. The next step's operands
-// are fetched into registers while this step's are multiplied. If POOL is not 1, only the largest
-// of each POOL neighbouring results is finished.
+// A group owns TILE_ROWS × TILE_COLUMNS results, and walks K in steps of DEPTH. An item keeps
+// ITEM_ROWS × ITEM_COLUMNS of them in registers, in blocks of 4 × 4 that are spread over the tile, so
+// that neighbouring items read neighbouring float4s. While one step's operands are multiplied from
+// one half of local memory, the next step's are fetched, and then put in the other half.
+//
+// Where a product has few tiles, SLICES sets of items share each step, and add up at the end.
+// If POOL is not 1, only the largest of each POOL neighbouring results is finished.
 
-#define TILE (4 * SIDE * BLOCKS)
-#define OWN (4 * BLOCKS)
-#define FETCHES (TILE * DEPTH / GROUP)
-#define GROUPS_ACROSS ((N + TILE - 1) / TILE)
-// The padding spreads a column of the tile over the memory's banks, and keeps float4s aligned.
-#define PITCH (TILE + 4)
+#define DOWN (TILE_ROWS / ITEM_ROWS)
+#define ACROSS (TILE_COLUMNS / ITEM_COLUMNS)
+#define BLOCKS (ITEM_COLUMNS / 4)
+#define GROUPS_ACROSS ((N + TILE_COLUMNS - 1) / TILE_COLUMNS)
 
-// Which element of a tile a fetch takes: consecutive items follow the operand's contiguous axis.
-#define DEPTH_OF(fetch, k_stride) ((k_stride) == 1 ? (fetch) % DEPTH : (fetch) / TILE)
-#define EDGE_OF(fetch, k_stride) ((k_stride) == 1 ? (fetch) / DEPTH : (fetch) % TILE)
+// Both operands lie in local memory with a line for each k. The padding spreads a line's transposed
+// stores over the memory's banks, and keeps float4s aligned.
+#define LEFT_PITCH (TILE_ROWS + 4)
+#define RIGHT_PITCH (TILE_COLUMNS + 4)
+#define HALF (DEPTH * (LEFT_PITCH + RIGHT_PITCH))
 
-// Past the end of K an operand is zero. Past its other edge the last row or column is read again,
-// for results that are never stored.
-float fetched(__global const float *matrix, uint fetch, index_t k, index_t k_stride, index_t edge,
-              index_t edge_length, index_t edge_stride) {
-    k += DEPTH_OF(fetch, k_stride);
-    edge = min(edge + EDGE_OF(fetch, k_stride), edge_length - 1);
-    return k < K ? matrix[k * k_stride + edge * edge_stride] : 0.0f;
+// How an operand is fetched: `edge` rows or columns of it by DEPTH, in runs of `width` floats along
+// its contiguous axis. Consecutive items take consecutive runs.
+#define RUNS(edge, width) ((edge) * DEPTH / (width))
+#define FETCHES(edge, width) ((RUNS(edge, width) + GROUP - 1) / GROUP)
+
+typedef struct {
+    uint edge, width;
+    index_t k_stride, edge_stride;
+} operand_t;
+
+// Where run number `run` starts within a tile: at which k, and at which row or column.
+uint2 start_of(operand_t side, uint run) {
+    const uint at = min(run, RUNS(side.edge, side.width) - 1) * side.width;
+    return side.k_stride == 1 ? (uint2)(at % DEPTH, at / DEPTH)
+                              : (uint2)(at / side.edge, at % side.edge);
 }
 
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void KERNEL(BUFFERS(restrict), const ulong rows, const ulong first_group) {
-    const index_t m = rows, groups_down = (m + TILE - 1) / TILE;
-    const index_t group = (index_t)first_group + get_group_id(0);
+// Past the operand's edge its last rows or columns are read again, for results that are never stored.
+index_t source_of(operand_t side, uint run, index_t first, index_t length) {
+    const uint2 at = start_of(side, run);
+    const index_t last = length - (side.k_stride == 1 ? 1 : side.width);
+    return at.x * side.k_stride + min(first + at.y, last) * side.edge_stride;
+}
+
+// Past the end of K an operand is zero.
+float4 fetched(operand_t side, uint run, __global const float *source, index_t k) {
+    if (K % DEPTH != 0 && k + start_of(side, run).x >= K) return 0.0f;
+    source += k * side.k_stride;
+    return side.width == 4 ? *(__global const float4 *)source : (float4)(*source);
+}
+
+void put(operand_t side, uint run, float4 floats, __local float *tile) {
+    const uint2 at = start_of(side, run);
+    const uint pitch = side.edge + 4;
+    __local float *cell = tile + at.x * pitch + at.y;
+    if (RUNS(side.edge, side.width) % GROUP != 0 && run >= RUNS(side.edge, side.width)) return;
+    if (side.width == 1) {
+        *cell = floats.x;
+    } else if (side.k_stride == 1) {
+        cell[0] = floats.x, cell[pitch] = floats.y;
+        cell[2 * pitch] = floats.z, cell[3 * pitch] = floats.w;
+    } else {
+        *(__local float4 *)cell = floats;
+    }
+}
+
+#define LEFT_FETCHES FETCHES(TILE_ROWS, LEFT_WIDTH)
+#define RIGHT_FETCHES FETCHES(TILE_COLUMNS, RIGHT_WIDTH)
+
+#define FETCH(k)                                                                             \
+    EACH(f, LEFT_FETCHES) next_left[f] = fetched(left, f * GROUP + item, from_left[f], k);   \
+    EACH(f, RIGHT_FETCHES) next_right[f] = fetched(right, f * GROUP + item, from_right[f], k);
+
+#define PUT(tiles)                                                          \
+    EACH(f, LEFT_FETCHES) put(left, f * GROUP + item, next_left[f], tiles); \
+    EACH(f, RIGHT_FETCHES) put(right, f * GROUP + item, next_right[f], (tiles) + DEPTH * LEFT_PITCH);
+
+// Reads an item's operands for one k into one of two sets of registers.
+#define TAKE(set, tiles, step)                                                                  \
+    EACH(block, ITEM_ROWS / 4)                                                                  \
+        a[set][block] = ((__local const float4 *)((tiles) + own_left + (step) * LEFT_PITCH))    \
+            [block * DOWN];                                                                     \
+    EACH(block, BLOCKS)                                                                         \
+        b[set][block] = ((__local const float4 *)((tiles) + own_right + (step) * RIGHT_PITCH))  \
+            [block * ACROSS];
+
+#define MULTIPLY(set)                                           \
+    EACH(r, ITEM_ROWS / 4) EACH(c, BLOCKS) {                    \
+        sums[4 * r][c] += a[set][r].x * b[set][c];              \
+        sums[4 * r + 1][c] += a[set][r].y * b[set][c];          \
+        sums[4 * r + 2][c] += a[set][r].z * b[set][c];          \
+        sums[4 * r + 3][c] += a[set][r].w * b[set][c];          \
+    }
+
+#define STEPS (DEPTH / SLICES)
+#define ROW_OF(r) (((r) / 4 * DOWN + down) * 4 + (r) % 4)
+
+void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
+    const index_t groups_down = (m + TILE_ROWS - 1) / TILE_ROWS;
     const index_t batch = group / GROUPS_ACROSS / groups_down;
 #if POOL > 1
     // Neighbouring groups share their columns, which are then read from memory once.
-    const index_t top = group % groups_down * TILE, first_column = group / groups_down * TILE;
+    const index_t top = group % groups_down * TILE_ROWS;
+    const index_t first_column = group / groups_down * TILE_COLUMNS;
 #else
-    const index_t top = group / GROUPS_ACROSS % groups_down * TILE;
-    const index_t first_column = group % GROUPS_ACROSS * TILE;
+    const index_t top = group / GROUPS_ACROSS % groups_down * TILE_ROWS;
+    const index_t first_column = group % GROUPS_ACROSS * TILE_COLUMNS;
 #endif
-    const uint item = get_local_id(0), across = item % SIDE, down = item / SIDE;
-    __global const float *left = LEFT + LEFT_START(batch);
-    __global const float *right = RIGHT + RIGHT_START(batch);
+    // Items that run in step form a patch PATCH wide, which reads less than a line of them would.
+    const uint item = get_local_id(0), slice = item / (DOWN * ACROSS), own = item % (DOWN * ACROSS);
+    const uint across = own / (PATCH * DOWN) * PATCH + own % PATCH, down = own / PATCH % DOWN;
+    const uint own_left = slice * STEPS * LEFT_PITCH + 4 * down;
+    const uint own_right = DEPTH * LEFT_PITCH + slice * STEPS * RIGHT_PITCH + 4 * across;
 
-    __local float4 left_tile[DEPTH][PITCH / 4], right_tile[DEPTH][PITCH / 4];
-#if POOL > 1
-    __local float fours[TILE][TILE / 4 + 1];
-#endif
-    float next_left[FETCHES], next_right[FETCHES], sums[OWN][OWN];
-#pragma unroll
-    for (uint at = 0; at < OWN * OWN; at++) sums[at / OWN][at % OWN] = 0.0f;
+    const operand_t left = {TILE_ROWS, LEFT_WIDTH, LEFT_ACROSS, LEFT_DOWN};
+    const operand_t right = {TILE_COLUMNS, RIGHT_WIDTH, RIGHT_DOWN, RIGHT_ACROSS};
+    __global const float *from_left[LEFT_FETCHES], *from_right[RIGHT_FETCHES];
+    EACH(f, LEFT_FETCHES)
+        from_left[f] = LEFT + LEFT_START(batch) + source_of(left, f * GROUP + item, top, m);
+    EACH(f, RIGHT_FETCHES)
+        from_right[f] = RIGHT + RIGHT_START(batch) + source_of(right, f * GROUP + item, first_column, N);
 
-#define FETCH(k)                                                                            \
-    _Pragma("unroll") for (uint f = 0; f < FETCHES; f++) {                                  \
-        const uint fetch = f * GROUP + item;                                                \
-        next_left[f] = fetched(left, fetch, k, LEFT_ACROSS, top, m, LEFT_DOWN);             \
-        next_right[f] = fetched(right, fetch, k, RIGHT_DOWN, first_column, N, RIGHT_ACROSS); \
-    }
+    float4 next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
+    float4 a[2][ITEM_ROWS / 4], b[2][BLOCKS], sums[ITEM_ROWS][BLOCKS];
+    EACH(r, ITEM_ROWS) EACH(c, BLOCKS) sums[r][c] = 0.0f;
 
     FETCH(0)
-    for (index_t k = 0; k < K; k += DEPTH) {
-#pragma unroll
-        for (uint f = 0; f < FETCHES; f++) {
-            const uint fetch = f * GROUP + item;
-            ((__local float *)left_tile[DEPTH_OF(fetch, LEFT_ACROSS)])[EDGE_OF(fetch, LEFT_ACROSS)] =
-                next_left[f];
-            ((__local float *)right_tile[DEPTH_OF(fetch, RIGHT_DOWN)])[EDGE_OF(fetch, RIGHT_DOWN)] =
-                next_right[f];
+    PUT(shared)
+    barrier(CLK_LOCAL_MEM_FENCE);
+    TAKE(0, shared, 0)
+    uint current = 0;
+    for (index_t k = DEPTH; k < K; k += DEPTH) {
+        FETCH(k)
+        EACH(step, STEPS - 1) {
+            TAKE((step + 1) % 2, shared + current, step + 1)
+            MULTIPLY(step % 2)
         }
+        current = HALF - current;
+        PUT(shared + current)
         barrier(CLK_LOCAL_MEM_FENCE);
-        FETCH(k + DEPTH)
-
-#pragma unroll
-        for (uint step = 0; step < DEPTH; step++) {
-            float a[OWN], b[OWN];
-#pragma unroll
-            for (uint block = 0; block < BLOCKS; block++) {
-                vstore4(left_tile[step][block * SIDE + down], block, a);
-                vstore4(right_tile[step][block * SIDE + across], block, b);
-            }
-#pragma unroll
-            for (uint at = 0; at < OWN * OWN; at++)
-                sums[at / OWN][at % OWN] += a[at / OWN] * b[at % OWN];
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
+        // The last multiplications hide the wait for the next step's first operands.
+        TAKE(0, shared + current, 0)
+        MULTIPLY(1)
     }
+    EACH(step, STEPS - 1) {
+        TAKE((step + 1) % 2, shared + current, step + 1)
+        MULTIPLY(step % 2)
+    }
+    MULTIPLY(1)
+
+#if SLICES > 1
+    __local float4 *handed = (__local float4 *)shared + own;
+    EACH(other, SLICES - 1) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice == other + 1)
+            EACH(r, ITEM_ROWS) EACH(c, BLOCKS) handed[(r * BLOCKS + c) * DOWN * ACROSS] = sums[r][c];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice == 0)
+            EACH(r, ITEM_ROWS) EACH(c, BLOCKS) sums[r][c] += handed[(r * BLOCKS + c) * DOWN * ACROSS];
+    }
+#endif
 
 #if POOL > 1
-    // The last column is repeated past the edge, which changes no pool's largest.
-#pragma unroll
-    for (uint at = 0; at < OWN * BLOCKS; at++) {
-        const uint r = at / BLOCKS, c = at % BLOCKS * 4;
-        fours[(r / 4 * SIDE + down) * 4 + r % 4][c / 4 * SIDE + across] =
-            fmax(fmax(sums[r][c], sums[r][c + 1]), fmax(sums[r][c + 2], sums[r][c + 3]));
-    }
+    // The last columns are repeated past the edge, which changes no pool's largest.
+#define FOURS (TILE_COLUMNS / 4 + 1)
+#define POOLS (TILE_COLUMNS / POOL)
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint at = item * POOL; at < TILE * TILE; at += GROUP * POOL) {
-        __local const float *pool = fours[at / TILE] + at % TILE / 4;
+    if (slice == 0)
+        EACH(r, ITEM_ROWS) EACH(c, BLOCKS)
+            shared[ROW_OF(r) * FOURS + c * ACROSS + across] =
+                fmax(fmax(sums[r][c].x, sums[r][c].y), fmax(sums[r][c].z, sums[r][c].w));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint turn = 0; turn < TILE_ROWS * POOLS; turn += GROUP) {
+        const uint at = min(turn + item, (uint)(TILE_ROWS * POOLS - 1));
+        __local const float *pool = shared + at / POOLS * FOURS + at % POOLS * (POOL / 4);
         float largest = pool[0];
-        for (uint four = 1; four < POOL / 4; four++) largest = fmax(largest, pool[four]);
-        const index_t row = top + at / TILE, column = first_column + at % TILE;
-        if (row < m && column < N) finish(PASS, row, column / POOL, largest);
+        EACH(four, POOL / 4 - 1) largest = fmax(largest, pool[four + 1]);
+        const index_t row = top + at / POOLS, column = first_column + at % POOLS * POOL;
+        if (at == turn + item && row < m && column < N) finish(PASS, row, column / POOL, largest);
     }
 #else
-#pragma unroll
-    for (uint at = 0; at < OWN * OWN; at++) {
-        const uint r = at / OWN, c = at % OWN;
-        const index_t row = top + (r / 4 * SIDE + down) * 4 + r % 4;
-        const index_t column = first_column + (c / 4 * SIDE + across) * 4 + c % 4;
-        if (row < m && column < N) finish(PASS, batch * m + row, column, sums[r][c]);
+    EACH(r, ITEM_ROWS) EACH(c, BLOCKS) {
+        const index_t row = top + ROW_OF(r), column = first_column + (c * ACROSS + across) * 4;
+        if (slice == 0 && row < m) finish_four(PASS, batch * m + row, column, N, sums[r][c]);
     }
 #endif
 }

@@ -27,20 +27,20 @@ partial_t join(partial_t a, partial_t b) {
 #endif
 }
 
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void KERNEL(BUFFERS(restrict), const ulong rows, const ulong first_group) {
+void work(BUFFERS(), index_t rows, index_t group, __local float *shared) {
     const uint item = get_local_id(0), lane = item % LANES;
-    const index_t own_row = ((index_t)first_group + get_group_id(0)) * (GROUP / LANES) + item / LANES;
+    const index_t own_row = group * (GROUP / LANES) + item / LANES;
     // Items past the end repeat the last row, because all must reach the barriers.
-    const index_t row = min(own_row, (index_t)rows - 1);
+    const index_t row = min(own_row, rows - 1);
 
     // LANES never exceeds LENGTH, so every lane has a first element.
     partial_t partial = single(element(PASS, row, lane), lane);
-    for (index_t at = lane + LANES; at < LENGTH; at += LANES)
-        partial = join(partial, single(element(PASS, row, at), at));
+    for (index_t turn = LANES, at = lane + LANES; turn < LENGTH; turn += LANES, at += LANES)
+        if (LENGTH % LANES == 0 || at < LENGTH)
+            partial = join(partial, single(element(PASS, row, at), at));
 
 #if LANES > 1
-    __local partial_t partials[GROUP];
+    __local partial_t *partials = (__local partial_t *)shared;
     partials[item] = partial;
     for (uint reach = LANES / 2; reach > 0; reach /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -14,7 +14,7 @@ pub(crate) enum Column {
 
 use Column::{Real, Text, Whole};
 
-pub(crate) static COLUMNS: [(&str, Column); 35] = [
+pub(crate) static COLUMNS: [(&str, Column); 37] = [
     ("run", Text(|o, _| Some(o.run.clone()))),
     ("commit", Text(|o, _| Some(o.commit.clone()))),
     ("source", Text(|o, _| Some(o.source.clone()))),
@@ -50,6 +50,8 @@ pub(crate) static COLUMNS: [(&str, Column); 35] = [
     ("started", Text(|o, _| Some(o.started.clone()))),
     ("axis", Text(|o, _| Some(o.axis.clone()))),
     ("data", Text(|o, _| Some(o.data.clone()))),
+    ("limit", Text(|_, l| Some(l.share?.limit.word().to_owned()))),
+    ("limit_share", Real(|_, l| Some(six_digits(l.share?.share)))),
 ];
 
 /// A CPU engine's row names the device that it was measured against.

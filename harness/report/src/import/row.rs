@@ -2,6 +2,7 @@
 
 use overtake_array::Point;
 use overtake_measure::Nanos;
+use overtake_measure::analysis::Share;
 use overtake_measure::record::{slug, stamp};
 use serde::de::DeserializeOwned;
 
@@ -71,7 +72,17 @@ pub(super) fn line(row: Row<'_>) -> Result<Line, String> {
         speedup,
         speedup_interval: around(row, speedup, ["speedup_low", "speedup_high"])?,
         verdict: word(row, "verdict", "gpu, cpu or tie")?,
+        share: share(row)?,
     })
+}
+
+fn share(row: Row<'_>) -> Result<Option<Share>, String> {
+    match (word(row, "limit", "launch, link, bytes or arithmetic")?, row.number("limit_share")?) {
+        (Some(limit), Some(share)) => Ok(Some(Share { limit, share })),
+        (None, None) => Ok(None),
+        (None, _) => Err(row.complaint("limit", "is empty; give it with limit_share, or neither")),
+        (_, None) => Err(row.complaint("limit_share", "is empty; give it with limit, or neither")),
+    }
 }
 
 fn point(row: Row<'_>) -> Result<Point, String> {

@@ -63,17 +63,15 @@ pub(super) fn draw<B: DrawingBackend>(plot: &Plot, area: &Area<B>) -> Drawn<B> {
     let at = |x: f64, y: f64| chart.backend_coord(&(x, y));
     let (xs, ys) = (chart.x_range(), chart.y_range());
     match &plot.content {
-        Content::Lines { traces, marks, level } => {
+        Content::Lines { traces, marks, guide } => {
             for (from, to) in marks.iter().filter_map(|(_, stretch)| *stretch) {
                 let (left, right) = (at(from, ys.end), at(to, ys.start));
                 let corners = [(left.0 - px(1), left.1), (right.0 + px(1), right.1)];
                 area.draw(&Rectangle::new(corners, FAINT.mix(SHADE).filled()))?;
             }
-            if let Some(level) = *level {
-                area.draw(&PathElement::new(
-                    [at(xs.start, level), at(xs.end, level)],
-                    INK.stroke_width(3),
-                ))?;
+            if !guide.is_empty() {
+                let corners: Vec<Pixel> = guide.iter().map(|&(x, y)| at(x, y)).collect();
+                area.draw(&PathElement::new(corners, INK.stroke_width(3)))?;
             }
             traces.iter().try_for_each(|trace| band(area, trace, &at))?;
             traces.iter().try_for_each(|trace| {

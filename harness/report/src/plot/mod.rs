@@ -33,8 +33,8 @@ pub(crate) enum Content {
         traces: Vec<Trace>,
         /// Stretches of x to shade. One with no stretch is only a line of the legend.
         marks: Vec<(String, Option<(f64, f64)>)>,
-        /// A level of y to draw a line at.
-        level: Option<f64>,
+        /// The corners of a line to read the traces against. Those beyond an axis lie at its end.
+        guide: Vec<(f64, f64)>,
     },
     /// A bar at each whole y, cut into the named parts, with a note at its end.
     Bars { parts: Vec<String>, bars: Vec<(Vec<f64>, String)> },

@@ -6,13 +6,14 @@ use overtake_array::text;
 use overtake_measure::analysis::Summary;
 
 use super::choose::Machine;
-use super::{Gallery, figures, history, tables};
+use super::{Gallery, figures, history, roofline, tables};
 use crate::Sheet;
 use crate::document::{self, Block, Cell};
 use crate::sheet::{Series, beyond};
 use crate::terminal::notes::notes;
 use crate::verdict::{explained, outcome};
 use crate::words::{self, listed};
+use crate::yardsticks;
 
 /// A run with more series than this has plots of some, from its first to its last.
 const MOST_SERIES: usize = 4;
@@ -33,6 +34,8 @@ impl Machine<'_> {
         let title =
             if self.has_card() { self.devices() } else { format!("{}, with no card", self.name) };
         let mut blocks = vec![Block::Heading(1, title), Block::Paragraph(self.description())];
+        let rooflines = roofline::plots(&self.shown).into_iter();
+        blocks.extend(rooflines.map(|plot| gallery.hang(&format!("{}-roofline", self.page), plot)));
         let mut drawn = BTreeSet::new();
         for sheet in &self.shown {
             let name = format!("{}-{}", self.page, stem(sheet));
@@ -90,25 +93,32 @@ fn heading(sheet: &Sheet) -> String {
     let memory =
         sheet.origin.host_memory.filter(|_| offloads).map(|kind| format!("{kind} host memory"));
     let incomplete = (!sheet.is_complete()).then(|| "incomplete".to_owned());
-    let parts = [Some(sheet.origin.workload.clone()), memory, sheet.credit(), incomplete];
+    let parts = [
+        Some(sheet.origin.workload.clone()),
+        sheet.is_stream().then(|| "streamed".to_owned()),
+        memory,
+        sheet.credit(),
+        incomplete,
+    ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 fn stem(sheet: &Sheet) -> String {
     let memory = sheet.origin.host_memory.map(|kind| format!("-{kind}")).unwrap_or_default();
-    format!("{}{memory}", sheet.origin.workload)
+    format!("{}{}{memory}", sheet.origin.workload, if sheet.is_stream() { "-stream" } else { "" })
 }
 
 fn section(sheet: &Sheet, plots: &mut dyn FnMut(&Sheet) -> Vec<Block>) -> Vec<Block> {
     let mut blocks = sheet.summary().map_or_else(|| imported_verdicts(sheet), verdicts);
     blocks.push(Block::Table(tables::times(sheet)));
+    for (caption, table) in sheet.summary().map(yardsticks::tables).unwrap_or_default() {
+        blocks.extend([Block::Paragraph(caption), table]);
+    }
     blocks.extend(plots(sheet));
     for line in sheet.engines().into_iter().filter(|line| line.device.is_some()) {
         let Some(table) = tables::phases(sheet, &line.engine) else { continue };
-        let caption = format!(
-            "Where {}'s time goes, from profiled calls, which have their own total; and its setup:",
-            line.engine
-        );
+        let caption =
+            format!("{}; and its setup:", words::phases_caption(sheet.summary(), &line.engine));
         blocks.extend([Block::Paragraph(caption), Block::Table(table)]);
     }
     blocks.push(Block::List(particulars(sheet).into_iter().map(Cell::from).collect()));
@@ -192,10 +202,11 @@ fn plots(sheet: &Sheet, name: &str, gallery: &mut Gallery) -> Vec<Block> {
         };
         let kind = origin.device.kind.filter(|_| !origin.device.is_card());
         let kind = kind.map(|kind| format!(" ({})", words::kind(kind))).unwrap_or_default();
-        let title = format!("{} on {}{kind}", origin.workload, origin.device.name);
+        let streamed = if sheet.is_stream() { ", streamed," } else { "" };
+        let title = format!("{}{streamed} on {}{kind}", origin.workload, origin.device.name);
         let plot = figures::times(alike, title.clone(), subtitle(figures::basis(alike)));
         blocks.extend(plot.map(|plot| gallery.hang(&format!("{name}-{own}-time"), plot)));
-        for series in alike {
+        for series in alike.iter().filter(|series| !sheet.is_peer(series.engine)) {
             let plot = figures::phases(
                 series,
                 title.clone(),

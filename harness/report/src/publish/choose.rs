@@ -66,7 +66,15 @@ fn kind(sheet: &Sheet) -> impl Ord {
     let origin = &sheet.origin;
     let inputs = sheet.summary().and_then(|summary| summary.header.inputs.as_ref());
     let pageable = origin.host_memory.map(|memory| memory == HostMemory::Pageable);
-    (&origin.workload, sheet.credit(), &origin.precision, pageable, &origin.data, inputs)
+    (
+        &origin.workload,
+        sheet.is_stream(),
+        sheet.credit(),
+        &origin.precision,
+        pageable,
+        &origin.data,
+        inputs,
+    )
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

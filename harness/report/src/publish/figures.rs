@@ -27,7 +27,9 @@ pub(super) fn times(alike: &[Series<'_>], title: String, subtitle: String) -> Op
             let interval = line.interval_ns.map(|(low, high)| (low.as_f64(), high.as_f64()));
             Some((line.median_ns?.as_f64(), interval))
         }));
-        if let Some(crossover) = series.crossover().filter(|_| marks.len() < 2) {
+        if let Some(crossover) =
+            series.crossover().filter(|_| marks.len() < 2 && !series.sheet.is_peer(series.engine))
+        {
             // With no loss, the stretch is open towards the smaller sizes.
             let stretch =
                 crossover.wins_from.map(|to| (crossover.last_loss.unwrap_or(0) as f64, to as f64));
@@ -40,7 +42,13 @@ pub(super) fn times(alike: &[Series<'_>], title: String, subtitle: String) -> Op
     traces.retain(|trace| !trace.points.is_empty());
     let x = sizes(&alike[0], &traces)?;
     let y = Axis::amounts("time for a call", traces.iter().flat_map(Trace::heights), time);
-    Some(Plot { title, subtitle, x, y, content: Content::Lines { traces, marks, level: None } })
+    Some(Plot {
+        title,
+        subtitle,
+        x,
+        y,
+        content: Content::Lines { traces, marks, guide: Vec::new() },
+    })
 }
 
 /// Speed-up against size, a line for each labelled series.
@@ -63,7 +71,11 @@ pub(super) fn speedups(
         subtitle,
         x,
         y,
-        content: Content::Lines { traces, marks: Vec::new(), level: Some(1.0) },
+        content: Content::Lines {
+            traces,
+            marks: Vec::new(),
+            guide: vec![(f64::MIN_POSITIVE, 1.0), (f64::MAX, 1.0)],
+        },
     })
 }
 
@@ -106,7 +118,7 @@ pub(super) fn time(nanoseconds: f64) -> String {
     }
 }
 
-fn plain(number: &str) -> &str {
+pub(super) fn plain(number: &str) -> &str {
     if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
 }
 

@@ -99,7 +99,7 @@ fn history(rows: &DataFrame, engine: &str, title: String) -> PolarsResult<Histor
         subtitle,
         x: Axis::places(name, labels, 6),
         y: Axis::from_zero("time for a call", trace.heights().fold(0.0, f64::max), figures::time),
-        content: Content::Lines { traces: vec![trace], marks: Vec::new(), level: None },
+        content: Content::Lines { traces: vec![trace], marks: Vec::new(), guide: Vec::new() },
     };
     Ok(History { engine: engine.to_owned(), plot, table: table.trimmed() })
 }

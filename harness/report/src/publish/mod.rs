@@ -7,6 +7,7 @@ mod figures;
 mod folder;
 mod history;
 mod overview;
+mod roofline;
 mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};

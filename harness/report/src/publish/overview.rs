@@ -109,7 +109,8 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
 
 fn cards<'a>(machine: &'a Machine<'a>) -> Vec<Card<'a>> {
     let mut cards: BTreeMap<_, Card<'_>> = BTreeMap::new();
-    for series in machine.shown.iter().flat_map(|sheet| sheet.series()) {
+    let all = machine.shown.iter().flat_map(|sheet| sheet.series());
+    for series in all.filter(|series| !series.sheet.is_peer(series.engine)) {
         let (Some(device), origin) = (series.device(), &series.sheet.origin) else { continue };
         let credit = series.sheet.credit();
         let fresh = || Card { machine, device, credit: credit.clone(), cells: BTreeMap::new() };

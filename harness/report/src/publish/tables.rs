@@ -13,7 +13,9 @@ use crate::words::{per_second, ratio};
 type Column<'a> = (String, Align, Box<dyn Fn(&[Line]) -> Option<Cell> + 'a>);
 
 pub(super) fn times(sheet: &Sheet) -> Table {
-    let (mut columns, engines) = (sizes(sheet), sheet.engines());
+    let (mut columns, mut engines) = (sizes(sheet), sheet.engines());
+    // They have a table of their own.
+    engines.retain(|line| !sheet.is_peer(&line.engine));
     for Line { engine, .. } in &engines {
         let threaded = engine == BASELINE && sheet.lines.iter().any(|line| line.threads.is_some());
         let name = if threaded { format!("{engine} (threads)") } else { engine.clone() };
@@ -48,7 +50,11 @@ pub(super) fn times(sheet: &Sheet) -> Table {
     }
     let unit = if sheet.origin.unit.is_empty() { "items" } else { &sheet.origin.unit };
     let best = |lines: &[Line]| {
-        let time = lines.iter().filter_map(|line| line.median_ns).min()?;
+        let time = lines
+            .iter()
+            .filter(|line| !sheet.is_peer(&line.engine))
+            .filter_map(|line| line.median_ns)
+            .min()?;
         let items = lines[0].items.unwrap_or(lines[0].point.batch());
         Some(per_second(items as f64 * 1e9 / time.as_f64()).into())
     };

@@ -5,14 +5,18 @@ pub(crate) mod notes;
 
 use layout::{Align, grid, paragraph};
 use overtake_array::{Point, text};
-use overtake_measure::analysis::{Cell, Figures, Outcome, Summary, Verdict};
-use overtake_measure::{BASELINE, Nanos};
+use overtake_measure::BASELINE;
+use overtake_measure::analysis::{Cell, Figures, Summary, Verdict};
 
-use crate::verdict;
-use crate::words::{self, per_second, ratio, status};
+use crate::words::{self, per_second, ratio};
+use crate::yardsticks::{self, shown_flags, time};
+use crate::{document, verdict};
 
 pub fn table(summary: &Summary) -> String {
     let mut parts = vec![heading(summary), call_times(summary)];
+    let captioned =
+        |(caption, table): (String, _)| paragraph(&caption) + &document::terminal(&[table]);
+    parts.extend(yardsticks::tables(summary).into_iter().map(captioned));
     parts.extend(devices(summary).filter_map(|engine| phases(summary, engine)));
     parts.push(notes::notes(summary).iter().map(|note| paragraph(note)).collect());
     let explained = summary.findings.iter().map(|finding| verdict::explained(summary, finding));
@@ -51,12 +55,15 @@ fn heading(summary: &Summary) -> String {
     lines.iter().map(|line| paragraph(line)).collect()
 }
 
-/// Each engine's time for a call at each point, and each device against the baseline.
+/// Each engine's time for a call at each point, and each device against the baseline. Peers have a
+/// table of their own.
 pub fn call_times(summary: &Summary) -> String {
     let rate = format!("best {}/s", summary.header.unit);
     let flags = shown_flags(summary);
     let mut columns = flag_columns(&flags);
-    for engine in &summary.header.engines {
+    let mut engines: Vec<&String> = summary.header.engines.iter().collect();
+    engines.retain(|engine| summary.counterpart(engine).is_none());
+    for &engine in &engines {
         columns.push((engine, Align::Right));
         columns.extend((engine == BASELINE).then_some(("threads", Align::Right)));
         if summary.device(engine).is_some() {
@@ -65,12 +72,11 @@ pub fn call_times(summary: &Summary) -> String {
         }
     }
     // Beyond the usual three engines, the rate gives up its room.
-    let with_rate = summary.header.engines.len() <= 3;
+    let with_rate = engines.len() <= 3;
     columns.extend(with_rate.then_some((rate.as_str(), Align::Right)));
     let rows = summary.points.iter().map(|(point, _)| {
         let mut row = flag_cells(&flags, point);
-        let cells =
-            || summary.header.engines.iter().filter_map(|engine| summary.cell(point, engine));
+        let cells = || engines.iter().filter_map(|engine| summary.cell(point, engine));
         for cell in cells() {
             row.push(time(cell));
             if cell.engine == BASELINE {
@@ -88,14 +94,6 @@ pub fn call_times(summary: &Summary) -> String {
         row
     });
     grid(&columns, &rows.collect::<Vec<_>>())
-}
-
-fn time(cell: &Cell) -> String {
-    match &cell.outcome {
-        Outcome::Measured(figures) => Nanos(figures.time.median.round() as u64).to_string(),
-        Outcome::NotReached => "-".to_owned(),
-        Outcome::Gap(gap) => status(gap.kind).to_owned(),
-    }
 }
 
 fn comparison(cell: &Cell) -> [String; 3] {
@@ -130,23 +128,12 @@ fn phases(summary: &Summary, engine: &str) -> Option<String> {
         Some(row)
     });
     let rows: Vec<_> = rows.collect();
-    let caption =
-        format!("Where {engine}'s time goes, from profiled calls, which have their own total:");
+    let caption = format!("{}:", words::phases_caption(Some(summary), engine));
     (!rows.is_empty()).then(|| paragraph(&caption) + &grid(&columns, &rows))
 }
 
 fn devices(summary: &Summary) -> impl Iterator<Item = &str> {
     summary.header.engines.iter().map(String::as_str).filter(|e| summary.device(e).is_some())
-}
-
-/// The flags that vary, with the axis last. The heading has the others.
-fn shown_flags(summary: &Summary) -> Vec<&str> {
-    let (constants, axis) = (summary.constants(), summary.header.axis.as_str());
-    let flags = summary.points.iter().take(1).flat_map(|(point, _)| point.iter());
-    let mut shown: Vec<_> =
-        flags.map(|(flag, _)| flag).filter(|f| constants.get(f).is_none()).collect();
-    shown.sort_by_key(|&flag| flag == axis);
-    shown
 }
 
 fn flag_columns<'a>(flags: &[&'a str]) -> Vec<(&'a str, Align)> {

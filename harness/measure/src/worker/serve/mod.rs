@@ -59,9 +59,12 @@ struct Open {
 impl Worker {
     fn answer(&mut self, request: Request) -> Result<Reply, EngineError> {
         Ok(match request {
-            Request::Assess { program } => Reply::Assessed {
+            Request::Assess { program, burst } => Reply::Assessed {
                 host_bytes: self.engine.host_bytes(&program)?,
-                schedules: self.engine.schedules(&program),
+                schedules: match burst {
+                    Some(batches) => self.engine.burst_schedules(&program, batches),
+                    None => self.engine.schedules(&program),
+                },
             },
             Request::Fence { amount } => {
                 let (ticks, host_ns) = timed(|| self.engine.fenced_work(amount));

@@ -1,0 +1,287 @@
+"""An array program as the PyTorch calls that an expert would write: `addmm` with its activation,
+fused attention, softmax and norms, steps in place, and nothing repeated that no input changes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import patterns
+from patterns import Found, Matcher
+from worker import Json, operands
+
+DTYPES = {"float": torch.float32, "int": torch.int64}
+VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")
+
+# Those that take `out=`, of their operands' type.
+ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
+    **{n: getattr(torch, n) for n in ("neg", "abs", "exp", "log", "sqrt", "tanh", "sigmoid")},
+    **{n: getattr(torch, n) for n in ("floor", "add", "sub", "mul", "div")},
+    "max": torch.maximum,
+    "min": torch.minimum,
+}
+REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "sum": torch.sum,
+    "largest": torch.amax,
+    "arg_max": torch.argmax,
+}
+COMPARISONS = {"less": torch.lt, "less_equal": torch.le, "equal": torch.eq}
+
+# A mask that adds this or less hides a key entirely.
+HIDDEN = -1e20
+
+
+@dataclass
+class Step:
+    """`call` takes the `given` values. If it `writes`, it also takes a contiguous `out=`."""
+
+    call: Callable[..., Any]
+    given: list[int]
+    writes: bool = False
+    in_place: bool = False
+
+
+class Compiled(Matcher):
+    """`values` holds the residents, and all else that is the same in every call."""
+
+    def __init__(self, program: Json, residents: list[Tensor], device: torch.device) -> None:
+        super().__init__(program)
+        self.device = device
+        self.values: list[Any] = [None] * len(self.nodes)
+        self.steps: dict[int, Step] = {}
+        self.rankings: dict[tuple[int, int], int] = {}
+        self.fresh: list[int] = []
+        self.outputs: list[int] = [output["value"] for output in program["outputs"]]
+        self.updates = [(update["state"], update["value"]) for update in program["updates"]]
+        self.varying: set[int] = set()
+        unbound = iter(residents)
+        for value, node in enumerate(self.nodes):
+            role = node["op"].get("role")
+            if role in ("fresh", "state") or self.varying.intersection(operands(node["op"])):
+                self.varying.add(value)
+            if role == "fresh":
+                self.fresh.append(value)
+            elif role:
+                self.values[value] = next(unbound)
+            elif value not in self.varying:
+                step = self.plain(value)
+                self.values[value] = step.call(*[self.values[v] for v in step.given])
+        self.results = self.outputs + [value for _, value in self.updates]
+        pending = list(self.results)
+        while pending:
+            value = pending.pop()
+            is_input = value < len(self.nodes) and self.name(value) == "input"
+            if value in self.varying and not is_input:
+                if value not in self.steps:
+                    self.steps[value] = self.fused(value) or self.plain(value)
+                pending += [v for v in self.steps[value].given if v not in self.steps]
+                pending += [v for v in self.steps[value].given if v >= len(self.nodes)]
+        self.order = self.ordered()
+
+    def run(self, inputs: list[Tensor], outs: dict[int, Tensor]) -> list[Tensor]:
+        """One call. A step whose value is in `outs` writes there, if it can."""
+        values = self.values.copy()
+        for value, tensor in zip(self.fresh, inputs, strict=True):
+            values[value] = tensor
+        for value, step, spare, dead in self.order:
+            given = [values[v] for v in step.given]
+            if step.writes and value in outs:
+                values[value] = step.call(*given, out=outs[value])
+            elif spare is not None:
+                values[value] = step.call(*given, out=values[spare])
+            else:
+                values[value] = step.call(*given)
+            for v in dead:
+                values[v] = None
+        outputs = [values[v].clone() if self.updates else values[v] for v in self.outputs]
+        # Every update is computed before any state changes.
+        for state, new in [(state, values[value].clone()) for state, value in self.updates]:
+            values[state].copy_(new)
+        return outputs
+
+    def ordered(self) -> list[tuple[int, Step, int | None, list[int]]]:
+        """Each step, with an operand that it may overwrite and those that nothing later needs."""
+        # A ranking's number is past the nodes', and it belongs straight after its scores.
+        scores = {value: of for (of, _), value in self.rankings.items()}
+        order = sorted(self.steps, key=lambda value: (scores.get(value, value), value))
+        last = {v: value for value in order for v in self.steps[value].given}
+        views = {v for v in order if v in scores or self.name(v) in (*VIEWS, "top_k")}
+        viewed = {v for view in views for v in self.steps[view].given}
+        listed: list[tuple[int, Step, int | None, list[int]]] = []
+        for value in order:
+            step = self.steps[value]
+            dead = [v for v in step.given if last[v] == value and v not in self.results]
+            dead = [v for v in dead if v in self.steps]
+            own = [v for v in dead if step.in_place and v not in views and v not in viewed]
+            kind = self.kind(value) if own else None
+            listed.append((value, step, next((v for v in own if self.kind(v) == kind), None), dead))
+        return listed
+
+    def kind(self, value: int) -> tuple[list[int], str]:
+        return self.shape(value), self.nodes[value]["dtype"]
+
+    def fused(self, value: int) -> Step | None:
+        if self.nodes[value]["dtype"] != "float":
+            return None
+        found = self.match(patterns.ATTENTION, value)
+        if found and self.along_rows(found, "largest", "total") and (step := self.attention(found)):
+            return step
+        found = self.match(patterns.SOFTMAX, value)
+        if found and self.along_rows(found, "largest", "total"):
+            return Step(partial(torch.softmax, dim=-1), [found["x"]])
+        return self.norm(value) or self.dense(value) or self.elementwise(value)
+
+    def attention(self, found: Found) -> Step | None:
+        given, mask = [found[name] for name in ("queries", "keys", "values")], found["mask"]
+        scores = self.shape(given[0])[:-1] + self.shape(given[1])[-1:]
+        if any(len(self.shape(v)) != 4 for v in given) or self.shape(found["logits"]) != scores:
+            return None
+        attend = partial(functional.scaled_dot_product_attention, scale=self.number(found["scale"]))
+        if mask not in self.varying and self.shape(mask) == scores[2:]:
+            later = torch.ones(scores[2:], dtype=torch.bool, device=self.device).triu(1)
+            if torch.where(later, self.values[mask] <= HIDDEN, self.values[mask] == 0).all():
+                return Step(lambda q, k, v: attend(q, k.mT, v, is_causal=True), given)
+        return Step(lambda q, k, v, m: attend(q, k.mT, v, m.expand(scores)), [*given, mask])
+
+    def norm(self, value: int) -> Step | None:
+        row = self.shape(value)[-1:]
+        for pattern, gained in ((patterns.GAINED_LAYER_NORM, True), (patterns.LAYER_NORM, False)):
+            found = self.match(pattern, value)
+            if found and self.along_rows(found, "sum", "squares"):
+                more = [found["gain"], found["bias"]] if gained else []
+                if all(self.shape(v) == row for v in more) and self.shape(found["x"])[-1:] == row:
+                    norm = partial(functional.layer_norm, eps=self.number(found["epsilon"]))
+                    return Step(partial(normed, norm, row), [found["x"], *more])
+        found = self.match(patterns.RMS_NORM, value)
+        if found and self.along_rows(found, "squares") and hasattr(functional, "rms_norm"):
+            rms = partial(functional.rms_norm, eps=self.number(found["epsilon"]))
+            return Step(partial(normed, rms, row), [found["x"]])
+        return None
+
+    def dense(self, value: int) -> Step | None:
+        shape, layers = self.shape(value), (patterns.TWICE_BIASED, patterns.DENSE)
+        for pattern in (*map(patterns.relu, layers), *layers):
+            found = self.match(pattern, value)
+            if not found or ("zero" in found and self.number(found["zero"]) != 0):
+                continue
+            x, weights, bias = (found[name] for name in ("x", "weights", "bias"))
+            if len(self.shape(weights)) != 2 or self.shape(found["product"]) != shape:
+                continue
+            biases = [found[name] for name in ("bias", "more") if name in found]
+            is_row = all(self.shape(b) in (shape[-1:], [1, shape[-1]]) for b in biases)
+            call = partial(addmm, shape, "zero" in found)
+            if is_row and not self.varying.intersection(biases):
+                row = sum(self.values[b].reshape(-1) for b in biases)
+                return Step(partial(call, row), [x, weights], writes=True)
+            if biases == [bias] and self.shape(bias) in (shape, shape[-1:]):
+                return Step(call, [bias, x, weights], writes=True)
+        return None
+
+    def elementwise(self, value: int) -> Step | None:
+        found = self.match(patterns.relu("x"), value)
+        if found and self.number(found["zero"]) == 0:
+            return Step(partial(torch.clamp, min=0), [found["x"]], writes=True, in_place=True)
+        if found := self.match(patterns.SCALED_SUM, value):
+            add = partial(torch.add, alpha=self.number(found["factor"]))
+            return Step(add, [found["other"], found["x"]], writes=True, in_place=True)
+        return None
+
+    def plain(self, value: int) -> Step:
+        node, name = self.nodes[value], self.name(value)
+        op, dtype, given = node["op"], DTYPES[node["dtype"]], operands(node["op"])
+        made: dict[str, Any] = {"dtype": dtype, "device": self.device}
+        match op["kind"], name:
+            case "constant", _:
+                return Step(partial(torch.tensor, op["value"][node["dtype"]], **made), [])
+            case "iota", _:
+                return Step(partial(torch.arange, op["length"], **made), [])
+            case kind, _ if kind in VIEWS:
+                return Step(view(op), given)
+            case "top_k", _:
+                return self.top_k(op)
+            case "matmul", _:
+                return Step(torch.matmul, given, writes=True)
+            case "reduce", _:
+                return Step(partial(REDUCTIONS[name], dim=op["axis"], keepdim=True), given)
+            case "concat", _:
+                return Step(lambda *parts: torch.cat(parts, op["axis"]), given)
+            case "gather", _:
+                return Step(gather, given)
+            case "select", _:
+                return Step(lambda mask, a, b: torch.where(mask != 0, a, b), given)
+            case _, "to_float" | "to_int":
+                return Step(lambda x: x.to(dtype), given)
+            case _, "div" | "mod" if dtype == torch.int64:
+                return Step(partial(floored, name), given)
+            case _ if name in COMPARISONS:
+                return Step(lambda a, b: COMPARISONS[name](a, b).to(dtype), given)
+        return Step(ELEMENTWISE[name], given, writes=True, in_place=True)
+
+    def top_k(self, op: Json) -> Step:
+        """Ids and values share one search."""
+        of, search = op["of"], partial(torch.topk, k=op["k"])
+        half = 0 if op["gives"] == "values" else 1
+        if of not in self.varying:
+            return Step(lambda scores: search(scores)[half], [of])
+        if (of, op["k"]) not in self.rankings:
+            self.rankings[of, op["k"]] = ranking = len(self.values)
+            self.values.append(None)
+            self.varying.add(ranking)
+            self.steps[ranking] = Step(search, [of])
+        return Step(lambda both: both[half], [self.rankings[of, op["k"]]])
+
+
+def view(op: Json) -> Callable[[Tensor], Tensor]:
+    """Only a reshape may turn out to be a copy."""
+    match op["kind"]:
+        case "broadcast":
+            return lambda of: of.expand(op["shape"])
+        case "transpose":
+            return lambda of: of.permute(op["axes"])
+        case "reshape":
+            return lambda of: of.reshape(op["shape"])
+        case "slice":
+            stop = op["start"] + op["length"] * op["step"]
+            index = (*[slice(None)] * op["axis"], slice(op["start"], stop, op["step"]))
+            return lambda of: of[index]
+    return lambda of: of.unfold(op["axis"], op["size"], op["step"]).movedim(-1, op["axis"] + 1)
+
+
+def normed(norm: Callable[..., Tensor], row: list[int], x: Tensor, *more: Tensor) -> Tensor:
+    return norm(x, row, *more)
+
+
+def addmm(
+    shape: list[int],
+    relu: bool,
+    bias: Tensor,
+    x: Tensor,
+    weights: Tensor,
+    out: Tensor | None = None,
+) -> Tensor:
+    if len(shape) > 2:
+        bias = bias if bias.dim() == 1 else bias.reshape(-1, shape[-1])
+        flat = None if out is None else out.view(-1, shape[-1])
+        return addmm([], relu, bias, x.reshape(-1, x.shape[-1]), weights, flat).view(shape)
+    if relu and bias.dim() == 1 and x.is_cuda:
+        # cuBLASLt then applies the ReLU within the product.
+        return torch._addmm_activation(bias, x, weights, out=out)
+    result = torch.addmm(bias, x, weights, out=out)
+    return result.relu_() if relu else result
+
+
+def gather(table: Tensor, ids: Tensor) -> Tensor:
+    rows = table.index_select(0, ids.clamp(0, len(table) - 1).reshape(-1))
+    return rows.view(ids.shape + table.shape[1:])
+
+
+def floored(function: str, a: Tensor, b: Tensor) -> Tensor:
+    """A divisor of zero gives 0."""
+    divisor = torch.where(b == 0, 1, b)
+    result = a % divisor if function == "mod" else torch.div(a, divisor, rounding_mode="floor")
+    return torch.where(b == 0, 0, result)

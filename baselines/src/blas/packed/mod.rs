@@ -1,0 +1,157 @@
+//! Products by a resident matrix that was packed once, when the session opened. A BLAS call packs its
+//! operands anew each time, and on every thread; MKL and ONNX Runtime keep weights packed.
+
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+use overtake_array::{Array, DType};
+use overtake_plan::{Head, Place, Plan, Stage};
+
+/// The length of K that is taken at once. A panel then stays in the second-level cache, beside the
+/// rows that pass over it.
+const DEPTH: usize = 512;
+
+/// Any panel's width divides this, and so must the start of every part's columns.
+pub(super) const COLUMN_GRAIN: usize = 64;
+
+/// Multiplies rows by one panel. The last argument is the memory that will be wanted next.
+type Multiply = fn(ArrayView2<f32>, &[f32], ArrayViewMut2<f32>, bool, &[f32]);
+
+/// The panel's width and the code for this CPU. Other CPUs may have a matrix unit, which their
+/// library alone can reach.
+fn kernel() -> Option<(usize, Multiply)> {
+    #[cfg(target_arch = "x86_64")]
+    return x86::kernels().next();
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
+
+/// For each `DEPTH` of K, the panels from left to right, each row by row. The last is padded.
+pub(super) struct Packed {
+    floats: Array,
+    columns: usize,
+    width: usize,
+    multiply: Multiply,
+}
+
+/// Which resident a stage multiplies by, where it starts, its strides and its shape.
+type Key = (usize, usize, [usize; 2], [usize; 2]);
+
+fn key(plan: &Plan, stage: &Stage) -> Option<Key> {
+    let Some(Head::Product(p)) = &stage.head else { return None };
+    let Place::Resident(index) = plan.buffers[p.right.buffer].place else { return None };
+    let strides = [p.right.row_stride, p.right.column_stride];
+    // A narrower matrix would be mostly padding.
+    (p.batches == 1 && p.left.column_stride == 1 && stage.columns >= 8).then_some((
+        index,
+        p.right.batch.offset,
+        strides,
+        [p.k, stage.columns],
+    ))
+}
+
+/// What packing would add to a session's memory; 0 where nothing can be packed.
+pub(super) fn bytes(plan: &Plan) -> u64 {
+    let keys =
+        plan.stages.iter().filter_map(|stage| key(plan, stage)).filter(|_| kernel().is_some());
+    let distinct: std::collections::BTreeSet<Key> = keys.collect();
+    distinct.iter().map(|(.., [k, n])| 4 * (k * n.next_multiple_of(COLUMN_GRAIN)) as u64).sum()
+}
+
+/// By plan and by stage. Stages that multiply by the same matrix share it.
+pub(super) fn pack(plans: &[Plan], residents: &[Array]) -> Vec<Vec<Option<Arc<Packed>>>> {
+    let mut known = std::collections::BTreeMap::new();
+    let mut packed = |plan, stage| {
+        let (key @ (index, first, [down, across], [k, n]), kernel) =
+            key(plan, stage).zip(kernel())?;
+        let cell = |row, column| residents[index].floats()[first + row * down + column * across];
+        let own = known.entry(key).or_insert_with(|| Arc::new(Packed::new([k, n], kernel, cell)));
+        Some(Arc::clone(own))
+    };
+    plans.iter().map(|plan| plan.stages.iter().map(|stage| packed(plan, stage)).collect()).collect()
+}
+
+impl Packed {
+    fn new(
+        [k, n]: [usize; 2],
+        (width, multiply): (usize, Multiply),
+        cell: impl Fn(usize, usize) -> f32,
+    ) -> Self {
+        let columns = n.next_multiple_of(width);
+        let mut floats = Array::zeros(DType::Float, &[k, columns]);
+        for (block, top) in
+            floats.floats_mut().chunks_mut(DEPTH * columns).zip((0..).step_by(DEPTH))
+        {
+            let depth = block.len() / columns;
+            for row in 0..depth {
+                for first in (0..n).step_by(width) {
+                    let line = block[first * depth + row * width..].iter_mut();
+                    line.zip(first..n.min(first + width))
+                        .for_each(|(to, at)| *to = cell(top + row, at));
+                }
+            }
+        }
+        Self { floats, columns, width, multiply }
+    }
+
+    /// `product` becomes `left` times these columns.
+    pub fn multiply(
+        &self,
+        left: ArrayView2<f32>,
+        columns: Range<usize>,
+        mut product: ArrayViewMut2<f32>,
+    ) {
+        assert!(columns.start.is_multiple_of(self.width));
+        let blocks = self.floats.floats().chunks(DEPTH * self.columns);
+        let panels = blocks.zip((0..).step_by(DEPTH)).flat_map(|(block, top)| {
+            let depth = block.len() / self.columns;
+            let firsts = columns.clone().step_by(self.width);
+            firsts.map(move |first| {
+                (top..top + depth, first, &block[first * depth..][..self.width * depth])
+            })
+        });
+        let mut panels = panels.peekable();
+        while let Some((along, first, panel)) = panels.next() {
+            let own = first - columns.start..columns.end.min(first + self.width) - columns.start;
+            let (adding, next) = (along.start > 0, panels.peek().map_or(&[][..], |next| next.2));
+            let left = left.slice_axis(ndarray::Axis(1), along.into());
+            (self.multiply)(
+                left,
+                panel,
+                product.slice_axis_mut(ndarray::Axis(1), own.into()),
+                adding,
+                next,
+            );
+        }
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use ndarray::{Array2, s};
+
+    use super::*;
+
+    #[test]
+    fn every_kernel_of_this_cpu_is_exact_at_every_edge() {
+        let shapes = (1..=13).flat_map(|m| [8, 17, 33, 49, 64, 131].map(|n| (m, 5, n)));
+        for (m, k, n) in shapes.chain([(31, 2 * DEPTH + 3, 200)]) {
+            // Small whole numbers, so that no order of adding rounds.
+            let left = Array2::from_shape_fn((m, k), |(r, c)| ((r * 7 + c * 3) % 11) as f32 - 5.0);
+            let right = Array2::from_shape_fn((k, n), |(r, c)| ((r * 5 + c * c) % 13) as f32 - 6.0);
+            let first = if n > COLUMN_GRAIN { COLUMN_GRAIN } else { 0 };
+            let mut expected = Array2::from_elem((m, n + 1), 0.5);
+            expected.slice_mut(s![.., first..n]).assign(&left.dot(&right.slice(s![.., first..])));
+            for kernel in x86::kernels() {
+                let mut found = Array2::from_elem((m, n + 1), 0.5);
+                let packed = Packed::new([k, n], kernel, |row, column| right[(row, column)]);
+                packed.multiply(left.view(), first..n, found.slice_mut(s![.., first..n]));
+                assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", kernel.0);
+            }
+        }
+    }
+}

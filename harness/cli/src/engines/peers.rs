@@ -1,0 +1,35 @@
+//! The peers: other libraries as engines, in Python. Their sources travel within the binary.
+
+use std::ffi::OsString;
+
+use overtake_array::{DeviceKind, HostMemory};
+use overtake_baselines::{PEER_LAUNCHER, PEER_MODULES};
+use overtake_measure::worker::Contender;
+
+use super::Chosen;
+
+pub const TORCH_GPU: &str = "torch-gpu";
+
+/// A peer runs only when `--engines` names it.
+pub const PEERS: [&str; 3] = ["numpy", "torch-cpu", TORCH_GPU];
+
+/// Names the Python that has NumPy or PyTorch.
+const PYTHON_VARIABLE: &str = "OVERTAKE_PYTHON";
+
+pub fn contender(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Contender {
+    let python = std::env::var_os(PYTHON_VARIABLE).filter(|name| !name.is_empty());
+    let mut command = vec![python.unwrap_or("python3".into()), "-c".into(), PEER_LAUNCHER.into()];
+    let main = if name == "numpy" { "numpy_engine" } else { "torch_engine" };
+    let mut modules = PEER_MODULES;
+    modules.sort_by_key(|(module, _)| *module != main);
+    command
+        .extend(modules.iter().flat_map(|&(module, source)| [module, source]).map(OsString::from));
+    command.push("--".into());
+    command.extend(name.strip_prefix("torch-").map(OsString::from));
+    if name == TORCH_GPU {
+        command.push(format!("--host-memory={host_memory}").into());
+        let card = device.filter(|device| device.facts.kind == DeviceKind::Gpu);
+        command.extend(card.map(|card| format!("--card={}", card.facts.name).into()));
+    }
+    Contender { name: name.to_owned(), command, environment: Default::default() }
+}

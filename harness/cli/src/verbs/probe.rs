@@ -1,0 +1,109 @@
+//! `bench probe`: measure each device's facts and limits, and write them to its machine file.
+
+use std::time::Instant;
+
+use overtake_array::{Engine, EngineError, HostMemory, text};
+use overtake_measure::run::{Observer, Turn};
+use overtake_measure::{Refusal, calibrate, record};
+use overtake_opencl::{OpenCl, Probed};
+use overtake_report::{Align, files, grid, paragraph};
+
+use crate::engines::{Chosen, DeviceChoice, Home};
+use crate::progress::Progress;
+use crate::{Outcome, Status, output};
+
+/// The timer, and those that the engine's probe announces.
+const STEPS: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// auto (every GPU, or else a CPU device), gpu, or opencl:N
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    #[command(flatten)]
+    home: Home,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let mut devices = args.device.resolve(super::DISCOVERY_TIMEOUT)?;
+    if devices.is_empty() {
+        return Err(Refusal("there is no device to probe; choose one from `bench devices`".into()));
+    }
+    args.home.furnish(&mut devices)?;
+    let files = devices.iter().map(|device| args.home.open(device, devices.len() > 1));
+    let files: Vec<_> = files.collect::<Result<_, _>>()?;
+    let _turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
+    let mut status = Status::Done;
+    for (device, (path, mut file)) in devices.iter().zip(files) {
+        match probe(device) {
+            Ok(probed) => {
+                output::print(&describe(&probed))?;
+                file.set_probed(&probed.facts, &probed.measured, &record::now());
+                files::replace(&path, file.text().as_bytes())?;
+                output::notice(&format!("wrote {}", path.display()));
+            }
+            Err(error) => {
+                output::error(&format!("{}: {error}", device.facts.name));
+                status = Status::Fault;
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn probe(device: &Chosen) -> Result<Probed, EngineError> {
+    let (mut engine, mut progress) =
+        (OpenCl::new(device.index, HostMemory::Pinned)?, Progress::new());
+    progress.begin(&format!("probing {}", device.facts.name), STEPS);
+    let mut probed = engine.probe(|what| progress.step(what))?;
+    progress.step("the timer");
+    probed.measured.timer_scale = calibrate(|amount| {
+        let start = Instant::now();
+        engine.fenced_work(amount).map(|ticks| (start.elapsed().into(), ticks))
+    })?;
+    Ok(probed)
+}
+
+fn describe(Probed { facts, measured, proof }: &Probed) -> String {
+    let figure = |value: Option<f64>, unit: &str| {
+        value.map_or("unavailable".to_owned(), |value| format!("{} {unit}", text::figure(value)))
+    };
+    let both = |up, back| format!("{} up, {} back", figure(up, "GB/s"), figure(back, "GB/s"));
+    let yes = |fact: bool| if fact { "yes" } else { "no" }.to_owned();
+    let local = match facts.local_bytes {
+        0 => "none of its own".to_owned(),
+        bytes => format!("{} KiB", bytes >> 10),
+    };
+    let rows = [
+        (
+            "group width",
+            format!("{} items, in groups of up to {}", facts.group_width, facts.group_limit),
+        ),
+        ("local memory", local),
+        ("f64", yes(facts.f64)),
+        ("f16", yes(facts.f16)),
+        ("unified memory", yes(facts.unified_memory)),
+        ("timer", figure(measured.timer_scale, "ns a tick")),
+        ("launch and wait", figure(measured.launch_us, "µs")),
+        ("pinned memory", both(measured.pinned_upload_gb_s, measured.pinned_readback_gb_s)),
+        ("pageable memory", both(measured.pageable_upload_gb_s, measured.pageable_readback_gb_s)),
+        ("device memory", figure(measured.memory_gb_s, "GB/s")),
+        ("f32 arithmetic", figure(measured.arithmetic_gflop_s, "GFLOP/s")),
+    ];
+    let rows: Vec<_> = rows.into_iter().map(|(name, value)| vec![name.to_owned(), value]).collect();
+    let [elements, groups, group] = proof.map(|count| text::count(count as u64));
+    format!(
+        "{}\n{}\n{}",
+        paragraph(&format!(
+            "{} (a {}); {}",
+            facts.name,
+            facts.kind.to_string().to_uppercase(),
+            facts.driver
+        )),
+        grid(&[("fact", Align::Left), ("value", Align::Left)], &rows),
+        paragraph(&format!(
+            "Proof: each of {elements} elements named the group and the item that computed it, in \
+             {groups} groups of {group}."
+        )),
+    )
+}

@@ -1,0 +1,239 @@
+//! `bench tune`: search each point's schedule within a budget, and save it in the machine file.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use overtake_array::{Point, Program, Workload};
+use overtake_measure::run::{Audition, Observer, Turn};
+use overtake_measure::{Gap, GapKind, Nanos, OPENCL, Refusal, Rig};
+use overtake_opencl::{Knob, Machine, Offers, Settings, Shape};
+use overtake_report::{Align, files, grid, paragraph};
+
+use crate::engines::{self, Chosen, EngineFlags, Lineup};
+use crate::progress::Progress;
+use crate::selection::{self, WorkloadFlags};
+use crate::{Outcome, Status, output};
+
+/// A rival must take less than this share of the best's time, and again when both are timed anew.
+const MARGIN: f64 = 0.985;
+
+/// A call may take this long, or its point's share of the budget if that is longer.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The workloads to tune, at their default sizes unless others are given [default: all]
+    workloads: Vec<String>,
+    #[command(flatten)]
+    own: WorkloadFlags,
+    /// The time for each device; a trial that has begun is finished
+    #[arg(long, default_value = "300", value_name = "SECONDS", value_parser = engines::seconds)]
+    budget: Duration,
+    #[command(flatten)]
+    flags: EngineFlags,
+    /// Decides the inputs
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    seed: u64,
+}
+
+/// A workload, its points from the most work to the least, and their axis.
+type Task = (Box<dyn Workload>, Vec<Point>, String);
+
+/// What the search of one point found.
+struct Found {
+    best: Settings,
+    /// Of the schedule that a run would have tried first, and of the best.
+    times: [Nanos; 2],
+    trials: usize,
+    /// The products whose tiles were all tried.
+    settled: Vec<Shape>,
+    finished: bool,
+    faults: Vec<Gap>,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let tasks = tasks(args)?;
+    let lineups = args.flags.lineups(&[OPENCL.to_owned()])?;
+    let _turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
+    let mut status = Status::Done;
+    for lineup in &lineups {
+        let Some(device) = &lineup.device else { continue };
+        status = status.max(tune(args, &tasks, (lineup, device), lineups.len() > 1)?);
+    }
+    Ok(status)
+}
+
+fn tasks(args: &Args) -> Result<Vec<Task>, Refusal> {
+    let names = match &args.workloads[..] {
+        [] => overtake_workloads::all()
+            .iter()
+            .map(|workload| workload.about())
+            .filter(|about| about.settings.iter().all(|s| !s.required))
+            .map(|about| about.name)
+            .collect(),
+        names => names.to_vec(),
+    };
+    let abouts = names.iter().map(|name| Ok(selection::workload(name)?.about()));
+    args.own.require_known(&abouts.collect::<Result<Vec<_>, Refusal>>()?)?;
+    let task = |name: &String| {
+        let choice = args.own.known_to(&selection::workload(name)?.about()).choose(name, None)?;
+        let costed = choice.sweep.points().into_iter().map(|point| {
+            let program =
+                choice.workload.program(&point).map_err(|e| Refusal(format!("{point}: {e}")))?;
+            Ok((program.cost().operations, point))
+        });
+        let ordered: BTreeSet<_> = costed.collect::<Result<_, Refusal>>()?;
+        Ok((
+            choice.workload,
+            ordered.into_iter().rev().map(|(_, point)| point).collect(),
+            choice.sweep.axis().to_owned(),
+        ))
+    };
+    names.iter().map(task).collect()
+}
+
+fn tune(
+    args: &Args,
+    tasks: &[Task],
+    (lineup, device): (&Lineup, &Chosen),
+    several: bool,
+) -> Outcome {
+    let (path, mut file) = args.flags.home.open(device, several)?;
+    // An unwritable file is better known before the search than after it.
+    files::replace(&path, file.text().as_bytes())?;
+    let (end, mut left) =
+        (Instant::now() + args.budget, tasks.iter().map(|t| t.1.len()).sum::<usize>());
+    let (mut rows, mut status, mut settled) = (Vec::new(), Status::Done, BTreeSet::new());
+    let (mut progress, mut unreached) = (Progress::new(), 0);
+    progress.begin(&format!("tuning for {}", device.facts.name), left);
+    for (workload, points, axis) in tasks {
+        let (name, mut rig) = (workload.about().name, Rig::new(&**workload, args.flags.timeout)?);
+        let mut crew = rig.muster(&lineup.contenders[0]);
+        for point in points {
+            let share = end.saturating_duration_since(Instant::now()) / left as u32;
+            let (purpose, deadline) = (format!("{name} at {point}"), Instant::now() + share);
+            left -= 1;
+            progress.step(&purpose);
+            if share.is_zero() && !rows.is_empty() {
+                unreached += 1;
+                continue;
+            }
+            let (program, machine) =
+                (workload.program(point)?, Machine::parse(&file.text()).map_err(Refusal)?);
+            let offers = Offers {
+                facts: &device.facts,
+                machine: &machine,
+                host_memory: args.flags.host_memory,
+            };
+            let found = crew.as_mut().map_err(|gap| gap.clone()).and_then(|crew| {
+                let mut audition = Audition::new((&mut rig, crew), &**workload, point, args.seed)?;
+                search(
+                    &mut audition,
+                    (offers, &program),
+                    &settled,
+                    (deadline, share.max(LEAST_PATIENCE)),
+                )
+            });
+            let gaps = found.as_ref().map_or_else(std::slice::from_ref, |found| &found.faults[..]);
+            for gap in gaps {
+                progress.notice(&format!("{purpose}: {gap}"));
+                status = status.max(if gap.kind == GapKind::OverBudget {
+                    Status::Done
+                } else {
+                    super::status(gap)
+                });
+            }
+            let Ok(found) = found else { continue };
+            file.set_tuned((&purpose, &program), args.flags.host_memory, &found.best);
+            files::replace(&path, file.text().as_bytes())?;
+            settled.extend(found.settled.iter().copied());
+            rows.push(row((&name, axis), point, points, &found));
+        }
+    }
+    drop(progress);
+    let (left, right) = (Align::Left, Align::Right);
+    let columns = [
+        ("workload", left),
+        ("size", left),
+        ("trials", right),
+        ("before", right),
+        ("after", right),
+        ("schedule", left),
+    ];
+    let mut text = grid(&columns, &rows);
+    if unreached > 0 || rows.iter().any(|row| row[2].ends_with('+')) {
+        text += &paragraph(&format!(
+            "The budget ended each search that is marked +, and left {} untried. Raise --budget, or name fewer sizes.",
+            overtake_array::text::counted(unreached, "point"),
+        ));
+    }
+    output::print(&text)?;
+    output::notice(&format!("wrote {}", path.display()));
+    Ok(status)
+}
+
+/// Turns one knob at a time, and keeps each clear gain. The offers are always tried, since the
+/// saved schedule replaces them.
+fn search(
+    audition: &mut Audition<'_, '_>,
+    (offers, program): (Offers<'_>, &Program),
+    settled: &BTreeSet<Shape>,
+    (deadline, patience): (Instant, Duration),
+) -> Result<Found, Gap> {
+    let mut starts = offers.of(program, None);
+    let best = starts.remove(0);
+    let first = audition.time(&best.schedule(), patience)?;
+    let mut found = Found {
+        best,
+        times: [first; 2],
+        trials: 1,
+        settled: vec![],
+        finished: true,
+        faults: vec![],
+    };
+    let mut contest = |found: &mut Found, rival: Settings| -> Result<(), Gap> {
+        found.trials += 1;
+        let beats = |time: Nanos, best: Nanos| time.as_f64() < MARGIN * best.as_f64();
+        match audition.time(&rival.schedule(), patience) {
+            Ok(time) if beats(time, found.times[1]) => {
+                found.times[1] = audition.time(&found.best.schedule(), patience)?;
+                let again = audition.time(&rival.schedule(), patience)?;
+                if beats(again, found.times[1]) {
+                    (found.best, found.times[1]) = (rival, again);
+                }
+            }
+            Err(gap) if gap.kind.is_fault() => {
+                found
+                    .faults
+                    .push(gap.kind.because(format!("a candidate ({rival}) was dropped: {gap}")));
+            }
+            _ => {}
+        }
+        Ok(())
+    };
+    starts.into_iter().try_for_each(|rival| contest(&mut found, rival))?;
+    for knob in offers.knobs(program) {
+        if matches!(knob, Knob::Tile(shape) if settled.contains(&shape)) {
+            continue;
+        }
+        for rival in offers.variations(program, &found.best, knob) {
+            if Instant::now() >= deadline {
+                return Ok(Found { finished: false, ..found });
+            }
+            contest(&mut found, rival)?;
+        }
+        if let (Knob::Tile(shape), None) = (knob, found.best.chain_rows) {
+            found.settled.push(shape);
+        }
+    }
+    Ok(found)
+}
+
+fn row((workload, axis): (&str, &str), point: &Point, all: &[Point], found: &Found) -> Vec<String> {
+    let varies =
+        |&(flag, size): &(&str, u64)| all.iter().any(|other| other.get(flag) != Some(size));
+    let size: Point = point.iter().filter(|flag| varies(flag) || flag.0 == axis).collect();
+    let trials = format!("{}{}", found.trials, if found.finished { "" } else { "+" });
+    let [before, after] = found.times.map(|time| time.to_string());
+    vec![workload.to_owned(), size.to_string(), trials, before, after, found.best.to_string()]
+}

@@ -1,0 +1,50 @@
+//! The peers, by name, from a binary with no checkout beside it.
+
+use crate::sandbox::{Ran, Sandbox};
+use crate::support::{BENCH, Tested, assert_says, python, torch_python};
+
+fn bench(sandbox: &Sandbox, python: &str, arguments: &str) -> Tested<Ran> {
+    Ran::of(sandbox.command(BENCH, arguments).env("OVERTAKE_PYTHON", python))
+}
+
+#[test]
+fn a_peer_is_held_against_the_engine_on_its_side() -> Tested {
+    let sandbox = Sandbox::new()?;
+    for module in ["numpy", "json", "worker"] {
+        sandbox.write(&format!("{module}.py"), "raise SystemExit('the folder was searched')")?;
+    }
+    let ran = bench(&sandbox, python(), "world-model --batch 4 --rounds 1 --engines blas,numpy")?
+        .exits(0);
+    assert_says(&ran.stdout, "batch numpy blas is");
+    let rows = sandbox.bench("export")?.exits(0).rows()?;
+    let ratio = rows[1]["median_ns"].parse::<f64>()? / rows[0]["median_ns"].parse::<f64>()?;
+    let shown =
+        ran.stdout.split_whitespace().find_map(|word| word.strip_suffix('×')).ok_or("no ratio")?;
+    assert!(
+        (shown.replace(',', "").parse::<f64>()? / ratio - 1.0).abs() < 0.06,
+        "{shown} for {ratio}"
+    );
+    Ok(())
+}
+
+#[test]
+fn a_missing_library_is_named_and_costs_only_its_own_cells() -> Tested {
+    let sandbox = Sandbox::new()?;
+    sandbox.write("hiding/torch.py", "raise ModuleNotFoundError(name='torch')")?;
+    let mut command = sandbox
+        .command(BENCH, "world-model --batch 4 --rounds 1 --engines blas,torch-cpu --format csv");
+    let ran =
+        Ran::of(command.env("OVERTAKE_PYTHON", python()).env("PYTHONPATH", "hiding"))?.exits(1);
+    assert_says(&ran.stderr, "torch-cpu: its Python lacks torch; install that, or name another");
+    let statuses: Vec<String> = ran.rows()?.iter().map(|row| row["status"].clone()).collect();
+    assert_eq!(statuses, ["complete", "failed"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn torch_passes_the_check_on_every_workload() -> Tested {
+    let ran = bench(&Sandbox::new()?, &torch_python(), "check --engines torch-cpu")?.exits(0);
+    assert_says(&ran.stdout, "world-model on torch-cpu: 1,897 of 1,936 exact");
+    Ok(())
+}

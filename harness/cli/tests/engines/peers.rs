@@ -1,0 +1,52 @@
+//! The peers run any program. They share no code with the evaluator, so this also checks the
+//! reference itself. Those that need PyTorch run under `make test-torch`.
+
+use std::process::Command;
+
+use crate::agreement::programs;
+use crate::shapes;
+use crate::support::{Tested, assert_says, contender, python, repository, script, torch_python};
+use crate::trial::{agree_in_worker, workload};
+
+#[test]
+fn numpy_through_the_worker_protocol() -> Tested {
+    let numpy = contender("numpy", &[python(), &script("baselines/peers/numpy_engine.py")]);
+    agree_in_worker(&numpy, &programs(300)?)
+}
+
+#[test]
+#[ignore = "needs PyTorch"]
+fn torch_through_the_worker_protocol() -> Tested {
+    let command = [&torch_python(), "-B", &script("baselines/peers/torch_engine.py"), "cpu"];
+    let mut programs = programs(300)?;
+    programs.push(shapes::attention([2, 3, 5, 6, 19, 17])?);
+    agree_in_worker(&contender("torch-cpu", &command), &programs)
+}
+
+/// A pattern that stopped matching would leave every answer right, and the yardstick slow.
+#[test]
+#[ignore = "needs PyTorch"]
+fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
+    let gpt = [("width", 16), ("layers", 2), ("batch", 3), ("context", 16), ("vocab", 27)];
+    let cases = [
+        (workload("world-model", &[("batch", 5)])?, "addmm 2, relu_ 1, sigmoid 1"),
+        (workload("denoiser", &[("batch", 5)])?, "add 20, addmm 20, mul 10, relu_ 10, sigmoid 10"),
+        (
+            workload("retrieval", &[("docs", 99), ("batch", 5), ("dim", 8), ("top-k", 3)])?,
+            "matmul 1, topk 1",
+        ),
+        (
+            workload("gpt", &gpt)?,
+            "add 1, addmm 4, clamp 3, index_select 1, matmul 5, rms_norm 5, scaled_dot_product_attention 2",
+        ),
+    ];
+    for ((program, _), calls) in cases {
+        let mut command = Command::new(torch_python());
+        command.env("PYTHONPATH", repository().join("baselines/peers"));
+        command.args(["-B", &script("harness/cli/tests/support/torch_calls.py")]);
+        let output = command.arg(serde_json::to_string(&program)?).output()?;
+        let printed = [output.stdout, output.stderr].concat();
+        assert_says(&String::from_utf8(printed)?, &format!("[{calls}]"));
+    }
+    Ok(())
+}

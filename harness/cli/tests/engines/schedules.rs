@@ -1,0 +1,196 @@
+//! No schedule changes an answer: tiles, chains, chunks, buffers used in place, and bursts.
+
+use overtake_array::{Array, Engine, HostMemory, Program, Schedule, SplitMix64};
+use overtake_baselines::Blas;
+use overtake_measure::check::Checker;
+use overtake_opencl::{Arrangement, Facts, Machine, Offers, Settings};
+
+use crate::agreement::programs;
+use crate::shapes;
+use crate::support::Tested;
+use crate::trial::{agree, as_card, bytes, call, opencl, random_arrays, tiled, workload};
+
+const GPT: [(&str, u64); 5] =
+    [("width", 24), ("layers", 1), ("batch", 7), ("context", 5), ("vocab", 27)];
+const RETRIEVAL: [(&str, u64); 4] = [("docs", 1031), ("batch", 37), ("dim", 36), ("top-k", 3)];
+
+#[test]
+fn every_kind_of_tile_handles_whole_and_ragged_edges() -> Tested {
+    let mut card = as_card(4)?;
+    let tiles = [[128, 128, 8, 16, 8, 1], [64, 96, 16, 4, 12, 2], [32, 64, 32, 4, 8, 4]];
+    // Four floats are fetched at once in the first, and one in the second.
+    for (sizes, tile) in
+        [[2, 132, 36, 200], [1, 131, 67, 101]].into_iter().flat_map(|s| tiles.map(|t| (s, t)))
+    {
+        for transposed in [false, true] {
+            let (_, stages) =
+                agree(&mut card, &shapes::product(sizes, [transposed; 2])?, &tiled(sizes, tile))?;
+            assert_eq!(stages, [format!("tiled product, {}", overtake_opencl::Tile::from(tile))]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn random_programs_agree_as_one_kernel_in_chunks() -> Tested {
+    let (mut card, mut chained) = (as_card(2)?, 0);
+    for (seed, program) in programs(50)?.iter().enumerate() {
+        let settings = Settings {
+            chain_rows: Some(1 + seed % 3),
+            chunks: Some(1 + seed % 5),
+            ..Settings::default()
+        };
+        if Arrangement::new(program, card.facts_mut(), &settings).is_ok() {
+            agree(&mut card, program, &settings.schedule())
+                .map_err(|e| format!("seed {seed}: {e}"))?;
+            chained += 1;
+        }
+    }
+    assert!(chained >= 15, "{chained}");
+    Ok(())
+}
+
+#[test]
+fn a_chain_is_one_launch_even_where_its_scratch_outgrows_local_memory() -> Tested {
+    let mut card = as_card(2)?;
+    let cases =
+        [(workload("gpt", &GPT)?, 2, true), (workload("denoiser", &[("batch", 67)])?, 64, false)];
+    for ((program, residents), rows, all_local) in cases {
+        let settings = Settings { chain_rows: Some(rows), ..Settings::default() };
+        assert_eq!(
+            Arrangement::new(&program, card.facts_mut(), &settings)?.scratch_bytes() == 0,
+            all_local
+        );
+        answer(&mut card, (&program, &residents), &settings.schedule())?;
+        assert_eq!(card.take_tally().launches, 1);
+    }
+    Ok(())
+}
+
+#[test]
+fn no_cut_changes_a_bit_of_the_answer_or_moves_a_byte_more() -> Tested {
+    let mut card = as_card(2)?;
+    let cases = [
+        (workload("world-model", &[("batch", 259)])?, None),
+        (workload("world-model", &[("batch", 259)])?, Some(4)),
+        (workload("denoiser", &[("batch", 37)])?, None),
+        (workload("retrieval", &RETRIEVAL)?, None),
+    ];
+    for ((program, residents), chain_rows) in cases {
+        let (cost, mut answers) = (program.cost(), Vec::new());
+        for chunks in [1, 2, 7] {
+            let settings = Settings { chain_rows, chunks: Some(chunks), ..Settings::default() };
+            let kernels = Arrangement::new(&program, card.facts_mut(), &settings)?.kernels.len();
+            answers.push(answer(&mut card, (&program, &residents), &settings.schedule())?);
+            let tally = card.take_tally();
+            assert_eq!(tally.launches, (chunks * kernels) as u64);
+            assert_eq!(tally.uploaded_bytes, cost.resident_bytes + cost.fresh_bytes);
+            assert_eq!(tally.read_bytes, cost.output_bytes);
+        }
+        assert!(answers.iter().all(|answer| bytes(answer) == bytes(&answers[0])));
+    }
+    Ok(())
+}
+
+#[test]
+fn unified_memory_is_not_copied_unless_it_is_the_callers_own() -> Tested {
+    let (program, residents) = workload("world-model", &[("batch", 259)])?;
+    let cost = program.cost();
+    for (memory, moved) in
+        [(HostMemory::Pinned, 0), (HostMemory::Pageable, cost.fresh_bytes + cost.output_bytes)]
+    {
+        let mut engine = opencl(memory)?;
+        engine.facts_mut().unified_memory = true;
+        let schedule = engine.schedules(&program).swap_remove(0);
+        answer(&mut engine, (&program, &residents), &schedule)?;
+        let tally = engine.take_tally();
+        assert_eq!(tally.uploaded_bytes + tally.read_bytes - cost.resident_bytes, moved);
+    }
+    Ok(())
+}
+
+#[test]
+fn each_batch_of_a_burst_gets_its_own_answer() -> Tested {
+    const BURST: usize = 6;
+    let engines: [Box<dyn Engine>; 3] =
+        [Box::new(Blas::default()), Box::new(opencl(HostMemory::Pinned)?), Box::new(as_card(2)?)];
+    for mut engine in engines {
+        for (program, residents) in
+            [workload("world-model", &[("batch", 37)])?, workload("retrieval", &RETRIEVAL)?]
+        {
+            let (schedules, outputs) =
+                (engine.burst_schedules(&program, BURST), program.outputs().len());
+            assert!(!schedules.is_empty());
+            for schedule in schedules {
+                let mut session = engine.open(&program, &bytes(&residents), &schedule)?;
+                let mut random = SplitMix64::new(5);
+                for profiled in [false, true] {
+                    let batches =
+                        [(); BURST].map(|()| random_arrays(&program.fresh(), &mut random));
+                    (0..BURST).for_each(|nth| {
+                        session.input(nth).copy_from_slice(batches[nth][0].bytes())
+                    });
+                    if profiled { session.profiled_call().map(drop) } else { session.call() }?;
+                    for (nth, inputs) in batches.iter().enumerate() {
+                        let own: Vec<_> = (0..outputs)
+                            .map(|at| session.output(nth * outputs + at).to_vec())
+                            .collect();
+                        let own: Vec<&[u8]> = own.iter().map(Vec::as_slice).collect();
+                        let judged = Checker::new(&program, bytes(&residents)).judge(
+                            &bytes(inputs),
+                            &own,
+                            None,
+                        );
+                        judged.map_err(|gap| format!("batch {nth}, {schedule:?}: {gap}"))?;
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_program_with_state_is_not_streamed() -> Tested {
+    let programs = programs(50)?;
+    let stateful =
+        programs.iter().find(|program| !program.updates().is_empty()).ok_or("no state")?;
+    assert!(Blas::default().burst_schedules(stateful, 32).is_empty());
+    assert!(as_card(2)?.burst_schedules(stateful, 32).is_empty());
+    Ok(())
+}
+
+#[test]
+fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
+    let (program, _) = workload("world-model", &[("batch", 8192)])?;
+    let (facts, machine) = (Facts::generic(), Machine::default());
+    let offers = Offers { facts: &facts, machine: &machine, host_memory: HostMemory::Pinned };
+    let (plain, mut all) = (Settings::default(), Vec::new());
+    for knob in offers.knobs(&program) {
+        all.extend(offers.variations(&program, &plain, knob));
+    }
+    let chained = Settings { chain_rows: Some(4), ..plain.clone() };
+    assert!(!offers.variations(&program, &chained, overtake_opencl::Knob::Group).is_empty());
+    assert!(all.iter().any(|s| s.chain_rows.is_some()) && all.iter().any(|s| s.chunks.is_some()));
+    assert!(all.iter().any(|s| s.vector_width.is_some()));
+    assert_eq!(
+        all.iter().filter(|s| !s.tiles.is_empty()).count(),
+        14,
+        "seven others for each product"
+    );
+    // Tiles set their own groups, so another size would make the same call.
+    assert!(all.iter().all(|s| s.group.is_none()));
+    Ok(())
+}
+
+/// One checked call, on the same inputs each time.
+fn answer(
+    engine: &mut dyn Engine,
+    (program, residents): (&Program, &[Array]),
+    schedule: &Schedule,
+) -> Tested<Vec<Array>> {
+    let inputs = random_arrays(&program.fresh(), &mut SplitMix64::new(9));
+    let outputs = call(&mut *engine.open(program, &bytes(residents), schedule)?, program, &inputs)?;
+    Checker::new(program, bytes(residents)).judge(&bytes(&inputs), &bytes(&outputs), None)?;
+    Ok(outputs)
+}

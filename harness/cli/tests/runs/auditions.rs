@@ -1,0 +1,33 @@
+//! A tuner's candidate gets a time only for a right answer.
+
+use std::time::Duration;
+
+use overtake_array::{Point, Schedule};
+use overtake_measure::run::Audition;
+use overtake_measure::{GapKind, Nanos, Rig};
+
+use crate::support::{Tested, contender, python, script};
+
+#[test]
+fn a_faster_candidate_with_one_wrong_element_gets_no_time() -> Tested {
+    let (workload, patience) = (overtake_workloads::all().swap_remove(0), Duration::from_secs(600));
+    let fake = script("harness/cli/tests/support/fake_engine.py");
+    // The evaluator takes the small batch whole, and only some rows of the large one.
+    for (batch, fault) in [(9, "middle"), (4099, "middle"), (4099, "idle")] {
+        let (at, fault) = (format!("at={batch}"), format!("fault={fault}"));
+        let mut rig = Rig::new(&*workload, patience)?;
+        let mut crew = rig.muster(&contender(
+            "fake",
+            &[python(), &fake, &at, &fault, "on_threads=2", "best_threads=2"],
+        ))?;
+        let point = Point::default().with(Point::BATCH, batch);
+        let mut audition = Audition::new((&mut rig, &mut crew), &*workload, &point, 1)?;
+        let times = [1, 2, 4].map(|threads| {
+            let mut schedule = Schedule::default();
+            schedule.threads = Some(threads);
+            audition.time(&schedule, patience).map_err(|gap| gap.kind)
+        });
+        assert_eq!(times, [Ok(Nanos(2000)), Err(GapKind::WrongAnswer), Ok(Nanos(3000))]);
+    }
+    Ok(())
+}

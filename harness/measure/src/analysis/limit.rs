@@ -1,0 +1,106 @@
+//! How near a call comes to what its device was measured to allow.
+
+use overtake_array::{Cost, HostMemory, Limits, Point};
+use serde::{Deserialize, Serialize};
+
+use super::Summary;
+use crate::stream;
+
+/// What a call cannot be faster than, however well the rest of it overlaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    /// One launch, and the wait for it.
+    Launch,
+    /// The longer of the upload and the readback.
+    Link,
+    /// Touching each byte that it needs of the device's memory, once.
+    Bytes,
+    Arithmetic,
+}
+
+impl Limit {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Launch => "launch",
+            Self::Link => "link",
+            Self::Bytes => "bytes",
+            Self::Arithmetic => "arithmetic",
+        }
+    }
+}
+
+/// The limit that binds, and the time that it allows over the time that was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub limit: Limit,
+    pub share: f64,
+}
+
+impl Summary {
+    /// Those of the engine's device, which another engine on the same device may have brought.
+    pub fn limits(&self, engine: &str) -> Option<Limits> {
+        let own = self.device(engine)?;
+        let devices = self.engines.iter().filter_map(|entry| entry.identity.device.as_ref());
+        let mut same = devices.filter(|d| (&d.name, d.host_memory) == (&own.name, own.host_memory));
+        own.limits.or_else(|| same.find_map(|device| device.limits))
+    }
+
+    /// The fewest bytes of device memory that a call reads and writes.
+    pub fn least_bytes(&self, point: &Point) -> Option<u64> {
+        let cost = self.cost(point)?;
+        let residents = self.read_bytes.get(point).copied().unwrap_or(cost.resident_bytes);
+        let residents = residents.saturating_mul(stream::burst(point).unwrap_or(1) as u64);
+        Some(residents.saturating_add(cost.fresh_bytes).saturating_add(cost.output_bytes))
+    }
+
+    pub fn cost(&self, point: &Point) -> Option<&Cost> {
+        Some(&self.points[*self.order.get(point)?].1)
+    }
+
+    pub fn share(&self, point: &Point, engine: &str) -> Option<Share> {
+        let (device, figures) = (self.device(engine)?, self.figures(point, engine)?);
+        let copies = !device.unified_memory || device.host_memory == HostMemory::Pageable;
+        let (limit, floor) =
+            binding(&self.limits(engine)?, self.cost(point)?, self.least_bytes(point)?, copies)?;
+        (!figures.impossible).then(|| Share { limit, share: floor / figures.time.median })
+    }
+}
+
+/// The limit that allows the least speed, and its nanoseconds.
+fn binding(limits: &Limits, cost: &Cost, bytes: u64, copies: bool) -> Option<(Limit, f64)> {
+    let time = |amount: u64, rate: Option<f64>| Some(amount as f64 * 1e9 / rate?);
+    let floors = [
+        (Limit::Launch, limits.launch_ns),
+        (Limit::Link, time(cost.fresh_bytes, limits.upload_rate).filter(|_| copies)),
+        (Limit::Link, time(cost.output_bytes, limits.readback_rate).filter(|_| copies)),
+        (Limit::Bytes, time(bytes, limits.memory_rate)),
+        (Limit::Arithmetic, time(cost.operations, limits.arithmetic_rate)),
+    ];
+    let known = floors.into_iter().filter_map(|(limit, floor)| Some((limit, floor?)));
+    known.filter(|(_, floor)| floor.is_finite() && *floor > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_slowest_limit_binds() {
+        let mut limits = Limits::default();
+        limits.launch_ns = Some(100.0);
+        [limits.upload_rate, limits.readback_rate] = [Some(2e9), Some(1e9)];
+        [limits.memory_rate, limits.arithmetic_rate] = [Some(1e10), Some(1e11)];
+        let bound = |[operations, up, back, bytes]: [u64; 4], copies| {
+            let mut cost = Cost::default();
+            (cost.operations, cost.fresh_bytes, cost.output_bytes) = (operations, up, back);
+            binding(&limits, &cost, bytes, copies)
+        };
+        assert_eq!(bound([1, 1, 1, 2], true), Some((Limit::Launch, 100.0)));
+        assert_eq!(bound([1, 4000, 1000, 5000], true), Some((Limit::Link, 2000.0)));
+        assert_eq!(bound([1, 4000, 3000, 7000], true), Some((Limit::Link, 3000.0)));
+        assert_eq!(bound([1, 4000, 3000, 7000], false), Some((Limit::Bytes, 700.0)));
+        assert_eq!(bound([900_000, 4000, 3000, 7000], true), Some((Limit::Arithmetic, 9000.0)));
+        assert_eq!(binding(&Limits::default(), &Cost::default(), 1, true), None);
+    }
+}

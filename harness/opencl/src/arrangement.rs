@@ -1,0 +1,138 @@
+//! What a call does under some settings: how its batch is cut, and which kernels each piece runs.
+
+use std::ops::Range;
+
+use overtake_array::{EngineError, Program, text};
+use overtake_plan::{Place, Plan, RowWise, Selection, Stage};
+
+use crate::Facts;
+use crate::generate::{Chain, Fitting, Kernel, kernel};
+use crate::settings::Settings;
+
+/// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
+pub(crate) const MOST_QUEUES: usize = 4;
+
+pub struct Arrangement {
+    /// For one chunk, or for one tile of a chain.
+    pub plan: Plan,
+    /// One for each stage, or one for a whole chain.
+    pub kernels: Vec<Kernel>,
+    /// The words for each stage's mechanism.
+    pub mechanisms: Vec<String>,
+    pub chain_rows: Option<usize>,
+    /// 1 where the rows mix.
+    pub batch: usize,
+    /// The last chunk may hold fewer. Its kernels then also run on the rows left by an earlier one.
+    pub chunk_rows: usize,
+    pub in_place: bool,
+    pub burst: usize,
+    /// By buffer: the device memory that it takes for one chunk.
+    pub(crate) bytes: Vec<usize>,
+}
+
+/// The plan that a device runs for a program, uncut.
+pub fn plan(program: &Program, facts: &Facts) -> Plan {
+    Plan::with(program, Selection::Sieve { allocation_limit: facts.allocation_limit as usize })
+}
+
+impl Arrangement {
+    pub fn new(program: &Program, facts: &Facts, settings: &Settings) -> Result<Self, EngineError> {
+        let impossible = |why: &str| EngineError::Failed(format!("the schedule cannot run: {why}"));
+        let (row_wise, fitting) = (RowWise::analyse(program), Fitting { facts, settings });
+        let chunks = if settings.in_place { 1 } else { settings.chunks.unwrap_or(1) };
+        let burst = settings.burst.unwrap_or(1);
+        if row_wise.is_none() && (chunks > 1 || settings.chain_rows.is_some()) {
+            return Err(impossible("the program's rows mix, so its batch cannot be cut"));
+        } else if burst > 1 && !program.updates().is_empty() {
+            return Err(impossible(
+                "each call needs the last one's state, so calls cannot overlap",
+            ));
+        }
+        let batch = row_wise.as_ref().map_or(1, RowWise::batch);
+        let plan_for = |rows: usize| match &row_wise {
+            Some(row_wise) if rows < batch => plan(&row_wise.with_rows(rows), facts),
+            _ => plan(program, facts),
+        };
+        let chain_rows = settings.chain_rows.map(|rows| rows.min(batch));
+        let tile = chain_rows.unwrap_or(1);
+        let chunk_rows = batch.div_ceil(chunks).next_multiple_of(tile);
+        let plan = plan_for(chain_rows.unwrap_or(chunk_rows));
+        let (kernels, mechanisms, bytes) = if chain_rows.is_some() {
+            let chain = Chain::write(&plan, chunk_rows / tile, fitting)
+                .ok_or_else(|| impossible("the program's stages cannot share one kernel here"))?;
+            (vec![chain.kernel], chain.stages, chain.bytes)
+        } else {
+            let whole = plan_for(batch);
+            let pairs = plan.stages.iter().zip(counterparts(&plan, &whole));
+            let kernels: Vec<_> =
+                pairs.map(|(own, whole)| kernel(&plan, own, whole, fitting)).collect();
+            let mechanisms = kernels.iter().map(|kernel| kernel.schedule.clone()).collect();
+            (kernels, mechanisms, plan.buffers.iter().map(|buffer| buffer.bytes()).collect())
+        };
+        let in_place = settings.in_place;
+        Ok(Self {
+            plan,
+            kernels,
+            mechanisms,
+            chain_rows,
+            batch,
+            chunk_rows,
+            in_place,
+            burst,
+            bytes,
+        })
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.batch.div_ceil(self.chunk_rows)
+    }
+
+    pub(crate) fn rows(&self, chunk: usize) -> Range<usize> {
+        chunk * self.chunk_rows..self.batch.min((chunk + 1) * self.chunk_rows)
+    }
+
+    /// Each has device buffers of its own, so that nothing orders one queue's work after another's.
+    pub fn queues(&self) -> usize {
+        if self.in_place { 1 } else { MOST_QUEUES.min(self.burst * self.chunks()) }
+    }
+
+    /// The device memory that holds what lies between stages.
+    pub fn scratch_bytes(&self) -> u64 {
+        let each = self.plan.buffers.iter().zip(&self.bytes);
+        let scratch = each.filter(|(buffer, _)| buffer.place == Place::Scratch);
+        scratch.map(|(_, bytes)| (self.queues() * bytes) as u64).sum()
+    }
+
+    /// The bytes of device memory that a session takes, if the device can run it.
+    pub(crate) fn admit(&self, facts: &Facts) -> Result<u64, EngineError> {
+        let Facts { memory_bytes, allocation_limit, .. } = *facts;
+        let copies = |place| match place {
+            Place::Resident(_) | Place::State(_) => 1,
+            Place::Fresh(_) | Place::Output(_) if self.in_place => self.burst,
+            _ => self.queues(),
+        };
+        let each = self.plan.buffers.iter().zip(&self.bytes);
+        let total = each.map(|(buffer, &bytes)| (copies(buffer.place) * bytes) as u64).sum();
+        let largest = self.bytes.iter().max().map_or(0, |&bytes| bytes as u64);
+        let reason = if total > memory_bytes {
+            let (needs, has) = (text::bytes(total), text::bytes(memory_bytes));
+            format!("it needs {needs} of device memory, and the device has {has}")
+        } else if largest > allocation_limit {
+            let (needs, has) = (text::bytes(largest), text::bytes(allocation_limit));
+            format!("it needs {needs} of device memory in one piece, and the device allows {has}")
+        } else if self.kernels.iter().any(|kernel| kernel.groups_per_launch == 0) {
+            "a single work-group would run long enough to trip a display watchdog".to_owned()
+        } else {
+            return Ok(total);
+        };
+        Err(EngineError::TooLarge(reason))
+    }
+}
+
+/// The uncut plan's stage for each of a chunk's. A chunk of one row may be planned quite otherwise,
+/// and then stands for itself.
+fn counterparts<'a>(own: &'a Plan, whole: &'a Plan) -> &'a [Stage] {
+    let kinds =
+        |plan: &'a Plan| plan.stages.iter().map(|s| s.head.as_ref().map(std::mem::discriminant));
+    if kinds(own).eq(kinds(whole)) { &whole.stages } else { &own.stages }
+}

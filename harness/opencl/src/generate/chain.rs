@@ -1,0 +1,192 @@
+//! Writes a whole row-wise program as one kernel, in which each group takes a tile of the batch's
+//! rows through every stage.
+
+use overtake_plan::{BufferId, Head, Place, Plan};
+
+use super::expression::{Writer, type_name};
+use super::{Fitting, Kernel, Mechanism, defines, needs_wide_indices, opening, specialised};
+
+/// More stages take too long to compile, and more buffers pass OpenCL's limit on arguments.
+const MOST_STAGES: usize = 64;
+const MOST_BUFFERS: usize = 100;
+
+/// Local memory that is left to the driver, which keeps some for itself.
+const DRIVERS_BYTES: usize = 256;
+
+/// The functions and types that each stage defines for itself.
+const OWN_NAMES: [&str; 15] = [
+    "work",
+    "head_t",
+    "result",
+    "place",
+    "finish",
+    "finish_four",
+    "finish_vector",
+    "vector_t",
+    "cell",
+    "element",
+    "reduce_across",
+    "score",
+    "partial_t",
+    "single",
+    "join",
+];
+
+/// Where a chain keeps a buffer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Home {
+    Local,
+    /// Global memory, in which each tile's part is this many elements after the last's. All tiles
+    /// share a resident, so its pitch is 0.
+    Global {
+        pitch: usize,
+    },
+}
+
+impl Home {
+    pub fn space(self) -> &'static str {
+        if self == Self::Local { "__local" } else { "__global" }
+    }
+
+    pub fn pitch(self) -> usize {
+        if let Self::Global { pitch } = self { pitch } else { 0 }
+    }
+}
+
+pub(crate) struct Chain {
+    pub kernel: Kernel,
+    /// By buffer: its bytes of device memory, which are none if it is local.
+    pub bytes: Vec<usize>,
+    /// The words for each stage's mechanism.
+    pub stages: Vec<String>,
+}
+
+impl Chain {
+    /// `plan` is for one of `tiles`. `None` if its stages cannot share a kernel.
+    pub fn write(plan: &Plan, tiles: usize, fitting: Fitting<'_>) -> Option<Self> {
+        let fits = |stage: &overtake_plan::Stage| {
+            !matches!(stage.head, Some(Head::Rank(_) | Head::Pooled { .. }))
+                && !needs_wide_indices(plan, stage)
+        };
+        let small = plan.stages.len() <= MOST_STAGES && plan.buffers.len() <= MOST_BUFFERS;
+        if !(small && plan.stages.iter().all(fits)) {
+            return None;
+        }
+        let mut homes: Vec<Home> = plan.buffers.iter().map(global_home).collect();
+        // A mechanism does not depend on where scratch lies, only its source does.
+        let mechanisms: Vec<_> = stages(plan, &homes, fitting).map(|stage| stage.0).collect();
+        let shared = mechanisms.iter().map(|m| m.shared).max()?.max(1).next_multiple_of(4);
+        let room = (fitting.facts.local_bytes as usize).checked_sub(4 * shared + DRIVERS_BYTES)?;
+        let group = fitting.group();
+        if mechanisms.iter().any(|mechanism| mechanism.group != group) {
+            return None;
+        }
+        keep_local(plan, room, &mut homes);
+
+        let work = mechanisms.iter().zip(&plan.stages).map(|(mechanism, stage)| {
+            ((mechanism.groups * mechanism.cells_per_group) as u64)
+                .saturating_mul(stage.work_per_cell())
+        });
+        let bytes = plan.buffers.iter().zip(&homes).map(|(buffer, &home)| match home {
+            Home::Local => 0,
+            Home::Global { pitch } => buffer.bytes().max(tiles * pitch * buffer.dtype.size()),
+        });
+        let kernel = Kernel {
+            source: source(plan, &homes, shared, fitting),
+            schedule: format!("chain of {} stages", plan.stages.len()),
+            buffers: (0..homes.len()).filter(|&id| homes[id] != Home::Local).collect(),
+            numbers: Vec::new(),
+            size: tiles as u64,
+            group,
+            groups: tiles,
+            groups_per_launch: fitting.groups_per_launch(group, work.fold(1, u64::saturating_add)),
+        };
+        let stages = mechanisms.into_iter().map(|mechanism| mechanism.schedule).collect();
+        Some(Self { kernel, bytes: bytes.collect(), stages })
+    }
+}
+
+fn global_home(buffer: &overtake_plan::Buffer) -> Home {
+    let pitch = match buffer.place {
+        Place::Resident(_) | Place::State(_) => 0,
+        Place::Fresh(_) | Place::Output(_) => buffer.elements,
+        Place::Scratch => buffer.elements.next_multiple_of(4),
+    };
+    Home::Global { pitch }
+}
+
+/// Gives `room` bytes of local memory to the scratch that the stages read most.
+fn keep_local(plan: &Plan, mut room: usize, homes: &mut [Home]) {
+    let mut scratch: Vec<BufferId> =
+        (0..homes.len()).filter(|&id| plan.buffers[id].place == Place::Scratch).collect();
+    scratch.sort_by_cached_key(|id| {
+        let readers = plan.stages.iter().filter(|stage| stage.reads().contains(id));
+        std::cmp::Reverse(
+            readers.map(|s| (s.rows * s.columns) as u64 * s.work_per_cell()).sum::<u64>(),
+        )
+    });
+    for id in scratch {
+        if let Some(left) = room.checked_sub(plan.buffers[id].bytes().next_multiple_of(16)) {
+            (room, homes[id]) = (left, Home::Local);
+        }
+    }
+}
+
+/// Each stage's mechanism, source and buffers.
+fn stages<'a>(
+    plan: &'a Plan,
+    homes: &'a [Home],
+    fitting: Fitting<'a>,
+) -> impl Iterator<Item = (Mechanism, String, Vec<BufferId>)> + 'a {
+    plan.stages.iter().map(move |stage| {
+        let writer = Writer::new(plan, stage, false, Some(homes));
+        let (mechanism, text) = specialised(stage, stage, fitting, &writer);
+        (mechanism, text, writer.buffers())
+    })
+}
+
+fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> String {
+    let (mut source, mut calls) = (opening(false), Vec::new());
+    for ((mechanism, text, buffers), number) in stages(plan, homes, fitting).zip(1..) {
+        let renamed = defines(&OWN_NAMES.map(|name| (name, format!("{name}_{number}"))));
+        let text = renamed + &text;
+        source += &format!("// ---- Stage {number} ----\n\n{text}\n{}\n", undefined(&text));
+        let buffers: String = buffers.iter().map(|id| format!("b{id}, ")).collect();
+        let Mechanism { groups, size, .. } = mechanism;
+        calls.push(format!(
+            "STAGE({groups}, work_{number}({buffers}{size}, group, (__local float *)shared))"
+        ));
+    }
+    let (mut parameters, mut pointers) = (Vec::new(), Vec::new());
+    for (id, (buffer, &home)) in plan.buffers.iter().zip(homes).enumerate() {
+        let dtype = type_name(buffer.dtype);
+        if home == Home::Local {
+            let fours = buffer.bytes().div_ceil(16);
+            pointers.push(format!(
+                "__local float4 all{id}[{fours}]; __local {dtype} *b{id} = (__local {dtype} *)all{id};"
+            ));
+            continue;
+        }
+        // A compiler may move the reads of a `restrict` buffer past a barrier.
+        let written = matches!(buffer.place, Place::Scratch | Place::Output(_));
+        let (access, qualifier) = if written { ("", "") } else { ("const ", "restrict ") };
+        parameters.push(format!("__global {access}{dtype} *{qualifier}all{id}"));
+        pointers
+            .push(format!("__global {access}{dtype} *b{id} = all{id} + tile * {};", home.pitch()));
+    }
+    let constants = defines(&[
+        ("CHAIN_GROUP", fitting.group().to_string()),
+        ("CHAIN_SHARED", shared.to_string()),
+        ("CHAIN_BUFFERS", parameters.join(", \\\n    ")),
+        ("HOMES", pointers.join(" \\\n    ")),
+        ("STAGES", calls.join(" \\\n    ")),
+    ]);
+    format!("{source}{constants}\n{}", include_str!("../kernels/chain.cl"))
+}
+
+/// An `#undef` for each of the text's macros.
+fn undefined(text: &str) -> String {
+    let names =
+        text.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
+    names.map(|name| format!("#undef {name}\n")).collect()
+}

@@ -1,0 +1,109 @@
+//! The few schedules that a run times at each point, the likeliest first.
+
+use overtake_array::{HostMemory, Program};
+use overtake_plan::RowWise;
+
+use crate::arrangement::{Arrangement, MOST_QUEUES, plan};
+use crate::generate::rivals;
+use crate::{Facts, Machine, Settings};
+
+/// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
+const CHAIN_RESIDENT_BYTES: u64 = 4 << 20;
+
+/// With more rows, few groups fit a compute unit at once, and none hides another's waiting.
+const MOST_CHAIN_ROWS: usize = 16;
+
+/// Where one group's share of a stage is more than this, the whole device is likely to do better.
+const CHAIN_OPERATIONS: u64 = 1 << 20;
+
+/// A shorter transfer does not hide the three commands that another chunk takes.
+const CHUNK_BYTES: u64 = 1 << 20;
+const MOST_CHUNKS: u64 = MOST_QUEUES as u64;
+
+/// Below this, copying may take less time than lending buffers to the device and back.
+const SMALL_BYTES: u64 = 256 << 10;
+
+/// What the choice of schedules rests on.
+#[derive(Clone, Copy)]
+pub struct Offers<'a> {
+    /// As the machine file has amended them.
+    pub facts: &'a Facts,
+    pub machine: &'a Machine,
+    pub host_memory: HostMemory,
+}
+
+impl Offers<'_> {
+    /// A tuned schedule stands alone. Without a `burst` there is at least one.
+    pub fn of(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
+        let tuned = self.machine.call(program, self.host_memory).filter(|_| burst.is_none());
+        let finished = |all: Vec<Settings>| -> Vec<Settings> {
+            let all =
+                all.into_iter().map(|own| self.with_tiles(program, Settings { burst, ..own }));
+            all.filter(|settings| self.runs(program, settings)).collect()
+        };
+        let mut offers = finished(Vec::from_iter(tuned));
+        if offers.is_empty() {
+            offers = finished(self.guesses(program, burst.is_some()));
+        }
+        if offers.is_empty() && (burst.is_none() || program.updates().is_empty()) {
+            // Opening it says why it does not fit.
+            offers.push(Settings { burst, ..Settings::default() });
+        }
+        offers
+    }
+
+    pub(crate) fn runs(&self, program: &Program, settings: &Settings) -> bool {
+        Arrangement::new(program, self.facts, settings)
+            .is_ok_and(|call| call.admit(self.facts).is_ok())
+    }
+
+    pub(crate) fn can_lend(&self) -> bool {
+        self.facts.unified_memory && self.host_memory == HostMemory::Pinned
+    }
+
+    pub(crate) fn can_chain(&self, program: &Program) -> bool {
+        self.facts.local_bytes > 0
+            && program.cost().resident_bytes <= CHAIN_RESIDENT_BYTES
+            && plan(program, self.facts).stages.len() > 1
+    }
+
+    /// As many as leave two groups or more for each compute unit.
+    pub(crate) fn chain_rows(&self, batch: usize) -> usize {
+        1 << (batch / (2 * self.facts.compute_units)).clamp(1, MOST_CHAIN_ROWS).ilog2()
+    }
+
+    /// With the machine file's tile for each product that has one.
+    pub(crate) fn with_tiles(&self, program: &Program, mut settings: Settings) -> Settings {
+        for stage in
+            plan(program, self.facts).stages.iter().filter(|_| settings.chain_rows.is_none())
+        {
+            let shape = rivals(stage, self.facts).map(|(shape, _)| shape);
+            settings.tiles.extend(shape.and_then(|shape| Some((shape, self.machine.tile(shape)?))));
+        }
+        settings
+    }
+
+    fn guesses(&self, program: &Program, streamed: bool) -> Vec<Settings> {
+        let (cost, batch) = (program.cost(), RowWise::analyse(program).map(|rows| rows.batch()));
+        let moved = cost.fresh_bytes + cost.output_bytes;
+        let mut transfers = vec![Settings::default()];
+        if self.can_lend() {
+            transfers.retain(|_| moved < SMALL_BYTES);
+            transfers.insert(0, Settings { in_place: true, ..Settings::default() });
+        } else if let Some(batch) = batch.filter(|_| !self.facts.unified_memory && !streamed) {
+            let chunks = ((moved / CHUNK_BYTES).min(MOST_CHUNKS) as usize).min(batch);
+            if chunks > 1 {
+                transfers.insert(0, Settings { chunks: Some(chunks), ..Settings::default() });
+            }
+        }
+        let mut chains = vec![None];
+        if let Some(batch) = batch.filter(|_| self.can_chain(program)) {
+            let (rows, stages) = (self.chain_rows(batch), plan(program, self.facts).stages.len());
+            let light =
+                cost.operations / (batch.div_ceil(rows) * stages) as u64 <= CHAIN_OPERATIONS;
+            chains.insert(usize::from(!light), Some(rows));
+        }
+        let each = |chain_rows| transfers.iter().map(move |t| Settings { chain_rows, ..t.clone() });
+        chains.into_iter().flat_map(each).collect()
+    }
+}

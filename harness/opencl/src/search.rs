@@ -1,0 +1,101 @@
+//! What a tuner may change, and the values worth trying. It measures nothing.
+
+use overtake_array::Program;
+use overtake_plan::RowWise;
+
+use crate::arrangement::{Arrangement, plan};
+use crate::generate::rivals;
+use crate::{Offers, Settings, Shape};
+
+/// Tiles that are tried for a product. Those further down the list are far behind on paper.
+const MOST_TILES: usize = 8;
+
+/// A chunk that moves less is all overhead.
+const LEAST_CHUNK_BYTES: u64 = 128 << 10;
+
+/// One choice, searched while the others are held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Knob {
+    Chain,
+    Transfers,
+    Tile(Shape),
+    Group,
+    VectorWidth,
+}
+
+impl Offers<'_> {
+    /// Those that matter most come first.
+    pub fn knobs(&self, program: &Program) -> Vec<Knob> {
+        let stages = plan(program, self.facts).stages;
+        let mut shapes: Vec<Shape> =
+            stages.iter().filter_map(|s| Some(rivals(s, self.facts)?.0)).collect();
+        shapes.sort_by_key(|&s| {
+            (std::cmp::Reverse(s.batches as u128 * (s.m * s.k) as u128 * s.n as u128), s)
+        });
+        shapes.dedup();
+        let knobs =
+            [Knob::Chain, Knob::Transfers].into_iter().chain(shapes.into_iter().map(Knob::Tile));
+        knobs.chain([Knob::Group, Knob::VectorWidth]).collect()
+    }
+
+    /// The settings that differ from `best` in this knob, can run, and make another call than it does.
+    pub fn variations(&self, program: &Program, best: &Settings, knob: Knob) -> Vec<Settings> {
+        let changed = |change: &dyn Fn(&mut Settings)| {
+            let mut settings = best.clone();
+            change(&mut settings);
+            settings
+        };
+        let batch = RowWise::analyse(program).map_or(1, |rows| rows.batch());
+        let on_cpu = self.facts.local_bytes == 0;
+        let all: Vec<Settings> = match knob {
+            Knob::Chain if self.can_chain(program) => {
+                let usual = self.chain_rows(batch);
+                let rows = [usual, usual / 2, 2 * usual, 4 * usual].map(|n| Some(n.max(1)));
+                let chained =
+                    |chain_rows| Settings { chain_rows, tiles: [].into(), ..best.clone() };
+                rows.into_iter()
+                    .chain([None])
+                    .map(|rows| self.with_tiles(program, chained(rows)))
+                    .collect()
+            }
+            Knob::Transfers if self.can_lend() => vec![changed(&|s| s.in_place = !s.in_place)],
+            Knob::Transfers => {
+                let cost = program.cost();
+                let most = ((cost.fresh_bytes + cost.output_bytes) / LEAST_CHUNK_BYTES).max(1);
+                let counts = [1, 2, 3, 4, 6, 8, 12, 16].into_iter().filter(|&n| n as u64 <= most);
+                counts.map(|n| changed(&|s| s.chunks = Some(n).filter(|&n| n > 1))).collect()
+            }
+            Knob::Tile(shape) if best.chain_rows.is_none() => {
+                let stages = plan(program, self.facts).stages;
+                let own =
+                    stages.iter().filter_map(|s| rivals(s, self.facts)).find(|r| r.0 == shape);
+                let tiles = own.into_iter().flat_map(|(_, tiles)| tiles).take(MOST_TILES);
+                tiles.map(|tile| changed(&|s| _ = s.tiles.insert(shape, tile))).collect()
+            }
+            Knob::Group => {
+                let groups = if on_cpu { [256, 32, 8] } else { [256, 128, 64] };
+                groups.map(|n| changed(&|s| s.group = Some(n))).into()
+            }
+            Knob::VectorWidth => {
+                let widths: &[usize] = if on_cpu { &[16, 8, 4] } else { &[4, 1] };
+                widths.iter().map(|&n| changed(&|s| s.vector_width = Some(n))).collect()
+            }
+            Knob::Chain | Knob::Tile(_) => Vec::new(),
+        };
+        let essence = |settings: &Settings| {
+            let call = Arrangement::new(program, self.facts, settings).ok()?;
+            call.admit(self.facts).ok()?;
+            let sources: Vec<String> =
+                call.kernels.into_iter().map(|kernel| kernel.source).collect();
+            Some((sources, call.chunk_rows, call.in_place))
+        };
+        let mut seen = vec![None, essence(best)];
+        let mut is_new = |settings: &Settings| {
+            let own = essence(settings);
+            let new = !seen.contains(&own);
+            seen.push(own);
+            new
+        };
+        all.into_iter().filter(|settings| is_new(settings)).collect()
+    }
+}

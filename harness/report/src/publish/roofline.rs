@@ -1,0 +1,97 @@
+//! A card's kernels under its two measured roofs: memory bandwidth, and the arithmetic peak.
+
+use std::collections::BTreeMap;
+
+use overtake_array::{HostMemory, Limits, text};
+use overtake_measure::OPENCL;
+use overtake_measure::analysis::Summary;
+
+use super::figures::plain;
+use crate::Sheet;
+use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
+use crate::words::per_second;
+
+/// A trace for each workload, under the newest run's limits. A machine with no probed run has none.
+pub(super) fn plots(shown: &[&Sheet]) -> Vec<Plot> {
+    let usual = |sheet: &&&Sheet| {
+        !sheet.is_stream() && sheet.origin.host_memory == Some(HostMemory::Pinned)
+    };
+    let probed = shown.iter().filter(usual).filter_map(|sheet| {
+        let summary = sheet.summary()?;
+        let Limits { memory_rate, arithmetic_rate, .. } = summary.limits(OPENCL)?;
+        Some((sheet, summary, memory_rate.zip(arithmetic_rate)?))
+    });
+    let Some((newest, _, (bandwidth, peak))) = probed.clone().max_by_key(|(sheet, ..)| sheet.age())
+    else {
+        return Vec::new();
+    };
+    let mut lines = BTreeMap::<String, Vec<Sample>>::new();
+    for (sheet, summary, _) in
+        probed.filter(|(sheet, ..)| sheet.origin.device == newest.origin.device)
+    {
+        // One line along the axis stands for a run: its last, which is its largest.
+        let series = sheet.series().into_iter().rfind(|series| series.engine == OPENCL);
+        let points = series
+            .iter()
+            .flat_map(|series| &series.lines)
+            .filter(|line| sheet.planned(&line.point));
+        let label = format!("{}, by {}", sheet.origin.workload, sheet.origin.axis);
+        lines
+            .entry(label)
+            .or_insert_with(|| points.filter_map(|line| sample(summary, &line.point)).collect());
+    }
+    let lines: Vec<_> = lines.into_iter().filter(|(_, points)| !points.is_empty()).collect();
+    let plot = |some: &[(String, Vec<Sample>)]| {
+        let traces = some.iter().cloned().zip(0..);
+        let traces: Vec<_> = traces
+            .map(|((label, points), style)| Trace { label, style, imported: false, points })
+            .collect();
+        let ridge = peak / bandwidth;
+        let intensities =
+            || traces.iter().flat_map(|t| &t.points).map(|p| p.x).chain([ridge / 2.0, 2.0 * ridge]);
+        let least = intensities().fold(ridge, f64::min);
+        let heights = traces.iter().flat_map(Trace::heights).chain([least * bandwidth, peak]);
+        Plot {
+            title: format!("Roofline of {}", newest.origin.device.name),
+            subtitle: format!(
+                "Kernel time, under the measured {}B/s and {}FLOP/s",
+                rate(bandwidth),
+                rate(peak)
+            ),
+            x: Axis::amounts("operations per byte that a call must touch", intensities(), figure),
+            y: Axis::amounts("operations a second", heights, rate),
+            content: Content::Lines {
+                marks: Vec::new(),
+                guide: vec![(least, least * bandwidth), (ridge, peak), (f64::MAX, peak)],
+                traces,
+            },
+        }
+    };
+    lines.chunks(MOST_TRACES).map(plot).collect()
+}
+
+fn sample(summary: &Summary, point: &overtake_array::Point) -> Option<Sample> {
+    let kernel = summary.figures(point, OPENCL)?.phases?.kernel.as_f64();
+    let operations = summary.cost(point)?.operations as f64;
+    let sample = Sample {
+        x: operations / summary.least_bytes(point)? as f64,
+        y: operations * 1e9 / kernel,
+        interval: None,
+    };
+    [sample.x, sample.y].iter().all(|value| value.is_normal()).then_some(sample)
+}
+
+fn figure(value: f64) -> String {
+    plain(&text::figure(value)).to_owned()
+}
+
+/// With its prefix, and no needless zeros.
+fn rate(value: f64) -> String {
+    let text = if value >= 0.9995e12 {
+        format!("{} T", text::figure(value / 1e12))
+    } else {
+        per_second(value)
+    };
+    let (number, prefix) = text.split_once(' ').unwrap_or((&text, ""));
+    format!("{} {prefix}", plain(number))
+}
