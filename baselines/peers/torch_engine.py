@@ -156,7 +156,10 @@ class CudaWorker(Worker):
     def __init__(self, index: int, host_memory: str) -> None:
         super().__init__()
         self.device, self.host_memory = torch.device("cuda", index), host_memory
+        start = time.perf_counter_ns()
         torch.cuda.set_device(self.device)
+        torch.cuda.synchronize()
+        self.startup_ns = time.perf_counter_ns() - start
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
         self.events = [torch.cuda.Event(enable_timing=True) for _ in range(4)]

@@ -55,6 +55,8 @@ class Worker(ABC):
     """Subclass it for an engine, and call `serve`."""
 
     session: Session | None = None
+    # What reaching the device took, which counts towards setup.
+    startup_ns = 0
 
     def __init__(self) -> None:
         self._slots: dict[str, mmap.mmap] = {}
@@ -93,6 +95,7 @@ class Worker(ABC):
 
         threading.Thread(target=listen, daemon=True).start()
         reply: Json = {"reply": "hello", "protocol": PROTOCOL, "identity": self.identity()}
+        reply["startup_ns"] = self.startup_ns
         while True:
             print("\n" + json.dumps(reply), flush=True)
             try:

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use overtake_array::{Point, Program, Workload};
+use overtake_array::{Point, Program, Workload, text};
 use overtake_measure::run::{Audition, Observer, Turn};
 use overtake_measure::{Gap, GapKind, Nanos, OPENCL, Refusal, Rig};
 use overtake_opencl::{Knob, Machine, Offers, Settings, Shape};
@@ -42,8 +42,10 @@ type Task = (Box<dyn Workload>, Vec<Point>, String);
 /// What the search of one point found.
 struct Found {
     best: Settings,
-    /// Of the schedule that a run would have tried first, and of the best.
-    times: [Nanos; 2],
+    /// The best's latest time.
+    time: Nanos,
+    /// The first schedule's time over the best's, from the trials in which each beat the last.
+    gain: f64,
     trials: usize,
     /// The products whose tiles were all tried.
     settled: Vec<Shape>,
@@ -156,16 +158,20 @@ fn tune(
         ("workload", left),
         ("size", left),
         ("trials", right),
-        ("before", right),
-        ("after", right),
+        ("time", right),
+        ("gain", right),
         ("schedule", left),
     ];
     let mut text = grid(&columns, &rows);
-    if unreached > 0 || rows.iter().any(|row| row[2].ends_with('+')) {
-        text += &paragraph(&format!(
-            "The budget ended each search that is marked +, and left {} untried. Raise --budget, or name fewer sizes.",
-            overtake_array::text::counted(unreached, "point"),
-        ));
+    let cut_short = rows.iter().any(|row| row[2].ends_with('+'));
+    let shortfalls = [
+        cut_short.then(|| "ended each search that is marked +".to_owned()),
+        (unreached > 0).then(|| format!("left {} untried", text::counted(unreached, "point"))),
+    ];
+    let shortfalls = shortfalls.into_iter().flatten().collect::<Vec<_>>().join(", and ");
+    if !shortfalls.is_empty() {
+        text +=
+            &paragraph(&format!("The budget {shortfalls}. Raise --budget, or name fewer sizes."));
     }
     output::print(&text)?;
     output::notice(&format!("wrote {}", path.display()));
@@ -185,7 +191,8 @@ fn search(
     let first = audition.time(&best.schedule(), patience)?;
     let mut found = Found {
         best,
-        times: [first; 2],
+        time: first,
+        gain: 1.0,
         trials: 1,
         settled: vec![],
         finished: true,
@@ -195,11 +202,12 @@ fn search(
         found.trials += 1;
         let beats = |time: Nanos, best: Nanos| time.as_f64() < MARGIN * best.as_f64();
         match audition.time(&rival.schedule(), patience) {
-            Ok(time) if beats(time, found.times[1]) => {
-                found.times[1] = audition.time(&found.best.schedule(), patience)?;
+            Ok(time) if beats(time, found.time) => {
+                found.time = audition.time(&found.best.schedule(), patience)?;
                 let again = audition.time(&rival.schedule(), patience)?;
-                if beats(again, found.times[1]) {
-                    (found.best, found.times[1]) = (rival, again);
+                if beats(again, found.time) {
+                    found.gain *= found.time.as_f64() / again.as_f64();
+                    (found.best, found.time) = (rival, again);
                 }
             }
             Err(gap) if gap.kind.is_fault() => {
@@ -234,6 +242,6 @@ fn row((workload, axis): (&str, &str), point: &Point, all: &[Point], found: &Fou
         |&(flag, size): &(&str, u64)| all.iter().any(|other| other.get(flag) != Some(size));
     let size: Point = point.iter().filter(|flag| varies(flag) || flag.0 == axis).collect();
     let trials = format!("{}{}", found.trials, if found.finished { "" } else { "+" });
-    let [before, after] = found.times.map(|time| time.to_string());
-    vec![workload.to_owned(), size.to_string(), trials, before, after, found.best.to_string()]
+    let (time, gain) = (found.time.to_string(), format!("{:.2}×", found.gain));
+    vec![workload.to_owned(), size.to_string(), trials, time, gain, found.best.to_string()]
 }

@@ -25,6 +25,7 @@ pub fn table(summary: &Summary) -> String {
         parts.push(paragraph("No verdict: no device was measured."));
     }
     parts.retain(|part| !part.is_empty());
+    parts.dedup();
     parts.join("\n")
 }
 
