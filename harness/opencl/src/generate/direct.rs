@@ -89,11 +89,7 @@ impl Layout {
 
     /// Turns along K whose loads are asked for together.
     fn unroll(&self) -> usize {
-        match (self.run, self.rows) {
-            (1, _) => 8,
-            (_, 1) => 10,
-            (_, rows) => (8 / rows).max(2),
-        }
+        if self.run == 1 { 8 } else { (16 / self.rows).clamp(2, 4) }
     }
 
     /// A rough count of a compute unit's cycles, which is only good for ranking layouts. A unit is
