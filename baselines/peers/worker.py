@@ -1,5 +1,6 @@
 """The worker's end of Overtake's protocol (docs/protocol.md), for engines written in Python."""
 
+import gc
 import json
 import mmap
 import os
@@ -94,6 +95,10 @@ class Worker(ABC):
             os._exit(0)
 
         threading.Thread(target=listen, daemon=True).start()
+        # A collection would stall a timed call, and one that frees an old CUDA graph breaks the
+        # capture of a new one. So there is one after each session, of what the sessions made.
+        gc.freeze()
+        gc.disable()
         reply: Json = {"reply": "hello", "protocol": PROTOCOL, "identity": self.identity()}
         reply["startup_ns"] = self.startup_ns
         while True:
@@ -119,6 +124,7 @@ class Worker(ABC):
                 return {"reply": "ran", "series": self._block(request)}
             case "close":
                 self.session = None
+                gc.collect()
                 return {"reply": "closed"}
             case unknown:
                 raise ValueError(f"unknown request {unknown}")

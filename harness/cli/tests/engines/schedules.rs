@@ -183,6 +183,20 @@ fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
     Ok(())
 }
 
+/// Four rows to an item load twice as many weights for each multiply-add, and took a fifth longer.
+#[test]
+fn a_chain_of_sixteen_rows_keeps_eight_to_an_item() -> Tested {
+    let (program, _) = workload("denoiser", &[("batch", 8192)])?;
+    let settings = Settings { chain_rows: Some(16), ..Settings::default() };
+    let call = Arrangement::new(&program, &Facts::generic(), &settings)?;
+    assert!(
+        call.mechanisms.iter().all(|words| words.contains("8×4 an item")),
+        "{:?}",
+        call.mechanisms
+    );
+    Ok(())
+}
+
 /// One checked call, on the same inputs each time.
 fn answer(
     engine: &mut dyn Engine,

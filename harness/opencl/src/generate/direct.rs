@@ -89,7 +89,7 @@ impl Layout {
 
     /// Turns along K whose loads are asked for together.
     fn unroll(&self) -> usize {
-        if self.run == 1 { 8 } else { (16 / self.rows).clamp(2, 4) }
+        if self.run == 1 { 8 } else { (8 / self.rows).clamp(2, 4) }
     }
 
     /// A rough count of a compute unit's cycles, which is only good for ranking layouts. A unit is
