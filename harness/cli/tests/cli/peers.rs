@@ -1,7 +1,7 @@
 //! The peers, by name, from a binary with no checkout beside it.
 
 use crate::sandbox::{Ran, Sandbox};
-use crate::support::{BENCH, Tested, assert_says, python, torch_python};
+use crate::support::{BENCH, Tested, assert_says, python, repository, torch_python};
 
 fn bench(sandbox: &Sandbox, python: &str, arguments: &str) -> Tested<Ran> {
     Ran::of(sandbox.command(BENCH, arguments).env("OVERTAKE_PYTHON", python))
@@ -46,5 +46,19 @@ fn a_missing_library_is_named_and_costs_only_its_own_cells() -> Tested {
 fn torch_passes_the_check_on_every_workload() -> Tested {
     let ran = bench(&Sandbox::new()?, &torch_python(), "check --engines torch-cpu")?.exits(0);
     assert_says(&ran.stdout, "world-model on torch-cpu: 1,897 of 1,936 exact");
+    Ok(())
+}
+
+#[test]
+fn the_protocol_pages_example_is_an_engine() -> Tested {
+    let (sandbox, page) =
+        (Sandbox::new()?, std::fs::read_to_string(repository().join("docs/protocol.md"))?);
+    let example = page.split("```python\n").nth(1).and_then(|rest| rest.split("```").next());
+    sandbox.write("mine.py", example.ok_or("no example")?)?;
+    let mut command =
+        sandbox.command(BENCH, "matmul --size 33 --rounds 1 --engines blas,mine --engine-command");
+    command.arg(format!("mine={} -B mine.py", shlex::try_quote(python())?));
+    let ran = Ran::of(command.env("PYTHONPATH", repository().join("baselines/peers")))?.exits(0);
+    assert_says(&ran.stdout, "size mine blas is");
     Ok(())
 }

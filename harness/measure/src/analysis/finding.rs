@@ -51,7 +51,7 @@ pub struct Loss {
     pub operations_per_uploaded_byte: Option<f64>,
     /// The longest phase, and its share of the call. Absent without a device timer.
     pub dominant: Option<(Phase, f64)>,
-    /// The call without its kernels.
+    /// The call without its kernels. Absent where the phases cannot show which side would then win.
     pub free_kernel_ns: Option<Nanos>,
     pub baseline_ns: Nanos,
 }
@@ -110,7 +110,7 @@ fn payback(size: u64, device: &Figures, cpu: &Figures) -> Option<Payback> {
 }
 
 fn loss(size: u64, cost: &Cost, device: &Figures, cpu: &Figures) -> Loss {
-    let call = Nanos::rounded(device.time.median);
+    let [call, baseline_ns] = [device, cpu].map(|side| Nanos::rounded(side.time.median));
     let dominant = device.split().and_then(|phases| {
         let whole: f64 = phases.iter().map(|(_, time)| time.as_f64()).sum();
         let (phase, time) = phases.into_iter().max_by_key(|&(_, time)| time)?;
@@ -123,19 +123,24 @@ fn loss(size: u64, cost: &Cost, device: &Figures, cpu: &Figures) -> Loss {
         dominant,
         free_kernel_ns: device
             .phases
-            .map(|phases| without_kernels(call, phases, device.overlapped)),
-        baseline_ns: Nanos::rounded(cpu.time.median),
+            .and_then(|p| without_kernels(call, p, device.overlapped, baseline_ns)),
+        baseline_ns,
     }
 }
 
-/// Where the kernels are most of a call, the difference is mostly their noise. It is then held
-/// between the transfers alone and all the rest of a profiled call. Where the phases overlap, the
-/// kernels were partly free already, and the longer transfer remains.
-fn without_kernels(call: Nanos, p: Phases, overlapped: bool) -> Nanos {
-    match call - p.kernel {
-        rest if overlapped => rest.max(p.upload).max(p.readback).min(call),
-        rest if rest >= p.kernel => rest,
-        rest => rest.clamp(p.upload + p.readback, p.total() - p.kernel),
+/// The call less its kernels, where that means something. Where the kernels are most of a call, the
+/// difference is mostly their noise and what profiling adds to each launch; where phases overlap, it
+/// is no time at all. The answer is then only known to lie between the transfers alone and all the
+/// rest of a profiled call, and the end that is nearer the baseline is given, if both are on one side.
+fn without_kernels(call: Nanos, p: Phases, overlapped: bool, baseline: Nanos) -> Option<Nanos> {
+    let least = if overlapped { p.upload.max(p.readback) } else { p.upload + p.readback };
+    let (rest, most) = (call - p.kernel, (p.total() - p.kernel).min(call));
+    if rest >= p.kernel && !overlapped {
+        Some(rest)
+    } else if least > baseline {
+        Some(least.min(call))
+    } else {
+        (most <= baseline).then_some(most)
     }
 }
 
@@ -144,15 +149,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_kernels_noise_does_not_pass_for_the_rest_of_the_call() {
-        let rest = |call, kernel| {
-            without_kernels(Nanos(call), [3, kernel, 2, 20].map(Nanos).into(), false).0
+    fn a_free_kernel_is_judged_only_where_the_phases_can_tell() {
+        let rest = |call, kernel, overlapped, baseline| {
+            let phases = [3, kernel, 2, 20].map(Nanos).into();
+            without_kernels(Nanos(call), phases, overlapped, Nanos(baseline)).map(|time| time.0)
         };
-        assert_eq!([rest(990, 1000), rest(1015, 1000), rest(1100, 1000)], [5, 15, 25]);
-        assert_eq!(rest(40, 4), 36);
-        assert_eq!(
-            without_kernels(Nanos(110), [100, 60, 30, 9].map(Nanos).into(), true),
-            Nanos(100)
-        );
+        assert_eq!(rest(40, 4, false, 10), Some(36));
+        for call in [990, 1015, 1100] {
+            assert_eq!(
+                [4, 10, 500].map(|cpu| rest(call, 1000, false, cpu)),
+                [Some(5), None, Some(25)]
+            );
+        }
+        assert_eq!([2, 4, 30].map(|cpu| rest(40, 4, true, cpu)), [Some(3), None, Some(25)]);
     }
 }

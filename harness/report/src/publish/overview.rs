@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::{Point, text};
+use overtake_measure::stream;
 
 use super::choose::Machine;
 use super::{Gallery, figures, tables};
@@ -39,7 +40,7 @@ struct Card<'a> {
 
 pub(super) struct Overview {
     pub page: Vec<Block>,
-    /// The cards' table and one plot, for a README.
+    /// One row of the cards' table for each workload, and one plot, for a README.
     pub headline: Vec<Block>,
 }
 
@@ -58,10 +59,10 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
 
     let mut table = Table::new([("workload", Left)]);
     table.columns.extend(cards.iter().map(|card| (card.heading(&cards), Left)));
-    let mut plots = Vec::new();
+    let (mut plots, mut brief) = (Vec::new(), table.clone());
     for alike in rows.chunk_by(|a, b| a.0 == b.0) {
         let mut plotted = alike.to_vec();
-        plotted.sort_by_key(|row| std::cmp::Reverse(sharing(row)));
+        plotted.sort_by_key(|row| (row.2.get(stream::FLAG), std::cmp::Reverse(sharing(row))));
         plotted.truncate(MOST_PLOTS);
         for row in alike {
             let details = details(row, alike);
@@ -70,21 +71,21 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
             table
                 .rows
                 .push(std::iter::once(label).chain(cards.iter().map(|c| c.cell(row))).collect());
+            brief.rows.extend(table.rows.last().filter(|_| *row == plotted[0]).cloned());
             if plotted.contains(row) {
                 plots.extend(speedups(row, &details, &cards, gallery));
             }
         }
     }
-    let table = if cards.is_empty() {
-        Block::Paragraph("No run has measured a device yet.".to_owned())
-    } else {
-        Block::Table(table)
-    };
+    let [table, brief] = [table, brief].map(|table| match cards.is_empty() {
+        true => Block::Paragraph("No run has measured a device yet.".to_owned()),
+        false => Block::Table(table),
+    });
     let series = cards.iter().flat_map(|card| card.cells.values().flatten());
     let records: BTreeSet<String> = series.map(|(_, series)| series.sheet.file.clone()).collect();
     let records = Block::List(records.into_iter().map(Cell::from).collect());
     let records = Block::Folded("The records behind these figures".to_owned(), vec![records]);
-    let headline = [Some(table.clone()), plots.first().cloned(), Some(records.clone())];
+    let headline = [Some(brief), plots.first().cloned(), Some(records.clone())];
 
     let mut page = vec![
         Block::Heading(1, super::TITLE.to_owned()),

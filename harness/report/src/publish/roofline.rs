@@ -9,9 +9,10 @@ use overtake_measure::analysis::Summary;
 use super::figures::plain;
 use crate::Sheet;
 use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
+use crate::sheet::beyond;
 use crate::words::per_second;
 
-/// A trace for each workload, under the newest run's limits. A machine with no probed run has none.
+/// A trace along the sizes of each workload, under the newest run's limits. A machine with no probed run has none.
 pub(super) fn plots(shown: &[&Sheet]) -> Vec<Plot> {
     let usual = |sheet: &&&Sheet| {
         !sheet.is_stream() && sheet.origin.host_memory == Some(HostMemory::Pinned)
@@ -29,16 +30,17 @@ pub(super) fn plots(shown: &[&Sheet]) -> Vec<Plot> {
     for (sheet, summary, _) in
         probed.filter(|(sheet, ..)| sheet.origin.device == newest.origin.device)
     {
-        // One line along the axis stands for a run: its last, which is its largest.
-        let series = sheet.series().into_iter().rfind(|series| series.engine == OPENCL);
-        let points = series
-            .iter()
-            .flat_map(|series| &series.lines)
-            .filter(|line| sheet.planned(&line.point));
-        let label = format!("{}, by {}", sheet.origin.workload, sheet.origin.axis);
-        lines
-            .entry(label)
-            .or_insert_with(|| points.filter_map(|line| sample(summary, &line.point)).collect());
+        // The first and the last of a run's series stand for those between.
+        let (mut all, constants) = (sheet.series(), sheet.constants());
+        all.retain(|series| series.engine == OPENCL);
+        for series in all.first().into_iter().chain(all.last()) {
+            let planned = series.lines.iter().filter(|line| sheet.planned(&line.point));
+            let points = planned.filter_map(|line| sample(summary, &line.point)).collect();
+            let own = beyond(&series.fixed, &constants).to_string();
+            let label =
+                [&sheet.origin.workload[..], &own].join(if own.is_empty() { "" } else { ", " });
+            lines.entry(label).or_insert(points);
+        }
     }
     let lines: Vec<_> = lines.into_iter().filter(|(_, points)| !points.is_empty()).collect();
     let plot = |some: &[(String, Vec<Sample>)]| {
