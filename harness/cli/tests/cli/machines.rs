@@ -51,6 +51,7 @@ fn a_mistyped_key_or_an_impossible_value_is_named_and_nothing_is_overwritten() -
     let call = "[[call]]\nprogram = \"0123456789abcdef\"\nhost_memory = \"pinned\"";
     let cases = [
         ("[facts]\nlocal_byts = 1", "line 4 (local_byts = 1): unknown key `local_byts`"),
+        ("device = ''", "device is empty"),
         ("[mesured]", "unknown key `mesured`"),
         ("[facts]\nf64 = \"yes\"", "line 4 (f64 = \"yes\"): invalid type"),
         ("[facts]\ngroup_width = 0", "facts.group_width is 0, and must be from 1 to 1024"),

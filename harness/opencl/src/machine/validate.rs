@@ -44,6 +44,11 @@ impl Machine {
     }
 
     fn validate(&self) -> Result<(), String> {
+        if self.device.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            return Err(
+                "device is empty; give the name in `bench devices`, or remove it".to_owned()
+            );
+        }
         self.facts.validate()?;
         self.measured.validate()?;
         if self.status == Status::Untested && self.measured != Measured::default() {
@@ -72,7 +77,7 @@ impl Stated {
         within("facts.group_width", self.group_width, 1..=1024)?;
         within("facts.group_limit", self.group_limit, 1..=1 << 20)?;
         within("facts.item_registers", self.item_registers, 16..=1024)?;
-        // The smallest that OpenCL allows any device is 1 KiB, and a group's reductions need 4.
+        // Less would not hold a group's reductions, and is likely to be a figure in KiB.
         within("facts.local_bytes", self.local_bytes.filter(|&bytes| bytes != 0), 8 << 10..=1 << 30)
             .map_err(|flaw| format!("{flaw}, or 0"))
     }
