@@ -223,8 +223,14 @@ class Compiled(Matcher):
         return Step(ELEMENTWISE[name], given, writes=True, in_place=True)
 
     def top_k(self, op: Json) -> Step:
-        """Ids and values share one search."""
-        of, search = op["of"], partial(torch.topk, k=op["k"])
+        """Ids and values share one search. `topk` lists equal scores in any order, which an output
+        may do; ids that later steps use are sorted, to keep the order of their positions."""
+        of, ops = op["of"], [node["op"] for node in self.nodes]
+        ids = {v for v, own in enumerate(ops) if own.get("gives") == "ids" and own["of"] == of}
+        used = any(ids.intersection(operands(own)) for own in ops)
+        search: Callable[[Tensor], Any] = partial(torch.topk, k=op["k"])
+        if used or any(value in ids for _, value in self.updates):
+            search = partial(stable_top_k, k=op["k"])
         half = 0 if op["gives"] == "values" else 1
         if of not in self.varying:
             return Step(lambda scores: search(scores)[half], [of])
@@ -250,6 +256,10 @@ def view(op: Json) -> Callable[[Tensor], Tensor]:
             index = (*[slice(None)] * op["axis"], slice(op["start"], stop, op["step"]))
             return lambda of: of[index]
     return lambda of: of.unfold(op["axis"], op["size"], op["step"]).movedim(-1, op["axis"] + 1)
+
+
+def stable_top_k(scores: Tensor, k: int) -> list[Tensor]:
+    return [half[..., :k] for half in torch.sort(scores, dim=-1, descending=True, stable=True)]
 
 
 def normed(norm: Callable[..., Tensor], row: list[int], x: Tensor, *more: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
     let gpt = [("width", 16), ("layers", 2), ("batch", 3), ("context", 16), ("vocab", 27)];
     let cases = [
         (workload("world-model", &[("batch", 5)])?, "addmm 2, relu_ 1, sigmoid 1"),
-        (workload("denoiser", &[("batch", 5)])?, "add 20, addmm 20, mul 10, relu_ 10, sigmoid 10"),
+        (workload("denoiser", &[("batch", 5)])?, "add 20, addmm 20, relu_ 10, sigmoid 10"),
         (
             workload("retrieval", &[("docs", 99), ("batch", 5), ("dim", 8), ("top-k", 3)])?,
             "matmul 1, topk 1",
