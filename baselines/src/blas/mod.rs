@@ -33,8 +33,8 @@ impl Engine for Blas {
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let cost = program.cost();
-        // Tiles never hold more scratch than the whole batch does, but for the last, short one.
         let plan = Plan::new(program);
+        // Tiles never hold more scratch than the whole batch does, but for the last, short one.
         let own = 2 * plan.scratch_bytes() + packed::bytes(&plan);
         Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + own)
     }

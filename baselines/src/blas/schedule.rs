@@ -66,9 +66,11 @@ pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>)
         }
     }
     let plan = Plan::new(program);
-    for mut twin in schedules.clone().into_iter().filter(|_| packed::bytes(&plan) > 0) {
-        twin.settings.insert(PACKED.to_owned(), 1);
-        schedules.push(twin);
+    if packed::bytes(&plan) > 0 {
+        for mut twin in schedules.clone() {
+            twin.settings.insert(PACKED.to_owned(), 1);
+            schedules.push(twin);
+        }
     }
     let threaded = plan.stages.iter().any(|stage| {
         matches!(&stage.head, Some(Head::Product(p))

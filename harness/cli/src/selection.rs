@@ -86,10 +86,7 @@ impl WorkloadFlags {
 
     /// Gives the workload those settings that it declares.
     pub fn configure(&self, workload: &mut dyn Workload) -> Result<(), Refusal> {
-        let mut own = self.settings.clone();
-        let about = workload.about();
-        own.retain(|name, _| about.settings.iter().any(|setting| setting.name == *name));
-        Ok(workload.configure(&own)?)
+        Ok(workload.configure(&self.known_to(&workload.about()).settings)?)
     }
 
     pub fn choose(&self, name: &str, inputs: Option<&Path>) -> Result<Choice, Refusal> {

@@ -83,6 +83,16 @@ impl Arrangement {
         })
     }
 
+    /// The arrangement, if the device can also run it.
+    pub(crate) fn admitted(
+        program: &Program,
+        facts: &Facts,
+        settings: &Settings,
+    ) -> Result<Self, EngineError> {
+        let arrangement = Self::new(program, facts, settings)?;
+        arrangement.admit(facts).map(|_| arrangement)
+    }
+
     pub fn chunks(&self) -> usize {
         self.batch.div_ceil(self.chunk_rows)
     }

@@ -113,10 +113,7 @@ impl Engine for OpenCl {
         let mut settings = Settings::from(schedule);
         // A caller's own memory cannot be lent to kernels.
         settings.in_place &= self.host_memory == HostMemory::Pinned;
-        let arrange = |facts: &Facts| {
-            let arrangement = Arrangement::new(program, facts, &settings)?;
-            arrangement.admit(facts).map(|_| arrangement)
-        };
+        let arrange = |facts: &Facts| Arrangement::admitted(program, facts, &settings);
         let fitted =
             fitted(&self.facts, arrange, |source| self.compiler.compile(&self.card, source));
         let mut setup = Setup::default();

@@ -4,7 +4,7 @@ use overtake_array::{HostMemory, Program};
 use overtake_plan::RowWise;
 
 use crate::arrangement::{Arrangement, MOST_QUEUES, plan};
-use crate::generate::rivals;
+use crate::generate::shapes;
 use crate::{Facts, Machine, Settings};
 
 /// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
@@ -39,7 +39,8 @@ impl Offers<'_> {
         let finished = |all: Vec<Settings>| -> Vec<Settings> {
             let all =
                 all.into_iter().map(|own| self.with_tiles(program, Settings { burst, ..own }));
-            all.filter(|settings| self.runs(program, settings)).collect()
+            all.filter(|settings| Arrangement::admitted(program, self.facts, settings).is_ok())
+                .collect()
         };
         let mut offers = finished(Vec::from_iter(tuned));
         if offers.is_empty() {
@@ -50,11 +51,6 @@ impl Offers<'_> {
             offers.push(Settings { burst, ..Settings::default() });
         }
         offers
-    }
-
-    pub(crate) fn runs(&self, program: &Program, settings: &Settings) -> bool {
-        Arrangement::new(program, self.facts, settings)
-            .is_ok_and(|call| call.admit(self.facts).is_ok())
     }
 
     pub(crate) fn can_lend(&self) -> bool {
@@ -74,11 +70,9 @@ impl Offers<'_> {
 
     /// With the machine file's tile for each product that has one.
     pub(crate) fn with_tiles(&self, program: &Program, mut settings: Settings) -> Settings {
-        for stage in
-            plan(program, self.facts).stages.iter().filter(|_| settings.chain_rows.is_none())
-        {
-            let shape = rivals(stage, self.facts).map(|(shape, _)| shape);
-            settings.tiles.extend(shape.and_then(|shape| Some((shape, self.machine.tile(shape)?))));
+        if settings.chain_rows.is_none() {
+            let tuned = |shape| Some((shape, self.machine.tile(shape)?));
+            settings.tiles.extend(shapes(&plan(program, self.facts)).filter_map(tuned));
         }
         settings
     }

@@ -4,7 +4,7 @@ use overtake_array::Program;
 use overtake_plan::RowWise;
 
 use crate::arrangement::{Arrangement, plan};
-use crate::generate::rivals;
+use crate::generate::{rivals, shapes};
 use crate::{Offers, Settings, Shape};
 
 /// Tiles that are tried for a product. Those further down the list are far behind on paper.
@@ -26,9 +26,7 @@ pub enum Knob {
 impl Offers<'_> {
     /// Those that matter most come first.
     pub fn knobs(&self, program: &Program) -> Vec<Knob> {
-        let stages = plan(program, self.facts).stages;
-        let mut shapes: Vec<Shape> =
-            stages.iter().filter_map(|s| Some(rivals(s, self.facts)?.0)).collect();
+        let mut shapes: Vec<Shape> = shapes(&plan(program, self.facts)).collect();
         shapes.sort_by_key(|&s| {
             (std::cmp::Reverse(s.batches as u128 * (s.m * s.k) as u128 * s.n as u128), s)
         });
@@ -66,10 +64,9 @@ impl Offers<'_> {
                 counts.map(|n| changed(&|s| s.chunks = Some(n).filter(|&n| n > 1))).collect()
             }
             Knob::Tile(shape) if best.chain_rows.is_none() => {
-                let stages = plan(program, self.facts).stages;
-                let own =
-                    stages.iter().filter_map(|s| rivals(s, self.facts)).find(|r| r.0 == shape);
-                let tiles = own.into_iter().flat_map(|(_, tiles)| tiles).take(MOST_TILES);
+                let tiles = rivals(&plan(program, self.facts), shape, self.facts)
+                    .into_iter()
+                    .take(MOST_TILES);
                 tiles.map(|tile| changed(&|s| _ = s.tiles.insert(shape, tile))).collect()
             }
             Knob::Group => {
@@ -83,8 +80,7 @@ impl Offers<'_> {
             Knob::Chain | Knob::Tile(_) => Vec::new(),
         };
         let essence = |settings: &Settings| {
-            let call = Arrangement::new(program, self.facts, settings).ok()?;
-            call.admit(self.facts).ok()?;
+            let call = Arrangement::admitted(program, self.facts, settings).ok()?;
             let sources: Vec<String> =
                 call.kernels.into_iter().map(|kernel| kernel.source).collect();
             Some((sources, call.chunk_rows, call.in_place))

@@ -38,6 +38,14 @@ pub(crate) fn ratio(x: f64) -> String {
     }
 }
 
+/// As in `1.21× (1.20–1.25)`.
+pub(crate) fn factor(median: f64, interval: Option<(f64, f64)>) -> String {
+    match interval {
+        Some((low, high)) => format!("{}× ({}–{})", ratio(median), ratio(low), ratio(high)),
+        None => format!("{}×", ratio(median)),
+    }
+}
+
 pub(crate) fn per_second(rate: f64) -> String {
     let scales = [(1e9, " G"), (1e6, " M"), (1e3, " k")];
     let (scale, prefix) =

@@ -7,7 +7,7 @@ use overtake_measure::{BASELINE, Nanos, stream};
 
 use crate::document::{Block, Table};
 use crate::terminal::layout::Align::{self, Left, Right};
-use crate::words::{per_second, ratio, status};
+use crate::words::{factor, per_second, status};
 
 /// Each table with its caption.
 pub(crate) fn tables(summary: &Summary) -> Vec<(String, Block)> {
@@ -28,12 +28,7 @@ fn peers(summary: &Summary) -> Option<(String, Table)> {
         let each = pairs.iter().flat_map(|&(peer, own)| {
             let rounds = |engine| summary.figures(point, engine).map(|figures| &figures.rounds);
             let faster = rounds(peer).zip(rounds(own)).and_then(|(a, b)| analysis::speedup(a, b));
-            let faster = faster.map(|faster| match faster.interval {
-                Some((low, high)) => {
-                    format!("{}× ({}–{})", ratio(faster.median), ratio(low), ratio(high))
-                }
-                None => format!("{}×", ratio(faster.median)),
-            });
+            let faster = faster.map(|faster| factor(faster.median, faster.interval));
             [summary.cell(point, peer).map(time), faster]
         });
         each.collect()

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use overtake_measure::OPENCL;
 use overtake_report::import::{Decimal, Terms, import};
 use overtake_report::{Store, paragraph};
 
 use crate::{Outcome, output};
-use overtake_measure::OPENCL;
 
 #[derive(clap::Args)]
 pub struct Args {

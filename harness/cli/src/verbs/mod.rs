@@ -33,6 +33,13 @@ use crate::selection::WorkloadFlags;
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
+#[derive(clap::Args)]
+struct StreamFlag {
+    /// A stream: each call is a burst of this many fresh batches, which may overlap
+    #[arg(long = "stream", value_name = "BATCHES", num_args = 0..=1, require_equals = true, default_missing_value = "32", value_parser = clap::value_parser!(u64).range(stream::FEWEST_BATCHES..=4096))]
+    batches: Option<u64>,
+}
+
 /// The flags of the verbs that show a program without running it.
 #[derive(clap::Args)]
 pub struct Inspection {
@@ -46,9 +53,8 @@ pub struct Inspection {
     /// Where the device's inputs and outputs sit: pinned, or pageable
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = engines::host_memory)]
     host_memory: HostMemory,
-    /// Show a stream, in bursts of this many batches
-    #[arg(long, value_name = "BATCHES", num_args = 0..=1, require_equals = true, default_missing_value = "32", value_parser = clap::value_parser!(u64).range(stream::FEWEST_BATCHES..=4096))]
-    stream: Option<u64>,
+    #[command(flatten)]
+    stream: StreamFlag,
     #[command(flatten)]
     home: Home,
 }
@@ -73,7 +79,7 @@ impl Inspection {
         let (facts, machine) = (devices.into_iter().next())
             .map_or_else(|| (Facts::generic(), Machine::default()), |d| (d.facts, d.machine));
         let offers = Offers { facts: &facts, machine: &machine, host_memory: self.host_memory };
-        let offers = offers.of(&program, self.stream.map(|batches| batches as usize));
+        let offers = offers.of(&program, self.stream.batches.map(|batches| batches as usize));
         let first = offers
             .first()
             .ok_or_else(|| Refusal(format!("{} has state, so it cannot stream", self.workload)))?;

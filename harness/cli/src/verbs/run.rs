@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use overtake_measure::REFERENCE;
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{Job, Turn};
-use overtake_measure::{REFERENCE, stream};
 
+use super::StreamFlag;
 use crate::engines::{self, EngineFlags};
 use crate::output::{self, Format};
 use crate::progress::Progress;
@@ -37,9 +38,8 @@ pub struct Args {
     /// Decides the inputs, the order of the engines, and which calls are checked
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
-    /// Time a stream: each call is a burst of this many fresh batches, which may overlap
-    #[arg(long, value_name = "BATCHES", num_args = 0..=1, require_equals = true, default_missing_value = "32", value_parser = clap::value_parser!(u64).range(stream::FEWEST_BATCHES..=4096))]
-    stream: Option<u64>,
+    #[command(flatten)]
+    stream: StreamFlag,
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> Outcome {
     let Choice { workload, inputs, mut sweep, .. } =
         args.own.choose(name, args.inputs.as_deref())?;
     let mut lineups = args.flags.lineups(&args.engines)?;
-    if let Some(batches) = args.stream {
+    if let Some(batches) = args.stream.batches {
         sweep = sweep.streamed(batches);
         for lineup in lineups.iter_mut().filter(|_| args.engines.is_empty()) {
             lineup.contenders.retain(|engine| engine.name != REFERENCE);

@@ -6,7 +6,6 @@ use std::time::Duration;
 use overtake_array::{Point, Schedule, SplitMix64, Workload};
 
 use super::block::{self, Counts, FIRST_TIMED};
-use crate::analysis::median;
 use crate::check::{Witness, check_block};
 use crate::fresh::{Feed, Source};
 use crate::rig::Staged;
@@ -36,15 +35,10 @@ impl<'a, 'w> Audition<'a, 'w> {
         point: &Point,
         seed: u64,
     ) -> Result<Self, Gap> {
-        let fewest = Counts::fewest(false);
-        rig.admit(crew, &workload.program(point)?, fewest.total())?;
+        rig.admit(crew, &workload.program(point)?, Counts::fewest(false).total())?;
         let staged = rig.stage(point)?;
-        // Each trial has a session of its own, so the same batches are fresh to all.
-        let mut feed =
-            Feed::new(Source::Drawn { workload, seed }, point, &staged.program.fresh(), 0);
-        let wanted = block::slots_allowed(&staged).clamp(fewest.total(), MOST_CALLS);
-        let slots = block::fill(rig, &staged, &mut feed, 0..wanted)?;
-        fewest.shrunk_to(slots)?;
+        let feed = Feed::new(Source::Drawn { workload, seed }, point, &staged.program.fresh(), 0);
+        let slots = block::fill_for_trials(rig, &staged, feed, MOST_CALLS)?;
         Ok(Self { rig, crew, staged, slots, random: SplitMix64::new(seed), witness: None })
     }
 
@@ -80,8 +74,6 @@ impl<'a, 'w> Audition<'a, 'w> {
                 }
             }
         }
-        // The first third is warm-up.
-        let times = calls[calls.len() / 3..].iter().map(|call| call.ns.as_f64());
-        Ok(median(times).map_or(setup.first_call_ns, Nanos::rounded))
+        Ok(block::trial_time(&calls).unwrap_or(setup.first_call_ns))
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use overtake_array::{Point, Schedule, SplitMix64};
 
 use super::{Entrant, Run};
+use crate::analysis::median;
 use crate::check::check_block;
 use crate::fresh::Feed;
 use crate::record::{Block, Setup};
@@ -81,7 +82,7 @@ impl Counts {
     }
 }
 
-pub(super) fn slots_allowed(staged: &Staged) -> usize {
+fn slots_allowed(staged: &Staged) -> usize {
     let stride = staged.slots.stride;
     (USUAL_BYTES / stride).max(AMPLE_SLOTS.min(MOST_BYTES / stride))
 }
@@ -98,6 +99,24 @@ pub(super) fn fill(
         rig.fill(staged, nth, batch)?;
     }
     Ok(slots.end)
+}
+
+/// Fills up to `most` slots for trials of schedules, and returns how many. Each trial has a session
+/// of its own, so the same batches are fresh to all.
+pub(super) fn fill_for_trials(
+    rig: &mut Rig<'_>,
+    staged: &Staged,
+    mut feed: Feed<'_>,
+    most: usize,
+) -> Result<usize, Gap> {
+    let fewest = Counts::fewest(false);
+    let slots = fill(rig, staged, &mut feed, 0..slots_allowed(staged).clamp(fewest.total(), most))?;
+    fewest.shrunk_to(slots).map(|_| slots)
+}
+
+/// The median of a trial's calls, whose first third is warm-up.
+pub(super) fn trial_time(calls: &[Call]) -> Option<Nanos> {
+    median(calls[calls.len() / 3..].iter().map(|call| call.ns.as_f64())).map(Nanos::rounded)
 }
 
 /// Opens a session and makes its first call, on slot 0. `None` if that outlasts `patience`.

@@ -76,11 +76,8 @@ impl Run<'_> {
         }
         let patience = purse.allow_trial(point, &cost)?;
         let staged = self.rig.stage(point)?;
-        // Each schedule has a session of its own, so the same batches are fresh to all.
-        let mut feed = Feed::new(self.source, point, &program.fresh(), PILOT_ROUND);
-        let wanted = block::slots_allowed(&staged).clamp(Counts::fewest(false).total(), MOST_CALLS);
-        let slots = block::fill(&mut self.rig, &staged, &mut feed, 0..wanted)?;
-        Counts::fewest(false).shrunk_to(slots)?;
+        let feed = Feed::new(self.source, point, &program.fresh(), PILOT_ROUND);
+        let slots = block::fill_for_trials(&mut self.rig, &staged, feed, MOST_CALLS)?;
 
         // The most threads first: the budget is judged by the schedule most likely to meet it.
         let widest = schedules.iter().map(|schedule| schedule.threads).max().flatten();
@@ -183,9 +180,7 @@ impl Pilot<'_> {
                 profiled: false,
             };
             let [calls] = crew.block(&self.staged.slots, EXERCISE, [series], time.into())?;
-            // The first third is warm-up.
-            let times = calls[calls.len() / 3..].iter().map(|call| call.ns.as_f64());
-            time = median(times).map_or(time, Nanos::rounded);
+            time = block::trial_time(&calls).unwrap_or(time);
         }
         crew.close()?;
         Ok((time, setup, stages))

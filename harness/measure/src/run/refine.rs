@@ -18,7 +18,7 @@ impl Run<'_> {
     pub(super) fn refine(&mut self, entrants: &mut [Entrant]) -> Result<(), Refusal> {
         let summary = self.so_far();
         let compared = |entrant: &Entrant| is_compared(&summary, entrant.crew.name());
-        let (new, tied) = self.bisection();
+        let (new, tied) = self.bisection(&summary);
         let new = self.declare(new, true)?;
         let new = self.supplied(&new)?;
         if !new.is_empty() {
@@ -49,10 +49,9 @@ impl Run<'_> {
     }
 
     /// New sizes just inside both ends of each bracket, and the ties that may share their rounds.
-    fn bisection(&self) -> (Vec<Point>, Vec<Point>) {
-        let summary = self.so_far();
+    fn bisection(&self, summary: &Summary) -> (Vec<Point>, Vec<Point>) {
         let (mut new, mut tied) = (BTreeSet::new(), BTreeSet::new());
-        for finding in own_findings(&summary) {
+        for finding in own_findings(summary) {
             let Some(crossover) = &finding.crossover else { continue };
             let Some(wins_from) = crossover.wins_from else { continue };
             let at = |size: u64| self.at(&finding.fixed, size);

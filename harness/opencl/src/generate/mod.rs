@@ -22,7 +22,7 @@ use crate::settings::Settings;
 pub(crate) use chain::Chain;
 pub(crate) use expression::Number;
 use expression::Writer;
-pub(crate) use tiled::rivals;
+pub(crate) use tiled::{rivals, shapes};
 
 /// Groups are never larger than this, which every card in use allows.
 const PREFERRED_GROUP: usize = 256;

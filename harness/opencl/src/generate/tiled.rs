@@ -1,6 +1,6 @@
 //! Fits the tiled product: which tiles a device can run, and which is likely to be fastest.
 
-use overtake_plan::{Matrix, Stage};
+use overtake_plan::{Matrix, Plan};
 
 use super::expression::Writer;
 use super::product::Multiplication;
@@ -52,9 +52,17 @@ pub(super) fn choose(whole: Multiplication<'_>, fitting: Fitting<'_>) -> Option<
     (full && 4 * groups >= facts.compute_units).then_some(tile)
 }
 
-/// A stage's shape, and the tiles that a search should try for it, the likeliest first.
-pub(crate) fn rivals(stage: &Stage, facts: &Facts) -> Option<(Shape, Vec<Tile>)> {
-    Multiplication::of(stage).map(|whole| (whole.shape(), ranked(whole, facts)))
+/// The shape of each of a plan's products.
+pub(crate) fn shapes(plan: &Plan) -> impl Iterator<Item = Shape> {
+    plan.stages.iter().filter_map(Multiplication::of).map(|whole| whole.shape())
+}
+
+/// The tiles that a search should try for the plan's product of this shape, the likeliest first.
+pub(crate) fn rivals(plan: &Plan, shape: Shape, facts: &Facts) -> Vec<Tile> {
+    let mut products = plan.stages.iter().filter_map(Multiplication::of);
+    products
+        .find(|whole| whole.shape() == shape)
+        .map_or_else(Vec::new, |whole| ranked(whole, facts))
 }
 
 fn ranked(whole: Multiplication<'_>, facts: &Facts) -> Vec<Tile> {

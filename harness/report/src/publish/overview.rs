@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::{Point, text};
-use overtake_measure::stream;
+use overtake_measure::{OPENCL, stream};
 
 use super::choose::Machine;
 use super::{Gallery, figures, tables};
@@ -119,7 +119,7 @@ fn cards<'a>(machine: &'a Machine<'a>) -> Vec<Card<'a>> {
         let row = (&origin.workload[..], &origin.axis[..], series.fixed.clone(), &origin.data[..]);
         let own_inputs = series.sheet.summary().is_some_and(|s| s.header.inputs.is_some());
         let traits = [
-            (series.engine != "opencl").then(|| series.engine.to_owned()),
+            (series.engine != OPENCL).then(|| series.engine.to_owned()),
             Some(origin.precision.clone()).filter(|format| !["", "f32"].contains(&&format[..])),
             origin.host_memory.map(|kind| kind.to_string()),
             own_inputs.then(|| "own inputs".to_owned()),

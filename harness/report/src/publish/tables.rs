@@ -8,7 +8,7 @@ use crate::Sheet;
 use crate::document::{Cell, Table};
 use crate::sheet::{Line, beyond};
 use crate::terminal::layout::Align::{self, Left, Right};
-use crate::words::{per_second, ratio};
+use crate::words::{factor, per_second};
 
 type Column<'a> = (String, Align, Box<dyn Fn(&[Line]) -> Option<Cell> + 'a>);
 
@@ -87,12 +87,10 @@ pub(super) fn phases(sheet: &Sheet, engine: &str) -> Option<Table> {
 
 /// An import's medians seldom have the digits for more than two decimals.
 pub(super) fn speedup(sheet: &Sheet, median: f64, interval: Option<(f64, f64)>) -> String {
-    match interval {
-        Some((low, high)) => format!("{}× ({}–{})", ratio(median), ratio(low), ratio(high)),
-        None if sheet.credit().is_some() && (0.005..0.1).contains(&median) => {
-            format!("{median:.2}×")
-        }
-        None => format!("{}×", ratio(median)),
+    if interval.is_none() && sheet.credit().is_some() && (0.005..0.1).contains(&median) {
+        format!("{median:.2}×")
+    } else {
+        factor(median, interval)
     }
 }
 
