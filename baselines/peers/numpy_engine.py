@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from worker import DTYPES, Array, Json, Session, Worker, operands, thread_ladder
+from worker import Array, Json, Session, Worker, operands, stored, thread_ladder, wide, widened
 
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -71,6 +71,8 @@ class NumpySession(Session):
 
     def __init__(self, program: Json, residents: list[Array]) -> None:
         self.inputs, self.outputs = [], []
+        # NumPy has no BLAS for halves, so they are converted at the border.
+        self.program, self.dtypes = program, {"float": wide(program), "int": np.int64}
         self.steps: list[Callable[[], Any]] = []
         self.values: list[Array] = []
         self.computed: set[int] = set()
@@ -80,12 +82,19 @@ class NumpySession(Session):
         unbound = iter(residents)
         for node in program["nodes"]:
             is_bound = node["op"].get("role") in ("resident", "state")
-            self.values.append(next(unbound).copy() if is_bound else self.bind(node))
+            dtype = self.dtypes[node["dtype"]]
+            self.values.append(next(unbound).astype(dtype) if is_bound else self.bind(node))
         for output in program["outputs"]:
             value = self.values[output["value"]]
-            self.outputs.append(value if output["value"] in self.computed else self.copied(value))
-        # Every update is computed before any state changes.
-        updates = [(u["state"], self.copied(self.values[u["value"]])) for u in program["updates"]]
+            dtype = stored(program, program["nodes"][output["value"]])
+            ready = output["value"] in self.computed and value.dtype == dtype
+            self.outputs.append(value if ready else self.copied(value, dtype))
+        # No state changes until each new value is safe from that: one may be a view of it.
+        updates = [(u["state"], self.values[u["value"]]) for u in program["updates"]]
+        updates = [
+            (state, new if u["value"] in self.computed else self.copied(new))
+            for u, (state, new) in zip(program["updates"], updates, strict=True)
+        ]
         self.steps += [partial(np.copyto, self.values[state], new) for state, new in updates]
         self.states = [(self.values[state], self.values[state].copy()) for state, _ in updates]
 
@@ -97,17 +106,18 @@ class NumpySession(Session):
         for state, first in self.states:
             np.copyto(state, first)
 
-    def copied(self, array: Array) -> Array:
-        copy: Array = np.empty(array.shape, array.dtype)
+    def copied(self, array: Array, dtype: type[np.generic] | None = None) -> Array:
+        copy: Array = np.empty(array.shape, dtype or array.dtype)
         self.steps.append(partial(np.copyto, copy, array))
         return copy
 
     def bind(self, node: Json) -> Array:
-        op, dtype = node["op"], DTYPES[node["dtype"]]
+        op, dtype = node["op"], self.dtypes[node["dtype"]]
         match op["kind"]:
             case "input":
-                self.inputs.append(np.zeros(node["shape"], dtype))
-                return self.inputs[-1]
+                given: Array = np.zeros(node["shape"], stored(self.program, node))
+                self.inputs.append(given)
+                return given if given.dtype == dtype else self.copied(given, dtype)
             case "constant":
                 return np.array(op["value"][node["dtype"]], dtype)
             case "iota":
@@ -138,7 +148,7 @@ class NumpySession(Session):
 
     def buffer(self, node: Json) -> Array:
         """An elementwise step overwrites an operand that nothing else needs."""
-        shape, dtype = tuple(node["shape"]), DTYPES[node["dtype"]]
+        shape, dtype = tuple(node["shape"]), self.dtypes[node["dtype"]]
         if node["op"]["kind"] in ("unary", "binary"):
             for value in operands(node["op"]):
                 array = self.values[value]
@@ -183,7 +193,8 @@ class NumpySession(Session):
 
 class NumpyWorker(Worker):
     def identity(self) -> Json:
-        return {"library": f"NumPy {np.__version__}"}
+        formats = widened("f16", "int8", "int4", "ternary")
+        return {"library": f"NumPy {np.__version__}", "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [

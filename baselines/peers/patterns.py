@@ -43,6 +43,11 @@ SCORES = ("add", ("mul", ("matmul", "queries", "keys"), number("scale")), "mask"
 ATTENTION = ("matmul", softmax(SCORES), "values")
 DENSE = ("add", ("as", "product", ("matmul", "x", "weights")), "bias")
 TWICE_BIASED = ("add", DENSE, "more")
+LERP = ("add", "old", ("mul", ("sub", "target", "old"), number("factor")))
+LESS_PRODUCT = ("sub", "old", ("mul", "x", "factor"))
+RELU_BACKWARD = ("select", ("less", number("zero"), "result"), "gradient", number("otherwise"))
+ALONG = ("as", "along", ("sum", ("mul", "gradient", "result")))
+SOFTMAX_BACKWARD = ("mul", ("sub", "gradient", ALONG), "result")
 SCALED_SUM = ("add", ("mul", "x", number("factor")), "other")
 
 
@@ -85,7 +90,7 @@ class Matcher:
             shape, factor = self.shape(op["of"]), found.get(f"{name}_factor")
             if op["axis"] != len(shape) - 1 or (factor and self.number(factor) != 1 / shape[-1]):
                 return False
-        return self.number(found["one"]) == 1
+        return "one" not in found or self.number(found["one"]) == 1
 
     def _bind(self, pattern: Pattern, value: int, found: Found, inner: set[int]) -> Found | None:
         if isinstance(pattern, str):

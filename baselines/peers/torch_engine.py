@@ -1,4 +1,4 @@
-"""PyTorch as an engine, in true f32.
+"""PyTorch as an engine. Its f32 is true f32.
 
     bench world-model --engines blas,opencl,torch-cpu,torch-gpu
 
@@ -16,11 +16,22 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torch_program import DTYPES, Compiled
-from worker import Array, Json, Session, Worker, thread_ladder
+from torch_program import Compiled
+from worker import Array, Json, Session, Worker, stored, thread_ladder, widened
 
 # glibc would hand each large tensor back to the system, and every call would fault its pages in.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+
+
+PACKED = ("int8", "int4", "ternary")
+GPU_FORMATS = {**widened(*PACKED), "f16": "f16 at --precision f16 without state, else widened"}
+
+
+def arithmetic(program: Json, device: torch.device) -> torch.dtype:
+    """Most CPUs have no products of halves, and an optimiser's moments would not fit them."""
+    if program.get("precision") == "f16" and device.type != "cpu" and not program["updates"]:
+        return torch.float16
+    return torch.float64 if program.get("precision") == "f64" else torch.float32
 
 
 class TorchSession(Session):
@@ -28,14 +39,15 @@ class TorchSession(Session):
         self, program: Json, residents: list[Array], device: torch.device, pinned: bool
     ) -> None:
         own = [torch.from_numpy(array).to(device, copy=True) for array in residents]
-        self.compiled = compiled = Compiled(program, own, device)
+        self.compiled = compiled = Compiled(program, own, device, arithmetic(program, device))
         states = [compiled.values[state] for state, _ in compiled.updates]
         self.states = [(state, state.clone()) for state in states]
         self.square = torch.ones(256, 256, device=device)
 
         def hosted(value: int) -> Tensor:
-            shape, dtype = compiled.kind(value)
-            return torch.zeros(shape, dtype=DTYPES[dtype], pin_memory=pinned)
+            node = program["nodes"][value]
+            dtype = getattr(torch, stored(program, node).__name__)
+            return torch.zeros(node["shape"], dtype=dtype, pin_memory=pinned)
 
         self.host_inputs = [hosted(value) for value in compiled.fresh]
         self.host_outputs = [hosted(value) for value in compiled.outputs]
@@ -50,7 +62,8 @@ class TorchSession(Session):
 class OnCpu(TorchSession):
     def __init__(self, program: Json, residents: list[Array]) -> None:
         super().__init__(program, residents, torch.device("cpu"), pinned=False)
-        self.outs = dict(zip(self.compiled.outputs, self.host_outputs, strict=True))
+        outs = zip(self.compiled.outputs, self.host_outputs, strict=True)
+        self.outs = {value: host for value, host in outs if host.dtype != torch.float16}
 
     def call(self) -> None:
         results = self.compiled.run(self.host_inputs, self.outs)
@@ -125,7 +138,8 @@ class OnGpu(TorchSession):
 
 class CpuWorker(Worker):
     def identity(self) -> Json:
-        return {"library": f"PyTorch {torch.__version__}"}
+        formats = widened("f16", *PACKED)
+        return {"library": f"PyTorch {torch.__version__}", "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [{"threads": threads, "environment": KEEP_MEMORY} for threads in thread_ladder()]
@@ -146,7 +160,11 @@ class MpsWorker(Worker):
         device = {"name": name, "kind": "gpu", "host_memory": self.host_memory}
         unified = platform.machine() == "arm64"
         library = f"PyTorch {torch.__version__}, MPS"
-        return {"library": library, "device": {**device, "unified_memory": unified}}
+        return {
+            "library": library,
+            "device": {**device, "unified_memory": unified},
+            "formats": {name: words for name, words in GPU_FORMATS.items() if name != "f64"},
+        }
 
     def open(self, program: Json, residents: list[Array], schedule: Json) -> Session:
         return OnGpu(program, residents, torch.device("mps"), pinned=False)
@@ -169,6 +187,7 @@ class CudaWorker(Worker):
         return {
             "library": f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}, TF32 off",
             "device": {"name": name, "kind": "gpu", "host_memory": self.host_memory},
+            "formats": GPU_FORMATS,
         }
 
     def schedules(self, program: Json) -> list[Json]:

@@ -15,7 +15,6 @@ import patterns
 from patterns import Found, Matcher
 from worker import Json, operands
 
-DTYPES = {"float": torch.float32, "int": torch.int64}
 VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")
 
 # Those that take `out=`, of their operands' type.
@@ -33,7 +32,7 @@ REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 COMPARISONS = {"less": torch.lt, "less_equal": torch.le, "equal": torch.eq}
 
 # A mask that adds this or less hides a key entirely.
-HIDDEN = -1e20
+HIDDEN = -1e4
 
 
 @dataclass
@@ -49,9 +48,15 @@ class Step:
 class Compiled(Matcher):
     """`values` holds the residents, and all else that is the same in every call."""
 
-    def __init__(self, program: Json, residents: list[Tensor], device: torch.device) -> None:
+    def __init__(
+        self,
+        program: Json,
+        residents: list[Tensor],
+        device: torch.device,
+        real: torch.dtype = torch.float32,
+    ) -> None:
         super().__init__(program)
-        self.device = device
+        self.device, self.dtypes = device, {"float": real, "int": torch.int64}
         self.values: list[Any] = [None] * len(self.nodes)
         self.steps: dict[int, Step] = {}
         self.rankings: dict[tuple[int, int], int] = {}
@@ -67,7 +72,7 @@ class Compiled(Matcher):
             if role == "fresh":
                 self.fresh.append(value)
             elif role:
-                self.values[value] = next(unbound)
+                self.values[value] = next(unbound).to(self.dtypes[node["dtype"]])
             elif value not in self.varying:
                 step = self.plain(value)
                 self.values[value] = step.call(*[self.values[v] for v in step.given])
@@ -78,19 +83,23 @@ class Compiled(Matcher):
             is_input = value < len(self.nodes) and self.name(value) == "input"
             if value in self.varying and not is_input:
                 if value not in self.steps:
-                    self.steps[value] = self.fused(value) or self.plain(value)
+                    fused = None if program.get("unfused") else self.fused(value)
+                    self.steps[value] = fused or self.plain(value)
                 pending += [v for v in self.steps[value].given if v not in self.steps]
                 pending += [v for v in self.steps[value].given if v >= len(self.nodes)]
         self.order = self.ordered()
+        self.homes = self.homes_in_state()
 
     def run(self, inputs: list[Tensor], outs: dict[int, Tensor]) -> list[Tensor]:
         """One call. A step whose value is in `outs` writes there, if it can."""
         values = self.values.copy()
         for value, tensor in zip(self.fresh, inputs, strict=True):
-            values[value] = tensor
+            values[value] = tensor.to(self.dtypes[self.nodes[value]["dtype"]])
         for value, step, spare, dead in self.order:
             given = [values[v] for v in step.given]
-            if step.writes and value in outs:
+            if value in self.homes:
+                values[value] = step.call(*given, out=values[self.homes[value]])
+            elif step.writes and value in outs:
                 values[value] = step.call(*given, out=outs[value])
             elif spare is not None:
                 values[value] = step.call(*given, out=values[spare])
@@ -100,7 +109,8 @@ class Compiled(Matcher):
                 values[v] = None
         outputs = [values[v].clone() if self.updates else values[v] for v in self.outputs]
         # Every update is computed before any state changes.
-        for state, new in [(state, values[value].clone()) for state, value in self.updates]:
+        left = [(state, value) for state, value in self.updates if self.homes.get(value) != state]
+        for state, new in [(state, values[value].clone()) for state, value in left]:
             values[state].copy_(new)
         return outputs
 
@@ -122,6 +132,21 @@ class Compiled(Matcher):
             listed.append((value, step, next((v for v in own if self.kind(v) == kind), None), dead))
         return listed
 
+    def homes_in_state(self) -> dict[int, int]:
+        """Each new value that can be written straight over its state, which nothing later reads."""
+        homes = {}
+        for state, new in self.updates:
+            same, last = {state}, None
+            for value, step, _, _ in self.order:
+                if same.intersection(step.given):
+                    last = value
+                    if value < len(self.nodes) and self.name(value) in VIEWS:
+                        same.add(value)
+            free = last == new and not same.intersection(self.results)
+            if free and self.steps[new].in_place and same & {*self.steps[new].given} == {state}:
+                homes[new] = state
+        return homes
+
     def kind(self, value: int) -> tuple[list[int], str]:
         return self.shape(value), self.nodes[value]["dtype"]
 
@@ -134,7 +159,9 @@ class Compiled(Matcher):
         found = self.match(patterns.SOFTMAX, value)
         if found and self.along_rows(found, "largest", "total"):
             return Step(partial(torch.softmax, dim=-1), [found["x"]])
-        return self.norm(value) or self.dense(value) or self.elementwise(value)
+        return (
+            self.norm(value) or self.dense(value) or self.backward(value) or self.elementwise(value)
+        )
 
     def attention(self, found: Found) -> Step | None:
         given, mask = [found[name] for name in ("queries", "keys", "values")], found["mask"]
@@ -182,7 +209,28 @@ class Compiled(Matcher):
                 return Step(call, [bias, x, weights], writes=True)
         return None
 
+    def backward(self, value: int) -> Step | None:
+        for pattern in (patterns.RELU_BACKWARD, patterns.SOFTMAX_BACKWARD):
+            found = self.match(pattern, value)
+            given = [found["gradient"], found["result"]] if found else []
+            if not found or any(self.kind(v) != self.kind(value) for v in given):
+                continue
+            if "along" in found and self.along_rows(found, "along"):
+                return Step(lambda g, y: torch._softmax_backward_data(g, y, -1, y.dtype), given)
+            if (
+                "zero" in found
+                and self.number(found["zero"]) == self.number(found["otherwise"]) == 0
+            ):
+                return Step(lambda g, y: torch.ops.aten.threshold_backward(g, y, 0), given)
+        return None
+
     def elementwise(self, value: int) -> Step | None:
+        if found := self.match(patterns.LERP, value):
+            lerp = partial(torch.lerp, weight=self.number(found["factor"]))
+            return Step(lerp, [found["old"], found["target"]], writes=True, in_place=True)
+        if found := self.match(patterns.LESS_PRODUCT, value):
+            given = [found[name] for name in ("old", "x", "factor")]
+            return Step(partial(torch.addcmul, value=-1), given, writes=True, in_place=True)
         found = self.match(patterns.relu("x"), value)
         if found and self.number(found["zero"]) == 0:
             return Step(partial(torch.clamp, min=0), [found["x"]], writes=True, in_place=True)
@@ -193,7 +241,7 @@ class Compiled(Matcher):
 
     def plain(self, value: int) -> Step:
         node, name = self.nodes[value], self.name(value)
-        op, dtype, given = node["op"], DTYPES[node["dtype"]], operands(node["op"])
+        op, dtype, given = node["op"], self.dtypes[node["dtype"]], operands(node["op"])
         made: dict[str, Any] = {"dtype": dtype, "device": self.device}
         match op["kind"], name:
             case "constant", _:

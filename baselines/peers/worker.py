@@ -15,8 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 PROTOCOL = 1
-POISON = 0x7FF77FF7
+POISON = 0x7FF7
 DTYPES: dict[str, type[np.generic]] = {"float": np.float32, "int": np.int64}
+PRECISIONS: dict[str, type[np.generic]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+# Each packed format's bits, and what is added to its numbers.
+PACKED = {"int4": (4, 8), "ternary": (2, 1)}
 OPERAND_FIELDS = ("of", "left", "right", "mask", "then", "otherwise", "table", "ids")
 
 Json = dict[str, Any]
@@ -25,6 +28,35 @@ Array = NDArray[Any]
 
 def operands(op: Json) -> list[int]:
     return [op[field] for field in OPERAND_FIELDS if field in op] + list(op.get("parts", []))
+
+
+def wide(program: Json) -> type[np.generic]:
+    """The type of its arithmetic, and of its state."""
+    return np.float64 if program.get("precision") == "f64" else np.float32
+
+
+def stored(program: Json, node: Json) -> type[np.generic]:
+    """The type in which a value is a fresh input or an output."""
+    return np.int64 if node["dtype"] == "int" else PRECISIONS[program.get("precision", "f32")]
+
+
+def widened(*types: str) -> dict[str, str]:
+    """An identity's `formats`, for an engine that converts these types before any arithmetic."""
+    return {"f64": "f64", **{name: f"{name} widened for arithmetic" for name in types}}
+
+
+def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
+    """A view of the file; or of weights smaller than a byte, an unpacked copy."""
+    shape, own = node["shape"], node["op"]["dtype"]
+    if own in PACKED:
+        (bits, added), count = PACKED[own], int(np.prod(shape))
+        packed: Array = np.ndarray((-(-count * bits // 8), 1), np.uint8, file, offset)
+        fields = packed >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
+        unpacked: Array = fields.reshape(-1)[:count].astype(np.int8) - added
+        return unpacked.reshape(shape)
+    is_wide = own == "float" and node["op"]["role"] == "state"
+    usual = wide(program) if is_wide else stored(program, node)
+    return np.ndarray(shape, {"half": np.float16, "int8": np.int8}.get(own, usual), file, offset)
 
 
 def thread_ladder() -> list[int]:
@@ -132,8 +164,8 @@ class Worker(ABC):
     def _open(self, request: Json) -> int:
         program, file = request["program"], _mapped(request["residents"]["path"])
         bound = [n for n in program["nodes"] if n["op"].get("role") in ("resident", "state")]
-        residents: list[Array] = [
-            np.ndarray(node["shape"], DTYPES[node["dtype"]], file, offset)
+        residents = [
+            resident(program, node, file, offset)
             for node, offset in zip(bound, request["residents"]["offsets"], strict=True)
         ]
         start = time.perf_counter_ns()
@@ -153,7 +185,7 @@ class Worker(ABC):
         return [self._series(session, slots, series) for series in request["series"]]
 
     def _series(self, session: Session, slots: Json, series: Json) -> list[Json]:
-        def stored(slot: int, offset: int, like: Array) -> Array:
+        def in_slot(slot: int, offset: int, like: Array) -> Array:
             file = self._slots[slots["path"]]
             return np.ndarray(like.shape, like.dtype, file, slot * slots["stride"] + offset)
 
@@ -164,13 +196,13 @@ class Worker(ABC):
             if len(calls) >= series["least"] and spent >= series["limit_ns"]:
                 break
             for output in session.outputs:
-                output.reshape(-1).view(np.uint32).fill(POISON)
+                output.reshape(-1).view(np.uint16).fill(POISON)
             for own, offset in zip(session.inputs, slots["inputs"], strict=True):
-                np.copyto(own, stored(slot, offset, own))
+                np.copyto(own, in_slot(slot, offset, own))
             calls.append(self.timed_call(session, series["profiled"]))
             spent += calls[-1]["ns"]
             for own, offset in zip(session.outputs, slots["outputs"], strict=True):
-                np.copyto(stored(slot, offset, own), own)
+                np.copyto(in_slot(slot, offset, own), own)
         return calls
 
 

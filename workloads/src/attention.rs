@@ -2,8 +2,8 @@
 
 use overtake_array::{Array, Builder, Flag, Point, ProgramError, SplitMix64, Value};
 
-/// Far below any score, and still a float after one is added.
-const HIDDEN_SCORE: f64 = -1e30;
+/// Far below any score, and still a half after one is added.
+const HIDDEN_SCORE: f64 = -3e4;
 
 pub(crate) fn context_flag(default: usize) -> Flag {
     let mut flag = Flag::new("context", "Tokens in a prompt", &default.to_string(), &[]);

@@ -3,7 +3,8 @@
 use overtake_array::DType::{Float, Int};
 use overtake_array::WorkloadError::Invalid;
 use overtake_array::{
-    About, Array, Builder, Flag, Point, Program, SplitMix64, Workload, WorkloadError,
+    About, Array, Builder, Flag, Point, Port, Program, ProgramError, SplitMix64, Value, Workload,
+    WorkloadError,
 };
 
 use crate::attention::{
@@ -18,27 +19,17 @@ const EPSILON: f64 = 1e-5;
 const FEWEST_HEADS: usize = 4;
 const WIDEST_HEAD: usize = 64;
 
-/// A program holds every layer's operations, so a mistyped count must not be built.
-const MOST_LAYERS: usize = 128;
-
 pub(crate) struct Gpt;
 
 impl Workload for Gpt {
     fn about(&self) -> About {
-        let flags = vec![
-            Flag::new("width", "Numbers that stand for a token", "16..1024", &[]),
-            Flag::new("layers", "Transformer blocks", "1..4", &[]),
-            Flag::batch("64", &[64]),
-            context_flag(16),
-            Flag::new("vocab", "Tokens in the vocabulary", "27", &[]),
-            Flag::new(
-                "heads",
-                "Attention heads, in place of 4 or one for each 64 of the width",
-                "",
-                &[],
-            ),
-            Flag::new("classes", "Classify each prompt, in place of predicting tokens", "", &[]),
-        ];
+        let mut flags = flags("16..1024", "1..4");
+        flags.push(Flag::new(
+            "classes",
+            "Classify each prompt, in place of predicting tokens",
+            "",
+            &[],
+        ));
         let summary = "Runs MicroGPT's block over prompts of token ids, on random weights";
         let mut about = About::new("gpt", 1, "tokens", summary, flags);
         about.data = Some("random weights".to_owned());
@@ -55,52 +46,17 @@ impl Workload for Gpt {
     }
 
     fn program(&self, point: &Point) -> Result<Program, WorkloadError> {
-        let [width, layers, batch, context, vocab] =
-            sizes::read(point, ["width", "layers", Point::BATCH, "context", "vocab"])?;
-        let heads = heads(width, point.get("heads"))?;
-        if layers > MOST_LAYERS {
-            return Err(Invalid(format!("--layers {layers} is above the limit, {MOST_LAYERS}")));
-        }
+        let [batch, context] = sizes::read(point, [Point::BATCH, "context"])?;
         let mut b = Builder::new();
         let tokens = b.fresh("tokens", Int, &[batch, context])?;
-        let of_token = b.resident("token_embedding", Float, &[vocab, width])?;
-        let of_position = b.resident("position_embedding", Float, &[context, width])?;
-        let mask = causal_mask(&mut b, context)?;
-        let x = b.gather(of_token, tokens)?;
-        let x = b.add(x, of_position)?;
-        let mut x = b.rms_norm(x, EPSILON)?;
-        for layer in 0..layers {
-            let mut matrix =
-                |name, shape| b.resident(&format!("layer{layer}.{name}"), Float, shape);
-            let shapes =
-                [[width, 3 * width], [width, width], [width, 4 * width], [4 * width, width]];
-            let (qkv, out) = (matrix("qkv", &shapes[0])?, matrix("out", &shapes[1])?);
-            let (up, down) = (matrix("up", &shapes[2])?, matrix("down", &shapes[3])?);
-
-            let y = b.rms_norm(x, EPSILON)?;
-            let y = b.matmul(y, qkv)?;
-            let y = attend(&mut b, y, heads, ((width / heads) as f64).sqrt().recip(), mask)?;
-            let y = b.matmul(y, out)?;
-            x = b.add(y, x)?;
-
-            let y = b.rms_norm(x, EPSILON)?;
-            let y = b.matmul(y, up)?;
-            let y = b.relu(y)?;
-            let y = b.matmul(y, down)?;
-            x = b.add(y, x)?;
-        }
-        let classes = point.get("classes").map(|classes| classes as usize);
-        let head = b.resident("head", Float, &[width, classes.unwrap_or(vocab)])?;
-        let x = if classes.is_some() { last_position(&mut b, x)? } else { x };
-        let logits = b.matmul(x, head)?;
+        let logits =
+            logits(&mut b, point, tokens, &mut |b, name, shape| b.resident(name, Float, shape))?;
         b.output("logits", logits)?;
         Ok(b.finish()?)
     }
 
     fn residents(&self, point: &Point) -> Result<Vec<Array>, WorkloadError> {
-        Ok(weights::random(&self.program(point)?, |port| {
-            if port.name.ends_with("embedding") { 1.0 } else { weights::preserving(port) }
-        }))
+        Ok(weights::random(&self.program(point)?, deviation))
     }
 
     fn draw(&self, point: &Point, random: &mut SplitMix64, inputs: &mut [Array]) {
@@ -110,6 +66,69 @@ impl Workload for Gpt {
     fn items(&self, point: &Point) -> u64 {
         tokens_in_call(point)
     }
+}
+
+/// Declares a weight of this name and shape.
+type Declare<'a> = dyn FnMut(&mut Builder, &str, &[usize]) -> Result<Value, ProgramError> + 'a;
+
+pub(crate) fn logits(
+    b: &mut Builder,
+    point: &Point,
+    tokens: Value,
+    weight: &mut Declare<'_>,
+) -> Result<Value, WorkloadError> {
+    let [width, context, vocab] = sizes::read(point, ["width", "context", "vocab"])?;
+    let (layers, heads) = (sizes::layers(point)?, heads(width, point.get("heads"))?);
+    let of_token = weight(b, "token_embedding", &[vocab, width])?;
+    let of_position = weight(b, "position_embedding", &[context, width])?;
+    let mask = causal_mask(b, context)?;
+    let x = b.gather(of_token, tokens)?;
+    let x = b.add(x, of_position)?;
+    let mut x = b.rms_norm(x, EPSILON)?;
+    for layer in 0..layers {
+        let mut matrix =
+            |name, shape: [usize; 2]| weight(b, &format!("layer{layer}.{name}"), &shape);
+        let (qkv, out) = (matrix("qkv", [width, 3 * width])?, matrix("out", [width, width])?);
+        let (up, down) = (matrix("up", [width, 4 * width])?, matrix("down", [4 * width, width])?);
+
+        let y = b.rms_norm(x, EPSILON)?;
+        let y = b.matmul(y, qkv)?;
+        let y = attend(b, y, heads, ((width / heads) as f64).sqrt().recip(), mask)?;
+        let y = b.matmul(y, out)?;
+        x = b.add(y, x)?;
+
+        let y = b.rms_norm(x, EPSILON)?;
+        let y = b.matmul(y, up)?;
+        let y = b.relu(y)?;
+        let y = b.matmul(y, down)?;
+        x = b.add(y, x)?;
+    }
+    let classes = point.get("classes").map(|classes| classes as usize);
+    let head = weight(b, "head", &[width, classes.unwrap_or(vocab)])?;
+    let x = if classes.is_some() { last_position(b, x)? } else { x };
+    Ok(b.matmul(x, head)?)
+}
+
+/// That of a random weight.
+pub(crate) fn deviation(port: &Port) -> f32 {
+    if port.name.ends_with("embedding") { 1.0 } else { weights::preserving(port) }
+}
+
+/// The flags of the model's shape, with the default sweeps of its width and its layers.
+pub(crate) fn flags(widths: &str, layers: &str) -> Vec<Flag> {
+    vec![
+        Flag::new("width", "Numbers that stand for a token", widths, &[]),
+        Flag::new("layers", "Blocks of the model", layers, &[]),
+        Flag::batch("64", &[64]),
+        context_flag(16),
+        Flag::new("vocab", "Tokens in the vocabulary", "27", &[]),
+        Flag::new(
+            "heads",
+            "Attention heads, in place of 4 or one for each 64 of the width",
+            "",
+            &[],
+        ),
+    ]
 }
 
 fn heads(width: usize, given: Option<u64>) -> Result<usize, WorkloadError> {

@@ -21,3 +21,14 @@ pub(crate) fn read<const N: usize>(
         None => Ok(flags.map(|flag| point.get(flag).unwrap_or_default() as usize)),
     }
 }
+
+/// A program holds every layer's operations, so a mistyped count must not be built.
+pub(crate) fn layers(point: &Point) -> Result<usize, WorkloadError> {
+    const MOST: usize = 128;
+    match read(point, ["layers"])? {
+        [layers @ ..=MOST] => Ok(layers),
+        [layers] => {
+            Err(WorkloadError::Invalid(format!("--layers {layers} is above the limit, {MOST}")))
+        }
+    }
+}

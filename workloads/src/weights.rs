@@ -1,6 +1,8 @@
 //! A program's resident arrays: shipped ones, and seeded random ones.
 
-use overtake_array::{Array, Port, Program, SplitMix64, WorkloadError};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use overtake_array::{Array, DType, Port, Program, SplitMix64, WorkloadError};
 use overtake_files::{ArrayFile, Stored};
 
 /// Finds each resident by its name in a safetensors file.
@@ -26,12 +28,34 @@ pub(crate) fn fitting(
     }
 }
 
-/// Each is uniform with the `deviation` that is given for it.
+/// Floats are uniform with the `deviation` that is given for them, and packed weights over all that
+/// they can hold.
 pub(crate) fn random(program: &Program, deviation: impl Fn(&Port) -> f32) -> Vec<Array> {
     let weights = program.residents().into_iter().zip(0..).map(|(port, index)| {
-        let mut array = port.zeros();
-        SplitMix64::derived(1, &[index])
-            .fill_uniform(array.floats_mut(), deviation(&port) * 3f32.sqrt());
+        let (mut array, reach) = (port.zeros(), deviation(&port) * 3f32.sqrt());
+        let mut random = SplitMix64::derived(1, &[index]);
+        match port.dtype {
+            DType::Float => random.fill_uniform(array.floats_mut(), reach),
+            DType::Half => {
+                let mut floats = [0.0; 1024];
+                for halves in
+                    bytemuck::cast_slice_mut::<u8, f16>(array.bytes_mut()).chunks_mut(1024)
+                {
+                    random.fill_uniform(&mut floats, reach);
+                    halves.convert_from_f32_slice(&floats[..halves.len()]);
+                }
+            }
+            dtype => {
+                for bytes in array.bytes_mut().chunks_mut(8) {
+                    let mut bits = random.next_u64();
+                    if dtype == DType::Ternary {
+                        // The fourth code means nothing, and becomes a zero: half the weights are.
+                        bits &= !((bits & 0x5555_5555_5555_5555) << 1);
+                    }
+                    bytes.copy_from_slice(&bits.to_le_bytes()[..bytes.len()]);
+                }
+            }
+        }
         array
     });
     weights.collect()

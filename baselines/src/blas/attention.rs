@@ -4,6 +4,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_plan::{Attention, Stage};
 
 use super::evaluation::Evaluation;
+use super::math::Real;
 use super::memory::{Reads, Target};
 use super::part::Part;
 use super::product::{self, PLANNED, multiply, view};
@@ -17,7 +18,7 @@ pub(super) fn block_cells(attention: &Attention) -> usize {
     (BLOCK / batch).max(1) * batch
 }
 
-pub(super) fn run(
+pub(super) fn run<R: Real>(
     attention: &Attention,
     stage: &Stage,
     part: &Part,
@@ -29,14 +30,14 @@ pub(super) fn run(
     let (m, k, keys, step) = (scores.m, scores.k, *keys, block_cells(attention) / keys);
     for first in part.rows.clone().step_by(step) {
         let rows = first..part.rows.end.min(first + step);
-        let block = &mut block.floats_mut()[..rows.len() * keys];
+        let block = &mut bytemuck::cast_slice_mut::<u8, R>(block.bytes_mut())[..rows.len() * keys];
         for (batch, cells) in (first / m..).zip(block.chunks_mut(m * keys)) {
             let queries = view(&scores.left, reads, batch, 0..m, 0..k);
             let cells = ArrayViewMut2::from_shape((m, keys), cells).expect(PLANNED);
             multiply(queries, view(&scores.right, reads, batch, 0..k, 0..keys), cells);
         }
         let part = Part { rows, columns: 0..keys };
-        let mut weights = Evaluation::new(&attention.body, keys, part, reads, body);
+        let mut weights = Evaluation::<R>::new(&attention.body, keys, part, reads, body);
         for strip in weights.strips() {
             let cells = &mut block[(strip.row - first) * keys..][..strip.len()];
             cells.copy_from_slice(weights.run(strip, bytemuck::cast_slice(cells)));

@@ -1,8 +1,9 @@
 //! The products for which BLAS would spend longer packing its operands than multiplying them.
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use overtake_plan::Product;
 
-use super::math::{LANES, across_lanes, vectorised};
+use super::math::{LANES, Real, across_lanes, vectorised};
 use super::product::PLANNED;
 
 /// Multiply-adds in a small product, and its longest sums. That covers every product which ndarray
@@ -10,8 +11,7 @@ use super::product::PLANNED;
 const SMALL: usize = 1 << 12;
 const SMALL_DEPTH: usize = 16;
 
-/// Up to this many rows, reading each column once takes longer than its arithmetic.
-const FEW_ROWS: usize = 8;
+const FEW_ROWS: usize = Product::FEW_ROWS;
 
 /// The rows that take a column together.
 const ROWS: usize = 4;
@@ -19,13 +19,13 @@ const ROWS: usize = 4;
 /// How many columns ahead memory is asked for, so that it arrives during the arithmetic.
 const AHEAD: usize = 4;
 
-pub(super) fn is_small(a: ArrayView2<f32>, b: ArrayView2<f32>) -> bool {
+pub(super) fn is_small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>) -> bool {
     a.ncols() <= SMALL_DEPTH && a.len() * b.ncols() <= SMALL
 }
 
 /// A few rows against many long, contiguous columns, as in a search. Only on x86: other CPUs may
 /// have a matrix unit, which their library alone can reach.
-pub(super) fn has_few_rows(a: ArrayView2<f32>, b: ArrayView2<f32>) -> bool {
+pub(super) fn has_few_rows<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>) -> bool {
     cfg!(target_arch = "x86_64")
         && (2..=FEW_ROWS).contains(&a.nrows())
         && (a.strides()[1], b.strides()[0]) == (1, 1)
@@ -34,16 +34,16 @@ pub(super) fn has_few_rows(a: ArrayView2<f32>, b: ArrayView2<f32>) -> bool {
 }
 
 vectorised! {
-    pub(super) fn small(a: ArrayView2<f32>, b: ArrayView2<f32>, mut c: ArrayViewMut2<f32>) {
+    pub(super) fn small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
         let ((m, k), n) = (a.dim(), b.ncols());
-        let mut panel = [[0.0f32; LANES]; SMALL_DEPTH];
+        let mut panel = [[R::zero(); LANES]; SMALL_DEPTH];
         for first in (0..n).step_by(LANES) {
             let width = LANES.min(n - first);
             for (at, lanes) in panel[..k].iter_mut().enumerate() {
                 (0..width).for_each(|lane| lanes[lane] = b[(at, first + lane)]);
             }
             for row in 0..m {
-                let mut sums = [0.0f32; LANES];
+                let mut sums = [R::zero(); LANES];
                 for (at, lanes) in panel[..k].iter().enumerate() {
                     let x = a[(row, at)];
                     sums = std::array::from_fn(|lane| sums[lane] + x * lanes[lane]);
@@ -57,19 +57,20 @@ vectorised! {
         }
     }
 
-    pub(super) fn few_rows(a: ArrayView2<f32>, b: ArrayView2<f32>, mut c: ArrayViewMut2<f32>) {
+    pub(super) fn few_rows<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
         let m = a.nrows();
         // Past the last row, it is taken again.
-        let rows: [&[f32]; FEW_ROWS] = std::array::from_fn(|row| {
+        let rows: [&[R]; FEW_ROWS] = std::array::from_fn(|row| {
             a.index_axis_move(Axis(0), row.min(m - 1)).to_slice().expect(PLANNED)
         });
         for (at, column) in b.columns().into_iter().enumerate() {
             let (vectors, rest) = column.to_slice().expect(PLANNED).as_chunks::<LANES>();
             let ahead = b.as_ptr().wrapping_offset((at + AHEAD) as isize * b.strides()[1]);
-            (0..vectors.len()).for_each(|line| prefetch(ahead.wrapping_add(line * LANES)));
+            let lines = (0..size_of_val(vectors)).step_by(64);
+            lines.for_each(|line| prefetch(ahead.wrapping_byte_add(line)));
             for (top, rows) in (0..m).step_by(ROWS).zip(rows.as_chunks::<ROWS>().0) {
                 let own = rows.map(|row| &row.as_chunks::<LANES>().0[..vectors.len()]);
-                let mut sums = [[0.0f32; LANES]; ROWS];
+                let mut sums = [[R::zero(); LANES]; ROWS];
                 for (step, y) in vectors.iter().enumerate() {
                     for (sum, own) in sums.iter_mut().zip(own) {
                         *sum = std::array::from_fn(|lane| sum[lane] + own[step][lane] * y[lane]);
@@ -80,7 +81,7 @@ vectorised! {
                 for row in 0..ROWS.min(m - top) {
                     let tail = rows[row][vectors.len() * LANES..].iter().zip(rest);
                     let total = across_lanes(sums[row], |x, y| x + y);
-                    c[(top + row, at)] = tail.fold(total, |sum, (x, y)| sum + x * y);
+                    c[(top + row, at)] = tail.fold(total, |sum, (&x, &y)| sum + x * y);
                 }
             }
         }
@@ -89,7 +90,7 @@ vectorised! {
 
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-fn prefetch(cell: *const f32) {
+pub(super) fn prefetch<T>(cell: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, which reads nothing and may name any address.
     unsafe {

@@ -1,25 +1,29 @@
 //! Evaluates a fused expression a strip at a time. Each step is one vector loop over a strip, and
 //! the steps of a strip stay in the nearest caches, so that memory is crossed once.
 
+use std::marker::PhantomData;
+
 use bytemuck::Pod;
 use overtake_array::DType;
-use overtake_array::ir::{Scalar, Unary};
-use overtake_plan::{Expr, Term, key};
+use overtake_array::ir::{Binary, Scalar, Unary};
+use overtake_plan::{Access, Expr, Term, key};
 
-use super::math;
+use super::lookup::{Lookup, gather};
+use super::math::{self, Number, Real, spread};
 use super::memory::Reads;
 use super::part::Part;
-use super::registers::{Earlier, Registers};
+use super::registers::{Earlier, Register, Registers};
 use super::strip::{STRIP, Strip};
 
 /// An expression being run over the strips of one part of a grid, in order.
-pub(super) struct Evaluation<'a> {
+pub(super) struct Evaluation<'a, R> {
     grid: Grid<'a>,
     part: Part,
     /// The most columns in a strip.
     width: usize,
     registers: &'a mut Registers,
     started: bool,
+    real: PhantomData<R>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,23 +33,14 @@ struct Grid<'a> {
     reads: Reads<'a>,
 }
 
-/// Calls a generic function with the element type of a `DType`.
+/// Calls a function with the element type of a step's `DType`: i64, or the session's `R`.
 macro_rules! typed {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        match $dtype {
-            DType::Float => {
-                type $T = f32;
-                $body
-            }
-            DType::Int => {
-                type $T = i64;
-                $body
-            }
-        }
+    ($dtype:expr, $function:ident $($arguments:tt)+) => {
+        if $dtype == DType::Int { $function::<i64> $($arguments)+ } else { $function::<R> $($arguments)+ }
     };
 }
 
-impl<'a> Evaluation<'a> {
+impl<'a, R: Real> Evaluation<'a, R> {
     pub fn new(
         expr: &'a Expr,
         columns: usize,
@@ -54,10 +49,11 @@ impl<'a> Evaluation<'a> {
         registers: &'a mut Registers,
     ) -> Self {
         let width = if expr.is_row_wise() { columns } else { STRIP };
-        Self { grid: Grid { expr, columns, reads }, part, width, registers, started: false }
+        let grid = Grid { expr, columns, reads };
+        Self { grid, part, width, registers, started: false, real: PhantomData }
     }
 
-    pub fn strips(&self) -> impl Iterator<Item = Strip> + use<> {
+    pub fn strips(&self) -> impl Iterator<Item = Strip> + use<R> {
         Strip::over(self.part.clone(), self.grid.columns, self.width)
     }
 
@@ -72,12 +68,12 @@ impl<'a> Evaluation<'a> {
             match step.term {
                 // A result is copied over the head, so it cannot be the head's own memory.
                 Term::Head if index + 1 == expr.steps.len() => {
-                    let bytes = length * step.dtype.size();
+                    let bytes = length * size_of::<T>();
                     out.cells_mut()[..bytes].copy_from_slice(&head[..bytes]);
                 }
                 Term::Head => {}
                 Term::Constant(_) if self.started => {}
-                Term::Constant(Scalar::Float(x)) => out.cells_mut()[..length].fill(x as f32),
+                Term::Constant(Scalar::Float(x)) => out.cells_mut()[..length].fill(R::of(x)),
                 Term::Constant(Scalar::Int(n)) => out.cells_mut()[..length].fill(n),
                 Term::Load { buffer, access } => {
                     let access = &expr.accesses[access];
@@ -85,47 +81,53 @@ impl<'a> Evaluation<'a> {
                     let repeats = access.repeats_rows()
                         && (self.part.columns.len() <= self.width || access.column_stride == 0);
                     if !(self.grid.lies_in_place(index, whole) || (self.started && repeats)) {
-                        typed!(step.dtype, E => {
-                            let cells = &mut out.cells_mut::<E>()[..length];
-                            strip.collect(reads.get(buffer), access, cells);
-                        });
+                        match reads.narrow(buffer) {
+                            Some(source) => {
+                                let cells = &mut out.cells_mut::<R>()[..length];
+                                strip.widen(source, access, self.grid.columns, cells);
+                            }
+                            None => typed!(
+                                step.dtype,
+                                load(strip, reads.get(buffer), access, out.cells_mut())
+                            ),
+                        }
                     }
                 }
                 Term::Position { access } => {
                     let cells = strip.positions(&expr.accesses[access]).zip(out.cells_mut::<i64>());
                     cells.for_each(|(at, cell)| *cell = at as i64);
                 }
-                Term::Gather { buffer, access, id, rows, stride } => typed!(step.dtype, E => {
-                    let table = reads.get::<E>(buffer);
+                Term::Gather { buffer, access, id, rows, stride } => {
                     let (access, ids) = (&expr.accesses[access], operands.get::<i64>(id));
-                    let start = |id: i64| id.clamp(0, rows as i64 - 1) as usize * stride;
-                    let cells = out.cells_mut::<E>()[..length].chunks_mut(strip.columns);
-                    for (row, (cells, ids)) in cells.zip(ids.chunks(strip.columns)).enumerate() {
-                        let table = &table[strip.start(access, row)..];
-                        if access.column_stride == 1 && math::all_equal(ids) {
-                            cells.copy_from_slice(&table[start(ids[0])..][..ids.len()]);
-                            continue;
+                    let lookup = Lookup { strip, access, ids, rows, stride };
+                    match reads.narrow(buffer) {
+                        Some(table) => {
+                            lookup.runs(out.cells_mut::<R>(), |at, cells| table.widen(at, 1, cells))
                         }
-                        for (column, (cell, &id)) in cells.iter_mut().zip(ids).enumerate() {
-                            *cell = table[start(id) + column * access.column_stride];
+                        None => {
+                            typed!(step.dtype, gather(lookup, reads.get(buffer), out.cells_mut()))
                         }
                     }
-                }),
-                Term::Unary(Unary::ToFloat, a) => math::to_float(operands.get(a), out.cells_mut()),
-                Term::Unary(Unary::ToInt, a) => math::to_int(operands.get(a), out.cells_mut()),
-                Term::Unary(function, a) => typed!(step.dtype, E => {
-                    <E as math::Number>::unary(function, operands.get(a), out.cells_mut());
-                }),
-                Term::Binary(function, a, b) => typed!(step.dtype, E => {
-                    let (a, b) = (operands.get(a), operands.get(b));
-                    <E as math::Number>::binary(function, a, b, out.cells_mut());
-                }),
-                Term::Across(function, a) => {
-                    math::across(function, operands.get(a), whole.columns, out.cells_mut());
                 }
-                Term::Spread(a) => typed!(step.dtype, E => {
-                    math::spread::<E>(operands.get(a), whole.columns, out.cells_mut());
-                }),
+                Term::Unary(Unary::ToFloat, a) => {
+                    math::to_float::<R>(operands.get(a), out.cells_mut())
+                }
+                Term::Unary(Unary::ToInt, a) => math::to_int::<R>(operands.get(a), out.cells_mut()),
+                Term::Unary(function, a) => {
+                    typed!(step.dtype, unary(function, operands.get(a), out.cells_mut()))
+                }
+                Term::Binary(function, a, b) => {
+                    typed!(
+                        step.dtype,
+                        binary(function, operands.get(a), operands.get(b), out.cells_mut())
+                    );
+                }
+                Term::Across(function, a) => {
+                    math::across::<R>(function, operands.get(a), whole.columns, out.cells_mut());
+                }
+                Term::Spread(a) => {
+                    typed!(step.dtype, spread(operands.get(a), whole.columns, out.cells_mut()))
+                }
                 Term::Key(score, id) => {
                     let pairs = operands.get(score).iter().zip(operands.get(id));
                     pairs
@@ -135,10 +137,13 @@ impl<'a> Evaluation<'a> {
                 Term::IdOf(a) => math::map(operands.get(a), out.cells_mut(), key::id),
                 Term::ScoreOf(a) => math::map(operands.get(a), out.cells_mut(), key::score),
                 Term::Select(mask, a, b) => {
-                    typed!(expr.steps[mask].dtype, M => typed!(step.dtype, E => {
-                        let (mask, a, b) = (operands.get(mask), operands.get(a), operands.get(b));
-                        math::select::<M, E>(mask, a, b, out.cells_mut());
-                    }))
+                    let steps = [mask, a, b];
+                    match (expr.steps[mask].dtype, step.dtype) {
+                        (DType::Int, DType::Int) => operands.select::<i64, i64>(steps, out),
+                        (DType::Int, _) => operands.select::<i64, R>(steps, out),
+                        (_, DType::Int) => operands.select::<R, i64>(steps, out),
+                        _ => operands.select::<R, R>(steps, out),
+                    }
                 }
             }
         }
@@ -146,6 +151,18 @@ impl<'a> Evaluation<'a> {
         let last = expr.steps.len() - 1;
         self.grid.in_place(last, whole).unwrap_or(&self.registers.get(last)[..whole.len()])
     }
+}
+
+fn load<T: Pod>(strip: Strip, source: &[T], access: &Access, out: &mut [T]) {
+    strip.collect(source, access, &mut out[..strip.len()]);
+}
+
+fn unary<T: Number>(function: Unary, a: &[T], out: &mut [T]) {
+    T::unary(function, a, out);
+}
+
+fn binary<T: Number>(function: Binary, a: &[T], b: &[T], out: &mut [T]) {
+    T::binary(function, a, b, out);
 }
 
 impl<'a> Grid<'a> {
@@ -156,8 +173,7 @@ impl<'a> Grid<'a> {
 
     fn lies_in_place(self, step: usize, strip: Strip) -> bool {
         let step = self.expr.steps[step];
-        matches!(step.term, Term::Load { access, .. }
-            if !step.per_row && strip.is_one_run(&self.expr.accesses[access], self.columns))
+        matches!(step.term, Term::Load { access, buffer } if !step.per_row && self.reads.narrow(buffer).is_none() && strip.is_one_run(&self.expr.accesses[access], self.columns))
     }
 
     /// A load's cells where they already lie, if they are one run.
@@ -176,6 +192,10 @@ struct Operands<'a> {
 }
 
 impl<'a> Operands<'a> {
+    fn select<M: Number, T: Number>(&self, [mask, a, b]: [usize; 3], mut out: Register<'_>) {
+        math::select::<M, T>(self.get(mask), self.get(a), self.get(b), out.cells_mut());
+    }
+
     fn get<T: Pod>(&self, step: usize) -> &'a [T] {
         let length = self.grid.cells_of(step, self.strip).len();
         match self.grid.expr.steps[step].term {

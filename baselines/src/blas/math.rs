@@ -1,7 +1,11 @@
 //! The vector loops. Each is compiled for several instruction sets, and the CPU picks at run time.
 
 use bytemuck::Pod;
+use ndarray::NdFloat;
+use overtake_array::DType;
 use overtake_array::ir::{Binary, Reduction, Unary};
+
+use super::exponential;
 
 macro_rules! vectorised {
     ($($function:item)+) => {$(
@@ -28,25 +32,78 @@ pub(super) trait Number: Pod + PartialOrd {
     fn from_sum(sum: Self::Sum) -> Self;
 }
 
-impl Number for f32 {
-    type Sum = f64;
+/// The type that a session computes in.
+pub(super) trait Real: Number + NdFloat {
+    const DTYPE: DType;
 
-    fn unary(function: Unary, a: &[f32], out: &mut [f32]) {
-        float_unary(function, a, out);
-    }
-
-    fn binary(function: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
-        float_binary(function, a, b, out);
-    }
-
-    fn accumulate(sum: f64, cells: &[f32]) -> f64 {
-        sum + f64::from(float_sum(cells))
-    }
-
-    fn from_sum(sum: f64) -> f32 {
-        sum as f32
-    }
+    fn of(x: f64) -> Self;
+    fn of_int(n: i64) -> Self;
+    fn whole(self) -> i64;
+    fn quick_exp(self) -> Self;
+    fn quick_tanh(self) -> Self;
+    fn sigmoid(self) -> Self;
 }
+
+macro_rules! real {
+    ($real:ty, $dtype:ident, $functions:ident) => {
+        impl Real for $real {
+            const DTYPE: DType = DType::$dtype;
+
+            #[inline(always)]
+            fn of(x: f64) -> Self {
+                x as Self
+            }
+
+            #[inline(always)]
+            fn of_int(n: i64) -> Self {
+                n as Self
+            }
+
+            #[inline(always)]
+            fn whole(self) -> i64 {
+                self as i64
+            }
+
+            #[inline(always)]
+            fn quick_exp(self) -> Self {
+                exponential::$functions::exp(self)
+            }
+
+            #[inline(always)]
+            fn quick_tanh(self) -> Self {
+                exponential::$functions::tanh(self)
+            }
+
+            #[inline(always)]
+            fn sigmoid(self) -> Self {
+                exponential::$functions::sigmoid(self)
+            }
+        }
+
+        impl Number for $real {
+            type Sum = f64;
+
+            fn unary(function: Unary, a: &[Self], out: &mut [Self]) {
+                float_unary(function, a, out);
+            }
+
+            fn binary(function: Binary, a: &[Self], b: &[Self], out: &mut [Self]) {
+                float_binary(function, a, b, out);
+            }
+
+            fn accumulate(sum: f64, cells: &[Self]) -> f64 {
+                sum + f64::from(float_sum(cells))
+            }
+
+            fn from_sum(sum: f64) -> Self {
+                sum as Self
+            }
+        }
+    };
+}
+
+real!(f32, Float, single);
+real!(f64, Double, double);
 
 impl Number for i64 {
     type Sum = i64;
@@ -73,32 +130,33 @@ impl Number for i64 {
 }
 
 vectorised! {
-    fn float_unary(function: Unary, a: &[f32], out: &mut [f32]) {
+    fn float_unary<R: Real>(function: Unary, a: &[R], out: &mut [R]) {
         match function {
             Unary::Neg => map(a, out, |x| -x),
-            Unary::Abs => map(a, out, f32::abs),
-            Unary::Exp => map(a, out, exp),
-            Unary::Log => map(a, out, f32::ln),
-            Unary::Sqrt => map(a, out, f32::sqrt),
-            Unary::Tanh => map(a, out, tanh),
-            Unary::Sigmoid => map(a, out, sigmoid),
-            Unary::Floor => map(a, out, f32::floor),
+            Unary::Abs => map(a, out, R::abs),
+            Unary::Exp => map(a, out, R::quick_exp),
+            Unary::Log => map(a, out, R::ln),
+            Unary::Sqrt => map(a, out, R::sqrt),
+            Unary::Tanh => map(a, out, R::quick_tanh),
+            Unary::Sigmoid => map(a, out, R::sigmoid),
+            Unary::Floor => map(a, out, R::floor),
             Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
         }
     }
 
-    fn float_binary(function: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
+    fn float_binary<R: Real>(function: Binary, a: &[R], b: &[R], out: &mut [R]) {
+        let truth = |holds| if holds { R::one() } else { R::zero() };
         match function {
             Binary::Add => zip(a, b, out, |x, y| x + y),
             Binary::Sub => zip(a, b, out, |x, y| x - y),
             Binary::Mul => zip(a, b, out, |x, y| x * y),
             Binary::Div => zip(a, b, out, |x, y| x / y),
             Binary::Mod => unreachable!("the builder allows Mod on integers only"),
-            Binary::Max => zip(a, b, out, f32::max),
-            Binary::Min => zip(a, b, out, f32::min),
-            Binary::Less => zip(a, b, out, |x, y| f32::from(x < y)),
-            Binary::LessEqual => zip(a, b, out, |x, y| f32::from(x <= y)),
-            Binary::Equal => zip(a, b, out, |x, y| f32::from(x == y)),
+            Binary::Max => zip(a, b, out, R::max),
+            Binary::Min => zip(a, b, out, R::min),
+            Binary::Less => zip(a, b, out, |x, y| truth(x < y)),
+            Binary::LessEqual => zip(a, b, out, |x, y| truth(x <= y)),
+            Binary::Equal => zip(a, b, out, |x, y| truth(x == y)),
         }
     }
 
@@ -117,12 +175,12 @@ vectorised! {
         }
     }
 
-    pub(super) fn to_float(a: &[i64], out: &mut [f32]) {
-        map(a, out, |n| n as f32);
+    pub(super) fn to_float<R: Real>(a: &[i64], out: &mut [R]) {
+        map(a, out, R::of_int);
     }
 
-    pub(super) fn to_int(a: &[f32], out: &mut [i64]) {
-        map(a, out, |x| x as i64);
+    pub(super) fn to_int<R: Real>(a: &[R], out: &mut [i64]) {
+        map(a, out, R::whole);
     }
 
     pub(super) fn select<M: Number, T: Number>(mask: &[M], a: &[T], b: &[T], out: &mut [T]) {
@@ -131,14 +189,14 @@ vectorised! {
         }
     }
 
-    fn float_sum(cells: &[f32]) -> f32 {
-        fold(cells, 0.0, |a, b| a + b)
+    fn float_sum<R: Real>(cells: &[R]) -> R {
+        fold(cells, R::zero(), |a, b| a + b)
     }
 
-    pub(super) fn across(function: Reduction, cells: &[f32], columns: usize, out: &mut [f32]) {
+    pub(super) fn across<R: Real>(function: Reduction, cells: &[R], columns: usize, out: &mut [R]) {
         for (row, out) in cells.chunks(columns).zip(out) {
             *out = match function {
-                Reduction::Sum => fold(row, 0.0, |a, b| a + b),
+                Reduction::Sum => fold(row, R::zero(), |a, b| a + b),
                 _ => fold(row, row[0], |a, b| if b > a { b } else { a }),
             };
         }
@@ -203,84 +261,5 @@ fn divide(x: i64, y: i64) -> (i64, i64) {
         (quotient - 1, remainder + y)
     } else {
         (quotient, remainder)
-    }
-}
-
-/// Splits `x` as n·ln 2 + r with |r| ≤ ln 2 / 2, and returns n and e^r − 1. It has no branch and
-/// calls no library, so that the loops around it vectorise.
-#[inline(always)]
-fn reduced_exp(x: f32) -> (i32, f32) {
-    // Adding 1.5·2^23 rounds to an integer, which then stands in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    // ln 2 in two parts; the first is short enough that n times it is exact.
-    const LN2_HIGH: f32 = 355.0 / 512.0;
-    const LN2_LOW: f32 = (std::f64::consts::LN_2 - LN2_HIGH as f64) as f32;
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
-    let n = shifted - ROUNDER;
-    let r = x - n * LN2_HIGH - n * LN2_LOW;
-    // Taylor's series to r^7, in pairs that do not wait for each other.
-    let r2 = r * r;
-    let high = (1.0 / 24.0 + r * (1.0 / 120.0)) + r2 * (1.0 / 720.0 + r * (1.0 / 5040.0));
-    let series = r + r2 * ((0.5 + r * (1.0 / 6.0)) + r2 * high);
-    ((shifted.to_bits() as i32).wrapping_sub(ROUNDER.to_bits() as i32), series)
-}
-
-#[inline(always)]
-fn power_of_two(n: i32) -> f32 {
-    f32::from_bits((n.wrapping_add(127) << 23) as u32)
-}
-
-/// Below this, e^x leaves the normal floats. Subnormal arithmetic is many times slower.
-const SMALLEST_EXPONENT: f32 = -87.0;
-
-#[inline(always)]
-fn exp(x: f32) -> f32 {
-    let (n, series) = reduced_exp(x.clamp(SMALLEST_EXPONENT, 89.0));
-    // In two factors, since 2^128 alone would overflow where the result need not.
-    let result = (1.0 + series) * power_of_two(n >> 1) * power_of_two(n.wrapping_sub(n >> 1));
-    if x < SMALLEST_EXPONENT { 0.0 } else { result }
-}
-
-#[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    let (n, series) = reduced_exp((-x).clamp(-30.0, -SMALLEST_EXPONENT));
-    let result = 1.0 / (1.0 + (1.0 + series) * power_of_two(n));
-    if x < SMALLEST_EXPONENT { 0.0 } else { result }
-}
-
-/// From e^2x − 1, which stays accurate near zero.
-#[inline(always)]
-fn tanh(x: f32) -> f32 {
-    let (n, series) = reduced_exp(2.0 * x.clamp(-10.0, 10.0));
-    let grown = series * power_of_two(n) + (power_of_two(n) - 1.0);
-    grown / (grown + 2.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn exponentials_are_within_a_few_units_of_the_last_place() {
-        let near_zero = (0..100).flat_map(|n| [0.7f32.powi(n), -(0.7f32.powi(n))]);
-        for x in (-87_000..88_700).map(|n| n as f32 / 1000.0).chain(near_zero) {
-            let wide = f64::from(x);
-            let sigmoid_of_wide = 1.0 / (1.0 + (-wide).exp());
-            for (got, exact) in
-                [(exp(x), wide.exp()), (tanh(x), wide.tanh()), (sigmoid(x), sigmoid_of_wide)]
-            {
-                assert!(
-                    (f64::from(got) - exact).abs() <= 4e-7 * exact.abs(),
-                    "{x}: {got}, {exact}"
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn extremes_saturate_and_nan_stays_nan() {
-        assert_eq!([exp(-1e30), exp(100.0)], [0.0, f32::INFINITY]);
-        assert_eq!([sigmoid(-1e30), sigmoid(1e30), tanh(-1e30), tanh(1e30)], [0.0, 1.0, -1.0, 1.0]);
-        assert!([exp, sigmoid, tanh].iter().all(|function| function(f32::NAN).is_nan()));
     }
 }

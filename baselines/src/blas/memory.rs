@@ -6,8 +6,10 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use ndarray::{ArrayViewMut2, ShapeBuilder};
-use overtake_array::{Array, DType};
+use overtake_array::{Array, DType, Precision};
 use overtake_plan::{BufferId, Place, Plan};
+
+use super::convert::Narrow;
 
 /// An array that several threads may use at once, each writing its own cells.
 pub(super) struct Shared {
@@ -58,6 +60,8 @@ pub(super) struct Tile {
 pub(super) struct Ports {
     pub fresh: Vec<Shared>,
     pub residents: Vec<Shared>,
+    /// By resident, where a plan has a widened copy of it.
+    pub widened: Vec<Option<Shared>>,
     pub outputs: Vec<Shared>,
 }
 
@@ -85,12 +89,17 @@ impl<'a> Frame<'a> {
         Self { plan, ports, scratch, tile }
     }
 
+    pub fn precision(&self) -> Precision {
+        self.plan.precision
+    }
+
     /// One buffer to write, and the others to read.
     pub fn split(&mut self, target: BufferId) -> (Target<'_>, Reads<'_>) {
         let place = self.plan.buffers[target].place;
-        assert!(!matches!(place, Place::Fresh(_) | Place::Resident(_)));
+        assert!(!matches!(place, Place::Fresh(_) | Place::Resident(_) | Place::Widened(_)));
         let (start, bytes) = self.locate(target);
-        (Target { start, bytes, frame: PhantomData }, Reads { frame: self, target })
+        let dtype = self.plan.buffers[target].dtype;
+        (Target { dtype, start, bytes, frame: PhantomData }, Reads { frame: self, target })
     }
 
     fn locate(&self, buffer: BufferId) -> (*mut u8, usize) {
@@ -98,6 +107,9 @@ impl<'a> Frame<'a> {
             (Place::Fresh(index), _) => self.ports.fresh[index].rows(self.tile.as_ref()),
             (Place::Output(index), _) => self.ports.outputs[index].rows(self.tile.as_ref()),
             (Place::Resident(i) | Place::State(i), _) => self.ports.residents[i].rows(None),
+            (Place::Widened(i), _) => {
+                self.ports.widened[i].as_ref().expect("it is bound").rows(None)
+            }
             (Place::Scratch, scratch) => scratch.as_ref().expect("scratch is allocated").rows(None),
         }
     }
@@ -105,6 +117,7 @@ impl<'a> Frame<'a> {
 
 /// The buffer that a stage writes. A thread asks only for the cells of its own part.
 pub(super) struct Target<'a> {
+    pub dtype: DType,
     start: *mut u8,
     bytes: usize,
     frame: PhantomData<&'a mut [u8]>,
@@ -117,12 +130,12 @@ impl Target<'_> {
     }
 
     /// Contiguous rows, `apart` from each other.
-    pub fn matrix(
+    pub fn matrix<T: Pod>(
         &mut self,
         first: usize,
         (rows, columns): (usize, usize),
         apart: usize,
-    ) -> ArrayViewMut2<'_, f32> {
+    ) -> ArrayViewMut2<'_, T> {
         assert!(rows > 0 && apart >= columns);
         let start = self.within(first, (rows - 1) * apart + columns);
         // SAFETY: as for `cells`, and the rows do not overlap.
@@ -143,6 +156,12 @@ pub(super) struct Reads<'a> {
 }
 
 impl<'a> Reads<'a> {
+    /// The buffer, if its real numbers are not stored as the session computes them.
+    pub fn narrow(self, buffer: BufferId) -> Option<Narrow<'a>> {
+        let (dtype, wide) = (self.frame.plan.buffers[buffer].dtype, self.frame.precision().wide());
+        (dtype != DType::Int && dtype != wide).then(|| Narrow { dtype, bytes: self.get(buffer) })
+    }
+
     pub fn get<T: Pod>(self, buffer: BufferId) -> &'a [T] {
         assert_ne!(buffer, self.target);
         let (start, bytes) = self.frame.locate(buffer);

@@ -1,12 +1,16 @@
-//! The opponent: f32 on the system's BLAS, with fused, vectorised elementwise work between
+//! The opponent: f32 or f64 on the system's BLAS, with fused, vectorised elementwise work between
 //! products, and no allocation in a call.
 
 mod attention;
+mod convert;
 mod direct;
 mod evaluation;
+mod exponential;
 mod library;
+mod lookup;
 mod math;
 mod memory;
+mod mixed;
 mod packed;
 mod part;
 mod pool;
@@ -18,8 +22,9 @@ mod session;
 mod stage;
 mod strip;
 
+use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{Engine, EngineError, Identity, Program, Schedule, Session};
-use overtake_plan::Plan;
+use overtake_plan::{Place, Plan};
 
 /// The tuned CPU engine: OpenBLAS, or Accelerate on macOS.
 #[derive(Debug, Default)]
@@ -28,14 +33,23 @@ pub struct Blas {}
 
 impl Engine for Blas {
     fn identity(&self) -> Identity {
-        library::identity()
+        let mut identity = library::identity();
+        let mut formats =
+            vec![(Half, "f16 computed in f32".to_owned()), (Double, "f64".to_owned())];
+        formats.extend(
+            [Int8, Int4, Ternary].map(|own| (own, format!("{own} unpacked as it is read"))),
+        );
+        identity.formats.extend(formats.into_iter().map(|(own, words)| (own.to_string(), words)));
+        identity
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let cost = program.cost();
         let plan = Plan::new(program);
         // Tiles never hold more scratch than the whole batch does, but for the last, short one.
-        let own = 2 * plan.scratch_bytes() + packed::bytes(&plan);
+        let widened = plan.buffers.iter().filter(|b| matches!(b.place, Place::Widened(_)));
+        let widened: usize = widened.map(|buffer| buffer.bytes()).sum();
+        let own = 2 * plan.scratch_bytes() + packed::bytes(&plan) + widened as u64;
         Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + own)
     }
 

@@ -63,7 +63,7 @@ impl Part {
             }
             Some(Head::Product(product)) => ((threads, product.m), (1, 1)),
             Some(Head::Attention(attention)) => ((threads, attention.scores.m), (1, 1)),
-            None if rows < threads && !stage.expr.is_row_wise() => {
+            None | Some(Head::Previous) if rows < threads && !stage.expr.is_row_wise() => {
                 ((1, 1), (threads, COLUMN_GRAIN))
             }
             _ => ((threads, 1), (1, 1)),

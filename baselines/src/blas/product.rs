@@ -4,44 +4,67 @@ use std::ops::Range;
 
 use ndarray::linalg::{general_mat_mul, general_mat_vec_mul};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use overtake_array::Array;
 use overtake_plan::{Matrix, Product, Stage};
 
 use super::direct;
+use super::math::Real;
 use super::memory::{Reads, Target};
+use super::mixed::{self, Columns};
 use super::packed::Packed;
 use super::part::Part;
+use super::registers::Workspace;
 
 pub(super) const PLANNED: &str = "the plan keeps every matrix inside its buffer";
 
 /// A part holds whole batches, unless there is only one.
-pub(super) fn run(
+pub(super) fn run<R: Real>(
     (product, packed): (&Product, Option<&Packed>),
     stage: &Stage,
     part: &Part,
     reads: Reads<'_>,
     target: &mut Target<'_>,
+    workspace: &mut Workspace,
 ) {
     let &Product { m, k, .. } = product;
     for first in part.rows.clone().step_by(m) {
         let (batch, top) = (first / m, first % m);
         let rows = top..top + m.min(part.rows.end - first);
-        let left = view(&product.left, reads, batch, rows.clone(), 0..k);
-        let (columns, cells) =
-            (part.columns.clone(), cells(stage, first, rows.len(), &part.columns, target));
-        match packed {
-            Some(packed) => packed.multiply(left, columns, cells),
-            None => multiply(left, view(&product.right, reads, batch, 0..k, columns), cells),
+        let columns = part.columns.clone();
+        if let Some(packed) = packed {
+            let cells = cells(stage, first, rows.len(), &columns, target);
+            packed.multiply(view(&product.left, reads, batch, rows, 0..k), columns, cells);
+        } else {
+            let cells = cells::<R>(stage, first, rows.len(), &columns, target);
+            block(product, reads, (batch, rows, columns), cells, &mut workspace.rows);
         }
     }
 }
 
-pub(super) fn view<'a>(
+/// Some rows and columns of one batch's product.
+pub(super) fn block<R: Real>(
+    Product { k, left, right, .. }: &Product,
+    reads: Reads<'_>,
+    (batch, rows, columns): (usize, Range<usize>, Range<usize>),
+    cells: ArrayViewMut2<R>,
+    room: &mut Array,
+) {
+    let left = view(left, reads, batch, rows, 0..*k);
+    let Some(all) = reads.narrow(right.buffer) else {
+        return multiply(left, view(right, reads, batch, 0..*k, columns), cells);
+    };
+    let apart = right.column_stride;
+    let right = Columns { all, first: right.batch.offset + columns.start * apart, apart };
+    mixed::multiply(left, right, cells, bytemuck::cast_slice_mut(room.bytes_mut()));
+}
+
+pub(super) fn view<'a, R: Real>(
     matrix: &Matrix,
     reads: Reads<'a>,
     batch: usize,
     rows: Range<usize>,
     columns: Range<usize>,
-) -> ArrayView2<'a, f32> {
+) -> ArrayView2<'a, R> {
     let &Matrix { buffer, row_stride, column_stride, .. } = matrix;
     let first =
         matrix.batch.row_start(batch) + rows.start * row_stride + columns.start * column_stride;
@@ -50,20 +73,20 @@ pub(super) fn view<'a>(
 }
 
 /// Where a stage stores some rows of one batch.
-pub(super) fn cells<'a>(
+pub(super) fn cells<'a, R: Real>(
     stage: &Stage,
     first: usize,
     rows: usize,
     columns: &Range<usize>,
     target: &'a mut Target<'_>,
-) -> ArrayViewMut2<'a, f32> {
+) -> ArrayViewMut2<'a, R> {
     let start = stage.store.row_start(first);
     let apart = if rows > 1 { stage.store.row_start(first + 1) - start } else { columns.len() };
     target.matrix(start + columns.start, (rows, columns.len()), apart)
 }
 
-pub(super) fn multiply(a: ArrayView2<f32>, b: ArrayView2<f32>, mut c: ArrayViewMut2<f32>) {
-    let (m, n) = c.dim();
+pub(super) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
+    let ((m, n), zero, one) = (c.dim(), R::zero(), R::one());
     if direct::is_small(a, b) {
         direct::small(a, b, c);
     } else if direct::has_few_rows(a, b) {
@@ -71,13 +94,13 @@ pub(super) fn multiply(a: ArrayView2<f32>, b: ArrayView2<f32>, mut c: ArrayViewM
     } else if m == 1 {
         // A general product would pack the whole matrix to use it once. Some releases of OpenBLAS
         // scale the old contents by zero here, which keeps a NaN, so they are cleared.
-        c.fill(0.0);
-        general_mat_vec_mul(1.0, &b.t(), &a.row(0), 1.0, &mut c.row_mut(0));
+        c.fill(zero);
+        general_mat_vec_mul(one, &b.t(), &a.row(0), one, &mut c.row_mut(0));
     } else if n == 1 {
-        c.fill(0.0);
-        general_mat_vec_mul(1.0, &a, &b.column(0), 1.0, &mut c.column_mut(0));
+        c.fill(zero);
+        general_mat_vec_mul(one, &a, &b.column(0), one, &mut c.column_mut(0));
     } else {
-        general_mat_mul(1.0, &a, &b, 0.0, &mut c);
+        general_mat_mul(one, &a, &b, zero, &mut c);
     }
 }
 

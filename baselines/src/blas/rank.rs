@@ -1,13 +1,13 @@
 //! Top-k. A row's best keys so far are a heap, with the worst on top, in the stage's own target.
 
 use ndarray::ArrayViewMut2;
-use overtake_plan::{Rank, Search, Stage, key};
+use overtake_plan::{Rank, Search, Stage, Term, key};
 
 use super::evaluation::Evaluation;
 use super::math::vectorised;
 use super::memory::{Reads, Target};
 use super::part::Part;
-use super::product::{PLANNED, multiply, view};
+use super::product::{self, PLANNED};
 use super::registers::Workspace;
 
 /// Scores in a block, which stays in the second-level cache until it has passed the heaps.
@@ -34,7 +34,7 @@ pub(super) fn rank(
     let heaps = target.cells(part.rows.start * best, part.rows.len() * best);
     heaps.fill(key::NONE);
     let all = Part { rows: part.rows.clone(), columns: 0..rank.length };
-    let mut body = Evaluation::new(&rank.body, rank.length, all, reads, &mut workspace.body);
+    let mut body = Evaluation::<f32>::new(&rank.body, rank.length, all, reads, &mut workspace.body);
     for strip in body.strips() {
         let heaps = heaps[(strip.row - part.rows.start) * best..].chunks_mut(best);
         for (keys, heap) in body.run(strip, &[]).chunks(strip.columns).zip(heaps) {
@@ -42,6 +42,36 @@ pub(super) fn rank(
         }
     }
     heaps.chunks_mut(best).for_each(|heap| heap.sort_unstable_by(|a, b| b.cmp(a)));
+}
+
+/// [`rank`] for f64, whose heaps hold positions.
+pub(super) fn order(
+    rank: &Rank,
+    best: usize,
+    part: &Part,
+    reads: Reads<'_>,
+    target: &mut Target<'_>,
+) {
+    let Term::Load { buffer, .. } = rank.body.steps[0].term else {
+        unreachable!("scores in f64 are stored")
+    };
+    for row in part.rows.clone() {
+        // Adding zero makes -0 the same score as 0.
+        let scores = &reads.get::<f64>(buffer)[row * rank.length..][..rank.length];
+        let score = |id: i64| scores[id as usize] + 0.0;
+        let order = |a: &i64, b: &i64| score(*a).total_cmp(&score(*b)).then(b.cmp(a));
+        let heap = target.cells(row * best, best);
+        heap.iter_mut().zip(0..).for_each(|(cell, id)| *cell = id);
+        heap.sort_unstable_by(order);
+        let mut bar = score(heap[0]);
+        for (id, &next) in (0..).zip(scores).skip(best) {
+            if next > bar {
+                sink(heap, id, |a, b| order(&a, &b).is_lt());
+                bar = score(heap[0]);
+            }
+        }
+        heap.sort_unstable_by(|a, b| order(b, a));
+    }
 }
 
 pub(super) fn search(
@@ -52,7 +82,7 @@ pub(super) fn search(
     target: &mut Target<'_>,
     workspace: &mut Workspace,
 ) {
-    let (m, k, best) = (product.m, product.k, stage.columns / parts);
+    let (m, best) = (product.m, stage.columns / parts);
     let height = m.div_ceil(m.div_ceil(BLOCK_ROWS));
     let width = BLOCK / height.next_power_of_two();
     for share in part.columns.start / best..part.columns.end / best {
@@ -64,12 +94,11 @@ pub(super) fn search(
             for top in (0..m).step_by(height) {
                 let rows = top..m.min(top + height);
                 let shape = (rows.len(), columns.len());
-                let block = &mut workspace.block.floats_mut()[..shape.0 * shape.1];
-                multiply(
-                    view(&product.left, reads, 0, rows.clone(), 0..k),
-                    view(&product.right, reads, 0, 0..k, columns.clone()),
-                    ArrayViewMut2::from_shape(shape, block).expect(PLANNED),
-                );
+                let block =
+                    &mut bytemuck::cast_slice_mut(workspace.block.bytes_mut())[..shape.0 * shape.1];
+                let cells = ArrayViewMut2::from_shape(shape, block).expect(PLANNED);
+                let part = (0, rows.clone(), columns.clone());
+                product::block::<f32>(product, reads, part, cells, &mut workspace.rows);
                 for (row, scores) in rows.zip(block.chunks(shape.1)) {
                     offer_scores(target.cells(heap(row), best), scores, first);
                 }
@@ -105,14 +134,19 @@ vectorised! {
 
 #[inline]
 fn offer(heap: &mut [i64], key: i64) {
-    if key <= heap[0] {
-        return;
+    if key > heap[0] {
+        sink(heap, key, |a, b| a < b);
     }
+}
+
+/// Puts `key` in place of the worst.
+#[inline]
+fn sink(heap: &mut [i64], key: i64, is_worse: impl Fn(i64, i64) -> bool) {
     let mut hole = 0;
     while 2 * hole + 1 < heap.len() {
         let (left, right) = (2 * hole + 1, (2 * hole + 2).min(heap.len() - 1));
-        let child = if heap[right] < heap[left] { right } else { left };
-        if key <= heap[child] {
+        let child = if is_worse(heap[right], heap[left]) { right } else { left };
+        if !is_worse(heap[child], key) {
             break;
         }
         heap[hole] = heap[child];

@@ -2,10 +2,10 @@
 
 use bytemuck::Pod;
 use overtake_array::{Array, DType};
-use overtake_plan::{Expr, Head, Plan};
+use overtake_plan::{Expr, Head, Plan, Search};
 
 use super::strip::STRIP;
-use super::{attention, rank};
+use super::{attention, mixed, rank};
 
 /// Five cache lines between registers keep them from all falling in the same sets of the cache.
 const PADDING: usize = 40;
@@ -16,6 +16,8 @@ pub(super) struct Workspace {
     pub body: Registers,
     /// A reduction's results for one strip, or a block of scores.
     pub block: Array,
+    /// The left side of a product whose right side has a format of its own.
+    pub rows: Array,
 }
 
 impl Workspace {
@@ -29,12 +31,19 @@ impl Workspace {
         Self {
             expr: Registers::new(stages().map(|stage| (&stage.expr, stage.columns))),
             body: Registers::new(stages().filter_map(|stage| stage.head.as_ref()?.body())),
-            block: Array::zeros(
-                DType::Float,
-                &[block.fold(2 * STRIP, usize::max).next_multiple_of(2)],
-            ),
+            block: Array::zeros(DType::Int, &[block.fold(STRIP, usize::max)]),
+            rows: Array::zeros(DType::Int, &[plans.iter().flat_map(mixed_rows).max().unwrap_or(0)]),
         }
     }
+}
+
+fn mixed_rows(plan: &Plan) -> impl Iterator<Item = usize> {
+    plan.stages.iter().filter_map(|stage| match &stage.head {
+        Some(Head::Product(product) | Head::Search(Search { product, .. })) => {
+            plan.is_mixed(product).then(|| mixed::room(product))
+        }
+        _ => None,
+    })
 }
 
 /// For each step of an expression, its results for one strip, of either type.

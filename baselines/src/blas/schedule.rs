@@ -36,7 +36,9 @@ pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>)
     let ladder: Vec<usize> =
         std::iter::successors(Some(1), |&n| (n < usable).then(|| usable.min(2 * n))).collect();
     let mut schedules = vec![schedule(Some(1), None)];
-    let batch = RowWise::analyse(program).map(|rows| rows.batch());
+    // A tile keeps what lies between its stages in cache, which is a kind of fusion.
+    let batch =
+        RowWise::analyse(program).filter(|_| !program.is_unfused()).map(|rows| rows.batch());
     if residents >= RESIDENT_BYTES.0 || batch.is_none() {
         let worthwhile =
             ladder[1..].iter().filter(|&&n| n as u64 * THREAD_OPERATIONS <= operations);
@@ -73,8 +75,7 @@ pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>)
         }
     }
     let threaded = plan.stages.iter().any(|stage| {
-        matches!(&stage.head, Some(Head::Product(p))
-            if (p.m * p.k).saturating_mul(stage.columns) >= THREADED_PRODUCT)
+        matches!(&stage.head, Some(Head::Product(p)) if !plan.is_mixed(p) && (p.m * p.k).saturating_mul(stage.columns) >= THREADED_PRODUCT)
     });
     if threaded && library::is_threaded() {
         schedules.extend(ladder[1..].iter().map(|&threads| schedule(Some(threads), None)));

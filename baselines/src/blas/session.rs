@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
-use overtake_array::{Array, EngineError, Port, Program, Schedule, Session};
+use overtake_array::{Array, DType, EngineError, Port, Program, Schedule, Session};
 use overtake_plan::{Place, Plan, RowWise, Selection};
 
+use super::convert::Narrow;
 use super::memory::{Frame, Ports, Shared, Tile};
 use super::packed::{self, Packed};
 use super::part::Part;
@@ -55,6 +56,22 @@ fn scratch(plan: &Plan) -> Scratch {
     buffers.collect()
 }
 
+/// By resident.
+fn widened(plans: &[Plan], residents: &[Array]) -> Vec<Option<Array>> {
+    let each = residents.iter().enumerate().map(|(index, own)| {
+        let mut buffers = plans.iter().flat_map(|plan| &plan.buffers);
+        let dtype = buffers.find(|buffer| buffer.place == Place::Widened(index))?.dtype;
+        let mut wide = Array::zeros(dtype, own.shape());
+        let own = Narrow { dtype: own.dtype(), bytes: own.bytes() };
+        match dtype {
+            DType::Double => own.widen::<f64>(0, 1, bytemuck::cast_slice_mut(wide.bytes_mut())),
+            _ => own.widen(0, 1, wide.floats_mut()),
+        }
+        Some(wide)
+    });
+    each.collect()
+}
+
 impl OnCpu {
     pub fn open(
         program: &Program,
@@ -80,8 +97,10 @@ impl OnCpu {
         let bound = program.residents().into_iter().zip(residents);
         let bound: Vec<_> =
             bound.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect();
+        let widened = widened(&plans, &bound);
         let packed = if schedule.settings.contains_key(PACKED) {
-            packed::pack(&plans, &bound)
+            let each = bound.iter().zip(&widened).map(|(own, wide)| wide.as_ref().unwrap_or(own));
+            packed::pack(&plans, &each.collect::<Vec<_>>())
         } else {
             plans.iter().map(|plan| vec![None; plan.stages.len()]).collect()
         };
@@ -99,6 +118,7 @@ impl OnCpu {
         let ports = Ports {
             fresh: blank(program.fresh()),
             residents: bound.into_iter().map(Shared::new).collect(),
+            widened: widened.into_iter().map(|array| array.map(Shared::new)).collect(),
             outputs: blank(program.outputs()),
         };
         let tiled = if matches!(sharing, Sharing::Tiles { .. }) { &plans[..] } else { &[] };

@@ -2,11 +2,11 @@
 
 use bytemuck::Pod;
 use overtake_array::ir::Reduction;
-use overtake_array::{Array, DType};
+use overtake_array::{Array, DType, Precision};
 use overtake_plan::{Head, Reduce, Stage};
 
 use super::evaluation::Evaluation;
-use super::math::{self, Number};
+use super::math::{self, Number, Real};
 use super::memory::{Frame, Reads, Target};
 use super::packed::Packed;
 use super::part::Part;
@@ -20,12 +20,31 @@ pub(super) fn run(
     frame: &mut Frame<'_>,
     workspace: &mut Workspace,
 ) {
+    match frame.precision() {
+        Precision::F64 => run_in::<f64>((stage, packed), part, frame, workspace),
+        _ => run_in::<f32>((stage, packed), part, frame, workspace),
+    }
+}
+
+fn run_in<R: Real>(
+    (stage, packed): (&Stage, Option<&Packed>),
+    part: &Part,
+    frame: &mut Frame<'_>,
+    workspace: &mut Workspace,
+) {
     let (mut target, reads) = frame.split(stage.target);
     let target = &mut target;
     match &stage.head {
-        None | Some(Head::Reduce(_)) => {}
-        Some(Head::Product(head)) => product::run((head, packed), stage, part, reads, target),
-        Some(Head::Attention(head)) => attention::run(head, stage, part, reads, target, workspace),
+        None | Some(Head::Previous | Head::Reduce(_)) => {}
+        Some(Head::Product(head)) => {
+            product::run::<R>((head, packed), stage, part, reads, target, workspace)
+        }
+        Some(Head::Attention(head)) => {
+            attention::run::<R>(head, stage, part, reads, target, workspace)
+        }
+        Some(Head::Rank(head)) if R::DTYPE == DType::Double => {
+            rank::order(head, stage.columns, part, reads, target)
+        }
         Some(Head::Rank(head)) => rank::rank(head, stage.columns, part, reads, target, workspace),
         Some(Head::Search(head)) => rank::search(head, stage, part, reads, target, workspace),
         Some(Head::Pooled { .. }) => unreachable!("a CPU's plan streams"),
@@ -35,26 +54,27 @@ pub(super) fn run(
         return;
     }
     match stage.expr.dtype() {
-        DType::Float => finish::<f32>(stage, part, reads, target, workspace),
-        DType::Int => finish::<i64>(stage, part, reads, target, workspace),
+        DType::Int => finish::<R, i64>(stage, part, reads, target, workspace),
+        _ => finish::<R, R>(stage, part, reads, target, workspace),
     }
 }
 
-fn finish<T: Pod>(
+fn finish<R: Real, T: Pod>(
     stage: &Stage,
     part: &Part,
     reads: Reads<'_>,
     target: &mut Target<'_>,
-    Workspace { expr, body, block }: &mut Workspace,
+    Workspace { expr, body, block, .. }: &mut Workspace,
 ) {
-    let mut evaluation = Evaluation::new(&stage.expr, stage.columns, part.clone(), reads, expr);
+    let mut evaluation =
+        Evaluation::<R>::new(&stage.expr, stage.columns, part.clone(), reads, expr);
     for strip in evaluation.strips() {
         let head: &[u8] = match &stage.head {
             None => &[],
             Some(Head::Reduce(reduce)) => {
                 match reduce.body.dtype() {
-                    DType::Float => reduce_rows::<f32>(reduce, strip, reads, body, block),
-                    DType::Int => reduce_rows::<i64>(reduce, strip, reads, body, block),
+                    DType::Int => reduce_rows::<R, i64>(reduce, strip, reads, body, block),
+                    _ => reduce_rows::<R, R>(reduce, strip, reads, body, block),
                 }
                 block.bytes()
             }
@@ -68,7 +88,7 @@ fn finish<T: Pod>(
 }
 
 /// Reduces the body's rows that `outer` covers, into `reduced`.
-fn reduce_rows<T: Number>(
+fn reduce_rows<R: Real, T: Number>(
     reduce: &Reduce,
     outer: Strip,
     reads: Reads<'_>,
@@ -78,7 +98,7 @@ fn reduce_rows<T: Number>(
     debug_assert!(outer.rows <= STRIP);
     let reduced = reduced.bytes_mut();
     let part = Part { rows: outer.row..outer.row + outer.rows, columns: 0..reduce.length };
-    let mut body = Evaluation::new(&reduce.body, reduce.length, part, reads, registers);
+    let mut body = Evaluation::<R>::new(&reduce.body, reduce.length, part, reads, registers);
     let (mut sum, mut best, mut best_at) = (T::Sum::default(), T::zeroed(), 0);
     for strip in body.strips() {
         for (row, cells) in body.run::<T>(strip, &[]).chunks(strip.columns).enumerate() {

@@ -1,8 +1,11 @@
 //! The pieces in which a grid is worked through, and their way to and from memory.
 
 use bytemuck::Pod;
+use overtake_array::DType;
 use overtake_plan::Access;
 
+use super::convert::{Narrow, to_halves};
+use super::math::Real;
 use super::memory::Target;
 use super::part::Part;
 
@@ -46,20 +49,48 @@ impl Strip {
         (self.rows == 1 && access.column_stride == 1) || access.is_dense(columns)
     }
 
+    /// Where each of its rows starts.
+    pub fn starts(self, access: &Access) -> impl Iterator<Item = usize> {
+        let across = self.column * access.column_stride;
+        access.row_starts(self.row).take(self.rows).map(move |start| start + across)
+    }
+
     pub fn positions(self, access: &Access) -> impl Iterator<Item = usize> {
-        (0..self.rows).flat_map(move |row| {
-            let start = self.start(access, row);
+        self.starts(access).flat_map(move |start| {
             (0..self.columns).map(move |column| start + column * access.column_stride)
         })
     }
 
     pub fn collect<T: Pod>(self, source: &[T], access: &Access, cells: &mut [T]) {
-        for (row, cells) in cells.chunks_mut(self.columns).enumerate() {
-            let source = &source[self.start(access, row)..];
+        for (start, cells) in self.starts(access).zip(cells.chunks_mut(self.columns)) {
+            let source = &source[start..];
+            match (access.column_stride, cells) {
+                (0, cells) => cells.fill(source[0]),
+                // A window's few cells take less time than a call to copy them.
+                (1, [a, b]) => [*a, *b] = [source[0], source[1]],
+                (1, [a, b, c]) => [*a, *b, *c] = [source[0], source[1], source[2]],
+                (1, cells) => cells.copy_from_slice(&source[..self.columns]),
+                (stride, cells) => {
+                    cells.iter_mut().enumerate().for_each(|(at, x)| *x = source[at * stride])
+                }
+            }
+        }
+    }
+
+    pub fn widen<R: Real>(
+        self,
+        source: Narrow<'_>,
+        access: &Access,
+        columns: usize,
+        cells: &mut [R],
+    ) {
+        if self.is_one_run(access, columns) {
+            return source.widen(self.start(access, 0), 1, cells);
+        }
+        for (start, cells) in self.starts(access).zip(cells.chunks_mut(self.columns)) {
             match access.column_stride {
-                0 => cells.fill(source[0]),
-                1 => cells.copy_from_slice(&source[..self.columns]),
-                stride => cells.iter_mut().enumerate().for_each(|(at, x)| *x = source[at * stride]),
+                0 => cells.fill(R::of(source.dtype.read(source.bytes, start))),
+                stride => source.widen(start, stride, cells),
             }
         }
     }
@@ -71,14 +102,16 @@ impl Strip {
         columns: usize,
         target: &mut Target<'_>,
     ) {
+        let mut put = |start: usize, cells: &[T]| match target.dtype {
+            DType::Half => to_halves(bytemuck::cast_slice(cells), target.cells(start, cells.len())),
+            _ => target.cells(start, cells.len()).copy_from_slice(cells),
+        };
         if self.is_one_run(access, columns) {
-            target.cells(self.start(access, 0), cells.len()).copy_from_slice(cells);
+            put(self.start(access, 0), cells);
         } else if access.column_stride == 1 {
-            for (row, cells) in cells.chunks(self.columns).enumerate() {
-                target.cells(self.start(access, row), cells.len()).copy_from_slice(cells);
-            }
+            self.starts(access).zip(cells.chunks(self.columns)).for_each(|(at, row)| put(at, row));
         } else {
-            self.positions(access).zip(cells).for_each(|(at, &x)| target.cells(at, 1)[0] = x);
+            self.positions(access).zip(cells.chunks(1)).for_each(|(at, cell)| put(at, cell));
         }
     }
 }

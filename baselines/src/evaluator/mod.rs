@@ -7,6 +7,7 @@ mod arithmetic;
 mod memory;
 mod product;
 mod session;
+mod stored;
 mod tensor;
 
 pub use arithmetic::best_first;
@@ -16,8 +17,9 @@ use ndarray::{ArrayBase, ArrayViewD, Axis, IxDyn, RawData, Slice};
 use overtake_array::ir::{Node, Op, Scalar};
 use overtake_array::{DType, Port, Program, Value};
 pub use session::Evaluator;
+use stored::Stored;
 pub use tensor::Tensor;
-use tensor::{CHECKED, Elements, moved};
+use tensor::{Elements, moved};
 
 /// A program with its resident arrays.
 pub struct Reference<'a> {
@@ -29,15 +31,14 @@ pub struct Reference<'a> {
 #[derive(Clone)]
 enum Held<'a> {
     Wide(Tensor),
-    /// A resident where it lies, or a view of one. It is widened only as far as it is read.
-    Stored(ArrayViewD<'a, f32>),
+    Stored(Stored<'a>),
 }
 
 impl Held<'_> {
     fn wide(self) -> Tensor {
         match self {
             Self::Wide(tensor) => tensor,
-            Self::Stored(floats) => Tensor::Floats(floats.mapv(f64::from).into()),
+            Self::Stored(stored) => Tensor::Floats(stored.wide()),
         }
     }
 }
@@ -45,11 +46,9 @@ impl Held<'_> {
 impl<'a> Reference<'a> {
     /// For checking: it copies no weights, and shares large products among all cores.
     pub fn new(program: &Program, residents: &[&'a [u8]]) -> Self {
-        let hold = |(port, &bytes): (Port, &&'a [u8])| match bytemuck::try_cast_slice(bytes) {
-            Ok(floats) if port.dtype == DType::Float => {
-                Held::Stored(ArrayViewD::from_shape(port.shape, floats).expect(CHECKED))
-            }
-            _ => Held::Wide(Tensor::widen(&port, bytes)),
+        let hold = |(port, &bytes): (Port, &&'a [u8])| match port.dtype {
+            DType::Int => Held::Wide(Tensor::widen(&port, bytes)),
+            _ => Held::Stored(Stored::new(&port, bytes)),
         };
         Self {
             program: program.clone(),
@@ -65,6 +64,19 @@ impl<'a> Reference<'a> {
         Self { program: program.clone(), residents: residents.collect(), threads: 1 }
     }
 
+    /// Makes a call: replaces the state, and returns the `wanted` values.
+    pub fn advance(&mut self, fresh: &[&[u8]], wanted: &[Value]) -> Vec<Tensor> {
+        let (ports, updates) = (self.program.residents(), self.program.updates());
+        let all = wanted.iter().copied().chain(updates.iter().map(|update| update.value));
+        let mut results = self.evaluate(fresh, &all.collect::<Vec<_>>(), &|x| x);
+        for (update, result) in updates.iter().zip(results.split_off(wanted.len())) {
+            if let Some(index) = ports.iter().position(|port| port.value == update.state) {
+                self.residents[index] = Held::Wide(result);
+            }
+        }
+        results
+    }
+
     pub fn program(&self) -> &Program {
         &self.program
     }
@@ -77,6 +89,17 @@ impl<'a> Reference<'a> {
         wanted: &[Value],
         round: &(impl Fn(f64) -> f64 + Sync),
     ) -> Vec<Tensor> {
+        self.evaluate_storing(fresh, wanted, round, None)
+    }
+
+    /// As [`Reference::evaluate`], where each array that arithmetic makes also passes through `store`.
+    pub fn evaluate_storing(
+        &self,
+        fresh: &[&[u8]],
+        wanted: &[Value],
+        round: &(impl Fn(f64) -> f64 + Sync),
+        store: Option<&dyn Fn(f64) -> f64>,
+    ) -> Vec<Tensor> {
         let program = &self.program;
         let mut values: Vec<Option<Held<'a>>> = vec![None; program.nodes().len()];
         for (port, bytes) in program.fresh().iter().zip(fresh) {
@@ -88,10 +111,17 @@ impl<'a> Reference<'a> {
         let at = |values: &[Option<Held<'a>>], value: Value| {
             values[value.0].clone().expect("a value lives until its last use")
         };
+        let needed = program.needed_for(wanted);
         for (index, dead) in deaths(program, wanted).into_iter().enumerate() {
-            if values[index].is_none() {
+            if values[index].is_none() && needed[index] {
                 let node = program.node(Value(index));
-                values[index] = Some(self.step(node, |value| at(&values, value), round));
+                let mut result = self.step(node, |value| at(&values, value), round);
+                if let (Held::Wide(Tensor::Floats(floats)), Some(store)) = (&mut result, store)
+                    && node.operations(program) > 0
+                {
+                    floats.mapv_inplace(store);
+                }
+                values[index] = Some(result);
             }
             dead.into_iter().for_each(|value| values[value.0] = None);
         }
@@ -108,22 +138,16 @@ impl<'a> Reference<'a> {
         let shape = &node.shape[..];
         Held::Wide(match node.op {
             Op::Transpose { of, .. } | Op::Slice { of, .. } => match at(of) {
-                Held::Stored(floats) => return Held::Stored(view(&node.op, floats)),
+                Held::Stored(stored) => return Held::Stored(stored.view(&node.op)),
                 Held::Wide(tensor) => moved!(tensor, |a| view(&node.op, a)),
             },
             Op::Matmul { left, right } => {
-                let (left, threads) = (at(left).wide().floats(), self.threads);
-                match at(right) {
-                    Held::Stored(right) => product::matmul(&left, right, shape, round, threads),
-                    Held::Wide(right) => {
-                        product::matmul(&left, right.floats().view(), shape, round, threads)
-                    }
-                }
+                product::matmul(&at(left).wide().floats(), at(right), shape, round, self.threads)
             }
             Op::Gather { table, ids } => {
                 let ids = at(ids).wide().ints();
                 match at(table) {
-                    Held::Stored(table) => Tensor::Floats(gather(table, &ids, shape)),
+                    Held::Stored(table) => Tensor::Floats(table.gather(&ids, shape)),
                     Held::Wide(table) => moved!(table, |a| gather(a.view(), &ids, shape)),
                 }
             }
@@ -143,14 +167,10 @@ fn view<S: RawData>(op: &Op, of: ArrayBase<S, IxDyn>) -> ArrayBase<S, IxDyn> {
     }
 }
 
-fn gather<T: Copy + Into<U>, U>(
-    table: ArrayViewD<'_, T>,
-    ids: &Elements<i64>,
-    shape: &[usize],
-) -> Elements<U> {
+fn gather<T: Copy>(table: ArrayViewD<'_, T>, ids: &Elements<i64>, shape: &[usize]) -> Elements<T> {
     let last = table.shape()[0] as i64 - 1;
     let rows = ids.iter().flat_map(|&id| table.index_axis(Axis(0), id.clamp(0, last) as usize));
-    tensor::shaped(rows.map(|&x| x.into()), shape)
+    tensor::shaped(rows.copied(), shape)
 }
 
 fn apply(node: &Node, at: impl Fn(Value) -> Tensor, round: &impl Fn(f64) -> f64) -> Tensor {

@@ -3,6 +3,7 @@
 
 use ndarray::{Array2, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, Ix2};
 
+use super::Held;
 use super::tensor::{CHECKED, Elements, Tensor};
 
 /// The columns that are widened and summed at a time.
@@ -11,9 +12,12 @@ const PANEL: usize = 32;
 /// Multiply-adds that are worth starting a thread for.
 const THREAD_WORK: usize = 1 << 22;
 
-pub(super) fn matmul<T: Copy + Into<f64> + Sync>(
+/// Fills a panel with a right side's columns, from this one on.
+type Columns<'a> = Box<dyn Fn(usize, ArrayViewMut2<'_, f64>) + Sync + 'a>;
+
+pub(super) fn matmul(
     left: &Elements<f64>,
-    right: ArrayViewD<'_, T>,
+    right: Held<'_>,
     shape: &[usize],
     round: &(impl Fn(f64) -> f64 + Sync),
     threads: usize,
@@ -21,19 +25,35 @@ pub(super) fn matmul<T: Copy + Into<f64> + Sync>(
     let (k, n) = (left.shape()[left.ndim() - 1], shape[shape.len() - 1]);
     let left = left.to_shape((left.len() / k, k)).expect(CHECKED);
     let mut product = Array2::zeros((left.nrows(), n));
-    let rights = matrices(right);
+    let wide;
+    let rights: Vec<Columns<'_>> = match right {
+        Held::Stored(stored) if stored.is_matrix() => {
+            vec![Box::new(move |first, panel| stored.copy_columns(first, panel))]
+        }
+        other => {
+            wide = other.wide().floats();
+            let each = matrices(wide.view()).into_iter().map(|matrix| -> Columns<'_> {
+                Box::new(move |first, mut panel| {
+                    let columns = first..first + panel.ncols();
+                    panel.assign(&matrix.slice_axis(Axis(1), columns.into()));
+                })
+            });
+            each.collect()
+        }
+    };
     let m = left.nrows() / rights.len();
-    let pairs = left.axis_chunks_iter(Axis(0), m).zip(rights);
+    let pairs = left.axis_chunks_iter(Axis(0), m).zip(&rights);
     for ((a, b), mut c) in pairs.zip(product.axis_chunks_iter_mut(Axis(0), m)) {
         let threads = threads.min((m * k).saturating_mul(n) / THREAD_WORK);
         if threads <= 1 {
-            multiply(a, b, c, round);
+            multiply(a, (b, 0), c, round);
             continue;
         }
         let share = n.div_ceil(threads).next_multiple_of(PANEL);
-        let shares = b.axis_chunks_iter(Axis(1), share).zip(c.axis_chunks_iter_mut(Axis(1), share));
+        let shares = (0..).step_by(share).zip(c.axis_chunks_iter_mut(Axis(1), share));
         std::thread::scope(|scope| {
-            shares.for_each(|(b, c)| _ = scope.spawn(move || multiply(a, b, c, round)));
+            shares
+                .for_each(|(first, c)| _ = scope.spawn(move || multiply(a, (b, first), c, round)));
         });
     }
     Tensor::Floats(product.into_shape_with_order(shape).expect(CHECKED).into())
@@ -47,18 +67,17 @@ fn matrices<T>(stack: ArrayViewD<'_, T>) -> Vec<ArrayView2<'_, T>> {
 }
 
 #[multiversion::multiversion(targets("x86_64+avx2"))]
-fn multiply<T: Copy + Into<f64>, R: Fn(f64) -> f64>(
+fn multiply<R: Fn(f64) -> f64>(
     a: ArrayView2<'_, f64>,
-    b: ArrayView2<'_, T>,
+    (b, first): (&Columns<'_>, usize),
     mut c: ArrayViewMut2<'_, f64>,
     round: &R,
 ) {
     let mut panel = Array2::zeros((a.ncols(), PANEL));
-    for (b, mut c) in b.axis_chunks_iter(Axis(1), PANEL).zip(c.axis_chunks_iter_mut(Axis(1), PANEL))
-    {
+    for (first, mut c) in (first..).step_by(PANEL).zip(c.axis_chunks_iter_mut(Axis(1), PANEL)) {
         // The zeros beyond the last column are summed and dropped.
-        let (mut used, mut unused) = panel.view_mut().split_at(Axis(1), b.ncols());
-        used.zip_mut_with(&b, |wide, &x| *wide = x.into());
+        let (used, mut unused) = panel.view_mut().split_at(Axis(1), c.ncols());
+        b(first, used);
         unused.fill(0.0);
         let rows = panel.as_slice().expect(CHECKED).as_chunks::<PANEL>().0;
         for (a_row, mut c_row) in a.rows().into_iter().zip(c.rows_mut()) {

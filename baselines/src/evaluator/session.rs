@@ -1,8 +1,9 @@
 //! The reference as an engine, timed like any other: stored formats in, stored formats out.
 
+use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{Array, Engine, EngineError, Identity, Port, Program, Schedule, Session};
 
-use super::{Held, Reference, working_bytes};
+use super::{Reference, working_bytes};
 
 /// The reference engine. It is Overtake's own, and not X_eTaL's.
 #[derive(Debug, Default)]
@@ -13,12 +14,22 @@ impl Engine for Evaluator {
     fn identity(&self) -> Identity {
         let mut identity = Identity::default();
         identity.library = "Overtake's own f64 reference, not X_eTaL's".to_owned();
+        for dtype in [Half, Double, Int8, Int4, Ternary] {
+            let words =
+                if dtype == Double { "f64".to_owned() } else { format!("{dtype} widened to f64") };
+            identity.formats.insert(dtype.to_string(), words);
+        }
         identity
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let cost = program.cost();
-        Ok(working_bytes(program) + 2 * cost.resident_bytes + cost.fresh_bytes + cost.output_bytes)
+        let numbers =
+            program.residents().into_iter().map(|port| program.node(port.value).elements());
+        Ok(working_bytes(program)
+            + 8 * numbers.sum::<usize>() as u64
+            + cost.fresh_bytes
+            + cost.output_bytes)
     }
 
     fn schedules(&self, _program: &Program) -> Vec<Schedule> {
@@ -57,18 +68,12 @@ impl Session for Evaluation {
     }
 
     fn call(&mut self) -> Result<(), EngineError> {
-        let program = &self.reference.program;
-        let mut wanted: Vec<_> = program.outputs().iter().map(|port| port.value).collect();
-        wanted.extend(program.updates().iter().map(|update| update.value));
+        let ports = self.reference.program.outputs();
+        let wanted: Vec<_> = ports.iter().map(|port| port.value).collect();
         let fresh: Vec<&[u8]> = self.inputs.iter().map(Array::bytes).collect();
-        let mut results = self.reference.evaluate(&fresh, &wanted, &|x| x).into_iter();
-        for (output, result) in self.outputs.iter_mut().zip(&mut results) {
-            result.narrow(output.bytes_mut());
-        }
-        for (update, result) in program.updates().iter().zip(results) {
-            if let Some(index) = program.residents().iter().position(|p| p.value == update.state) {
-                self.reference.residents[index] = Held::Wide(result);
-            }
+        for (output, result) in self.outputs.iter_mut().zip(self.reference.advance(&fresh, &wanted))
+        {
+            result.narrow(output.dtype(), output.bytes_mut());
         }
         Ok(())
     }

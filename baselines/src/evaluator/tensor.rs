@@ -26,24 +26,19 @@ pub(super) use moved;
 
 impl Tensor {
     pub(super) fn widen(port: &Port, bytes: &[u8]) -> Self {
-        match port.dtype {
-            DType::Float => {
-                let floats = bytes.as_chunks().0.iter().map(|&b| f32::from_ne_bytes(b).into());
-                Self::Floats(shaped(floats, &port.shape))
-            }
-            DType::Int => {
-                let ints = bytes.as_chunks().0.iter().map(|&b| i64::from_ne_bytes(b));
-                Self::Ints(shaped(ints, &port.shape))
-            }
+        if port.dtype == DType::Int {
+            let ints = bytes.as_chunks().0.iter().map(|&b| i64::from_ne_bytes(b));
+            return Self::Ints(shaped(ints, &port.shape));
         }
+        let (dtype, count) = (port.dtype, port.shape.iter().product());
+        Self::Floats(shaped((0..count).map(|at| dtype.read(bytes, at)), &port.shape))
     }
 
-    /// Writes the elements in row-major order, in their stored format.
-    pub fn narrow(&self, bytes: &mut [u8]) {
+    /// Writes the elements in row-major order, as an array of `dtype`.
+    pub fn narrow(&self, dtype: DType, bytes: &mut [u8]) {
         match self {
             Self::Floats(floats) => {
-                let cells = bytes.as_chunks_mut().0.iter_mut();
-                cells.zip(floats).for_each(|(cell, &x)| *cell = (x as f32).to_ne_bytes());
+                floats.iter().enumerate().for_each(|(at, &x)| dtype.write(bytes, at, x));
             }
             Self::Ints(ints) => {
                 let cells = bytes.as_chunks_mut().0.iter_mut();

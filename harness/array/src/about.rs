@@ -77,6 +77,8 @@ pub struct Setting {
     pub help: String,
     /// Whether there is nothing to measure without it. `bench check` still runs, on a stand-in.
     pub required: bool,
+    /// All that it may be, if it is one of a few words. `bench check` then tries each.
+    pub choices: Vec<String>,
 }
 
 impl Setting {
@@ -86,6 +88,7 @@ impl Setting {
             placeholder: placeholder.into(),
             help: help.into(),
             required: false,
+            choices: Vec::new(),
         }
     }
 }

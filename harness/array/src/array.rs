@@ -1,37 +1,9 @@
 //! Arrays in host memory.
 
-use serde::{Deserialize, Serialize};
+use half::slice::HalfFloatSliceExt;
 
+use crate::DType;
 use crate::storage::Storage;
-
-/// What an array's elements mean. Engines choose the format that they compute in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DType {
-    /// A real number, stored as `f32`.
-    Float,
-    /// An exact 64-bit integer.
-    Int,
-}
-
-impl DType {
-    /// Bytes per stored element.
-    pub fn size(self) -> usize {
-        match self {
-            Self::Float => 4,
-            Self::Int => 8,
-        }
-    }
-}
-
-impl std::fmt::Display for DType {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Float => "f32",
-            Self::Int => "i64",
-        })
-    }
-}
 
 /// A row-major array, aligned to a cache line.
 pub struct Array {
@@ -43,7 +15,7 @@ pub struct Array {
 
 impl Array {
     pub fn zeros(dtype: DType, shape: &[usize]) -> Self {
-        let bytes = shape.iter().product::<usize>() * dtype.size();
+        let bytes = dtype.bytes(shape.iter().product());
         Self { dtype, shape: shape.to_vec(), bytes, storage: Storage::zeros(bytes) }
     }
 
@@ -84,31 +56,61 @@ impl Array {
     }
 
     /// # Panics
-    /// If the array holds integers.
+    /// Unless the array holds f32.
     pub fn floats(&self) -> &[f32] {
         assert_eq!(self.dtype, DType::Float);
         bytemuck::cast_slice(self.bytes())
     }
 
     /// # Panics
-    /// If the array holds integers.
+    /// Unless the array holds f32.
     pub fn floats_mut(&mut self) -> &mut [f32] {
         assert_eq!(self.dtype, DType::Float);
         bytemuck::cast_slice_mut(self.bytes_mut())
     }
 
     /// # Panics
-    /// If the array holds floats.
+    /// Unless the array holds i64.
     pub fn ints(&self) -> &[i64] {
         assert_eq!(self.dtype, DType::Int);
         bytemuck::cast_slice(self.bytes())
     }
 
     /// # Panics
-    /// If the array holds floats.
+    /// Unless the array holds i64.
     pub fn ints_mut(&mut self) -> &mut [i64] {
         assert_eq!(self.dtype, DType::Int);
         bytemuck::cast_slice_mut(self.bytes_mut())
+    }
+
+    /// Takes the numbers of an array of the same shape, each rounded to this one's type. The error
+    /// is the first that is too large for it.
+    #[doc(hidden)]
+    pub fn convert_from(&mut self, other: &Self) -> Result<(), f64> {
+        let (from, to, count) = (other.dtype, self.dtype, other.shape.iter().product());
+        let numbers = || (0..count).map(|at| from.read(other.bytes(), at));
+        match (from, to) {
+            _ if from == to => self.bytes_mut().copy_from_slice(other.bytes()),
+            (DType::Float, DType::Half) => {
+                let fits = |x: f32| x.abs() <= half::f16::MAX.to_f32();
+                // Without an early exit, the usual case vectorises.
+                if !other.floats().iter().fold(true, |all, &x| all & fits(x)) {
+                    return Err(numbers().find(|&x| !fits(x as f32)).unwrap_or(f64::NAN));
+                }
+                let halves: &mut [half::f16] = bytemuck::cast_slice_mut(self.bytes_mut());
+                halves.convert_from_f32_slice(other.floats());
+            }
+            _ => {
+                let bytes = self.bytes_mut();
+                for (at, x) in numbers().enumerate() {
+                    if x.abs() > to.largest() {
+                        return Err(x);
+                    }
+                    to.write(bytes, at, x);
+                }
+            }
+        }
+        Ok(())
     }
 }
 

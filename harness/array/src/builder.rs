@@ -1,8 +1,11 @@
 //! Building a program, one checked operation at a time.
 
+use std::collections::HashMap;
+
+use crate::gradient::Layer;
 use crate::infer::{self, require};
 use crate::ir::{Binary, Node, Op, Output, Ranked, Reduction, Role, Scalar, Unary, Update, Value};
-use crate::{DType, Program, ProgramError};
+use crate::{DType, Precision, Program, ProgramError};
 
 pub(crate) type Built = Result<Value, ProgramError>;
 
@@ -12,6 +15,9 @@ pub struct Builder {
     nodes: Vec<Node>,
     outputs: Vec<Output>,
     updates: Vec<Update>,
+    precision: Precision,
+    /// By result: the layers whose derivatives are simpler than those of their parts.
+    pub(crate) layers: HashMap<Value, Layer>,
 }
 
 impl Builder {
@@ -19,12 +25,18 @@ impl Builder {
         Self::default()
     }
 
+    /// For a program whose real numbers are not f32.
+    pub fn with_precision(precision: Precision) -> Self {
+        Self { precision, ..Self::default() }
+    }
+
     /// An input that is new on every call. Its first axis is the batch.
     pub fn fresh(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Built {
         self.input(name, Role::Fresh, dtype, shape)
     }
 
-    /// An input that is bound once, such as a weight.
+    /// An input that is bound once, such as a weight. Halves and packed weights keep their format
+    /// in every precision, and are read as floats.
     pub fn resident(&mut self, name: &str, dtype: DType, shape: &[usize]) -> Built {
         self.input(name, Role::Resident, dtype, shape)
     }
@@ -158,22 +170,16 @@ impl Builder {
 
     /// Ends the program, without the operations that no output or update needs.
     pub fn finish(self) -> Result<Program, ProgramError> {
-        let Self { nodes, mut outputs, mut updates } = self;
+        let Self { nodes, mut outputs, mut updates, precision, .. } = self;
         require!(!outputs.is_empty(), "a program needs an output");
-        let mut live: Vec<bool> = nodes.iter().map(|n| matches!(n.op, Op::Input { .. })).collect();
-        for value in outputs.iter().map(|o| o.value).chain(updates.iter().map(|u| u.value)) {
-            live[value.0] = true;
-        }
-        for (index, node) in nodes.iter().enumerate().rev() {
-            if live[index] {
-                node.op.operands().iter().for_each(|operand| live[operand.0] = true);
-            }
-        }
+        let results = outputs.iter().map(|o| o.value).chain(updates.iter().map(|u| u.value));
+        let live = crate::program::needed(&nodes, results);
+
         let mut kept = Vec::new();
         let mut renamed = Vec::new();
         for (mut node, live) in nodes.into_iter().zip(live) {
             renamed.push(Value(kept.len()));
-            if live {
+            if live || matches!(node.op, Op::Input { .. }) {
                 node.op.operands_mut().into_iter().for_each(|v| *v = renamed[v.0]);
                 kept.push(node);
             }
@@ -182,7 +188,7 @@ impl Builder {
         for value in named.chain(updates.iter_mut().flat_map(|u| [&mut u.state, &mut u.value])) {
             *value = renamed[value.0];
         }
-        Ok(Program { nodes: kept, outputs, updates })
+        Ok(Program { nodes: kept, outputs, updates, precision, unfused: false })
     }
 
     #[doc(hidden)]
@@ -190,6 +196,14 @@ impl Builder {
         if let Op::Input { name, .. } = &op {
             let same = |n: &Node| matches!(&n.op, Op::Input { name: other, .. } if other == name);
             require!(!self.nodes.iter().any(same), "two inputs are named {name:?}");
+        }
+        if let Op::Constant { value: Scalar::Float(x) } = op {
+            let (precision, largest) = (self.precision, self.precision.stored().largest());
+            require!(
+                x.abs() <= largest,
+                "the constant {x:e} does not fit {precision}; use one within ±{largest:.3e}, or a \
+                 wider precision"
+            );
         }
         self.nodes.push(infer::node(op, &self.nodes)?);
         Ok(Value(self.nodes.len() - 1))

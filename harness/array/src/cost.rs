@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Op, Ranked};
+use crate::ir::{Node, Op, Ranked};
 use crate::{Port, Program};
 
 /// Exact counts for one call, the same on every engine.
@@ -16,6 +16,20 @@ pub struct Cost {
     pub resident_bytes: u64,
 }
 
+impl Node {
+    pub fn operations(&self, program: &Program) -> u64 {
+        let per_element = match self.op {
+            Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } => 1,
+            Op::Matmul { left, .. } => 2 * program.node(left).shape.last().unwrap_or(&1),
+            Op::Reduce { of, axis, .. } => program.node(of).shape[axis],
+            // One look at each element serves both halves.
+            Op::TopK { of, gives: Ranked::Ids, .. } => return program.node(of).elements() as u64,
+            _ => 0,
+        };
+        (self.elements() as u64).saturating_mul(per_element as u64)
+    }
+}
+
 impl Program {
     /// The fewest bytes of the residents that a call can do with. Of one that is only looked up in or
     /// sliced, that is no more than what is taken from it.
@@ -25,7 +39,7 @@ impl Program {
             let users = self.nodes.iter().filter(|node| node.op.operands().contains(&port.value));
             let taken = users.map(|node| match node.op {
                 Op::Gather { table, .. } | Op::Slice { of: table, .. } if table == port.value => {
-                    node.elements().saturating_mul(port.dtype.size())
+                    port.dtype.bytes(node.elements())
                 }
                 _ => port.bytes(),
             });
@@ -35,17 +49,7 @@ impl Program {
     }
 
     pub fn cost(&self) -> Cost {
-        let operations = self.nodes.iter().map(|node| {
-            let per_element = match node.op {
-                Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } => 1,
-                Op::Matmul { left, .. } => 2 * self.node(left).shape.last().unwrap_or(&1),
-                Op::Reduce { of, axis, .. } => self.node(of).shape[axis],
-                // One look at each element serves both halves.
-                Op::TopK { of, gives: Ranked::Ids, .. } => return self.node(of).elements() as u64,
-                _ => 0,
-            };
-            (node.elements() as u64).saturating_mul(per_element as u64)
-        });
+        let operations = self.nodes.iter().map(|node| node.operations(self));
         let bytes = |ports: Vec<Port>| ports.iter().map(|port| port.bytes() as u64).sum();
         Cost {
             operations: operations.fold(0, u64::saturating_add),

@@ -101,6 +101,9 @@ pub struct Identity {
     /// Present for an engine that offloads. Such an engine gets a verdict against `blas`.
     pub device: Option<Device>,
     pub handicap: Option<Handicap>,
+    /// The types beyond f32 and i64 that it takes, by name, each with what it does with them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub formats: BTreeMap<String, String>,
 }
 
 /// Something that keeps an engine below the speed that this machine allows.
@@ -123,6 +126,9 @@ pub struct Device {
     /// Operations per second that the device certainly cannot exceed.
     #[serde(default)]
     pub rate_ceiling: Option<f64>,
+    /// Whether it has an instruction that multiplies matrices of halves, far beyond that ceiling.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub matrix_instruction: bool,
     /// What a probe of the device measured, if it has had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
@@ -142,6 +148,11 @@ pub struct Limits {
     pub memory_rate: Option<f64>,
     /// f32 operations.
     pub arithmetic_rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub f64_rate: Option<f64>,
+    /// Operations of the matrix instruction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matrix_rate: Option<f64>,
 }
 
 impl Device {
@@ -152,6 +163,7 @@ impl Device {
             host_memory,
             unified_memory: false,
             rate_ceiling: None,
+            matrix_instruction: false,
             limits: None,
         }
     }
@@ -233,4 +245,6 @@ pub struct Setup {
     pub compile_reused: Duration,
     /// The schedule of each stage, for the record.
     pub stages: Vec<String>,
+    /// The memory that the session holds on its device.
+    pub device_bytes: Option<u64>,
 }

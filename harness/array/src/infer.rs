@@ -1,7 +1,7 @@
 //! The type and shape of each operation's result, or the reason that it has none.
 
 use crate::DType::{self, Float, Int};
-use crate::ir::{Binary, Node, Op, Ranked, Reduction, Scalar, Unary, Value};
+use crate::ir::{Binary, Node, Op, Ranked, Reduction, Role, Scalar, Unary, Value};
 
 /// Keeps every count of elements, bytes and operations far inside 64 bits.
 const MAX_ELEMENTS: usize = 1 << 48;
@@ -43,16 +43,14 @@ fn result<'a>(
     at: &impl Fn(Value) -> &'a Node,
 ) -> Result<(DType, Vec<usize>), ProgramError> {
     Ok(match op {
-        Op::Input { dtype, shape, .. } => (*dtype, shape.clone()),
-        Op::Constant { value: Scalar::Int(_) } => (Int, vec![]),
-        Op::Constant { value: Scalar::Float(x) } => {
-            require!(
-                (*x as f32).is_finite(),
-                "the constant {x:e} does not fit f32; use one within ±{:e}, such as 1e30 for a mask",
-                f32::MAX
-            );
-            (Float, vec![])
+        Op::Input { dtype: dtype @ (Float | Int), shape, .. } => (*dtype, shape.clone()),
+        Op::Input { name, role, dtype, shape } => {
+            require!(*dtype != DType::Double, "{name} cannot be f64; give the program a precision");
+            require!(*role == Role::Resident, "{name} cannot be {dtype}, unless it is resident");
+            (Float, shape.clone())
         }
+        Op::Constant { value: Scalar::Int(_) } => (Int, vec![]),
+        Op::Constant { value: Scalar::Float(_) } => (Float, vec![]),
         Op::Iota { length } => (Int, vec![*length]),
         Op::Unary { function, of } => {
             let of = at(*of);

@@ -2,6 +2,7 @@
 //! more than that.
 
 use crate::builder::Built;
+use crate::gradient::Layer;
 use crate::{Builder, ProgramError, Value};
 
 impl Builder {
@@ -38,17 +39,46 @@ impl Builder {
         let below = self.sub(of, largest)?;
         let weights = self.exp(below)?;
         let total = self.sum(weights, last)?;
-        self.divided_by_row(weights, total)
+        let result = self.divided_by_row(weights, total)?;
+        self.layers.insert(result, Layer::Softmax { of });
+        Ok(result)
+    }
+
+    /// The logarithm of [`Builder::softmax`], which stays finite where that is 0.
+    pub fn log_softmax(&mut self, of: Value) -> Built {
+        let last = self.last_axis(of)?;
+        let largest = self.largest(of, last)?;
+        let below = self.sub(of, largest)?;
+        let weights = self.exp(below)?;
+        let total = self.sum(weights, last)?;
+        let spread = self.log(total)?;
+        let result = self.sub(below, spread)?;
+        self.layers.insert(result, Layer::LogSoftmax { of });
+        Ok(result)
     }
 
     /// `x / √(mean(x²) + epsilon)` along the last axis, with no gain.
     pub fn rms_norm(&mut self, of: Value, epsilon: f64) -> Built {
+        let root = self.root_mean_square(of, epsilon)?;
+        let result = self.divided_by_row(of, root)?;
+        self.layers.insert(result, Layer::RmsNorm { of, epsilon });
+        Ok(result)
+    }
+
+    pub(crate) fn root_mean_square(&mut self, of: Value, epsilon: f64) -> Built {
         let last = self.last_axis(of)?;
         let squares = self.mul(of, of)?;
         let mean = self.mean(squares, last)?;
         let padded = self.shift(mean, epsilon)?;
-        let root = self.sqrt(padded)?;
-        self.divided_by_row(of, root)
+        self.sqrt(padded)
+    }
+
+    /// Adds a last axis of `classes`, which is 1 at each id and 0 elsewhere.
+    pub fn one_hot(&mut self, ids: Value, classes: usize) -> Built {
+        let shape = [&self.node(ids)?.shape[..], &[1]].concat();
+        let (ids, all) = (self.reshape(ids, &shape)?, self.iota(classes)?);
+        let found = self.equal(ids, all)?;
+        self.to_float(found)
     }
 
     /// To mean 0 and variance 1 along the last axis, with no gain or bias.
@@ -60,13 +90,13 @@ impl Builder {
     }
 
     /// One division for a row, and a multiplication for each cell.
-    fn divided_by_row(&mut self, cells: Value, divisor: Value) -> Built {
+    pub(crate) fn divided_by_row(&mut self, cells: Value, divisor: Value) -> Built {
         let one = self.float(1.0)?;
         let factor = self.div(one, divisor)?;
         self.mul(cells, factor)
     }
 
-    fn last_axis(&self, of: Value) -> Result<usize, ProgramError> {
+    pub(crate) fn last_axis(&self, of: Value) -> Result<usize, ProgramError> {
         Ok(self.node(of)?.shape.len().saturating_sub(1))
     }
 }

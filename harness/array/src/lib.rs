@@ -21,7 +21,10 @@ mod array;
 mod builder;
 mod cost;
 mod engine;
+mod format;
+mod formatted;
 mod functions;
+mod gradient;
 mod infer;
 #[doc(hidden)]
 pub mod ir;
@@ -34,13 +37,16 @@ pub mod text;
 mod workload;
 
 pub use about::{About, Flag, Setting};
-pub use array::{Array, DType};
+pub use array::Array;
 pub use builder::Builder;
 pub use cost::Cost;
 pub use engine::{
     Device, DeviceKind, Engine, EngineError, Environment, Handicap, HostMemory, Identity, Limits,
     Schedule, Session, Setup, Ticks,
 };
+pub use format::{DType, Precision};
+#[doc(hidden)]
+pub use formatted::Formatted;
 pub use infer::ProgramError;
 pub use ir::Value;
 pub use program::{Port, Program};

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Node, Op, Output, Role, Update, Value};
-use crate::{Array, Builder, DType, ProgramError};
+use crate::ir::{Binary, Node, Op, Output, Role, Update, Value};
+use crate::{Array, Builder, DType, Precision, ProgramError};
 
 /// An array program with static shapes. It holds no data, and is always well typed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,10 @@ pub struct Program {
     pub(crate) nodes: Vec<Node>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) updates: Vec<Update>,
+    #[serde(skip_serializing_if = "Precision::is_usual")]
+    pub(crate) precision: Precision,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unfused: bool,
 }
 
 /// A named input or output of a program.
@@ -19,6 +23,7 @@ pub struct Program {
 #[non_exhaustive]
 pub struct Port {
     pub name: String,
+    /// As it is stored.
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub value: Value,
@@ -26,7 +31,7 @@ pub struct Port {
 
 impl Port {
     pub fn bytes(&self) -> usize {
-        self.shape.iter().product::<usize>() * self.dtype.size()
+        self.dtype.bytes(self.shape.iter().product())
     }
 
     pub fn zeros(&self) -> Array {
@@ -46,7 +51,37 @@ impl Program {
     }
 
     pub fn outputs(&self) -> Vec<Port> {
-        self.outputs.iter().map(|o| self.port(&o.name, o.value)).collect()
+        self.outputs.iter().map(|o| self.port(&o.name, o.value, self.precision.stored())).collect()
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// The same program in another format, unless one of its constants is too large for that.
+    pub fn with_precision(self, precision: Precision) -> Result<Self, ProgramError> {
+        Self { precision, ..self }.edited(|_, _| {})
+    }
+
+    /// The same program, with a request that engines store the result of every operation.
+    #[must_use]
+    pub fn unfused(self) -> Self {
+        Self { unfused: true, ..self }
+    }
+
+    pub fn is_unfused(&self) -> bool {
+        self.unfused
+    }
+
+    /// The types of its arrays other than f32 and i64, which an engine may lack.
+    #[doc(hidden)]
+    pub fn formats(&self) -> Vec<DType> {
+        let mut formats = vec![self.precision.stored()];
+        for port in self.residents() {
+            formats.extend(Some(port.dtype).filter(|dtype| !formats.contains(dtype)));
+        }
+        formats.retain(|dtype| !matches!(dtype, DType::Float | DType::Int));
+        formats
     }
 
     #[doc(hidden)]
@@ -64,11 +99,26 @@ impl Program {
         &self.updates
     }
 
-    /// The rows of the shortest table that `input`, as it is or rearranged, picks rows from.
+    /// By value: whether one of `wanted` rests on it.
+    #[doc(hidden)]
+    pub fn needed_for(&self, wanted: &[Value]) -> Vec<bool> {
+        needed(&self.nodes, wanted.iter().copied())
+    }
+
+    /// The rows of the shortest table that `input`, as it is or rearranged, picks rows from; or of
+    /// the shortest range that it is looked for in.
     #[doc(hidden)]
     pub fn id_bound(&self, input: Value) -> Option<usize> {
         let bounds = self.nodes.iter().filter_map(|node| {
-            let Op::Gather { table, mut ids } = node.op else { return None };
+            let (table, mut ids) = match node.op {
+                Op::Gather { table, ids } => (table, ids),
+                Op::Binary { function: Binary::Equal, left, right }
+                    if matches!(self.node(right).op, Op::Iota { .. }) =>
+                {
+                    (right, left)
+                }
+                _ => return None,
+            };
             while let Op::Reshape { of, .. } | Op::Transpose { of, .. } | Op::Broadcast { of, .. } =
                 self.node(ids).op
             {
@@ -82,7 +132,7 @@ impl Program {
     /// The same program with each operation passed through `edit`, and checked again.
     #[doc(hidden)]
     pub fn edited(&self, mut edit: impl FnMut(Value, &mut Op)) -> Result<Self, ProgramError> {
-        let mut builder = Builder::new();
+        let mut builder = Builder::with_precision(self.precision);
         for (index, node) in self.nodes.iter().enumerate() {
             let mut op = node.op.clone();
             edit(Value(index), &mut op);
@@ -94,21 +144,41 @@ impl Program {
         for update in &self.updates {
             builder.update(update.state, update.value)?;
         }
-        builder.finish()
+        Ok(Self { unfused: self.unfused, ..builder.finish()? })
     }
 
     fn inputs(&self, wanted: impl Fn(Role) -> bool) -> Vec<Port> {
         let ports = self.nodes.iter().enumerate().filter_map(|(index, node)| match &node.op {
-            Op::Input { name, role, .. } if wanted(*role) => Some(self.port(name, Value(index))),
+            Op::Input { name, role, dtype, .. } if wanted(*role) => {
+                let real = match (dtype, role) {
+                    (DType::Float, Role::State) => self.precision.wide(),
+                    (DType::Float, _) => self.precision.stored(),
+                    _ => *dtype,
+                };
+                Some(self.port(name, Value(index), real))
+            }
             _ => None,
         });
         ports.collect()
     }
 
-    fn port(&self, name: &str, value: Value) -> Port {
+    /// `real` is its type, if it holds real numbers.
+    fn port(&self, name: &str, value: Value, real: DType) -> Port {
         let node = self.node(value);
-        Port { name: name.to_owned(), dtype: node.dtype, shape: node.shape.clone(), value }
+        let dtype = if node.dtype == DType::Float { real } else { node.dtype };
+        Port { name: name.to_owned(), dtype, shape: node.shape.clone(), value }
     }
+}
+
+pub(crate) fn needed(nodes: &[Node], wanted: impl Iterator<Item = Value>) -> Vec<bool> {
+    let mut needed = vec![false; nodes.len()];
+    wanted.for_each(|value| needed[value.0] = true);
+    for (index, node) in nodes.iter().enumerate().rev() {
+        if needed[index] {
+            node.op.operands().iter().for_each(|operand| needed[operand.0] = true);
+        }
+    }
+    needed
 }
 
 #[derive(Deserialize)]
@@ -116,12 +186,17 @@ struct Unchecked {
     nodes: Vec<Node>,
     outputs: Vec<Output>,
     updates: Vec<Update>,
+    #[serde(default)]
+    precision: Precision,
+    #[serde(default)]
+    unfused: bool,
 }
 
 impl TryFrom<Unchecked> for Program {
     type Error = ProgramError;
 
-    fn try_from(Unchecked { nodes, outputs, updates }: Unchecked) -> Result<Self, ProgramError> {
-        Self { nodes, outputs, updates }.edited(|_, _| {})
+    fn try_from(given: Unchecked) -> Result<Self, ProgramError> {
+        let Unchecked { nodes, outputs, updates, precision, unfused } = given;
+        Self { nodes, outputs, updates, precision, unfused }.edited(|_, _| {})
     }
 }

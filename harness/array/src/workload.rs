@@ -32,7 +32,7 @@ pub trait Workload {
         point.batch()
     }
 
-    /// One untimed call by which the workload scores its own quality.
+    /// Untimed calls by which the workload scores its own quality.
     fn quiz(&self) -> Option<Quiz> {
         None
     }
@@ -75,6 +75,10 @@ impl Point {
     /// The name of the flag that counts the rows of a call's fresh inputs.
     pub const BATCH: &str = "batch";
 
+    /// The flag of a point whose program is [unfused](Program::unfused).
+    #[doc(hidden)]
+    pub const UNFUSED: &str = "unfused";
+
     #[must_use]
     pub fn with(mut self, flag: &str, value: u64) -> Self {
         self.0.insert(flag.to_owned(), value);
@@ -110,7 +114,9 @@ impl<'a> FromIterator<(&'a str, u64)> for Point {
 
 impl std::fmt::Display for Point {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let parts = self.iter().map(|(flag, n)| format!("{flag} {}", crate::text::count(n)));
+        let sizes = self.iter().filter(|(flag, _)| *flag != Self::UNFUSED);
+        let sizes = sizes.map(|(flag, n)| format!("{flag} {}", crate::text::count(n)));
+        let parts = sizes.chain(self.get(Self::UNFUSED).map(|_| Self::UNFUSED.to_owned()));
         f.write_str(&parts.collect::<Vec<_>>().join(", "))
     }
 }
@@ -121,8 +127,9 @@ type Marker = Box<dyn Fn(&[Array]) -> Vec<Score>>;
 #[non_exhaustive]
 pub struct Quiz {
     pub point: Point,
+    /// For a program with state, those of several calls in turn.
     pub inputs: Vec<Array>,
-    /// Scores the outputs of one call on `inputs`.
+    /// Scores the outputs of the calls on `inputs`, which come in turn too.
     pub mark: Marker,
 }
 

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::{Arg, ArgMatches, Command};
-use overtake_array::{About, Flag, Point, Setting, Workload};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use overtake_array::{About, Flag, Formatted, Point, Precision, Setting, Workload};
 use overtake_measure::Refusal;
 use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
+
+const PRECISION: &str = "precision";
+const NO_FUSE: &str = "no-fuse";
 
 const HEADING: &str =
     "Workloads' flags (SIZES is a size, a range such as 1..8192, or a list such as 1..64,1936)";
@@ -37,10 +40,14 @@ pub fn suggestion<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Stri
     near.map_or(".".to_owned(), |name| format!("; did you mean `{name}`?"))
 }
 
-/// What was typed for the flags that workloads declare, such as `--batch` and `--index`.
+/// What was typed for the flags that workloads declare, such as `--batch` and `--index`, and for the
+/// two that apply to all.
+#[derive(Clone, Default)]
 pub struct WorkloadFlags {
     pub sizes: BTreeMap<String, String>,
     settings: BTreeMap<String, OsString>,
+    pub precision: Precision,
+    pub unfused: bool,
 }
 
 /// A workload that is ready to run, with the sizes asked of it.
@@ -55,7 +62,7 @@ impl WorkloadFlags {
     /// As if these sizes, and nothing else, had been typed.
     pub fn sized(sizes: &[(&str, &str)]) -> Self {
         let sizes = sizes.iter().map(|&(flag, text)| (flag.to_owned(), text.to_owned())).collect();
-        Self { sizes, settings: BTreeMap::new() }
+        Self { sizes, ..Self::default() }
     }
 
     /// Those of the flags that this workload has.
@@ -63,11 +70,14 @@ impl WorkloadFlags {
         let (mut sizes, mut settings) = (self.sizes.clone(), self.settings.clone());
         sizes.retain(|flag, _| names(about).any(|own| own == flag));
         settings.retain(|flag, _| names(about).any(|own| own == flag));
-        Self { sizes, settings }
+        Self { sizes, settings, ..*self }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.sizes.is_empty() && self.settings.is_empty()
+        self.sizes.is_empty()
+            && self.settings.is_empty()
+            && self.precision == Precision::F32
+            && !self.unfused
     }
 
     /// Refuses a flag that none of these workloads has.
@@ -84,13 +94,28 @@ impl WorkloadFlags {
         Err(Refusal(format!("--{unknown} is no flag of {workloads}; there are {known}")))
     }
 
-    /// Gives the workload those settings that it declares.
-    pub fn configure(&self, workload: &mut dyn Workload) -> Result<(), Refusal> {
-        Ok(workload.configure(&self.known_to(&workload.about()).settings)?)
+    /// The workload in the chosen precision, with those settings that it declares.
+    pub fn configured(&self, workload: Box<dyn Workload>) -> Result<Box<dyn Workload>, Refusal> {
+        let mut workload = Formatted::new(workload, self.precision);
+        workload.configure(&self.known_to(&workload.about()).settings)?;
+        Ok(Box::new(workload))
+    }
+
+    /// These flags with each choice of a setting that was not given, and that choice; or themselves.
+    pub fn with_each_choice(&self, about: &About) -> Vec<(Self, Option<String>)> {
+        let open = about.settings.iter().filter(|s| !self.settings.contains_key(&s.name));
+        let choices = open.flat_map(|s| s.choices.iter().map(move |choice| (&s.name, choice)));
+        let each = choices.map(|(name, choice)| {
+            let mut flags = self.clone();
+            flags.settings.insert(name.clone(), choice.into());
+            (flags, Some(choice.clone()))
+        });
+        let all: Vec<_> = each.collect();
+        if all.is_empty() { vec![(self.clone(), None)] } else { all }
     }
 
     pub fn choose(&self, name: &str, inputs: Option<&Path>) -> Result<Choice, Refusal> {
-        let mut workload = workload(name)?;
+        let workload = workload(name)?;
         let declared = workload.about();
         self.require_known(std::slice::from_ref(&declared))?;
         let missing = |s: &&Setting| s.required && !self.settings.contains_key(&s.name);
@@ -99,18 +124,33 @@ impl WorkloadFlags {
         {
             return Err(Refusal(format!("{name} needs --{flag} {placeholder}. {help}")));
         }
-        self.configure(&mut *workload)?;
+        let workload = self.configured(workload)?;
 
         let (about, mut typed) = (workload.about(), self.sizes.clone());
-        let mut sweep = Sweep::new(&about, &typed)?;
+        let sweep_of = |typed: &BTreeMap<String, String>| {
+            Sweep::new(&about, typed)
+                .map(|sweep| if self.unfused { sweep.with_unfused() } else { sweep })
+        };
+        let mut sweep = sweep_of(&typed)?;
         let Some(path) = inputs else { return Ok(Choice { workload, inputs: None, sweep, typed }) };
+        if about.flags.iter().all(|flag| flag.name != Point::BATCH)
+            && workload
+                .program(&sweep.points()[0])?
+                .fresh()
+                .iter()
+                .any(|port| port.shape.first() != Some(&1))
+        {
+            return Err(Refusal(format!(
+                "--inputs is cut into batches, and {name} has no --batch"
+            )));
+        }
         let follower =
             about.flags.iter().find(|f| f.follows_inputs && !typed.contains_key(&f.name));
         let ports = workload.program(&sweep.points()[0])?.fresh();
         let inputs = Inputs::read(path, &ports, follower.is_some())?;
         if let Some(flag) = follower {
             typed.insert(flag.name.clone(), inputs.row_length().to_string());
-            sweep = Sweep::new(&about, &typed)?;
+            sweep = sweep_of(&typed)?;
         }
         // Only the batch has no bearing on what a row must be.
         let kinds: BTreeSet<Point> =
@@ -144,6 +184,15 @@ fn abouts() -> Vec<About> {
 
 impl clap::Args for WorkloadFlags {
     fn augment_args(mut command: Command) -> Command {
+        let precision =
+            Arg::new(PRECISION).long(PRECISION).value_name("FORMAT").default_value("f32");
+        let no_fuse = Arg::new(NO_FUSE).long(NO_FUSE).action(ArgAction::SetTrue);
+        command = command.args([
+            precision
+                .value_parser(str::parse::<Precision>)
+                .help("The format of real numbers: f64, f32, or f16 summed in f32"),
+            no_fuse.help("Store the result of every operation; a run measures each size both ways"),
+        ]);
         let (abouts, mut seen) = (abouts(), BTreeSet::new());
         let arg = |name: &String, help: &str| {
             let owners = abouts.iter().filter(|about| names(about).any(|own| own == name));
@@ -176,7 +225,8 @@ impl clap::Args for WorkloadFlags {
 
 impl clap::FromArgMatches for WorkloadFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut flags = Self { sizes: BTreeMap::new(), settings: BTreeMap::new() };
+        let precision = matches.get_one(PRECISION).copied().unwrap_or_default();
+        let mut flags = Self { precision, unfused: matches.get_flag(NO_FUSE), ..Self::default() };
         for about in abouts() {
             for Flag { name, .. } in about.flags {
                 flags.sizes.extend(matches.get_one(&name).cloned().map(|text| (name, text)));

@@ -59,12 +59,6 @@ pub(crate) fn store(number: Number, dtype: DType, cell: &mut [u8]) -> Result<(),
         (Number::Real(x), _) if !x.is_finite() => {
             return Err(format!("{x}; replace it, as numpy.nan_to_num does, or drop the row"));
         }
-        (Number::Real(x), DType::Float) if (x as f32).is_infinite() => {
-            return Err(format!("{x:e}, which does not fit f32; scale it down"));
-        }
-        // Adding zero turns -0 into 0, so that the guard sees equal batches as equal.
-        (Number::Real(x), DType::Float) => cell.copy_from_slice(&(x as f32 + 0.0).to_ne_bytes()),
-        (Number::Whole(n), DType::Float) => cell.copy_from_slice(&(n as f32).to_ne_bytes()),
         (Number::Real(x), DType::Int) if x.fract() != 0.0 => {
             return Err(format!("{x}, and this input takes whole numbers; round it"));
         }
@@ -73,6 +67,17 @@ pub(crate) fn store(number: Number, dtype: DType, cell: &mut [u8]) -> Result<(),
             let n = i64::try_from(n).map_err(|_| format!("{n}, which does not fit i64"))?;
             cell.copy_from_slice(&n.to_ne_bytes());
         }
+        (Number::Real(x), _) if x.abs() > dtype.largest() => {
+            return Err(format!("{x:e}, which does not fit {dtype}; scale it down"));
+        }
+        (Number::Real(x), _) => {
+            dtype.write(cell, 0, x);
+            // -0 becomes 0, so that the guard sees equal batches as equal.
+            if dtype.read(cell, 0) == 0.0 {
+                dtype.write(cell, 0, 0.0);
+            }
+        }
+        (Number::Whole(n), _) => return store(Number::Real(n as f64), dtype, cell),
     }
     Ok(())
 }

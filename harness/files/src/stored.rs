@@ -53,7 +53,7 @@ impl Stored {
         });
         let (count, size) = (shape.iter().product::<usize>(), self.encoding.size);
         let whole = if self.order == Order::Columns { self.shape.iter().product() } else { 0 };
-        require_room(&shape, (count * dtype.size() + whole * size) as u64)?;
+        require_room(&shape, (dtype.bytes(count) + whole * size) as u64)?;
         let mut array = Array::zeros(dtype, &shape);
         if count == 0 {
             return Ok(array);
@@ -66,7 +66,7 @@ impl Stored {
         if self.order == Order::Columns {
             let mut data = vec![0; whole * size];
             self.source.fill(self.start, &mut data).map_err(unreadable)?;
-            for (at, cell) in array.bytes_mut().chunks_mut(dtype.size()).enumerate() {
+            for (at, cell) in array.bytes_mut().chunks_mut(dtype.bytes(1)).enumerate() {
                 let number = self.encoding.decode(&data[column_major(at, &self.shape) * size..]);
                 store(number, dtype, cell).map_err(|problem| faulty(at, problem))?;
             }
@@ -77,7 +77,7 @@ impl Stored {
         let pitch = prefix + length * size;
         let step = (CHUNK / pitch).clamp(1, rows);
         let mut data = vec![0; step * pitch];
-        for (row, cells) in array.bytes_mut().chunks_mut(length * dtype.size()).enumerate() {
+        for (row, cells) in array.bytes_mut().chunks_mut(dtype.bytes(length)).enumerate() {
             if row % step == 0 {
                 let next = &mut data[..step.min(rows - row) * pitch];
                 self.source.fill(self.start + (row * pitch) as u64, next).map_err(unreadable)?;
@@ -110,7 +110,7 @@ impl Stored {
             }
         }
         let numbers = numbers.chunks(self.encoding.size).map(|bytes| self.encoding.decode(bytes));
-        (cells.chunks_mut(dtype.size()).zip(numbers).enumerate()).try_for_each(
+        (cells.chunks_mut(dtype.bytes(1)).zip(numbers).enumerate()).try_for_each(
             |(at, (cell, number))| store(number, dtype, cell).map_err(|problem| (at, problem)),
         )
     }

@@ -20,6 +20,9 @@ pub fn write_npy(file: impl Write, array: &Array) -> io::Result<()> {
     match array.dtype() {
         DType::Float => typed(file, array.shape(), array.floats()),
         DType::Int => typed(file, array.shape(), array.ints()),
+        DType::Half => typed::<half::f16>(file, array.shape(), bytemuck::cast_slice(array.bytes())),
+        DType::Double => typed::<f64>(file, array.shape(), bytemuck::cast_slice(array.bytes())),
+        packed => Err(io::Error::other(format!("NumPy has no {packed}"))),
     }
 }
 

@@ -70,6 +70,10 @@ pub fn fingerprint(batch: &[Array]) -> u128 {
     let leading = |array: &Array| array.shape().first().copied().unwrap_or(1);
     let first = batch.first().map_or(1, leading);
     let rows = if batch.iter().all(|array| leading(array) == first) { first } else { 1 };
+    // Hashing each number of a long vector twice would take far longer than any engine does.
+    if rows > 1 && batch.iter().all(|array| array.shape().len() == 1) {
+        return numbers_fingerprint(batch, rows);
+    }
     let row_hash = |row: usize| {
         batch.iter().fold(0, |hash, array| {
             let bytes = array.bytes().len() / rows;
@@ -79,20 +83,37 @@ pub fn fingerprint(batch: &[Array]) -> u128 {
     (0..rows).map(|row| xxh3_128(&row_hash(row).to_le_bytes())).fold(0, u128::wrapping_add)
 }
 
+fn numbers_fingerprint(batch: &[Array], rows: usize) -> u128 {
+    let mix = |bits: u64| SplitMix64::new(bits).next_u64();
+    let row_hash = |row: usize| {
+        batch.iter().fold(0, |hash, array| {
+            mix(hash
+                ^ match array.dtype().bits() {
+                    16 => u16::from_ne_bytes(array.bytes().as_chunks().0[row]).into(),
+                    32 => u32::from_ne_bytes(array.bytes().as_chunks().0[row]).into(),
+                    _ => u64::from_ne_bytes(array.bytes().as_chunks().0[row]),
+                })
+        })
+    };
+    (0..rows).map(|row| u128::from(row_hash(row))).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn of(columns: &[&[i64]]) -> u128 {
-        fingerprint(&columns.iter().map(|c| Array::from_ints(&[c.len(), 1], c)).collect::<Vec<_>>())
-    }
-
     #[test]
     fn only_the_order_of_rows_is_ignored() {
-        assert_eq!(of(&[&[1, 2, 3]]), of(&[&[3, 1, 2]]));
-        assert_ne!(of(&[&[1, 1, 2]]), of(&[&[1, 2, 2]]));
-        assert_ne!(of(&[&[1, 1, 3]]), of(&[&[2, 2, 3]]), "pairs must not cancel");
-        assert_eq!(of(&[&[1, 2], &[5, 6]]), of(&[&[2, 1], &[6, 5]]));
-        assert_ne!(of(&[&[1, 2], &[5, 6]]), of(&[&[1, 2], &[6, 5]]));
+        for row in [&[][..], &[1]] {
+            let array =
+                |column: &&[i64]| Array::from_ints(&[&[column.len()], row].concat(), column);
+            let of =
+                |columns: &[&[i64]]| fingerprint(&columns.iter().map(array).collect::<Vec<_>>());
+            assert_eq!(of(&[&[1, 2, 3]]), of(&[&[3, 1, 2]]));
+            assert_ne!(of(&[&[1, 1, 2]]), of(&[&[1, 2, 2]]));
+            assert_ne!(of(&[&[1, 1, 3]]), of(&[&[2, 2, 3]]), "pairs must not cancel");
+            assert_eq!(of(&[&[1, 2], &[5, 6]]), of(&[&[2, 1], &[6, 5]]));
+            assert_ne!(of(&[&[1, 2], &[5, 6]]), of(&[&[1, 2], &[6, 5]]));
+        }
     }
 }

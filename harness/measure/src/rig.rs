@@ -106,7 +106,8 @@ impl<'a> Rig<'a> {
         Ok(schedules)
     }
 
-    /// One untimed call. Its outputs are checked against the reference, in full if `whole`.
+    /// One untimed call. Its outputs are checked against the reference, in full if `whole`. For a
+    /// program with state, `inputs` may hold those of several calls, whose outputs then come in turn.
     pub fn call_once(
         &mut self,
         crew: &mut Crew,
@@ -116,16 +117,29 @@ impl<'a> Rig<'a> {
         whole: bool,
     ) -> Result<(Vec<Array>, Checked), Gap> {
         let staged = self.stage(point)?;
-        self.fill(&staged, 0, inputs)?;
+        let batches = inputs.chunks(staged.fresh.len().max(1));
+        let count = batches.len().max(1);
+        batches
+            .chain([inputs])
+            .take(count)
+            .enumerate()
+            .try_for_each(|(nth, batch)| self.fill(&staged, nth, batch))?;
         staged.open(crew, schedule)?;
-        crew.block(&staged.slots, Duration::ZERO, [single(0)], Duration::ZERO)?;
+        let series = Series { least: count, most: count, ..single(0) };
+        crew.block(&staged.slots, Duration::ZERO, [series], Duration::ZERO)?;
         crew.close()?;
-        let (inputs, outputs) = self.batch(&staged, 0);
+
+        let calls: Vec<_> = (0..count).map(|nth| self.batch(&staged, nth)).collect();
         let checker = self.checker(&staged);
-        let mut random = overtake_array::SplitMix64::new(0);
-        let rows = if whole { None } else { checker.sample(&outputs, &mut random) };
-        let checked = checker.judge(&inputs, &outputs, rows.as_deref())?;
-        let arrays = staged.outputs.iter().zip(outputs);
+        let checked = match &calls[..] {
+            [(inputs, outputs)] => {
+                let mut random = overtake_array::SplitMix64::new(0);
+                let rows = if whole { None } else { checker.sample(outputs, &mut random) };
+                checker.judge(inputs, outputs, rows.as_deref())?
+            }
+            _ => checker.judge_steps(&calls)?,
+        };
+        let arrays = calls.iter().flat_map(|(_, outputs)| staged.outputs.iter().zip(outputs));
         Ok((
             arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect(),
             checked,
@@ -155,8 +169,10 @@ impl<'a> Rig<'a> {
 
     /// Where the point's residents start.
     fn keep_residents(&mut self, point: &Point, ports: &[Port]) -> Result<usize, Gap> {
-        let key =
-            (point.clone().without(Point::BATCH), ports.iter().map(|p| p.shape.clone()).collect());
+        let key = (
+            point.clone().without(Point::BATCH).without(Point::UNFUSED),
+            ports.iter().map(|p| p.shape.clone()).collect(),
+        );
         if let Some((_, place)) = self.kept.iter().find(|(other, _)| *other == key) {
             return Ok(place.start);
         }

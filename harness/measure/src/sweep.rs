@@ -23,6 +23,8 @@ pub struct Sweep {
     /// The flag along which a crossover is found.
     axis: String,
     sizes: BTreeMap<String, Sizes>,
+    /// Whether each point has an unfused twin.
+    twinned: bool,
 }
 
 impl Sweep {
@@ -51,7 +53,7 @@ impl Sweep {
             .or(about.flags.first())
             .map_or(Point::BATCH, |flag| &flag.name)
             .to_owned();
-        Ok(Self { axis, sizes })
+        Ok(Self { axis, sizes, twinned: false })
     }
 
     /// The same sweep, with each call a burst of this many batches.
@@ -62,16 +64,25 @@ impl Sweep {
         self
     }
 
+    /// The same sweep, and after it the same again unfused, so that one run shows what fusion buys.
+    #[must_use]
+    pub fn with_unfused(self) -> Self {
+        Self { twinned: true, ..self }
+    }
+
     pub fn axis(&self) -> &str {
         &self.axis
     }
 
     pub fn points(&self) -> Vec<Point> {
-        self.sizes.iter().fold(vec![Point::default()], |points, (flag, sizes)| {
+        let fused = self.sizes.iter().fold(vec![Point::default()], |points, (flag, sizes)| {
             let each =
                 |point: Point| sizes.values.iter().map(move |&n| point.clone().with(flag, n));
-            points.into_iter().flat_map(each).collect()
-        })
+            points.into_iter().flat_map(each).collect::<Vec<_>>()
+        });
+        let twins =
+            fused.iter().filter(|_| self.twinned).map(|p| p.clone().with(Point::UNFUSED, 1));
+        fused.iter().cloned().chain(twins).collect()
     }
 
     /// Two levels of bisection between neighbouring sizes on the axis, which are measured together.

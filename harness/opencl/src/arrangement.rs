@@ -38,7 +38,9 @@ pub fn plan(program: &Program, facts: &Facts) -> Plan {
 impl Arrangement {
     pub fn new(program: &Program, facts: &Facts, settings: &Settings) -> Result<Self, EngineError> {
         let impossible = |why: &str| EngineError::Failed(format!("the schedule cannot run: {why}"));
-        let (row_wise, fitting) = (RowWise::analyse(program), Fitting { facts, settings });
+        facts.lack(program.precision()).map_or(Ok(()), |lack| Err(EngineError::Failed(lack)))?;
+        let fitting = Fitting { facts: &facts.counted_in(program.precision()), settings };
+        let row_wise = RowWise::analyse(program);
         let chunks = if settings.in_place { 1 } else { settings.chunks.unwrap_or(1) };
         let burst = settings.burst.unwrap_or(1);
         if row_wise.is_none() && (chunks > 1 || settings.chain_rows.is_some()) {
@@ -113,16 +115,21 @@ impl Arrangement {
         scratch.map(|(_, bytes)| (self.queues() * bytes) as u64).sum()
     }
 
-    /// The bytes of device memory that a session takes, if the device can run it.
-    pub(crate) fn admit(&self, facts: &Facts) -> Result<u64, EngineError> {
-        let Facts { memory_bytes, allocation_limit, .. } = *facts;
+    /// The device memory that a session takes.
+    pub fn device_bytes(&self) -> u64 {
         let copies = |place| match place {
             Place::Resident(_) | Place::State(_) => 1,
             Place::Fresh(_) | Place::Output(_) if self.in_place => self.burst,
             _ => self.queues(),
         };
         let each = self.plan.buffers.iter().zip(&self.bytes);
-        let total = each.map(|(buffer, &bytes)| (copies(buffer.place) * bytes) as u64).sum();
+        each.map(|(buffer, &bytes)| (copies(buffer.place) * bytes) as u64).sum()
+    }
+
+    /// [`Self::device_bytes`], if the device can run it.
+    pub(crate) fn admit(&self, facts: &Facts) -> Result<u64, EngineError> {
+        let Facts { memory_bytes, allocation_limit, .. } = *facts;
+        let total = self.device_bytes();
         let largest = self.bytes.iter().max().map_or(0, |&bytes| bytes as u64);
         let reason = if total > memory_bytes {
             let (needs, has) = (text::bytes(total), text::bytes(memory_bytes));

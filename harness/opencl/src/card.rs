@@ -73,14 +73,25 @@ impl Card {
             .map_err(failed("allocating a buffer"))
     }
 
-    /// Returns once the buffer's first `bytes`, a multiple of four, hold the pattern.
+    /// Returns once the buffer's first `bytes` hold the pattern, or for an odd count of halves, the
+    /// pattern's first half.
     pub fn fill(&self, buffer: &Buffer<u8>, pattern: [u8; 4], bytes: usize) -> Result<(), ClError> {
-        let queue = &self.first().raw;
+        let (queue, size) = (&self.first().raw, if bytes.is_multiple_of(4) { 4 } else { 2 });
         // SAFETY: the pattern is copied before the call returns, and the driver checks the length.
         unsafe {
             self.first().command(|driver, event| {
                 let (to, pattern) = (buffer.get(), pattern.as_ptr().cast());
-                driver.clEnqueueFillBuffer(queue.get(), to, pattern, 4, 0, bytes, 0, null(), event)
+                driver.clEnqueueFillBuffer(
+                    queue.get(),
+                    to,
+                    pattern,
+                    size,
+                    0,
+                    bytes,
+                    0,
+                    null(),
+                    event,
+                )
             })
         }?;
         queue.finish()

@@ -48,8 +48,9 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     let has = |extension: &str| extensions.split_whitespace().any(|own| own == extension);
     let described = has("cl_nv_device_attribute_query");
     let width = described.then(|| device.wrap_size_nv().ok()).flatten().filter(|&n| n > 0);
-    // NVIDIA's tables give an item 255 registers from compute capability 5 on.
-    let ample = described && device.compute_capability_major_nv().is_ok_and(|major| major >= 5);
+    // NVIDIA's tables give an item 255 registers from compute capability 5 on, and `mma.sync` of
+    // 16 × 8 × 16 from 8 on.
+    let capability = described.then(|| device.compute_capability_major_nv().ok()).flatten();
     Ok(Facts {
         name: device.name()?.trim().to_owned(),
         kind,
@@ -58,7 +59,7 @@ fn facts(device: Device) -> Result<Facts, ClError> {
         clock_mhz: device.max_clock_frequency()?,
         group_limit: device.max_work_group_size()?.min(widest).max(1),
         group_width: width.map_or(if dedicated { USUAL_GROUP_WIDTH } else { 1 }, |n| n as usize),
-        item_registers: if ample { 255 } else { USUAL_REGISTERS },
+        item_registers: if capability >= Some(5) { 255 } else { USUAL_REGISTERS },
         local_bytes: if dedicated { device.local_mem_size()? } else { 0 },
         vector_width: device.native_vector_width_float()?.max(1) as usize,
         memory_bytes: device.global_mem_size()?,
@@ -66,6 +67,7 @@ fn facts(device: Device) -> Result<Facts, ClError> {
         unified_memory: device.host_unified_memory().unwrap_or(false),
         f64: has("cl_khr_fp64"),
         f16: has("cl_khr_fp16"),
+        matrix_instruction: capability >= Some(8),
     })
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{
     Device, Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup,
 };
@@ -81,10 +82,17 @@ impl Engine for OpenCl {
         let mut device = Device::new(&self.facts.name, self.facts.kind, self.host_memory);
         device.unified_memory = self.facts.unified_memory;
         device.rate_ceiling = self.facts.rate_ceiling();
+        device.matrix_instruction = self.facts.matrix_instruction;
         device.limits = self.machine.limits(self.host_memory);
         let mut identity = Identity::default();
         identity.library = self.facts.driver.clone();
         identity.device = Some(device);
+        let mut formats = vec![(Half, "f16 summed in f32".to_owned())];
+        formats.extend(self.facts.f64.then(|| (Double, "f64".to_owned())));
+        formats.extend(
+            [Int8, Int4, Ternary].map(|own| (own, format!("{own} unpacked as it is read"))),
+        );
+        identity.formats.extend(formats.into_iter().map(|(own, words)| (own.to_string(), words)));
         identity
     }
 
@@ -119,6 +127,7 @@ impl Engine for OpenCl {
         let mut setup = Setup::default();
         (setup.compile, setup.compile_reused) = self.compiler.take_times();
         let (arrangement, compiled) = fitted?;
+        setup.device_bytes = Some(arrangement.device_bytes());
         let chain = arrangement.chain_rows.map(|_| &arrangement.kernels[0].schedule);
         for words in chain.into_iter().chain(&arrangement.mechanisms) {
             if !setup.stages.contains(words) {

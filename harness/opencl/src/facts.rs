@@ -1,7 +1,7 @@
 //! What a device declares about itself. Every choice that differs between devices rests on one of
 //! these facts, and never on a name.
 
-use overtake_array::DeviceKind;
+use overtake_array::{DeviceKind, Precision};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct Facts {
     /// Whether kernels can compute in these formats.
     pub f64: bool,
     pub f16: bool,
+    /// Whether kernels can multiply matrices of halves by PTX's `mma.sync` of 16 × 8 × 16.
+    #[serde(default)]
+    pub matrix_instruction: bool,
 }
 
 /// What is assumed of a card whose driver does not say.
@@ -55,7 +58,26 @@ impl Facts {
             unified_memory: false,
             f64: false,
             f16: false,
+            matrix_instruction: false,
         }
+    }
+
+    /// Kernels count room in floats, so for doubles there is half as much.
+    pub(crate) fn counted_in(&self, precision: Precision) -> Self {
+        let mut facts = self.clone();
+        if precision == Precision::F64 {
+            facts.local_bytes /= 2;
+            facts.item_registers /= 2;
+            facts.vector_width = facts.vector_width.div_ceil(2);
+        }
+        facts
+    }
+
+    /// Why it cannot run programs of this precision, if so.
+    #[doc(hidden)]
+    pub fn lack(&self, precision: Precision) -> Option<String> {
+        (precision == Precision::F64 && !self.f64)
+            .then(|| format!("{} has no f64; use --precision f32 or f16", self.name))
     }
 
     /// Four times what a compute unit of 128 multiply-add lanes does in a cycle, which leaves room

@@ -40,7 +40,9 @@ impl HostBuffer {
         bytes: usize,
     ) -> Result<Self, EngineError> {
         let memory = match kind {
-            HostMemory::Pageable => Memory::Pageable(Array::zeros(dtype, &[bytes / dtype.size()])),
+            HostMemory::Pageable => {
+                Memory::Pageable(Array::zeros(dtype, &[bytes / dtype.bytes(1)]))
+            }
             HostMemory::Pinned => {
                 let buffer = card.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
                 Memory::Pinned { buffer: Rc::new(buffer), start: std::ptr::null_mut(), bytes }

@@ -52,6 +52,7 @@ impl Lane {
             for (index, number) in (written.buffers.len() as u32..).zip(&written.numbers) {
                 match number {
                     Number::Float(x) => kernel.set_arg(index, x),
+                    Number::Double(x) => kernel.set_arg(index, x),
                     Number::Long(n) => kernel.set_arg(index, n),
                     Number::Index(n) => kernel.set_arg(index, n),
                     Number::WideIndex(n) => kernel.set_arg(index, n),

@@ -59,6 +59,7 @@ impl Offers<'_> {
 
     pub(crate) fn can_chain(&self, program: &Program) -> bool {
         self.facts.local_bytes > 0
+            && !program.is_unfused()
             && program.cost().resident_bytes <= CHAIN_RESIDENT_BYTES
             && plan(program, self.facts).stages.len() > 1
     }

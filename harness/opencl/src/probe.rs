@@ -42,6 +42,8 @@ pub struct Probed {
 struct Probe<'a> {
     engine: &'a OpenCl,
     program: Program,
+    /// What its arithmetic is in, and how many of those make a vector.
+    real: DType,
     width: usize,
     /// The loads of one item of the reading kernel.
     turns: usize,
@@ -51,19 +53,7 @@ impl OpenCl {
     /// `step` hears what is measured next.
     #[doc(hidden)]
     pub fn probe(&self, mut step: impl FnMut(&str)) -> Result<Probed, EngineError> {
-        let on_cpu = self.facts.local_bytes == 0;
-        let (width, turns) =
-            (1 << self.facts.vector_width.min(16).ilog2(), if on_cpu { 4096 } else { 16 });
-        let vector =
-            |width: usize| if width == 1 { "float".to_owned() } else { format!("float{width}") };
-        let source = format!(
-            "typedef {} vector_t;\ntypedef {} load_t;\n#define TURNS {turns}\n#define CHAINS {CHAINS}\n\
-             #define REPEATS {REPEATS}\n{}",
-            vector(width),
-            vector(width.max(4)),
-            include_str!("kernels/probe.cl"),
-        );
-        let probe = Probe { engine: self, program: self.card.build(&source)?, width, turns };
+        let probe = Probe::new(self, DType::Float)?;
         let (mut facts, mut measured) = (self.facts.clone(), Measured::default());
         step("the proof");
         let proof = probe.proof()?;
@@ -74,6 +64,13 @@ impl OpenCl {
         // This also raises the clocks for what follows.
         step("arithmetic");
         measured.arithmetic_gflop_s = Some(rounded(probe.arithmetic()? / 1e9));
+        if self.facts.f64 {
+            measured.f64_gflop_s =
+                Some(rounded(Probe::new(self, DType::Double)?.arithmetic()? / 1e9));
+        }
+        if self.facts.matrix_instruction {
+            measured.matrix_gflop_s = Some(rounded(probe.matrices()? / 1e9));
+        }
         step("memory");
         measured.memory_gb_s = Some(rounded(probe.memory()? / 1e9));
         step("launches");
@@ -87,7 +84,37 @@ impl OpenCl {
     }
 }
 
-impl Probe<'_> {
+impl<'a> Probe<'a> {
+    fn new(engine: &'a OpenCl, real: DType) -> Result<Self, EngineError> {
+        let facts = &engine.facts;
+        let (width, turns) = (
+            1 << facts.vector_width.min(16).ilog2(),
+            if facts.local_bytes == 0 { 4096 } else { 16 },
+        );
+        let (name, width) = match real {
+            DType::Double => ("double", usize::max(width / 2, 1)),
+            _ => ("float", width),
+        };
+        let source = format!(
+            "{}typedef {name} real;\ntypedef {name}{} vector_t;\ntypedef float{} load_t;\n\
+             #define TURNS {turns}\n#define CHAINS {CHAINS}\n#define REPEATS {REPEATS}\n{}{}",
+            if real == DType::Double {
+                "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+            } else {
+                ""
+            },
+            if width == 1 { String::new() } else { width.to_string() },
+            width.max(4),
+            if facts.matrix_instruction {
+                concat!("#define MATRICES\n", include_str!("kernels/matrix.cl"))
+            } else {
+                ""
+            },
+            include_str!("kernels/probe.cl"),
+        );
+        Ok(Self { engine, program: engine.card.build(&source)?, real, width, turns })
+    }
+
     fn proof(&self) -> Result<[usize; 3], EngineError> {
         let (card, kernel, bytes) = (&self.engine.card, self.kernel("witness")?, 16 * WITNESSED);
         let group = self.group(&kernel, 256)?;
@@ -147,10 +174,20 @@ impl Probe<'_> {
 
     /// Operations a second.
     fn arithmetic(&self) -> Result<f64, EngineError> {
-        let (facts, kernel) = (&self.engine.facts, self.kernel("arithmetic")?);
+        self.rate("arithmetic", self.real.bytes(self.width), 2 * self.width)
+    }
+
+    /// Each item has a 32nd of an instruction's 16 × 8 × 16 multiply-adds.
+    fn matrices(&self) -> Result<f64, EngineError> {
+        self.rate("matrices", 16, 128)
+    }
+
+    /// For a kernel whose vectors have these `bytes`, and each of whose steps these `operations`.
+    fn rate(&self, name: &str, bytes: usize, operations: usize) -> Result<f64, EngineError> {
+        let (facts, kernel) = (&self.engine.facts, self.kernel(name)?);
         let group = self.group(&kernel, if facts.local_bytes == 0 { 1 } else { 256 })?;
         let groups = 32 * facts.compute_units;
-        let mut contents = vec![0; (CHAINS + groups * group) * self.width * size_of::<f32>()];
+        let mut contents = vec![0; (CHAINS + groups * group) * bytes];
         scramble(&mut contents);
         let buffer = self.engine.card.buffer(CL_MEM_READ_WRITE, contents.len())?;
         write_now(&self.engine.card, &buffer, &contents)?;
@@ -159,7 +196,7 @@ impl Probe<'_> {
             self.run(&kernel, (&buffer, turns as u32), [groups, group], 1)
         };
         let turns = enough(compute)?;
-        let operations = (2 * CHAINS * REPEATS * self.width * groups * group) as f64 * turns as f64;
+        let operations = (operations * CHAINS * REPEATS * groups * group) as f64 * turns as f64;
         Ok(operations / times(|| compute(turns))?[0])
     }
 

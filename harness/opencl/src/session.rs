@@ -66,7 +66,7 @@ impl OnDevice {
         for lane in 0..if *in_place { *burst } else { arrangement.queues() } {
             for (id, buffer) in plan.buffers.iter().enumerate().filter(|(id, _)| bytes[*id] > 0) {
                 let own = match buffer.place {
-                    Place::Resident(_) | Place::State(_) => lane == 0,
+                    Place::Resident(_) | Place::Widened(_) | Place::State(_) => lane == 0,
                     Place::Scratch => lane == 0 || !in_place,
                     Place::Fresh(_) | Place::Output(_) => !in_place,
                 };
@@ -181,13 +181,14 @@ fn allocate(
             write_now(
                 card,
                 &on_device,
-                &residents[index][buffer.first * buffer.dtype.size()..][..bytes],
+                &residents[index][buffer.dtype.bytes(buffer.first)..][..bytes],
             )?;
         }
         Place::Fresh(_) => {
             card.fill(&on_device, [0; 4], bytes).map_err(failed("clearing an input"))?
         }
         Place::Output(_) | Place::Scratch => {}
+        Place::Widened(_) => unreachable!("a device's plan widens nothing"),
     }
     Ok(on_device)
 }

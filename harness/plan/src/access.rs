@@ -50,6 +50,30 @@ impl Access {
         start + row * outermost.stride
     }
 
+    /// [`Access::row_start`] of each row from `first` on, with few divisions.
+    #[inline]
+    pub fn row_starts(&self, first: usize) -> impl Iterator<Item = usize> {
+        const COUNTED: usize = 3;
+        let inner = &self.row_axes[..self.row_axes.len().min(COUNTED)];
+        let (mut counts, mut rest) = ([0; COUNTED], first);
+        for (count, axis) in counts.iter_mut().zip(inner) {
+            (*count, rest) = (rest % axis.extent, rest / axis.extent);
+        }
+        let mut next = self.row_start(first);
+        (first + 1..).map(move |row| {
+            let start = next;
+            for (count, axis) in counts.iter_mut().zip(inner) {
+                if *count + 1 < axis.extent {
+                    (*count, next) = (*count + 1, next + axis.stride);
+                    return start;
+                }
+                (*count, next) = (0, next - *count * axis.stride);
+            }
+            next = self.row_start(row);
+            start
+        })
+    }
+
     /// Whether a grid of this many columns is one unbroken run of elements.
     pub fn is_dense(&self, columns: usize) -> bool {
         (columns == 1 || self.column_stride == 1)

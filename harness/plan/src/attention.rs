@@ -41,6 +41,7 @@ fn joined(plan: &Plan, first: usize) -> Option<(usize, usize, Attention)> {
         && keys.max(scores.k).max(closing.columns) <= LONGEST
         && whole(&opening.store)
         && mix.right.buffer != rows.target
+        && [scores, mix].iter().all(|p| !plan.is_mixed(p))
         && (mix.left.row_stride, mix.left.column_stride) == (keys, 1)
         && mix.left.batch == Access::grid(&[(mix.batches, mix.m * keys)], 0);
     if !fits {

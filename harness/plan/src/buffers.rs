@@ -3,7 +3,7 @@
 use crate::{Buffer, BufferId, Place, Plan};
 
 /// Takes a plan with one buffer per value.
-pub(crate) fn reuse(Plan { buffers: values, mut stages }: Plan) -> Plan {
+pub(crate) fn reuse(Plan { precision, buffers: values, mut stages }: Plan) -> Plan {
     let mut last_use = vec![None; values.len()];
     for (index, stage) in stages.iter().enumerate() {
         stage
@@ -15,7 +15,7 @@ pub(crate) fn reuse(Plan { buffers: values, mut stages }: Plan) -> Plan {
     let mut buffers: Vec<Buffer> = Vec::new();
     let mut home: Vec<Option<BufferId>> = vec![None; values.len()];
     for (value, buffer) in values.iter().enumerate() {
-        // A resident that is only read in pieces takes no room of its own.
+        // A resident that is only read in pieces, or widened, takes no room of its own.
         let unread = matches!(buffer.place, Place::Resident(_)) && last_use[value].is_none();
         if buffer.place != Place::Scratch && !unread {
             home[value] = Some(buffers.len());
@@ -36,7 +36,7 @@ pub(crate) fn reuse(Plan { buffers: values, mut stages }: Plan) -> Plan {
         };
         free.extend(touched.into_iter().filter(dead).filter_map(|value| home[value]));
     }
-    Plan { buffers, stages }
+    Plan { precision, buffers, stages }
 }
 
 /// The free buffer that must grow least, and among those the smallest; or a new one.

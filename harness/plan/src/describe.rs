@@ -10,7 +10,7 @@ impl Plan {
     pub fn buffer_name(&self, program: &Program, buffer: BufferId) -> String {
         match self.buffers[buffer].place {
             Place::Fresh(index) => program.fresh().swap_remove(index).name,
-            Place::Resident(index) | Place::State(index) => {
+            Place::Resident(index) | Place::Widened(index) | Place::State(index) => {
                 program.residents().swap_remove(index).name
             }
             Place::Output(index) => program.outputs().swap_remove(index).name,
@@ -27,6 +27,7 @@ impl Plan {
         let product = |p: &Product| format!("{} · {}", name(p.left.buffer), name(p.right.buffer));
         let head = match &stage.head {
             None => String::new(),
+            Some(Head::Previous) => name(stage.target),
             Some(Head::Product(p)) => product(p),
             Some(Head::Reduce(r)) => call(r.function, &[&formula(&r.body, "", &name)]),
             Some(Head::Attention(a)) => {
@@ -44,34 +45,44 @@ impl Plan {
 
     /// The bytes that a stage must move if it touches each of its elements once.
     pub fn stage_bytes(&self, stage: &Stage) -> u64 {
+        let bytes = |buffer: BufferId, elements| self.buffers[buffer].dtype.bytes(elements);
         let loads = |expr: &Expr, columns: usize| -> usize {
-            let bytes = expr.steps.iter().map(|step| match step.term {
-                Term::Load { access, .. } => {
+            let each = expr.steps.iter().map(|step| match step.term {
+                Term::Load { buffer, access } => {
                     let access = &expr.accesses[access];
                     let moving = access.row_axes.iter().filter(|axis| axis.stride > 0);
                     let rows: usize = moving.map(|axis| axis.extent).product();
-                    rows * if access.column_stride > 0 { columns } else { 1 } * step.dtype.size()
+                    bytes(buffer, rows * if access.column_stride > 0 { columns } else { 1 })
                 }
-                Term::Gather { .. } => stage.rows * columns * step.dtype.size(),
+                Term::Gather { buffer, .. } => bytes(buffer, stage.rows * columns),
                 _ => 0,
             });
-            bytes.sum()
+            each.sum()
         };
-        let operands = |p: &Product, n: usize| 4 * p.batches * p.k * (p.m + n);
+        let operands = |p: &Product, n: usize| {
+            bytes(p.left.buffer, p.batches * p.k * p.m) + bytes(p.right.buffer, p.batches * p.k * n)
+        };
+        let stored = bytes(stage.target, stage.rows * stage.columns);
         let matrices = match &stage.head {
             None | Some(Head::Reduce(_) | Head::Rank(_)) => 0,
+            Some(Head::Previous) => stored,
             Some(Head::Product(p)) => operands(p, stage.columns),
             Some(
                 Head::Pooled { product, length, .. } | Head::Search(Search { product, length, .. }),
             ) => operands(product, *length),
             Some(Head::Attention(a)) => {
-                operands(&a.scores, a.keys) + 4 * a.scores.batches * a.keys * stage.columns
+                let values = a.scores.batches * a.keys * stage.columns;
+                operands(&a.scores, a.keys) + bytes(a.values.buffer, values)
             }
         };
         let body = stage.head.as_ref().and_then(Head::body);
         let head = matrices + body.map_or(0, |(body, length)| loads(body, length));
-        let stored = stage.rows * stage.columns * stage.expr.dtype().size();
         (head + loads(&stage.expr, stage.columns) + stored) as u64
+    }
+
+    /// [`Plan::stage_bytes`] of all the stages.
+    pub fn moved_bytes(&self) -> u64 {
+        self.stages.iter().map(|stage| self.stage_bytes(stage)).sum()
     }
 }
 

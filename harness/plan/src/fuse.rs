@@ -1,7 +1,7 @@
 //! Decides which values are never stored, because the stage that uses them computes them.
 
-use overtake_array::ir::{Node, Op, Reduction};
-use overtake_array::{DType, Program, Value};
+use overtake_array::ir::{Binary, Node, Op, Reduction};
+use overtake_array::{DType, Precision, Program, Value};
 
 /// The steps of a row this long still fit a core's second-level cache.
 const LONGEST_ROW: usize = 1 << 14;
@@ -27,7 +27,7 @@ pub(crate) struct Fusion {
 }
 
 /// A value is fused when all its users share one expression and read it cell for cell, or read it
-/// as a figure of their row.
+/// as a figure of their row. In an unfused program, only a mask stays with its select.
 pub(crate) fn fuse(program: &Program) -> Fusion {
     let count = program.nodes().len();
     let mut fusion =
@@ -43,6 +43,7 @@ pub(crate) fn fuse(program: &Program) -> Fusion {
         let value = Value(index);
         let first = uses[index].first().copied().flatten();
         let only = first.filter(|_| uses[index].iter().all(|&other| other == first));
+        let only = only.filter(|_| !program.is_unfused() || is_mask(program, value));
         let open = |root: Value| fusion.head[root.0].is_none();
         let mut across = false;
         let joined = match (&node.op, only) {
@@ -81,12 +82,22 @@ pub(crate) fn fuse(program: &Program) -> Fusion {
                 }
                 Op::Reduce { .. } if across => Some(group),
                 Op::Reduce { .. } | Op::Concat { .. } => Some(Group::Prologue(value, position)),
-                Op::TopK { k, .. } => Some(Group::Ranking(operand, k)),
+                Op::TopK { k, .. } if program.precision() != Precision::F64 => {
+                    Some(Group::Ranking(operand, k))
+                }
                 _ => None,
             });
         }
     }
     fusion
+}
+
+/// Whether it is a comparison that only chooses.
+fn is_mask(program: &Program, value: Value) -> bool {
+    use Binary::{Equal, Less, LessEqual};
+    let mut users = program.nodes().iter().filter(|node| node.op.operands().contains(&value));
+    matches!(program.node(value).op, Op::Binary { function: Less | LessEqual | Equal, .. })
+        && users.all(|user| matches!(user.op, Op::Select { mask, .. } if mask == value))
 }
 
 /// BLAS writes a product straight into the stage's target, which must hold floats.

@@ -15,6 +15,7 @@ mod layout;
 mod lower;
 mod rows;
 mod stage;
+mod state;
 
 pub use access::{Access, Axis};
 pub use expr::{Expr, Step, Term};

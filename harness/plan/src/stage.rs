@@ -1,7 +1,7 @@
 //! The plan: what a back end must run, in order.
 
-use overtake_array::DType;
 use overtake_array::ir::Reduction;
+use overtake_array::{DType, Precision};
 
 use crate::{Access, Expr, Term};
 
@@ -10,6 +10,7 @@ pub type BufferId = usize;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
+    pub precision: Precision,
     pub buffers: Vec<Buffer>,
     pub stages: Vec<Stage>,
 }
@@ -17,6 +18,7 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub struct Buffer {
     pub place: Place,
+    /// As it is stored. A step that loads real numbers widens them.
     pub dtype: DType,
     pub elements: usize,
     /// Where it starts within its resident, of which it may be one piece.
@@ -25,7 +27,7 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn bytes(&self) -> usize {
-        self.elements * self.dtype.size()
+        self.dtype.bytes(self.elements)
     }
 }
 
@@ -34,6 +36,8 @@ impl Buffer {
 pub enum Place {
     Fresh(usize),
     Resident(usize),
+    /// A resident in the format that BLAS takes, converted when a session opens. Only on a CPU.
+    Widened(usize),
     /// A resident that the last stages of a call overwrite.
     State(usize),
     Output(usize),
@@ -41,7 +45,7 @@ pub enum Place {
 }
 
 /// One pass over a grid of rows and columns. Each cell runs the head, if any, then `expr`, and
-/// stores the result. A stage never reads the buffer that it writes.
+/// stores the result. A stage reads the buffer that it writes only through [`Head::Previous`].
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub rows: usize,
@@ -57,6 +61,8 @@ pub struct Stage {
 /// The part of a stage that combines many elements into each cell.
 #[derive(Clone, Debug)]
 pub enum Head {
+    /// What the target's cell held, so that state is replaced where it lies.
+    Previous,
     Product(Product),
     Reduce(Reduce),
     Attention(Attention),
@@ -82,7 +88,15 @@ pub struct Product {
     pub right: Matrix,
 }
 
+impl Product {
+    /// Up to this many rows, reading the right side takes longer than the arithmetic.
+    pub const FEW_ROWS: usize = 8;
+}
+
 /// A product's operand. One stride is 1 and the other spans that axis, as BLAS requires.
+///
+/// Its buffer has the type that the back end multiplies in, unless it is the right side of at most
+/// [`Product::FEW_ROWS`] rows and its columns are contiguous. It is then read in any format.
 #[derive(Clone, Debug)]
 pub struct Matrix {
     pub buffer: BufferId,
@@ -113,6 +127,9 @@ pub struct Attention {
 
 /// Lists the largest [`key`](crate::key)s in each row of `body`, a grid of `length` columns, in
 /// falling order. The stage's `expr` is the identity.
+///
+/// An f64 leaves a key no room for its position. `body` is then one dense load of scores, and their
+/// positions are listed.
 #[derive(Clone, Debug)]
 pub struct Rank {
     pub length: usize,
@@ -135,7 +152,7 @@ impl Head {
             Self::Reduce(Reduce { body, length, .. })
             | Self::Rank(Rank { body, length })
             | Self::Attention(Attention { body, keys: length, .. }) => Some((body, *length)),
-            Self::Product(_) | Self::Search(_) | Self::Pooled { .. } => None,
+            Self::Previous | Self::Product(_) | Self::Search(_) | Self::Pooled { .. } => None,
         }
     }
 }
@@ -160,7 +177,7 @@ impl Stage {
             expr.steps.len() * (passes.count() + 1)
         };
         let head = match &self.head {
-            None => 0,
+            None | Some(Head::Previous) => 0,
             Some(Head::Product(product)) => 2 * product.k,
             Some(Head::Pooled { product, pool, .. }) => 2 * product.k * pool,
             Some(Head::Search(s)) => (2 * s.product.k + 1) * s.length.div_ceil(self.columns),
@@ -176,7 +193,7 @@ impl Stage {
 
     pub(crate) fn reads_mut(&mut self) -> Vec<&mut BufferId> {
         let mut reads = match &mut self.head {
-            None => vec![],
+            None | Some(Head::Previous) => vec![],
             Some(
                 Head::Product(product)
                 | Head::Pooled { product, .. }
@@ -196,6 +213,11 @@ impl Stage {
 }
 
 impl Plan {
+    /// Whether a product's right side is read in a format of its own.
+    pub fn is_mixed(&self, product: &Product) -> bool {
+        self.buffers[product.right.buffer].dtype != self.buffers[product.left.buffer].dtype
+    }
+
     pub fn scratch_bytes(&self) -> u64 {
         let scratch = self.buffers.iter().filter(|buffer| buffer.place == Place::Scratch);
         scratch.map(|buffer| buffer.bytes() as u64).sum()

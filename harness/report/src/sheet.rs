@@ -79,6 +79,13 @@ pub(crate) struct Line {
     pub verdict: Option<Verdict>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<Share>,
+    /// The engine's own number formats.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub format: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_bytes: Option<u64>,
 }
 
 /// One engine's lines along the axis.
@@ -148,6 +155,9 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
         speedup_interval: speedup.and_then(|speedup| speedup.interval),
         verdict: figures.and_then(|f| f.verdict),
         share: summary.share(&cell.point, &cell.engine),
+        format: summary.format(&cell.engine),
+        error: figures.map(|f| f.error.into()),
+        device_bytes: figures.and_then(|f| f.device_bytes),
     }
 }
 
@@ -236,6 +246,12 @@ impl Sheet {
             }
         }
         all.into_values().flatten().collect()
+    }
+}
+
+impl Origin {
+    pub(crate) fn unusual_precision(&self) -> Option<String> {
+        Some(self.precision.clone()).filter(|format| !["", "f32"].contains(&&format[..]))
     }
 }
 

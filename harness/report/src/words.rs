@@ -1,9 +1,9 @@
 //! Wording that every kind of output shares.
 
-use overtake_array::{DeviceKind, text};
+use overtake_array::{DeviceKind, Point, text};
 use overtake_measure::analysis::Summary;
 use overtake_measure::record::EngineEntry;
-use overtake_measure::{BASELINE, GapKind};
+use overtake_measure::{BASELINE, GapKind, REFERENCE};
 
 /// `a`, `a and b`, `a, b and c`.
 pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
@@ -66,6 +66,24 @@ pub(crate) fn phases_caption(summary: Option<&Summary>, engine: &str) -> String 
     let cut = cells.any(|cell| cell.figures().is_some_and(|figures| figures.overlapped));
     let overlap = if cut { "do not overlap their phases, and " } else { "" };
     format!("Where {engine}'s time goes, from profiled calls, which {overlap}have their own total")
+}
+
+/// Each measured engine's number formats, and its worst error.
+pub(crate) fn formats(summary: &Summary) -> Option<String> {
+    let engines = summary.header.engines.iter().filter(|engine| *engine != REFERENCE);
+    let each = engines.filter_map(|engine| {
+        let cells = summary.cells.iter().filter(|cell| cell.engine == *engine);
+        let worst = cells.filter_map(|cell| Some(cell.figures()?.error)).reduce(f32::max)?;
+        Some(format!("{engine} in {}, {worst:.1e}", summary.format(engine)))
+    });
+    let each = each.collect::<Vec<_>>().join("; ");
+    (!each.is_empty()).then(|| format!("Worst errors against the f64 evaluator: {each}."))
+}
+
+/// A point's cell in the column of one flag.
+pub(crate) fn size(point: &Point, flag: &str) -> Option<String> {
+    let size = point.get(flag)?;
+    Some(if flag == Point::UNFUSED { "yes".to_owned() } else { text::count(size) })
 }
 
 /// What an engine ran on.

@@ -1,17 +1,19 @@
-//! Two tables that say whether a run's sides were fast: against their peers, and against the
-//! device's measured limits. The terminal and the report show the same ones.
+//! The tables that say whether a run's sides were fast: against their peers, against themselves
+//! unfused, and against the device's measured limits. The terminal and the report show the same ones.
 
-use overtake_array::{Point, text};
+use std::collections::BTreeSet;
+
+use overtake_array::Point;
 use overtake_measure::analysis::{self, Cell, Outcome, Share, Summary};
-use overtake_measure::{BASELINE, Nanos, stream};
+use overtake_measure::{BASELINE, Nanos, OPENCL, stream};
 
 use crate::document::{Block, Table};
 use crate::terminal::layout::Align::{self, Left, Right};
-use crate::words::{factor, per_second, status};
+use crate::words::{factor, per_second, size, status};
 
 /// Each table with its caption.
 pub(crate) fn tables(summary: &Summary) -> Vec<(String, Block)> {
-    let mut all = Vec::from_iter(peers(summary));
+    let mut all = Vec::from_iter(peers(summary).into_iter().chain(fusion(summary)));
     let devices = summary.engines.iter().filter(|entry| entry.identity.device.is_some());
     let own = devices.filter(|entry| summary.counterpart(&entry.engine).is_none());
     all.extend(own.filter_map(|entry| rates(summary, &entry.engine)));
@@ -35,6 +37,42 @@ fn peers(summary: &Summary) -> Option<(String, Table)> {
     });
     let caption = "Each peer's time, and how many times as fast Overtake's engine on the same side is, with its 95% interval:";
     (!pairs.is_empty()).then(|| (caption.to_owned(), table))
+}
+
+fn fusion(summary: &Summary) -> Option<(String, Table)> {
+    let twin = |point: &Point| point.clone().with(Point::UNFUSED, 1);
+    let points = summary.points.iter().map(|(point, _)| point);
+    let fused: Vec<&Point> =
+        points.filter(|&p| *p != twin(p) && summary.cost(&twin(p)).is_some()).collect();
+    let mut flags = shown_flags(summary);
+    flags.retain(|&flag| flag != Point::UNFUSED);
+    let names = [
+        format!("{BASELINE} call"),
+        format!("{OPENCL} call"),
+        "its kernels".into(),
+        "unfused".into(),
+        "ratio".into(),
+    ];
+    let table = table((&flags, &fused), names.map(|name| (name, Right)).into(), |point| {
+        let both =
+            |engine| summary.figures(point, engine).zip(summary.figures(&twin(point), engine));
+        let call = |engine| {
+            let gain = both(engine)
+                .and_then(|(own, twin)| analysis::speedup(&twin.rounds, &own.rounds))?;
+            Some(factor(gain.median, gain.interval))
+        };
+        let kernels =
+            both(OPENCL).and_then(|(own, twin)| Some((own.phases?.kernel, twin.phases?.kernel)));
+        vec![
+            call(BASELINE),
+            call(OPENCL),
+            kernels.map(|(own, _)| own.to_string()),
+            kernels.map(|(_, twin)| twin.to_string()),
+            kernels.map(|(own, twin)| factor(twin.as_f64() / own.as_f64(), None)),
+        ]
+    });
+    let caption = "What fusion bought: how many times as fast a call is as the same call unfused, with its 95% interval; and the kernels alone:";
+    (!fused.is_empty()).then(|| (caption.to_owned(), table))
 }
 
 fn rates(summary: &Summary, engine: &str) -> Option<(String, Table)> {
@@ -84,9 +122,9 @@ pub(crate) fn time(cell: &Cell) -> String {
 /// The flags that vary, with the axis last. A heading has the others.
 pub(crate) fn shown_flags(summary: &Summary) -> Vec<&str> {
     let (constants, axis) = (summary.constants(), summary.header.axis.as_str());
-    let flags = summary.points.iter().take(1).flat_map(|(point, _)| point.iter());
-    let mut shown: Vec<_> =
-        flags.map(|(flag, _)| flag).filter(|f| constants.get(f).is_none()).collect();
+    let flags = summary.points.iter().flat_map(|(point, _)| point.iter()).map(|(flag, _)| flag);
+    let flags: BTreeSet<&str> = flags.filter(|flag| constants.get(flag).is_none()).collect();
+    let mut shown = Vec::from_iter(flags);
     shown.sort_by_key(|&flag| flag == axis);
     shown
 }
@@ -96,11 +134,19 @@ fn by_point(
     columns: Vec<(String, Align)>,
     cells: impl Fn(&Point) -> Vec<Option<String>>,
 ) -> Table {
-    let flags = shown_flags(summary);
+    let points: Vec<&Point> = summary.points.iter().map(|(point, _)| point).collect();
+    table((&shown_flags(summary), &points), columns, cells)
+}
+
+fn table(
+    (flags, points): (&[&str], &[&Point]),
+    columns: Vec<(String, Align)>,
+    cells: impl Fn(&Point) -> Vec<Option<String>>,
+) -> Table {
     let names = columns.iter().map(|(name, align)| (name.as_str(), *align));
     let mut table = Table::new(flags.iter().map(|&flag| (flag, Right)).chain(names));
-    for (point, _) in &summary.points {
-        let sizes = flags.iter().map(|flag| point.get(flag).map(text::count));
+    for point in points {
+        let sizes = flags.iter().map(|flag| size(point, flag));
         table
             .rows
             .push(sizes.chain(cells(point)).map(|cell| cell.unwrap_or_default().into()).collect());

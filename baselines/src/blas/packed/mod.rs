@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_array::{Array, DType};
-use overtake_plan::{Head, Place, Plan, Stage};
+use overtake_plan::{Buffer, Head, Place, Plan, Stage};
 
 /// The length of K that is taken at once. A panel then stays in the second-level cache, beside the
 /// rows that pass over it.
@@ -43,15 +43,15 @@ type Key = (usize, usize, [usize; 2], [usize; 2]);
 
 fn key(plan: &Plan, stage: &Stage) -> Option<Key> {
     let Some(Head::Product(p)) = &stage.head else { return None };
-    let Place::Resident(index) = plan.buffers[p.right.buffer].place else { return None };
+    let Buffer { place: Place::Resident(index) | Place::Widened(index), dtype, .. } =
+        plan.buffers[p.right.buffer]
+    else {
+        return None;
+    };
     let strides = [p.right.row_stride, p.right.column_stride];
     // A narrower matrix would be mostly padding.
-    (p.batches == 1 && p.left.column_stride == 1 && stage.columns >= 8).then_some((
-        index,
-        p.right.batch.offset,
-        strides,
-        [p.k, stage.columns],
-    ))
+    (dtype == DType::Float && p.batches == 1 && p.left.column_stride == 1 && stage.columns >= 8)
+        .then_some((index, p.right.batch.offset, strides, [p.k, stage.columns]))
 }
 
 /// What packing would add to a session's memory; 0 where nothing can be packed.
@@ -62,8 +62,9 @@ pub(super) fn bytes(plan: &Plan) -> u64 {
     distinct.iter().map(|(.., [k, n])| 4 * (k * n.next_multiple_of(COLUMN_GRAIN)) as u64).sum()
 }
 
-/// By plan and by stage. Stages that multiply by the same matrix share it.
-pub(super) fn pack(plans: &[Plan], residents: &[Array]) -> Vec<Vec<Option<Arc<Packed>>>> {
+/// By plan and by stage. Stages that multiply by the same matrix share it. `residents` are
+/// widened where the plans say.
+pub(super) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<Packed>>>> {
     let mut known = std::collections::BTreeMap::new();
     let mut packed = |plan, stage| {
         let (key @ (index, first, [down, across], [k, n]), kernel) =

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use overtake_array::DeviceKind;
+use overtake_array::{DeviceKind, Precision};
 use overtake_measure::Refusal;
 use overtake_measure::record::slug;
 use overtake_opencl::{Facts, Machine};
@@ -92,6 +92,20 @@ impl DeviceChoice {
         };
         Ok(indices.into_iter().map(chosen).collect())
     }
+}
+
+/// Those that have the precision. One that lacks it is named, and refused if it is the last.
+pub fn capable(devices: Vec<Chosen>, precision: Precision) -> Result<Vec<Chosen>, Refusal> {
+    let (mut kept, mut lacks) = (Vec::new(), Vec::new());
+    for device in devices {
+        match device.machine.amended(&device.facts).map_err(Refusal)?.lack(precision) {
+            Some(lack) => lacks.push(format!("--precision {precision}: {lack}")),
+            None => kept.push(device),
+        }
+    }
+    let refusal = kept.is_empty().then(|| lacks.pop()).flatten();
+    lacks.iter().for_each(|lack| crate::output::notice(lack));
+    refusal.map_or(Ok(kept), |lack| Err(Refusal(lack)))
 }
 
 /// Asks another process, so that no driver's threads, memory or crashes enter this one.

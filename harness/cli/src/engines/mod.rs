@@ -8,9 +8,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use device::{Chosen, DeviceChoice};
+pub use device::{Chosen, DeviceChoice, capable};
 pub use home::{Home, MACHINE_VARIABLE, read_machine};
-use overtake_array::{DeviceKind, Environment, HostMemory};
+use overtake_array::{DeviceKind, Environment, HostMemory, Precision};
 use overtake_measure::worker::Contender;
 use overtake_measure::{BASELINE, OPENCL, REFERENCE, Refusal};
 use peers::{PEERS, TORCH_GPU};
@@ -35,9 +35,6 @@ pub struct EngineFlags {
     /// Where a device's inputs and outputs sit: pinned, or pageable
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = host_memory)]
     pub host_memory: HostMemory,
-    /// The number format of blas and opencl
-    #[arg(long, default_value = "f32", value_parser = ["f32"], hide_possible_values = true)]
-    precision: String,
     /// Add an engine that speaks the worker protocol; no shell is involved
     #[arg(long, value_name = "NAME=COMMAND", value_parser = external)]
     engine_command: Vec<Contender>,
@@ -69,7 +66,7 @@ impl Lineup {
 
 impl EngineFlags {
     /// One lineup for each chosen device. With no `names`, every engine but the peers takes part.
-    pub fn lineups(&self, names: &[String]) -> Result<Vec<Lineup>, Refusal> {
+    pub fn lineups(&self, names: &[String], precision: Precision) -> Result<Vec<Lineup>, Refusal> {
         let external = self.engine_command.iter().map(|contender| contender.name.as_str());
         let mut known: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
@@ -106,6 +103,7 @@ impl EngineFlags {
         let mut devices = choice.resolve(self.timeout)?;
         if chosen.contains(&OPENCL) {
             self.home.furnish(&mut devices)?;
+            devices = device::capable(devices, precision)?;
         }
         let mut devices: Vec<Option<Chosen>> = devices.into_iter().map(Some).collect();
         if chosen.contains(&OPENCL) && devices.is_empty() && !names.is_empty() {

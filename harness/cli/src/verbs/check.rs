@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::{Array, Point, Port, SplitMix64, Workload, text};
-use overtake_measure::check::{Checked, TOLERANCE};
+use overtake_measure::check::{Checked, STEPS, tolerance};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
 use overtake_measure::worker::{Contender, Crew};
@@ -40,20 +40,33 @@ struct Examination {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let mut workloads = match &args.workloads[..] {
-        [] => overtake_workloads::all(),
-        names => names.iter().map(|name| selection::workload(name)).collect::<Result<_, _>>()?,
-    };
-    args.own.require_known(&workloads.iter().map(|w| w.about()).collect::<Vec<_>>())?;
-    workloads.iter_mut().try_for_each(|workload| args.own.configure(&mut **workload))?;
-    let points = workloads.iter().map(|workload| points(&**workload, &args.own.sizes));
-    let points: Vec<Vec<Point>> = points.collect::<Result<_, _>>()?;
+    let mut names = args.workloads.clone();
+    if names.is_empty() {
+        names.extend(overtake_workloads::all().iter().map(|workload| workload.about().name));
+    }
+    let abouts = names.iter().map(|name| selection::workload(name).map(|w| w.about()));
+    args.own.require_known(&abouts.collect::<Result<Vec<_>, _>>()?)?;
+    let mut cases = Vec::new();
+    for name in &names {
+        let about = args.own.configured(selection::workload(name)?)?.about();
+        for (flags, choice) in args.own.with_each_choice(&about) {
+            let workload = flags.configured(selection::workload(name)?)?;
+            let mut points = points(&*workload, &flags.sizes)?;
+            if flags.unfused {
+                points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();
+            }
+            cases.push((
+                choice.map_or(name.clone(), |choice| format!("{name} {choice}")),
+                workload,
+                points,
+            ));
+        }
+    }
     let contenders = contenders(args)?;
 
     let (mut rows, mut remarks, mut status) = (Vec::new(), Vec::new(), Status::Done);
     let mut progress = Progress::new();
-    for (workload, points) in workloads.iter().zip(&points) {
-        let name = workload.about().name;
+    for (name, workload, points) in &cases {
         let mut rig = Rig::new(&**workload, args.flags.timeout)?;
         progress.begin(&format!("checking {name}"), contenders.len());
         for (contender, device) in &contenders {
@@ -96,8 +109,10 @@ pub fn run(args: &Args) -> Outcome {
         ("result", left),
         ("device", left),
     ];
-    remarks
-        .push(format!("Errors are shares of the output's scale; the tolerance is {TOLERANCE:e}."));
+    let (precision, tolerance) = (args.own.precision, tolerance(args.own.precision));
+    remarks.push(format!(
+        "Errors are shares of the output's scale; in {precision} the tolerance is {tolerance:e}."
+    ));
     let remarks: String = remarks.iter().map(|remark| paragraph(remark)).collect();
     output::print(&format!("{}\n{remarks}", grid(&columns, &rows)))?;
     Ok(status)
@@ -136,7 +151,9 @@ fn points(
 /// Each CPU engine once, and opencl on each device, with that device's description.
 fn contenders(args: &Args) -> Result<Vec<(Contender, String)>, Refusal> {
     let mut all = Vec::new();
-    for (index, lineup) in args.flags.lineups(&args.engines)?.into_iter().enumerate() {
+    for (index, lineup) in
+        args.flags.lineups(&args.engines, args.own.precision)?.into_iter().enumerate()
+    {
         for contender in lineup.contenders {
             match &lineup.device {
                 Some(d) if contender.name == OPENCL => {
@@ -161,10 +178,14 @@ fn examine(
     let mut call = |point: &Point, given: Option<&[Array]>| -> Result<Vec<Array>, Gap> {
         let program = workload.program(point)?;
         let schedules = rig.admit(crew, &program, 1)?;
-        let mut drawn: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
+        let (ports, steps) =
+            (program.fresh(), if program.updates().is_empty() { 1 } else { STEPS });
+        let mut drawn: Vec<Array> = (0..steps).flat_map(|_| &ports).map(Port::zeros).collect();
         let (mut random, mut outputs) = (SplitMix64::new(seed), Vec::new());
         for schedule in &schedules {
-            workload.draw(point, &mut random, &mut drawn);
+            for batch in drawn.chunks_mut(ports.len().max(1)) {
+                workload.draw(point, &mut random, batch);
+            }
             let checked;
             (outputs, checked) =
                 rig.call_once(crew, point, schedule, given.unwrap_or(&drawn), true)?;

@@ -116,7 +116,7 @@ fn count(device: usize, workload: &dyn Workload, point: &Point) -> Result<[u64; 
         most(|call| call.launches),
         most(|call| call.uploaded_bytes),
         most(|call| call.read_bytes),
-        plan.stages.iter().map(|stage| plan.stage_bytes(stage)).sum(),
+        plan.moved_bytes(),
         opens[0].uploaded_bytes,
         most(|call| call.uploaded_bytes).saturating_sub(program.cost().fresh_bytes),
         opens[0].compilations,

@@ -42,7 +42,11 @@ pub fn run(args: &Args) -> Outcome {
     let Choice { workload, inputs: file, .. } = choice;
     let quiz = (file.is_none() && args.own.sizes.is_empty()).then(|| workload.quiz()).flatten();
     if let Some(quiz) = &quiz {
-        point = quiz.point.clone();
+        point = if args.own.unfused {
+            quiz.point.clone().with(Point::UNFUSED, 1)
+        } else {
+            quiz.point.clone()
+        };
     } else if let Some(rows) = file.as_ref().map(|file| file.rows() as u64) {
         if !args.own.sizes.contains_key(Point::BATCH) {
             point = point.with(Point::BATCH, rows);
@@ -55,7 +59,7 @@ pub fn run(args: &Args) -> Outcome {
     }
     let program = workload.program(&point)?;
     let destination = args.output.as_deref().map(Destination::new).transpose()?;
-    let lineups = args.flags.lineups(std::slice::from_ref(&args.engine))?;
+    let lineups = args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;
     let mut rig = Rig::new(&*workload, args.flags.timeout)?;
 
     let mut call = || -> Result<Vec<Array>, Gap> {
@@ -77,6 +81,8 @@ pub fn run(args: &Args) -> Outcome {
         }
     };
 
+    let scores = quiz.map(|quiz| (quiz.mark)(&outputs));
+    let outputs = stacked(outputs, program.outputs().len());
     let mut printed = String::new();
     for (port, array) in program.outputs().iter().zip(&outputs) {
         printed += &paragraph(&format!("{}: {array:?}", port.name));
@@ -84,8 +90,8 @@ pub fn run(args: &Args) -> Outcome {
             printed += &first_rows(array);
         }
     }
-    if let Some(quiz) = quiz {
-        let scores: Vec<String> = (quiz.mark)(&outputs).iter().map(ToString::to_string).collect();
+    if let Some(scores) = scores {
+        let scores: Vec<String> = scores.iter().map(ToString::to_string).collect();
         printed += &paragraph(&format!("Score on {}: {}.", args.engine, scores.join("; ")));
     }
     match destination {
@@ -101,12 +107,26 @@ pub fn run(args: &Args) -> Outcome {
     Ok(Status::Done)
 }
 
+/// Each of a program's outputs, with those of several calls joined along the first axis.
+fn stacked(outputs: Vec<Array>, count: usize) -> Vec<Array> {
+    let calls = outputs.len() / count;
+    if calls == 1 {
+        return outputs;
+    }
+    let each = outputs[..count].iter().enumerate().map(|(nth, first)| {
+        let bytes: Vec<&[u8]> = outputs[nth..].iter().step_by(count).map(Array::bytes).collect();
+        let (rows, row) = first.shape().split_first().unwrap_or((&1, &[]));
+        Array::from_bytes(first.dtype(), &[&[calls * rows], row].concat(), &bytes.concat())
+    });
+    each.collect()
+}
+
 fn first_rows(array: &Array) -> String {
-    let rows = array.shape().first().copied().unwrap_or(1);
+    let rows = if let [rows, _, ..] = *array.shape() { rows } else { 1 };
     let length = array.shape().iter().product::<usize>() / rows;
     let number = |at: usize| match array.dtype() {
         DType::Int => array.ints()[at].to_string(),
-        DType::Float => format!("{:.5}", array.floats()[at]),
+        real => format!("{:.5}", real.read(array.bytes(), at)),
     };
     let shown = (SHOWN / length).clamp(1, rows);
     let row = |row: usize| {

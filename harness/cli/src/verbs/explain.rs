@@ -1,7 +1,7 @@
 //! `bench explain`: what a call does, counted and not timed.
 
 use overtake_array::{Cost, Port, Program, text};
-use overtake_opencl::{Arrangement, Kernel};
+use overtake_opencl::{Arrangement, Facts, Kernel};
 use overtake_plan::{Head, Product, RowWise, Search, Stage};
 use overtake_report::{Align, grid, paragraph};
 
@@ -9,7 +9,7 @@ use super::{Inspected, Inspection};
 use crate::{Outcome, Status, output};
 
 pub fn run(args: &Inspection) -> Outcome {
-    let Inspected { point, program, facts, call, offered } = args.resolve()?;
+    let Inspected { point, program, fused, facts, call, offered } = args.resolve()?;
     let (plan, cost) = (&call.plan, program.cost());
     let mut text =
         paragraph(&format!("{} at {point}, with kernels for {}", args.workload, facts.name));
@@ -42,8 +42,9 @@ pub fn run(args: &Inspection) -> Outcome {
             text::figure(intensity)
         ),
         format!(
-            "On the device: {} in {resident} resident, and {scratch} of scratch.",
-            text::counted(numbers as u64, "number")
+            "On the device: {} in {resident} resident, and {scratch} of scratch; {} in all.",
+            text::counted(numbers as u64, "number"),
+            text::bytes(call.device_bytes())
         ),
         match RowWise::analyse(&program) {
             Some(_) => {
@@ -54,8 +55,25 @@ pub fn run(args: &Inspection) -> Outcome {
     ];
     text += "\n";
     text.extend(totals.iter().map(|line| paragraph(line)));
+    text += &format!("\n{}", both_ways(&fused, &facts));
     output::print(&text)?;
     Ok(Status::Done)
+}
+
+/// The whole batch's stages with fusion and without.
+fn both_ways(fused: &Program, facts: &Facts) -> String {
+    let rows =
+        [("fused", fused), ("--no-fuse", &fused.clone().unfused())].map(|(name, program)| {
+            let plan = overtake_opencl::plan(program, facts);
+            let counts = [plan.stages.len() as u64, program.cost().operations].map(text::count);
+            [name.to_owned()]
+                .into_iter()
+                .chain(counts)
+                .chain([text::bytes(plan.moved_bytes())])
+                .collect()
+        });
+    let counts = ["stages", "operations", "bytes moved"].map(|name| (name, Align::Right));
+    grid(&[&[("plan", Align::Left)], &counts[..]].concat(), &rows)
 }
 
 /// How a call is cut, and what each piece goes through.
@@ -127,6 +145,7 @@ fn arrays(program: &Program) -> String {
 fn work(stage: &Stage) -> String {
     let count = |n: usize| text::count(n as u64);
     let rows = text::counted(stage.rows as u64, "row");
+    let cells = text::counted((stage.rows * stage.columns) as u64, "cell");
     let product = |p: &Product, n: usize| {
         let products = text::counted(p.batches as u64, "product");
         format!("{products} of {} × {1} by {1} × {2}", count(p.m), count(p.k), count(n))
@@ -135,7 +154,10 @@ fn work(stage: &Stage) -> String {
         None if stage.expr.is_row_wise() => {
             format!("row-wise over {rows} of {}", count(stage.columns))
         }
-        None => format!("elementwise over {} cells", count(stage.rows * stage.columns)),
+        None => format!("elementwise over {cells}"),
+        Some(Head::Previous) => {
+            format!("elementwise over {cells}, in place")
+        }
         Some(Head::Reduce(r)) => format!("reduces {rows} of {}", count(r.length)),
         Some(Head::Product(p)) => product(p, stage.columns),
         Some(

@@ -63,6 +63,8 @@ pub struct Inspection {
 struct Inspected {
     point: Point,
     program: Program,
+    /// The same program, even if `--no-fuse` was given.
+    fused: Program,
     facts: Facts,
     call: Arrangement,
     /// How many schedules a run would time.
@@ -76,8 +78,9 @@ impl Inspection {
         let program = choice.workload.program(&point)?;
         let mut devices = self.device.resolve(DISCOVERY_TIMEOUT)?;
         self.home.furnish(&mut devices)?;
+        let devices = engines::capable(devices, self.own.precision)?;
         let (facts, machine) = (devices.into_iter().next())
-            .map_or_else(|| (Facts::generic(), Machine::default()), |d| (d.facts, d.machine));
+            .map_or_else(|| (generic(), Machine::default()), |d| (d.facts, d.machine));
         let offers = Offers { facts: &facts, machine: &machine, host_memory: self.host_memory };
         let offers = offers.of(&program, self.stream.batches.map(|batches| batches as usize));
         let first = offers
@@ -85,8 +88,16 @@ impl Inspection {
             .ok_or_else(|| Refusal(format!("{} has state, so it cannot stream", self.workload)))?;
         let call = Arrangement::new(&program, &facts, first)
             .map_err(|error| Refusal(error.to_string()))?;
-        Ok(Inspected { point, program, facts, call, offered: offers.len() })
+        let fused = choice.workload.program(&point.clone().without(Point::UNFUSED))?;
+        Ok(Inspected { point, program, fused, facts, call, offered: offers.len() })
     }
+}
+
+/// With f64, so that its kernels can be shown too.
+fn generic() -> Facts {
+    let mut facts = Facts::generic();
+    facts.f64 = true;
+    facts
 }
 
 /// The flags that narrow stored runs.

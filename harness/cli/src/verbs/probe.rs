@@ -82,6 +82,7 @@ fn describe(Probed { facts, measured, proof }: &Probed) -> String {
         ("local memory", local),
         ("f64", yes(facts.f64)),
         ("f16", yes(facts.f16)),
+        ("matrix instruction", yes(facts.matrix_instruction)),
         ("unified memory", yes(facts.unified_memory)),
         ("timer", figure(measured.timer_scale, "ns a tick")),
         ("launch and wait", figure(measured.launch_us, "µs")),
@@ -90,7 +91,11 @@ fn describe(Probed { facts, measured, proof }: &Probed) -> String {
         ("device memory", figure(measured.memory_gb_s, "GB/s")),
         ("f32 arithmetic", figure(measured.arithmetic_gflop_s, "GFLOP/s")),
     ];
-    let rows: Vec<_> = rows.into_iter().map(|(name, value)| vec![name.to_owned(), value]).collect();
+    let others =
+        [("f64 arithmetic", measured.f64_gflop_s), ("f16 matrices", measured.matrix_gflop_s)];
+    let others = others.into_iter().filter(|(_, rate)| rate.is_some());
+    let rows = rows.into_iter().chain(others.map(|(name, rate)| (name, figure(rate, "GFLOP/s"))));
+    let rows: Vec<_> = rows.map(|(name, value)| vec![name.to_owned(), value]).collect();
     let [elements, groups, group] = proof.map(|count| text::count(count as u64));
     format!(
         "{}\n{}\n{}",

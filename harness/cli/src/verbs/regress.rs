@@ -59,7 +59,7 @@ struct Binary {
 pub fn run(args: &Args) -> Outcome {
     if args.workload.is_none() && !args.own.is_empty() {
         return Err(Refusal(
-            "the gate suite has its own sizes; name a workload to set them".into(),
+            "the gate suite has its own sizes and format; name a workload to set them".into(),
         ));
     }
     let new = args.new.clone().map_or_else(engines::own_binary, Ok)?;
@@ -69,7 +69,7 @@ pub fn run(args: &Args) -> Outcome {
     let seed = args.seed.unwrap_or_else(|| {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos().into()
     });
-    let mut lineups = args.flags.lineups(&args.engines)?;
+    let mut lineups = args.flags.lineups(&args.engines, args.own.precision)?;
 
     let turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut sheets: [Vec<Sheet>; 2] = Default::default();

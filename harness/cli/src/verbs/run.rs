@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Outcome {
     let name = args.workload.as_deref().unwrap_or_default();
     let Choice { workload, inputs, mut sweep, .. } =
         args.own.choose(name, args.inputs.as_deref())?;
-    let mut lineups = args.flags.lineups(&args.engines)?;
+    let mut lineups = args.flags.lineups(&args.engines, args.own.precision)?;
     if let Some(batches) = args.stream.batches {
         sweep = sweep.streamed(batches);
         for lineup in lineups.iter_mut().filter(|_| args.engines.is_empty()) {

@@ -55,7 +55,7 @@ struct Found {
 
 pub fn run(args: &Args) -> Outcome {
     let tasks = tasks(args)?;
-    let lineups = args.flags.lineups(&[OPENCL.to_owned()])?;
+    let lineups = args.flags.lineups(&[OPENCL.to_owned()], args.own.precision)?;
     let _turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut status = Status::Done;
     for lineup in &lineups {

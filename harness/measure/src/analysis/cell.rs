@@ -12,6 +12,9 @@ use crate::{BASELINE, Gap, Nanos};
 /// Bytes per second that no link between a host and a card reaches.
 const LINK_CEILING: f64 = 1e12;
 
+/// How far a matrix instruction raises a device's ceiling: more than any card's does.
+const MATRIX_GAIN: f64 = 16.0;
+
 #[derive(Clone, Debug)]
 pub struct Cell {
     pub point: Point,
@@ -38,6 +41,9 @@ pub struct Figures {
     pub settings: BTreeMap<String, u64>,
     pub setup: Nanos,
     pub phases: Option<Phases>,
+    pub device_bytes: Option<u64>,
+    /// The worst that its checked calls had, as a share of the output's scale.
+    pub error: f32,
     /// An unprofiled call is cut into pieces whose phases overlap.
     pub overlapped: bool,
     /// The baseline's time over this engine's, round by round.
@@ -82,6 +88,7 @@ impl Cell {
 struct Evidence<'a> {
     blocks: Vec<&'a Block>,
     schedule: Option<&'a Schedule>,
+    device_bytes: Option<u64>,
     gap: Option<&'a Gap>,
 }
 
@@ -106,8 +113,9 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
     for entry in &record.entries {
         match entry {
             Entry::Block(b) => evidence.entry((&b.point, &b.engine)).or_default().blocks.push(b),
-            Entry::Schedule { engine, point, chosen, .. } => {
-                evidence.entry((point, engine)).or_default().schedule = Some(chosen);
+            Entry::Schedule { engine, point, chosen, device_bytes, .. } => {
+                let own = evidence.entry((point, engine)).or_default();
+                (own.schedule, own.device_bytes) = (Some(chosen), *device_bytes);
             }
             Entry::Gap { engine, point, gap } => {
                 evidence.entry((point, engine)).or_default().gap = Some(gap);
@@ -121,7 +129,9 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
         let of = |engine| evidence.get(&(point, engine)).unwrap_or(&nothing);
         let baseline = of(BASELINE).medians();
         for engine in summary.header.engines.iter().map(String::as_str) {
-            let figures = figures(of(engine), &baseline, summary.device(engine), cost, may_judge);
+            let device =
+                summary.device(engine).map(|device| (device, summary.uses_matrices(device)));
+            let figures = figures(of(engine), &baseline, device, cost, may_judge);
             let outcome = match (figures, of(engine).gap) {
                 (Some(figures), _) => Outcome::Measured(figures),
                 (None, Some(gap)) => Outcome::Gap(gap.clone()),
@@ -136,7 +146,7 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
 fn figures(
     evidence: &Evidence<'_>,
     baseline: &Rounds,
-    device: Option<&Device>,
+    device: Option<(&Device, bool)>,
     cost: &Cost,
     may_judge: bool,
 ) -> Option<Figures> {
@@ -148,8 +158,10 @@ fn figures(
     let too_fast = |amount: u64, nanos: f64, ceiling: Option<f64>| {
         ceiling.is_some_and(|ceiling| amount as f64 * 1e9 > ceiling * nanos)
     };
-    let arithmetic = device.and_then(|device| device.rate_ceiling);
-    let link = device.filter(|device| !device.unified_memory).map(|_| LINK_CEILING);
+    let arithmetic = device.and_then(|(device, matrices)| {
+        Some(device.rate_ceiling? * if matrices { MATRIX_GAIN } else { 1.0 })
+    });
+    let link = device.filter(|(device, _)| !device.unified_memory).map(|_| LINK_CEILING);
     let impossible = |kernel: f64, upload: f64| {
         too_fast(cost.operations, kernel, arithmetic) || too_fast(cost.fresh_bytes, upload, link)
     };
@@ -164,6 +176,8 @@ fn figures(
         settings: evidence.schedule.map(|schedule| schedule.settings.clone()).unwrap_or_default(),
         setup: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.total().as_f64()))?),
         phases: phases.filter(|_| !bad_phases),
+        device_bytes: evidence.device_bytes,
+        error: evidence.blocks.iter().map(|block| block.checked.worst_error).fold(0.0, f32::max),
         overlapped: evidence
             .schedule
             .is_some_and(|s| s.burst.is_some() || s.settings.get("chunks") > Some(&1)),

@@ -1,6 +1,6 @@
 //! How near a call comes to what its device was measured to allow.
 
-use overtake_array::{Cost, HostMemory, Limits, Point};
+use overtake_array::{Cost, Device, HostMemory, Limits, Point, Precision};
 use serde::{Deserialize, Serialize};
 
 use super::Summary;
@@ -38,12 +38,24 @@ pub struct Share {
 }
 
 impl Summary {
-    /// Those of the engine's device, which another engine on the same device may have brought.
+    /// Those of the engine's device, which another engine on the same device may have brought. The
+    /// arithmetic rate is that of the run's precision.
     pub fn limits(&self, engine: &str) -> Option<Limits> {
         let own = self.device(engine)?;
         let devices = self.engines.iter().filter_map(|entry| entry.identity.device.as_ref());
         let mut same = devices.filter(|d| (&d.name, d.host_memory) == (&own.name, own.host_memory));
-        own.limits.or_else(|| same.find_map(|device| device.limits))
+        let device = own.limits.map(|_| own).or_else(|| same.find(|d| d.limits.is_some()))?;
+        let mut limits = device.limits?;
+        if self.uses_matrices(device) {
+            limits.arithmetic_rate = limits.matrix_rate;
+        } else if self.precision() == Precision::F64 {
+            limits.arithmetic_rate = limits.f64_rate;
+        }
+        Some(limits)
+    }
+
+    pub(super) fn uses_matrices(&self, device: &Device) -> bool {
+        device.matrix_instruction && self.precision() == Precision::F16
     }
 
     /// The fewest bytes of device memory that a call reads and writes.

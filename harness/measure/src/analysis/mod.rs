@@ -16,7 +16,7 @@ use change::{Change, holm};
 pub use crossover::{Crossover, Verdict};
 pub use finding::{Finding, Loss, Payback, Phase, Withheld};
 pub use limit::{Limit, Share};
-use overtake_array::{Cost, Device, Point, Score};
+use overtake_array::{Cost, Device, Point, Precision, Score};
 pub use stats::{Estimate, FEWEST_ROUNDS, estimate, median};
 
 use crate::check::Checked;
@@ -97,6 +97,26 @@ impl Summary {
     pub fn locate(&self, point: &Point) -> (Point, u64) {
         let axis = &self.header.axis;
         (point.clone().without(axis), point.get(axis).unwrap_or(1))
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.header.precision.parse().unwrap_or_default()
+    }
+
+    /// The number formats that an engine worked in.
+    pub fn format(&self, engine: &str) -> String {
+        let precision = &self.header.precision;
+        let Some(entry) = self.engine(engine).filter(|_| engine != REFERENCE) else {
+            return if engine == REFERENCE { "f64" } else { precision }.to_owned();
+        };
+        let formats = &entry.identity.formats;
+        let weights = formats.iter().filter(|(name, _)| *name != precision).map(|(_, words)| words);
+        let all: Vec<&str> = [formats.get(precision).unwrap_or(precision)]
+            .into_iter()
+            .chain(weights)
+            .map(String::as_str)
+            .collect();
+        all.join(" with ")
     }
 
     /// How many of the header's unit a call handles.

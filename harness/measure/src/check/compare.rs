@@ -7,8 +7,6 @@ use overtake_array::ir::{Op, Ranked, Reduction};
 use overtake_array::{DType, Port, Program, Value};
 use overtake_baselines::{Tensor, best_first};
 
-use super::TOLERANCE;
-
 /// What an output is judged by. Positions of the largest floats are judged by the floats that they
 /// point to, so that near ties pass.
 #[derive(Clone, Copy)]
@@ -16,6 +14,8 @@ pub(super) struct Basis {
     pub value: Value,
     /// The axis along which the output holds positions, and how many.
     ranked: Option<(Axis, usize)>,
+    /// How the output is stored.
+    dtype: DType,
 }
 
 /// The worst element of a row.
@@ -32,6 +32,7 @@ pub(super) struct Miss {
 #[derive(Clone, Copy)]
 pub(super) enum Number {
     Float(f32),
+    Double(f64),
     Int(i64),
 }
 
@@ -39,14 +40,15 @@ impl std::fmt::Display for Number {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Float(x) => write!(f, "{x:e}"),
+            Self::Double(x) => write!(f, "{x:e}"),
             Self::Int(n) => write!(f, "{n}"),
         }
     }
 }
 
 impl Basis {
-    pub fn of(program: &Program, output: Value) -> Self {
-        let mut value = output;
+    pub fn of(program: &Program, output: &Port) -> Self {
+        let (mut value, dtype) = (output.value, output.dtype);
         while let Op::Reshape { of, .. } = program.node(value).op {
             value = of;
         }
@@ -54,12 +56,12 @@ impl Basis {
             Op::Reduce { function: Reduction::ArgMax, of, axis }
                 if program.node(of).dtype == DType::Float =>
             {
-                Self { value: of, ranked: Some((Axis(axis), 1)) }
+                Self { dtype, value: of, ranked: Some((Axis(axis), 1)) }
             }
             Op::TopK { of, k, gives: Ranked::Ids } => {
-                Self { value: of, ranked: Some((Axis(program.node(of).shape.len() - 1), k)) }
+                Self { dtype, value: of, ranked: Some((Axis(program.node(of).shape.len() - 1), k)) }
             }
-            _ => Self { value: output, ranked: None },
+            _ => Self { dtype, value: output.value, ranked: None },
         }
     }
 
@@ -80,8 +82,15 @@ impl Basis {
                 note(if a == b { 0.0 } else { f64::INFINITY }, Number::Int(b), Number::Int(a));
             }),
             (Tensor::Floats(answer), None) => {
-                answer.iter().zip(floats(bytes)).for_each(|(&a, b)| {
-                    note(distance(a, b.into()), Number::Float(b), Number::Float(a as f32));
+                let number = |x| {
+                    if self.dtype == DType::Double {
+                        Number::Double(x)
+                    } else {
+                        Number::Float(x as f32)
+                    }
+                };
+                answer.iter().zip(floats(self.dtype, bytes)).for_each(|(&a, b)| {
+                    note(distance(a, b), number(b), number(a));
                 })
             }
             (Tensor::Floats(scores), Some((axis, k))) => {
@@ -101,12 +110,6 @@ impl Basis {
     }
 }
 
-/// The largest finite magnitude, and at least so large that f32's underflow is within tolerance.
-pub(super) fn scale(values: impl Iterator<Item = f64>) -> f64 {
-    let floor = 2.0 * f64::from(f32::MIN_POSITIVE) / TOLERANCE;
-    values.filter(|x| x.is_finite()).fold(floor, |scale, x| scale.max(x.abs()))
-}
-
 /// Never NaN, which would pass every comparison.
 pub(super) fn distance(expected: f64, got: f64) -> f64 {
     match (expected - got).abs() {
@@ -116,8 +119,8 @@ pub(super) fn distance(expected: f64, got: f64) -> f64 {
     }
 }
 
-pub(super) fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
-    bytes.as_chunks().0.iter().map(|&cell| f32::from_ne_bytes(cell))
+pub(super) fn floats(dtype: DType, bytes: &[u8]) -> impl Iterator<Item = f64> {
+    (0..bytes.len() / dtype.bytes(1)).map(move |at| dtype.read(bytes, at))
 }
 
 fn ints(bytes: &[u8]) -> impl Iterator<Item = i64> {

@@ -4,28 +4,41 @@ mod block;
 mod compare;
 mod rounding;
 mod scan;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod tolerance;
+mod witness;
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub(crate) use block::{Witness, check_block};
-use compare::{Basis, Miss, place, scale};
+pub(crate) use block::check_block;
+use compare::{Basis, Miss, place};
 use overtake_array::{Cost, Port, Program, SplitMix64, Value};
 use overtake_baselines::{Reference, Tensor, working_bytes};
 use overtake_plan::RowWise;
+use rounding::Stray;
 pub use scan::{Scan, scan};
 use serde::{Deserialize, Serialize};
+use tolerance::scale;
+pub use tolerance::tolerance;
+pub(crate) use witness::Witness;
 
 use crate::{Gap, GapKind};
 
-/// Floats match within this share of the output's largest magnitude.
-pub const TOLERANCE: f64 = 1e-5;
+/// A call's inputs and outputs.
+pub type Slot<'a> = (Vec<&'a [u8]>, Vec<&'a [u8]>);
+
+/// The calls of a program with state that are followed from its first contents, to see its updates.
+pub const STEPS: usize = 3;
 
 /// The reference's work for one block: some tens of milliseconds.
 const BLOCK_OPERATIONS: u64 = 40_000_000;
+
+/// Picking and comparing a row takes as long as this much work, however little it has.
+const ROW_OPERATIONS: u64 = 2048;
 
 /// However costly a row is, a sample has the first, the last and one more.
 const FEWEST_ROWS: usize = 3;
@@ -90,11 +103,12 @@ impl<'a> Checker<'a> {
         let lengths: Vec<usize> =
             self.outputs.iter().map(|port| port.shape.iter().product::<usize>() / batch).collect();
         let bases: Vec<Basis> =
-            self.outputs.iter().map(|port| Basis::of(self.program, port.value)).collect();
+            self.outputs.iter().map(|port| Basis::of(self.program, port)).collect();
         let wanted: Vec<Value> = bases.iter().map(|basis| basis.value).collect();
 
+        let precision = self.program.precision();
         let mut found: Vec<(f64, Vec<Miss>)> =
-            vec![(scale([].into_iter()), Vec::new()); bases.len()];
+            vec![(scale(precision, [].into_iter()), Vec::new()); bases.len()];
         for rows in rows.chunks(self.row_wise.as_ref().map_or(1, piece_rows)) {
             let reference = self.reference(rows.len());
             let answers = reference.evaluate(&slices(&pick(inputs, rows)), &wanted, &|x| x);
@@ -102,7 +116,7 @@ impl<'a> Checker<'a> {
                 let (largest, misses) = &mut found[output];
                 misses.extend(bases[output].misses(answer, &given, lengths[output]));
                 if let Tensor::Floats(answer) = answer {
-                    *largest = largest.max(scale(answer.iter().copied()));
+                    *largest = largest.max(scale(precision, answer.iter().copied()));
                 }
             }
         }
@@ -111,12 +125,16 @@ impl<'a> Checker<'a> {
             Checked { calls: 1, sampled: sample.is_some().into(), ..Checked::default() };
         let one_row = LazyCell::new(|| self.reference(1));
         for (output, (scale, misses)) in found.into_iter().enumerate() {
-            let mut misses: Vec<(usize, Miss)> = rows.iter().copied().zip(misses).collect();
+            let worst = misses.iter().fold(0.0, |worst, miss| miss.distance.max(worst));
+            checked.worst_error = checked.worst_error.max((worst / scale) as f32);
+            let misses = rows.iter().copied().zip(misses);
+            let mut misses: Vec<(usize, Miss)> =
+                misses.filter(|(_, miss)| miss.distance > tolerance(precision) * scale).collect();
             misses.sort_by(|a, b| b.1.distance.total_cmp(&a.1.distance));
-            checked.worst_error = checked.worst_error.max((misses[0].1.distance / scale) as f32);
-            for (row, miss) in misses.iter().take_while(|(_, m)| m.distance > TOLERANCE * scale) {
-                let (inputs, off) = (pick(inputs, &[*row]), (miss.distance, scale));
-                if !rounding::excuses(&one_row, &slices(&inputs), wanted[output], off)? {
+            for (row, miss) in misses {
+                let (inputs, bytes) = (pick(inputs, &[row]), &pick(outputs, &[row])[output]);
+                let stray = Stray { basis: bases[output], bytes, off: miss.distance, scale };
+                if !rounding::excuses(&one_row, &slices(&inputs), &stray)? {
                     let place = place(&self.outputs[output], row * lengths[output] + miss.element);
                     let reason =
                         format!("{place} is {}, and should be {}", miss.got, miss.expected);
@@ -157,7 +175,8 @@ impl<'a> Checker<'a> {
 
     /// How many rows the reference can afford for a block.
     fn sample_rows(program: &Program, row_wise: &RowWise) -> usize {
-        let per_row = program.cost().operations.div_ceil(row_wise.batch() as u64).max(1);
+        let per_row =
+            program.cost().operations.div_ceil(row_wise.batch() as u64).max(ROW_OPERATIONS);
         ((BLOCK_OPERATIONS / per_row) as usize).max(FEWEST_ROWS).min(row_wise.batch())
     }
 

@@ -1,58 +1,90 @@
-//! The rounding rule. Where f32 itself cannot hold the tolerance, as after cancellation or steps
-//! that amplify, a row passes if it is no further off than rounding alone can move the reference.
+//! The rounding rule. Where a format itself cannot hold the tolerance, as after cancellation or steps
+//! that amplify, a row passes if it is no further off than rounding alone can move the reference. So
+//! does a row that matches a rounded reference, as when a router's near tie falls the other way.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use overtake_array::{SplitMix64, Value};
+use overtake_array::{DType, Precision, SplitMix64};
 use overtake_baselines::{Reference, Tensor};
 
-use super::compare::distance;
+use super::compare::{Basis, distance};
+use super::tolerance;
 use crate::Gap;
 use crate::GapKind::Refused;
 
 /// A row may be this many times as far off as the randomly rounded reference that strays most.
 const MARGIN: f64 = 2.0;
 
-/// The rule excuses no error above this share of the output's scale.
-const WIDEST: f64 = 1e-2;
-
 /// Trials stop at the first that excuses the row. A cheap row gets more before it is condemned,
 /// since among the many that a run checks, some are unlucky in a few.
 const TRIALS: (u64, u64) = (4, 256);
 const TRIAL_OPERATIONS: u64 = 1 << 29;
 
-/// Whether rounding can move `value` by `off`, where its output has this `scale`.
+/// One row of one output, which is `off` the reference where the output has this `scale`.
+pub(super) struct Stray<'a> {
+    pub basis: Basis,
+    pub bytes: &'a [u8],
+    pub off: f64,
+    pub scale: f64,
+}
+
+/// Straying alone excuses no error above this share of the output's scale.
+fn widest(precision: Precision) -> f64 {
+    match precision {
+        Precision::F16 => 0.25,
+        _ => 1e3 * tolerance(precision),
+    }
+}
+
 pub(super) fn excuses(
     reference: &Reference<'_>,
     inputs: &[&[u8]],
-    value: Value,
-    (off, scale): (f64, f64),
+    row: &Stray<'_>,
 ) -> Result<bool, Gap> {
+    let (precision, wanted) = (reference.program().precision(), [row.basis.value]);
     let affordable = TRIAL_OPERATIONS / reference.program().cost().operations.max(1);
-    let exact = reference.evaluate(inputs, &[value], &|x| x);
+    let exact = reference.evaluate(inputs, &wanted, &|x| x);
     for trial in 0..affordable.clamp(TRIALS.0, TRIALS.1) {
         let (seed, overflows) = (SplitMix64::new(trial).next_u64(), AtomicBool::new(false));
-        let rounded = reference.evaluate(inputs, &[value], &|x: f64| {
-            if !(x as f32).is_finite() {
+        let round = |dtype: DType, x: f64| {
+            if x.is_nan() || x.abs() > dtype.largest() {
                 overflows.store(true, Relaxed);
             }
-            let luck = SplitMix64::new(seed ^ x.to_bits()).uniform() - 0.5;
-            if f64::from(x as f32) == x { x } else { x * (1.0 + luck * f64::from(f32::EPSILON)) }
-        });
+            jolted(dtype, x, SplitMix64::new(seed ^ x.to_bits()).uniform() - 0.5)
+        };
+        let (stored, wide) = (precision.stored(), precision.wide());
+        let store = |x| round(stored, x);
+        let store = (stored != wide).then_some::<&dyn Fn(f64) -> f64>(&store);
+        let rounded = reference.evaluate_storing(inputs, &wanted, &|x| round(wide, x), store);
         if overflows.into_inner() {
-            let reason = "these inputs lead to a number that f32 cannot hold; scale them down";
-            return Err(Refused.because(reason));
+            return Err(Refused.because(format!(
+                "these inputs lead to a number that {precision} cannot hold; scale them down"
+            )));
         }
-        let ([Tensor::Floats(exact)], [Tensor::Floats(rounded)]) = (&exact[..], &rounded[..])
+        let ([Tensor::Floats(exact)], [answer @ Tensor::Floats(rounded)]) =
+            (&exact[..], &rounded[..])
         else {
             break;
         };
-        if off > WIDEST * scale {
-            break;
-        } else if exact.iter().zip(rounded).any(|(&a, &b)| off <= MARGIN * distance(a, b)) {
+        let misses = row.basis.misses(answer, row.bytes, usize::MAX);
+        let matches = misses[0].distance <= tolerance(precision) * row.scale;
+        let strays =
+            || exact.iter().zip(rounded).any(|(&a, &b)| row.off <= MARGIN * distance(a, b));
+        if matches || row.off <= widest(precision) * row.scale && strays() {
             return Ok(true);
         }
     }
     Ok(false)
+}
+
+/// `x` with the error of one rounding to `dtype`, in proportion to a `luck` within ±½.
+fn jolted(dtype: DType, x: f64, luck: f64) -> f64 {
+    let (digits, is_exact) = match dtype {
+        DType::Half => (10, x.to_bits().trailing_zeros() >= 52 - 10),
+        DType::Float => (23, f64::from(x as f32) == x),
+        // It has been rounded already, and can only move by a whole unit.
+        _ => (51, x.fract() == 0.0),
+    };
+    if is_exact { x } else { x + x * luck / (1u64 << digits) as f64 }
 }

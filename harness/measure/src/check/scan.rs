@@ -2,7 +2,6 @@
 
 use overtake_array::{DType, Port};
 
-use super::compare::floats;
 use crate::worker::protocol::POISON;
 
 pub enum Scan {
@@ -13,22 +12,30 @@ pub enum Scan {
 /// Finds the first element that no call wrote, or that is not finite. It is cheap enough for every
 /// call.
 pub fn scan(ports: &[Port], outputs: &[&[u8]]) -> Option<Scan> {
-    ports.iter().zip(outputs).enumerate().find_map(|(output, (port, bytes))| {
-        if port.dtype == DType::Int {
-            let element =
-                bytes.as_chunks::<8>().0.iter().position(|b| b.as_chunks().0 == [POISON; 2])?;
-            return Some(Scan::Poison { output, element });
-        }
-        // Without an early exit, the common case vectorises.
-        if floats(bytes).fold(true, |finite, x| finite & x.is_finite()) {
-            return None;
-        }
-        let cells = bytes.as_chunks::<4>().0;
-        Some(match cells.iter().position(|&cell| cell == POISON) {
-            Some(element) => Scan::Poison { output, element },
-            None => {
-                Scan::NotFinite { output, element: floats(bytes).position(|x| !x.is_finite())? }
-            }
-        })
+    ports.iter().zip(outputs).enumerate().find_map(|(output, (port, bytes))| match port.dtype {
+        DType::Int => look::<8>(output, bytes, |cell| !is_poison(&cell)),
+        DType::Half => look(output, bytes, |cell| u16::from_ne_bytes(cell) & 0x7c00 != 0x7c00),
+        DType::Double => look(output, bytes, |cell| f64::from_ne_bytes(cell).is_finite()),
+        _ => look(output, bytes, |cell| f32::from_ne_bytes(cell).is_finite()),
     })
+}
+
+fn look<const N: usize>(
+    output: usize,
+    bytes: &[u8],
+    sound: impl Fn([u8; N]) -> bool,
+) -> Option<Scan> {
+    let cells = bytes.as_chunks::<N>().0;
+    // Without an early exit, the common case vectorises.
+    if cells.iter().fold(true, |all, &cell| all & sound(cell)) {
+        return None;
+    }
+    Some(match cells.iter().position(is_poison) {
+        Some(element) => Scan::Poison { output, element },
+        None => Scan::NotFinite { output, element: cells.iter().position(|&cell| !sound(cell))? },
+    })
+}
+
+fn is_poison<const N: usize>(cell: &[u8; N]) -> bool {
+    *cell == std::array::from_fn(|at| POISON[at % POISON.len()])
 }

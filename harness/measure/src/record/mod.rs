@@ -113,6 +113,9 @@ pub enum Entry {
         chosen: Schedule,
         stages: Vec<String>,
         tried: Vec<Trial>,
+        /// The memory that a session under the chosen schedule holds on its device.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        device_bytes: Option<u64>,
     },
     Conditions(Conditions),
     Block(Block),

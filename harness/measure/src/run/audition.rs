@@ -61,7 +61,7 @@ impl<'a, 'w> Audition<'a, 'w> {
         crew.close()?;
 
         let (checker, timed) = (rig.checker(staged), FIRST_TIMED..FIRST_TIMED + calls.len());
-        let answer = rig.batch(staged, FIRST_TIMED);
+        let answer = [rig.batch(staged, FIRST_TIMED)];
         match witness {
             Some(witness) => {
                 let [theirs, ours] = witness.confront(&checker, &answer);
@@ -70,7 +70,7 @@ impl<'a, 'w> Audition<'a, 'w> {
             None => {
                 let (batch, ran) = (|nth| rig.batch(staged, nth), 0..timed.end);
                 if check_block(&checker, batch, &[ran], timed, random)?.sampled > 0 {
-                    *witness = Some(Witness::new(crew.name(), &answer.1));
+                    *witness = Some(Witness::new(crew.name(), &answer));
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::fresh::Feed;
 use crate::record::{Block, Setup};
 use crate::rig::{Rig, Staged, single};
 use crate::worker::Crew;
-use crate::worker::protocol::{Call, Series};
+use crate::worker::protocol::{Call, Opened, Series};
 use crate::{Gap, GapKind, Nanos, timer};
 
 /// Filling and checking slots is most of a run's time, so a block's take only `USUAL_BYTES`. To
@@ -125,7 +125,7 @@ pub(super) fn begin(
     staged: &Staged,
     schedule: &Schedule,
     patience: Option<Duration>,
-) -> Result<Option<(Setup, Vec<String>)>, Gap> {
+) -> Result<Option<(Setup, Opened)>, Gap> {
     let opened = staged.open(crew, schedule)?;
     let (slots, series) = (&staged.slots, [single(0)]);
     let grace = if opened.compile_ns.0 > 0 { COMPILING_GRACE } else { GRACE };
@@ -140,7 +140,7 @@ pub(super) fn begin(
             bind_ns: opened.open_ns - (opened.compile_ns - opened.compile_reused_ns),
             first_call_ns: calls[0].ns,
         };
-        (setup, opened.stages)
+        (setup, opened)
     }))
 }
 

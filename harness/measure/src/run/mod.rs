@@ -18,7 +18,7 @@ pub use audition::Audition;
 use budget::Purse;
 pub use duel::{Duel, duel};
 pub use lock::Turn;
-use overtake_array::{HostMemory, Picture, Point, Schedule, Workload, text};
+use overtake_array::{HostMemory, Picture, Point, Program, Schedule, Workload, text};
 
 use crate::arrays::{Destination, Inputs};
 use crate::fresh::Source;
@@ -47,6 +47,13 @@ pub struct Job<'a> {
     pub machine: Option<String>,
     pub dir: PathBuf,
     pub commit: String,
+}
+
+impl Job<'_> {
+    /// All of a run's programs have this one's formats.
+    fn first_program(&self) -> Option<Program> {
+        self.workload.program(self.sweep.points().first()?).ok()
+    }
 }
 
 /// Hears of progress. It is never called while a worker is timing.
@@ -219,7 +226,11 @@ fn header(job: &Job<'_>) -> Header {
         data: about.data,
         axis: job.sweep.axis().to_owned(),
         engines: job.contenders.iter().map(|contender| contender.name.clone()).collect(),
-        precision: "f32".to_owned(),
+        precision: job
+            .first_program()
+            .map(|program| program.precision())
+            .unwrap_or_default()
+            .to_string(),
         host_memory: job.host_memory,
         seed: job.seed,
         inputs: job.inputs.map(Inputs::fingerprint),

@@ -14,7 +14,7 @@ use crate::fresh::Feed;
 use crate::record::{Entry, Setup, Trial};
 use crate::rig::Staged;
 use crate::worker::Crew;
-use crate::worker::protocol::Series;
+use crate::worker::protocol::{Opened, Series};
 use crate::{Gap, GapKind, Nanos, Refusal, stream};
 
 const MOST_CALLS: usize = 24;
@@ -48,11 +48,18 @@ impl Run<'_> {
         for point in points {
             self.observer.step(&format!("{engine}, {point}"));
             match self.sweep_schedules(entrant, point, leader.and_then(|l| l.cells.get(point))) {
-                Ok((fit, stages, tried)) => {
+                Ok((fit, Opened { stages, device_bytes, .. }, tried)) => {
                     let (engine, chosen) = (engine.clone(), fit.schedule.clone());
                     entrant.cells.insert(point.clone(), fit);
                     let point = point.clone();
-                    self.journal.add(Entry::Schedule { engine, point, chosen, stages, tried })?;
+                    self.journal.add(Entry::Schedule {
+                        engine,
+                        point,
+                        chosen,
+                        stages,
+                        tried,
+                        device_bytes,
+                    })?;
                 }
                 Err(gap) => self.add_gap(&engine, point, gap)?,
             }
@@ -65,7 +72,7 @@ impl Run<'_> {
         Entrant { crew, purse, timer_scale, .. }: &mut Entrant,
         point: &Point,
         lead: Option<&Fit>,
-    ) -> Result<(Fit, Vec<String>, Vec<Trial>), Gap> {
+    ) -> Result<(Fit, Opened, Vec<Trial>), Gap> {
         let program = self.job.workload.program(point)?;
         let (cost, calls) =
             (stream::cost(point, program.cost()), Counts::fewest(timer_scale.is_some()).total());
@@ -84,7 +91,7 @@ impl Run<'_> {
         let first = schedules.iter().position(|schedule| schedule.threads == widest).unwrap_or(0);
         schedules[..=first].rotate_right(1);
         let pilot = Pilot { staged: &staged, slots, purse };
-        let (time, setup, stages) = match pilot.trial(crew, &schedules[0], patience) {
+        let (time, setup, mut opened) = match pilot.trial(crew, &schedules[0], patience) {
             Err(gap) if gap.kind == GapKind::OverBudget => {
                 purse.note(point, &cost, patience.unwrap_or_default());
                 return Err(gap);
@@ -95,13 +102,18 @@ impl Run<'_> {
         if schedules.len() > 1 && purse.afford(&cost, Duration::from(time) / 2).is_ok() {
             tried = pilot.contest(crew, tried, &mut schedules[1..])?;
         }
+        // The record describes the winner. Only a device's engine has anything to say.
+        if tried[0].schedule != schedules[0] && opened.device_bytes.is_some() {
+            opened = staged.open(crew, &tried[0].schedule)?;
+            crew.close()?;
+        }
         let estimate = tried[0].median_ns.into();
         let beside = Duration::from(setup.bind_ns) + Checker::sample_time(&program);
         let block = purse.spend(point, &cost, estimate)? + beside;
         let own = Fit { schedule: tried[0].schedule.clone(), offered, estimate, block };
         // The environment follows from the rest of a schedule, and would double the record.
         tried.iter_mut().for_each(|trial| trial.schedule.environment.clear());
-        Ok((lead.cloned().unwrap_or(own), stages, tried))
+        Ok((lead.cloned().unwrap_or(own), opened, tried))
     }
 }
 
@@ -158,14 +170,14 @@ impl Pilot<'_> {
         Ok([finalists, others].concat())
     }
 
-    /// A schedule's time for a call, its setup, and the words for its stages.
+    /// A schedule's time for a call, its setup, and what its session said of itself.
     fn trial(
         &self,
         crew: &mut Crew,
         schedule: &Schedule,
         patience: Option<Duration>,
-    ) -> Result<(Nanos, Setup, Vec<String>), Gap> {
-        let Some((setup, stages)) = block::begin(crew, self.staged, schedule, patience)? else {
+    ) -> Result<(Nanos, Setup, Opened), Gap> {
+        let Some((setup, opened)) = block::begin(crew, self.staged, schedule, patience)? else {
             return Err(self.purse.overrun());
         };
         // Some drivers finish compiling within the first call.
@@ -183,7 +195,7 @@ impl Pilot<'_> {
             time = block::trial_time(&calls).unwrap_or(time);
         }
         crew.close()?;
-        Ok((time, setup, stages))
+        Ok((time, setup, opened))
     }
 }
 

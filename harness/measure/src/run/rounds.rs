@@ -7,7 +7,7 @@ use overtake_array::{Point, SplitMix64};
 
 use super::block::FIRST_TIMED;
 use super::{Entrant, Run};
-use crate::check::Witness;
+use crate::check::{STEPS, Witness};
 use crate::record::Entry;
 use crate::rig::Staged;
 use crate::{Gap, Refusal};
@@ -79,7 +79,8 @@ impl Run<'_> {
             let gaps = match self.block(entrant, point, (round.number, pass), waking) {
                 Err(gap) => vec![(engine.clone(), gap)],
                 Ok((block, staged)) => {
-                    let gaps = if block.checked.sampled > 0 && pass == 0 {
+                    let partly = block.checked.sampled > 0 || !staged.program.updates().is_empty();
+                    let gaps = if partly && pass == 0 {
                         self.cross_check(&mut round.witnesses, &engine, point, &staged)
                     } else {
                         Vec::new()
@@ -101,7 +102,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Compares a block's first timed call in full with another engine's, and names who is wrong.
+    /// Compares a block's first timed calls in full with another engine's, and names who is wrong.
     fn cross_check(
         &self,
         witnesses: &mut Witnesses,
@@ -109,21 +110,24 @@ impl Run<'_> {
         point: &Point,
         staged: &Staged,
     ) -> Vec<(String, Gap)> {
-        let slot = self.rig.batch(staged, FIRST_TIMED * staged.burst);
+        let steps = if staged.program.updates().is_empty() { 1 } else { STEPS };
+        let calls: Vec<_> = (0..steps)
+            .map(|step| self.rig.batch(staged, (FIRST_TIMED + step) * staged.burst))
+            .collect();
         let Some(witness) = witnesses.by_point.get(point) else {
             let bytes = witnesses.bytes + staged.program.cost().output_bytes;
             if bytes <= WITNESS_BYTES {
                 witnesses.bytes = bytes;
-                witnesses.by_point.insert(point.clone(), Witness::new(engine, &slot.1));
+                witnesses.by_point.insert(point.clone(), Witness::new(engine, &calls));
             }
             return Vec::new();
         };
         let earlier = witness.engine.clone();
-        let [theirs, ours] = witness.confront(&self.rig.checker(staged), &slot);
+        let [theirs, ours] = witness.confront(&self.rig.checker(staged), &calls);
         if theirs.is_some() {
             witnesses.by_point.remove(point);
             if ours.is_none() {
-                witnesses.by_point.insert(point.clone(), Witness::new(engine, &slot.1));
+                witnesses.by_point.insert(point.clone(), Witness::new(engine, &calls));
             }
         }
         let findings = [(earlier, theirs), (engine.to_owned(), ours)];

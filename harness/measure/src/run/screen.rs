@@ -105,9 +105,12 @@ impl Run<'_> {
         if let Some(correction) = crew.correction() {
             self.observer.notice(correction);
         }
+        let used = self.job.first_program().map(|program| program.formats()).unwrap_or_default();
+        let mut identity = crew.identity().clone();
+        identity.formats.retain(|name, _| used.iter().any(|dtype| dtype.to_string() == *name));
         self.journal.add(Entry::Engine(EngineEntry {
             engine: crew.name().to_owned(),
-            identity: crew.identity().clone(),
+            identity,
             correction: crew.correction().map(str::to_owned),
             timer_scale: *timer_scale,
         }))

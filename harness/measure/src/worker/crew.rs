@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use overtake_array::{Environment, Identity, Program, Schedule};
+use overtake_array::{DType, Environment, Identity, Program, Schedule};
 
 use super::process::Process;
 use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
@@ -94,6 +94,10 @@ impl Crew {
         program: &Program,
         burst: Option<usize>,
     ) -> Result<(u64, Vec<Schedule>), Gap> {
+        let known = |dtype: &DType| self.identity.formats.contains_key(&dtype.to_string());
+        if let Some(dtype) = program.formats().into_iter().find(|dtype| !known(dtype)) {
+            return Err(Unsupported.because(format!("the engine has no {dtype}")));
+        }
         let Reply::Assessed { host_bytes, mut schedules } =
             self.ask(&Request::Assess { program: program.clone(), burst })?
         else {

@@ -15,7 +15,9 @@ pub const COLD_VARIABLE: &str = "OVERTAKE_COLD";
 pub const POISON: [u8; 4] = [0xf7, 0x7f, 0xf7, 0x7f];
 
 pub fn poison(bytes: &mut [u8]) {
-    bytes.as_chunks_mut().0.fill(POISON);
+    let (whole, rest) = bytes.as_chunks_mut();
+    whole.fill(POISON);
+    rest.copy_from_slice(&POISON[..rest.len()]);
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -106,6 +108,8 @@ pub struct Opened {
     pub compile_ns: Nanos,
     pub compile_reused_ns: Nanos,
     pub stages: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -3,7 +3,8 @@
 
 use overtake_plan::{BufferId, Head, Place, Plan};
 
-use super::expression::{Writer, type_name};
+use super::expression::Writer;
+use super::functions::stored_name;
 use super::{Fitting, Kernel, Mechanism, defines, needs_wide_indices, opening, specialised};
 
 /// More stages take too long to compile, and more buffers pass OpenCL's limit on arguments.
@@ -14,9 +15,11 @@ const MOST_BUFFERS: usize = 100;
 const DRIVERS_BYTES: usize = 256;
 
 /// The functions and types that each stage defines for itself.
-const OWN_NAMES: [&str; 15] = [
+const OWN_NAMES: [&str; 17] = [
     "work",
     "head_t",
+    "result_t",
+    "keep",
     "result",
     "place",
     "finish",
@@ -66,6 +69,7 @@ impl Chain {
     pub fn write(plan: &Plan, tiles: usize, fitting: Fitting<'_>) -> Option<Self> {
         let fits = |stage: &overtake_plan::Stage| {
             !matches!(stage.head, Some(Head::Rank(_) | Head::Pooled { .. }))
+                && !matches!(&stage.head, Some(Head::Product(product)) if plan.is_mixed(product))
                 && !needs_wide_indices(plan, stage)
         };
         let small = plan.stages.len() <= MOST_STAGES && plan.buffers.len() <= MOST_BUFFERS;
@@ -89,7 +93,7 @@ impl Chain {
         });
         let bytes = plan.buffers.iter().zip(&homes).map(|(buffer, &home)| match home {
             Home::Local => 0,
-            Home::Global { pitch } => buffer.bytes().max(tiles * pitch * buffer.dtype.size()),
+            Home::Global { pitch } => buffer.bytes().max(buffer.dtype.bytes(tiles * pitch)),
         });
         let kernel = Kernel {
             source: source(plan, &homes, shared, fitting),
@@ -108,7 +112,7 @@ impl Chain {
 
 fn global_home(buffer: &overtake_plan::Buffer) -> Home {
     let pitch = match buffer.place {
-        Place::Resident(_) | Place::State(_) => 0,
+        Place::Resident(_) | Place::Widened(_) | Place::State(_) => 0,
         Place::Fresh(_) | Place::Output(_) => buffer.elements,
         Place::Scratch => buffer.elements.next_multiple_of(4),
     };
@@ -126,7 +130,7 @@ fn keep_local(plan: &Plan, mut room: usize, homes: &mut [Home]) {
         )
     });
     for id in scratch {
-        if let Some(left) = room.checked_sub(plan.buffers[id].bytes().next_multiple_of(16)) {
+        if let Some(left) = room.checked_sub(plan.buffers[id].bytes().next_multiple_of(32)) {
             (room, homes[id]) = (left, Home::Local);
         }
     }
@@ -146,7 +150,7 @@ fn stages<'a>(
 }
 
 fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> String {
-    let (mut source, mut calls) = (opening(false), Vec::new());
+    let (mut source, mut calls) = (opening(false, plan.precision), Vec::new());
     for ((mechanism, text, buffers), number) in stages(plan, homes, fitting).zip(1..) {
         let renamed = defines(&OWN_NAMES.map(|name| (name, format!("{name}_{number}"))));
         let text = renamed + &text;
@@ -154,16 +158,16 @@ fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> S
         let buffers: String = buffers.iter().map(|id| format!("b{id}, ")).collect();
         let Mechanism { groups, size, .. } = mechanism;
         calls.push(format!(
-            "STAGE({groups}, work_{number}({buffers}{size}, group, (__local float *)shared))"
+            "STAGE({groups}, work_{number}({buffers}{size}, group, (__local real *)shared))"
         ));
     }
     let (mut parameters, mut pointers) = (Vec::new(), Vec::new());
     for (id, (buffer, &home)) in plan.buffers.iter().zip(homes).enumerate() {
-        let dtype = type_name(buffer.dtype);
+        let dtype = stored_name(buffer.dtype);
         if home == Home::Local {
-            let fours = buffer.bytes().div_ceil(16);
+            let fours = buffer.bytes().div_ceil(plan.precision.wide().bytes(4));
             pointers.push(format!(
-                "__local float4 all{id}[{fours}]; __local {dtype} *b{id} = (__local {dtype} *)all{id};"
+                "__local real4 all{id}[{fours}]; __local {dtype} *b{id} = (__local {dtype} *)all{id};"
             ));
             continue;
         }

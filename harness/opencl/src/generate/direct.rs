@@ -9,6 +9,9 @@ use crate::settings::Shape;
 /// Neighbouring items of a group read this many floats of a row: half a cache line or more.
 const LANES: usize = 16;
 
+/// A sum of this length is not worth sharing, once there are rows for every item.
+const SHORT: usize = 32;
+
 /// The floats in which a chain's slices add up. The rest of local memory holds the stages' results.
 const MOST_PARTIALS: usize = 4096;
 
@@ -42,8 +45,15 @@ pub(super) fn over_device(
         layout.slices = floor_power_of_two((group / layout.lanes).min(k.div_ceil(4)));
         let single_rows = batches * m * n.div_ceil(layout.lanes);
         layout.rows = if m >= 4 && single_rows >= 4 * fitting.facts.compute_units { 4 } else { 1 };
+        // A short, narrow product would leave its groups mostly empty, so they take more rows.
+        let spare = layout.groups(whole) / (16 * fitting.facts.compute_units);
+        let room = group / (layout.lanes * layout.slices);
+        layout.teams = floor_power_of_two(room.min(spare).min(m / layout.rows));
+        if layout.teams > 1 && layout.teams == room && k <= SHORT {
+            (layout.teams, layout.slices) = (group / layout.lanes, 1);
+        }
     }
-    layout.mechanism(own, layout.lanes * layout.slices, writer)
+    layout.mechanism(own, layout.lanes * layout.teams * layout.slices, writer)
 }
 
 /// The layout with which one group is likely to finish the whole product soonest.

@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 
-use overtake_array::DType::{self, Float, Int};
+use overtake_array::DType::{self, Float};
+use overtake_array::Precision;
 use overtake_array::ir::{Binary, Scalar};
 use overtake_plan::{Access, BufferId, Expr, Matrix, Plan, Stage, Term};
 
 use super::chain::Home;
-use super::functions::{binary, unary};
+use super::functions::{binary, load, stored_name, type_name, unary};
 
 /// With its buffers, a kernel's arguments then stay inside the 1,024 bytes that OpenCL promises.
 const MOST_NUMBERS: usize = 48;
@@ -16,6 +17,7 @@ const MOST_NUMBERS: usize = 48;
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
     Float(f32),
+    Double(f64),
     Long(i64),
     Index(u32),
     WideIndex(u64),
@@ -25,7 +27,7 @@ pub enum Number {
 /// the same source and no user's text reaches the compiler. Divisors stay in the source, where the
 /// compiler makes them cheap.
 pub(super) struct Writer<'a> {
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     stage: &'a Stage,
     reads: Vec<BufferId>,
     wide: bool,
@@ -54,7 +56,7 @@ impl<'a> Writer<'a> {
         1 << (self.starts(matrix.buffer, &matrix.batch) | apart | length | most).trailing_zeros()
     }
 
-    /// Whether each four cells of the stage's rows are one aligned `float4` of its target.
+    /// Whether each four cells of the stage's rows are one aligned vector of its target.
     pub fn stores_fours(&self) -> bool {
         let Stage { store, columns, target, expr, .. } = self.stage;
         let aligned = (self.starts(*target, store) | columns).is_multiple_of(4);
@@ -81,14 +83,19 @@ impl<'a> Writer<'a> {
         position.map_or("out".to_owned(), |position| format!("in{position}"))
     }
 
+    /// A buffer's element, whatever its format.
+    pub fn load(&self, buffer: BufferId, at: &str) -> String {
+        load(self.plan.buffers[buffer].dtype, &self.name(buffer), at)
+    }
+
     pub fn parameters(&self) -> String {
         let buffers = self.buffers().into_iter().map(|buffer| {
             let access = if buffer == self.stage.target { "" } else { "const " };
-            let dtype = type_name(self.plan.buffers[buffer].dtype);
+            let dtype = stored_name(self.plan.buffers[buffer].dtype);
             format!("{} {access}{dtype} *qualifier {}", self.space(buffer), self.name(buffer))
         });
         let numbers = self.numbers().into_iter().enumerate().map(|(at, number)| match number {
-            Number::Float(_) => format!("const float n{at}"),
+            Number::Float(_) | Number::Double(_) => format!("const real n{at}"),
             Number::Long(_) => format!("const long n{at}"),
             Number::Index(_) | Number::WideIndex(_) => format!("const index_t n{at}"),
         });
@@ -104,8 +111,8 @@ impl<'a> Writer<'a> {
     /// `result` runs `expr` on a cell's head, and `place` says where in the target that goes.
     pub fn finish(&self, expr: &Expr, head: DType) -> String {
         format!(
-            "typedef {} head_t;\n\n\
-             {} result(BUFFERS(), index_t row, index_t column, head_t head) {{\n{}    return v{};\n}}\n\n\
+            "typedef {} head_t;\ntypedef {} result_t;\n\n\
+             result_t result(BUFFERS(), index_t row, index_t column, head_t head) {{\n{}    return v{};\n}}\n\n\
              index_t place(BUFFERS(), index_t row, index_t column) {{\n    return {};\n}}\n\n{}",
             type_name(head),
             type_name(expr.dtype()),
@@ -130,8 +137,8 @@ impl<'a> Writer<'a> {
     /// earlier reductions' results; after the last of them, it gives the cell's result.
     pub fn cell(&self, expr: &Expr) -> String {
         format!(
-            "float cell(BUFFERS(), index_t row, index_t column, float head, uint pass,\n           \
-             const float *across) {{\n{}    return v{};\n}}\n\n",
+            "real cell(BUFFERS(), index_t row, index_t column, real head, uint pass,\n          \
+             const real *across) {{\n{}    return v{};\n}}\n\n",
             self.statements(expr),
             expr.steps.len() - 1,
         )
@@ -156,10 +163,13 @@ impl<'a> Writer<'a> {
             matches!(user.term, Term::Binary(Binary::Div | Binary::Mod, _, by) if by == step)
         });
         match scalar {
-            Scalar::Float(x) => (!divides && x != 0.0)
-                .then(|| self.passed(Number::Float(x as f32)))
-                .flatten()
-                .unwrap_or_else(|| format!("({:?}f)", x as f32)),
+            Scalar::Float(x) => {
+                let (number, text) = match self.plan.precision {
+                    Precision::F64 => (Number::Double(x), format!("({x:?})")),
+                    _ => (Number::Float(x as f32), format!("({:?}f)", x as f32)),
+                };
+                (!divides && x != 0.0).then(|| self.passed(number)).flatten().unwrap_or(text)
+            }
             Scalar::Int(i64::MIN) => "LONG_MIN".to_owned(),
             Scalar::Int(n) => (!divides)
                 .then(|| self.passed(Number::Long(n)))
@@ -177,15 +187,13 @@ impl<'a> Writer<'a> {
             let value = match step.term {
                 Term::Head => "head".to_owned(),
                 Term::Constant(scalar) => self.constant(expr, index, scalar),
-                Term::Load { buffer, access } => format!("{}[{}]", self.name(buffer), at(access)),
+                Term::Load { buffer, access } => self.load(buffer, &at(access)),
                 Term::Position { access } => at(access),
-                Term::Gather { buffer, access, id, rows, stride } => format!(
-                    "{}[(index_t)clamp(v{id}, 0L, (long){}) * {} + {}]",
-                    self.name(buffer),
-                    self.index(rows - 1),
-                    self.index(stride),
-                    at(access)
-                ),
+                Term::Gather { buffer, access, id, rows, stride } => {
+                    let (last, stride) = (self.index(rows - 1), self.index(stride));
+                    let row = format!("(index_t)clamp(v{id}, 0L, (long){last}) * {stride}");
+                    self.load(buffer, &format!("{row} + {}", at(access)))
+                }
                 Term::Unary(function, a) => unary(function, step.dtype, &v(a)),
                 Term::Binary(function, a, b) => binary(function, step.dtype, &v(a), &v(b)),
                 Term::Select(mask, a, b) => format!("v{mask} != 0 ? v{a} : v{b}"),
@@ -236,13 +244,6 @@ impl<'a> Writer<'a> {
             1 => Some(coordinate.to_owned()),
             _ => Some(format!("{coordinate} * {}", self.index(stride))),
         }
-    }
-}
-
-pub(super) fn type_name(dtype: DType) -> &'static str {
-    match dtype {
-        Float => "float",
-        Int => "long",
     }
 }
 

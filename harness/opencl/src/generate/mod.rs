@@ -7,14 +7,16 @@ mod chain;
 mod direct;
 mod expression;
 mod functions;
+mod long;
+mod matrix;
 mod product;
 mod rows;
 mod tiled;
 
 use std::ops::Range;
 
-use overtake_array::DType;
 use overtake_array::ir::Reduction;
+use overtake_array::{DType, Precision};
 use overtake_plan::{BufferId, Expr, Head, Plan, Stage, Term};
 
 use crate::Facts;
@@ -26,6 +28,9 @@ pub(crate) use tiled::{rivals, shapes};
 
 /// Groups are never larger than this, which every card in use allows.
 const PREFERRED_GROUP: usize = 256;
+
+/// The cells that an item of a large elementwise stage takes.
+const MAP_TURNS: usize = 4;
 
 /// The name of every generated kernel, unless the build defines `KERNEL`.
 pub(crate) const KERNEL_NAME: &str = "stage";
@@ -51,6 +56,7 @@ impl Kernel {
     pub fn numbers(&self) -> impl Iterator<Item = String> {
         self.numbers.iter().map(|number| match number {
             Number::Float(x) => format!("{x:?}"),
+            Number::Double(x) => format!("{x:?}"),
             Number::Long(n) => n.to_string(),
             Number::Index(n) => n.to_string(),
             Number::WideIndex(n) => n.to_string(),
@@ -77,7 +83,7 @@ struct Mechanism {
     group: usize,
     groups: usize,
     cells_per_group: usize,
-    /// Floats of local memory.
+    /// Reals of local memory.
     shared: usize,
 }
 
@@ -117,8 +123,14 @@ pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting
     let shared = defines(&[("SHARED", mechanism.shared.max(1).next_multiple_of(4).to_string())]);
     let steps = (mechanism.cells_per_group as u64).saturating_mul(stage.work_per_cell());
     Kernel {
-        source: [&opening(wide), &text, "\n", &shared, include_str!("../kernels/stage.cl")]
-            .concat(),
+        source: [
+            &opening(wide, plan.precision),
+            &text,
+            "\n",
+            &shared,
+            include_str!("../kernels/stage.cl"),
+        ]
+        .concat(),
         schedule: mechanism.schedule,
         buffers: writer.buffers(),
         numbers: writer.numbers(),
@@ -130,9 +142,15 @@ pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting
 }
 
 /// What every source begins with.
-fn opening(wide: bool) -> String {
+fn opening(wide: bool, precision: Precision) -> String {
+    let doubles = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
     format!(
-        "#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\ntypedef {} index_t;\n\n{}\n",
+        "{}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n",
+        if precision == Precision::F64 { doubles } else { "" },
+        defines(&[
+            ("REAL", functions::stored_name(precision.wide()).to_owned()),
+            ("HALVES", usize::from(precision == Precision::F16).to_string()),
+        ]),
         if wide { "ulong" } else { "uint" },
         include_str!("../kernels/prelude.cl"),
     )
@@ -152,7 +170,7 @@ fn specialised(
             let store = writer.finish(&Expr::identity(DType::Float), DType::Float);
             (rows::row_wise(stage, facts, group), writer.cell(&stage.expr) + &store)
         }
-        None => (map(stage, group), finish(DType::Float)),
+        None | Some(Head::Previous) => (map(stage, fitting, writer), finish(stage.expr.dtype())),
         Some(Head::Product(_) | Head::Pooled { .. }) => {
             (product::fit(stage, whole, fitting, writer), finish(DType::Float))
         }
@@ -177,6 +195,10 @@ fn specialised(
         ("PASS", writer.arguments()),
         ("GROUP", mechanism.group.to_string()),
         ("OUT_SPACE", writer.space(stage.target).to_owned()),
+        (
+            "OUT_HALVES",
+            usize::from(writer.plan.buffers[stage.target].dtype == DType::Half).to_string(),
+        ),
         ("STORE_FOURS", usize::from(writer.stores_fours()).to_string()),
     ]);
     let text =
@@ -188,19 +210,22 @@ fn defines(constants: &[(&str, String)]) -> String {
     constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect()
 }
 
-fn map(stage: &Stage, group: usize) -> Mechanism {
-    let cells = stage.rows * stage.columns;
+fn map(stage: &Stage, fitting: Fitting<'_>, writer: &Writer<'_>) -> Mechanism {
+    let (cells, group, facts) = (stage.rows * stage.columns, fitting.group(), fitting.facts);
+    // Only once every compute unit has several groups to switch between.
+    let full = cells >= MAP_TURNS * 8 * group * facts.compute_units;
+    let turns = if full && facts.local_bytes > 0 && !writer.is_chained() { MAP_TURNS } else { 1 };
+    let mut constants = numbers([("TURNS", turns), ("PREVIOUS", stage.head.is_some().into())]);
+    constants.extend((stage.rows > 1).then(|| ("COLUMNS", stage.columns.to_string())));
+    let each = if turns > 1 { format!(", {turns} cells an item") } else { String::new() };
     Mechanism {
         text: include_str!("../kernels/map.cl"),
-        schedule: format!("elementwise, groups of {group}"),
-        constants: (stage.rows > 1)
-            .then(|| ("COLUMNS", stage.columns.to_string()))
-            .into_iter()
-            .collect(),
+        schedule: format!("elementwise, groups of {group}{each}"),
+        constants,
         size: cells,
         group,
-        groups: cells.div_ceil(group),
-        cells_per_group: group,
+        groups: cells.div_ceil(turns * group),
+        cells_per_group: turns * group,
         shared: 0,
     }
 }

@@ -1,9 +1,10 @@
 //! Chooses a product's mechanism from its shape and the device's facts.
 
+use overtake_array::Precision;
 use overtake_plan::{Head, Product, Stage};
 
 use super::expression::Writer;
-use super::{Fitting, Mechanism, direct, numbers, tiled};
+use super::{Fitting, Mechanism, direct, long, matrix, numbers, tiled};
 use crate::settings::Shape;
 
 /// The columns of a group of inner products: the largest pool.
@@ -47,8 +48,13 @@ pub(super) fn fit(
     let (Multiplication { product, n, pool }, whole) =
         (own, Multiplication::of(whole).unwrap_or(own));
     let along_k = product.right.row_stride == 1 && product.k >= SHORTEST_DOT && n >= SPAN / 4;
+    let halves = writer.plan.precision == Precision::F16;
     let mut mechanism = match tiled::choose(whole, fitting) {
         _ if writer.is_chained() => direct::within_group(own, fitting, writer),
+        _ if long::suits(whole, writer) => long::mechanism(own, fitting, writer),
+        Some(_) if halves && let Some(edge) = matrix::edge(whole, fitting) => {
+            matrix::mechanism(own, edge, writer)
+        }
         Some(tile) => tiled::mechanism(own, tile, fitting, writer),
         None if pool > 1 || along_k => dots(own, whole.product.m, fitting, writer),
         None => direct::over_device(own, whole.shape(), fitting, writer),
@@ -99,7 +105,9 @@ fn dots(
         }
     };
     let contiguous = (p.left.column_stride, p.right.row_stride) == (1, 1);
-    let widest = if contiguous { fitting.vector_width() } else { 1 };
+    // A card loads sixteen bytes at once, which is twice as many halves.
+    let doubled = writer.plan.precision == Precision::F16 && lanes > 1 && rows == 1;
+    let widest = if contiguous { fitting.vector_width() << usize::from(doubled) } else { 1 };
     let width = writer.alignment(&p.left, p.k, writer.alignment(&p.right, p.k, widest));
     // A single row waits for memory alone, so a card asks for more of it at once.
     let unroll = if rows == 1 && lanes > 1 { 8 } else { 2 };

@@ -1,9 +1,11 @@
 //! Fits the mechanisms in which some work-items share a row.
 
+use overtake_array::DType;
 use overtake_array::ir::{Binary, Reduction};
 use overtake_plan::{Attention, Expr, Matrix, Rank, Reduce, Stage, Term};
 
-use super::expression::{Writer, type_name};
+use super::expression::Writer;
+use super::functions::type_name;
 use super::{Mechanism, floor_power_of_two, functions, numbers, product};
 use crate::Facts;
 
@@ -147,12 +149,14 @@ pub(super) fn rank(
     writer: &Writer<'_>,
 ) -> Mechanism {
     // A CPU runs a group's items in turn, and pays for each of them in every round.
-    let group = if facts.local_bytes == 0 { group.min(16) } else { group };
+    let most = if facts.local_bytes == 0 { 16 } else { rank.length.next_power_of_two().max(32) };
+    let group = group.min(most);
     Mechanism {
         text: include_str!("../kernels/rank.cl"),
         schedule: format!("ranking, {group} items to a row"),
         constants: vec![
             ("LENGTH", writer.index(rank.length)),
+            ("WIDE_KEYS", usize::from(rank.body.dtype() == DType::Float).to_string()),
             ("BEST", writer.index(stage.columns)),
             ("AT_ONCE", if rank.length > 8 * group { 16 } else { 4 }.to_string()),
         ],

@@ -62,7 +62,7 @@ pub(crate) fn rivals(plan: &Plan, shape: Shape, facts: &Facts) -> Vec<Tile> {
     let mut products = plan.stages.iter().filter_map(Multiplication::of);
     products
         .find(|whole| whole.shape() == shape)
-        .map_or_else(Vec::new, |whole| ranked(whole, facts))
+        .map_or_else(Vec::new, |whole| ranked(whole, &facts.counted_in(plan.precision)))
 }
 
 fn ranked(whole: Multiplication<'_>, facts: &Facts) -> Vec<Tile> {

@@ -13,8 +13,8 @@
 
 // Every item of the group must call this. `heads` holds the row's heads, if it has any. `partials`
 // has a float for each of the row's lanes, and another GROUP further on.
-void reduce_across(BUFFERS(), index_t row, uint lane, __local const float *heads,
-                   __local float *partials, float *across) {
+void reduce_across(BUFFERS(), index_t row, uint lane, __local const real *heads,
+                   __local real *partials, real *across) {
     const bool largest[PASSES] = LARGEST;
 #define JOIN(a, b) (largest[pass] ? fmax(a, b) : (a) + (b))
 #ifdef VALUES
@@ -24,9 +24,9 @@ void reduce_across(BUFFERS(), index_t row, uint lane, __local const float *heads
 #endif
 #pragma unroll
     for (uint pass = 0; pass < PASSES; pass++) {
-        float partial = largest[pass] ? -INFINITY : 0.0f;
+        real partial = largest[pass] ? -INFINITY : 0.0f;
         FOR_SHARE(column, LENGTH) {
-            const float next = cell(PASS, row, column, HEAD(column), pass, across);
+            const real next = cell(PASS, row, column, HEAD(column), pass, across);
             partial = JOIN(partial, next);
         }
 #if LANES > 1

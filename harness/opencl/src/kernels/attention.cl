@@ -2,32 +2,33 @@
 // them, and the product of the resulting weights with VALUES, of N columns. The scores and the
 // weights never leave local memory. KEY_FOURS and VALUE_FOURS say that rows are aligned float4s.
 
-float score(LEFT_SPACE const float *query, RIGHT_SPACE const float *key) {
-    float4 sums = 0.0f;
+real score(LEFT_SPACE const STORED *query, RIGHT_SPACE const STORED *key) {
+    real4 sums = 0.0f;
     uint k = 0;
 #if KEY_FOURS
     for (; k < K; k += 4)
-        sums += *(LEFT_SPACE const float4 *)(query + k) * *(RIGHT_SPACE const float4 *)(key + k);
+        sums += LOAD_FOUR(LEFT_SPACE, query + k) * LOAD_FOUR(RIGHT_SPACE, key + k);
 #elif LEFT_ACROSS == 1 && RIGHT_DOWN == 1
-    for (; k + 4 <= K; k += 4) sums += vload4(0, query + k) * vload4(0, key + k);
+    for (; k + 4 <= K; k += 4) sums += LOAD_UNALIGNED(4, query + k) * LOAD_UNALIGNED(4, key + k);
 #endif
-    for (; k < K; k++) sums.x += query[(index_t)k * LEFT_ACROSS] * key[(index_t)k * RIGHT_DOWN];
+    for (; k < K; k++) 
+        sums.x += LOAD_ONE(query + (index_t)k * LEFT_ACROSS) * LOAD_ONE(key + (index_t)k * RIGHT_DOWN);
     return (sums.x + sums.y) + (sums.z + sums.w);
 }
 
-void work(BUFFERS(), index_t rows, index_t group, __local float *shared) {
+void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
     const uint item = get_local_id(0), lane = item % LANES;
     const index_t own_row = group * (GROUP / LANES) + item / LANES;
     // Items past the end repeat the last row, because all must reach the barriers.
     const index_t row = min(own_row, rows - 1), batch = row / M;
 
-    __local float *weights = shared + 2 * GROUP + item / LANES * LENGTH;
-    LEFT_SPACE const float *query = LEFT + LEFT_START(batch) + (row - batch * M) * LEFT_DOWN;
+    __local real *weights = shared + 2 * GROUP + item / LANES * LENGTH;
+    LEFT_SPACE const STORED *query = LEFT + LEFT_START(batch) + (row - batch * M) * LEFT_DOWN;
     FOR_SHARE(key, LENGTH)
         weights[key] = score(query, RIGHT + RIGHT_START(batch) + key * RIGHT_ACROSS);
 
     // Until the barrier, an item reads only the scores that it wrote itself.
-    float across[PASSES];
+    real across[PASSES];
     reduce_across(PASS, row, lane, weights, shared + item - lane, across);
     FOR_SHARE(key, LENGTH)
         weights[key] = cell(PASS, row, key, weights[key], PASSES, across);
@@ -35,19 +36,19 @@ void work(BUFFERS(), index_t rows, index_t group, __local float *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
 
-    VALUES_SPACE const float *values = VALUES + VALUES_START(batch);
+    VALUES_SPACE const STORED *values = VALUES + VALUES_START(batch);
 #if VALUE_FOURS
     FOR_SHARE(four, N / 4) {
-        float4 sums = 0.0f;
+        real4 sums = 0.0f;
         for (index_t key = 0; key < LENGTH; key++)
-            sums += weights[key] * ((VALUES_SPACE const float4 *)(values + key * VALUES_DOWN))[four];
+            sums += weights[key] * LOAD_FOUR(VALUES_SPACE, values + key * VALUES_DOWN + 4 * four);
         if (own_row < rows) finish_four(PASS, row, 4 * four, N, sums);
     }
 #else
     FOR_SHARE(column, N) {
-        float sum = 0.0f;
+        real sum = 0.0f;
         for (index_t key = 0; key < LENGTH; key++)
-            sum += weights[key] * values[key * VALUES_DOWN + column * VALUES_ACROSS];
+            sum += weights[key] * LOAD_ONE(values + key * VALUES_DOWN + column * VALUES_ACROSS);
         if (own_row < rows) finish(PASS, row, column, sum);
     }
 #endif

@@ -11,7 +11,7 @@
 __kernel __attribute__((reqd_work_group_size(CHAIN_GROUP, 1, 1)))
 void KERNEL(CHAIN_BUFFERS, const ulong size, const ulong first_group) {
     const ulong tile = first_group + get_group_id(0);
-    __local float4 shared[CHAIN_SHARED / 4];
+    __local real4 shared[CHAIN_SHARED / 4];
     HOMES
     STAGES
 }

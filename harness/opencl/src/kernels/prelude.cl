@@ -8,6 +8,34 @@
 // A loop that is unrolled whole, so that the arrays which it indexes stay in registers.
 #define EACH(at, count) _Pragma("unroll") for (uint at = 0; at < (count); at++)
 
+// Arithmetic is in REAL, and products' operands are stored as STORED. Halves are only ever loaded and
+// stored, which needs no extension. LOAD_FOUR takes an aligned pointer.
+typedef REAL real;
+typedef JOINED(REAL, 4) real4;
+#define to_real JOINED(convert_, REAL)
+#if HALVES
+#define STORED half
+#define LOAD_ONE(pointer) vload_half(0, pointer)
+// Some drivers take `vloada_half` apart into a load for each half, so the bits are loaded first.
+#define WIDENING(width)                                  \
+    float##width widened##width(ushort##width bits) {    \
+        return vload_half##width(0, (const half *)&bits); \
+    }
+WIDENING(2) WIDENING(4) WIDENING(8) WIDENING(16)
+#define LOAD_FOUR(space, pointer) widened4(*(space const ushort4 *)(pointer))
+#define LOAD_UNALIGNED(width, pointer) JOINED(vload_half, width)(0, pointer)
+#else
+#define STORED real
+#define LOAD_ONE(pointer) (*(pointer))
+#define LOAD_FOUR(space, pointer) (*(space const real4 *)(pointer))
+#define LOAD_UNALIGNED(width, pointer) JOINED(vload, width)(0, pointer)
+#endif
+
+// A packed weight of fewer than eight bits, before its offset is taken off.
+int field(__global const uchar *bytes, uint bits, index_t at) {
+    return bytes[at / (8 / bits)] >> (uint)(at % (8 / bits) * bits) & ((1 << bits) - 1);
+}
+
 // Signed overflow is undefined in C, so integers wrap as unsigned ones.
 #define WRAPPING(a, op, b) as_long(as_ulong(a) op as_ulong(b))
 
@@ -22,7 +50,7 @@ long floored_mod(long a, long b) {
     return b == 0 ? 0 : WRAPPING(a, -, WRAPPING(floored_div(a, b), *, b));
 }
 
-float sigmoid(float x) {
+real sigmoid(real x) {
     return 1.0f / (1.0f + exp(-x));
 }
 

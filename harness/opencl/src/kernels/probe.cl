@@ -23,7 +23,7 @@ __kernel void reading(__global load_t *all, const uint count) {
 
 // `turns` times CHAINS × REPEATS multiply-adds of a vector, in chains that do not wait for each other.
 __kernel void arithmetic(__global vector_t *out, const uint turns) {
-    const float factor = 1.0f - 0.25f / turns, term = get_local_id(0);
+    const real factor = 1.0f - 0.25f / turns, term = get_local_id(0);
     vector_t sums[CHAINS];
 #pragma unroll
     for (uint chain = 0; chain < CHAINS; chain++) sums[chain] = out[chain];
@@ -34,3 +34,20 @@ __kernel void arithmetic(__global vector_t *out, const uint turns) {
     for (uint chain = 1; chain < CHAINS; chain++) sums[0] += sums[chain];
     out[CHAINS + get_global_id(0)] = sums[0];
 }
+
+#ifdef MATRICES
+// The same number of matrix instructions. Their operands are halves below 1.
+__kernel void matrices(__global float4 *out, const uint turns) {
+    const uint4 halves = as_uint4(out[get_local_id(0) % CHAINS]) & 0xb7ffb7ffu;
+    float4 sums[CHAINS];
+#pragma unroll
+    for (uint chain = 0; chain < CHAINS; chain++) sums[chain] = out[chain];
+    for (uint turn = 0; turn < turns; turn++)
+#pragma unroll
+        for (uint at = 0; at < CHAINS * REPEATS; at++)
+            sums[at % CHAINS] = plus_product(sums[at % CHAINS], halves, halves.zw);
+#pragma unroll
+    for (uint chain = 1; chain < CHAINS; chain++) sums[0] += sums[chain];
+    out[CHAINS + get_global_id(0)] = sums[0];
+}
+#endif

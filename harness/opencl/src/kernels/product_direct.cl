@@ -9,9 +9,9 @@
 // k at a time: 4 where the left side's rows are aligned, and otherwise 1.
 
 #if WIDTH == 1 || RIGHT_ALIGNED
-#define LOAD(pointer) (*(RIGHT_SPACE const vector_t *)(pointer))
+#define LOAD(pointer) LOAD_VECTOR(RIGHT_SPACE, pointer)
 #else
-#define LOAD(pointer) JOINED(vload, WIDTH)(0, pointer)
+#define LOAD(pointer) LOAD_UNALIGNED(WIDTH, pointer)
 #endif
 
 #if RUN == 4
@@ -20,16 +20,16 @@
         vector_t b[4];                                                               \
         EACH(at, 4) b[at] = LOAD(right + ((k) + at) * RIGHT_DOWN);                   \
         EACH(r, ROWS) {                                                              \
-            const float4 a = *(LEFT_SPACE const float4 *)(left[r] + (k));            \
+            const real4 a = LOAD_FOUR(LEFT_SPACE, left[r] + (k));                    \
             sums[r] += a.x * b[0], sums[r] += a.y * b[1];                            \
             sums[r] += a.z * b[2], sums[r] += a.w * b[3];                            \
         }                                                                            \
     }
 #else
-#define ADVANCE(k)                                                  \
-    {                                                               \
-        const vector_t b = LOAD(right + (k) * RIGHT_DOWN);          \
-        EACH(r, ROWS) sums[r] += left[r][(k) * LEFT_ACROSS] * b;    \
+#define ADVANCE(k)                                                             \
+    {                                                                          \
+        const vector_t b = LOAD(right + (k) * RIGHT_DOWN);                     \
+        EACH(r, ROWS) sums[r] += LOAD_ONE(left[r] + (k) * LEFT_ACROSS) * b;    \
     }
 #endif
 
@@ -44,13 +44,13 @@ void finish_vector(BUFFERS(), index_t row, index_t column, vector_t heads) {
 #elif WIDTH == 4
     finish_four(PASS, row, column, N, heads);
 #else
-    float each[WIDTH];
+    real each[WIDTH];
     JOINED(vstore, WIDTH)(heads, 0, each);
     for (uint c = 0; c < WIDTH; c++) finish(PASS, row, column + c, each[c]);
 #endif
 }
 
-void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
+void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
     const index_t groups_down = (m + HEIGHT - 1) / HEIGHT;
     const index_t batch = group / GROUPS_ACROSS / groups_down;
     const index_t top = group / GROUPS_ACROSS % groups_down * HEIGHT;
@@ -62,9 +62,9 @@ void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
 
     if (LANES * TEAMS * SLICES == GROUP || slice < SLICES) {
         // Past an edge, an item reads the last row or column again and stores nothing.
-        RIGHT_SPACE const float *right = RIGHT + RIGHT_START(batch) + slice * RUN * RIGHT_DOWN +
+        RIGHT_SPACE const STORED *right = RIGHT + RIGHT_START(batch) + slice * RUN * RIGHT_DOWN +
                                          min(column, (index_t)(N - WIDTH)) * RIGHT_ACROSS;
-        LEFT_SPACE const float *left[ROWS];
+        LEFT_SPACE const STORED *left[ROWS];
         vector_t sums[ROWS];
         EACH(r, ROWS) {
             const index_t row = top + r * TEAMS + team;
@@ -92,7 +92,7 @@ void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
         const uint at = turn + item;
         const index_t row = top + at / BREADTH, column = first_column + at % BREADTH;
         if (at < HEIGHT * BREADTH && row < m && column < N) {
-            float sum = 0.0f;
+            real sum = 0.0f;
             for (uint s = 0; s < SLICES; s++) sum += shared[s * HEIGHT * BREADTH + at];
             finish(PASS, batch * m + row, column, sum);
         }

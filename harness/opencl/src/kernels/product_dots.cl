@@ -5,7 +5,7 @@
 // its lanes share K, WIDTH elements each. WIDTH is 1 unless both sides are contiguous and aligned.
 // Only the largest of each POOL neighbouring results is finished.
 
-#define LOAD(pointer) (*(__global const vector_t *)(pointer))
+#define LOAD(pointer) LOAD_VECTOR(__global, pointer)
 
 #define TOTAL1(v) (v)
 #define TOTAL2(v) ((v).x + (v).y)
@@ -13,22 +13,22 @@
 #define TOTAL8(v) TOTAL4((v).lo + (v).hi)
 #define TOTAL16(v) TOTAL8((v).lo + (v).hi)
 
-void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
+void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
     const index_t groups_down = (m + ROWS - 1) / ROWS, groups_across = (N + SPAN - 1) / SPAN;
     // Neighbouring groups share their columns, which are then read from memory once.
     const index_t batch = group / groups_down / groups_across, top = group % groups_down * ROWS;
     const index_t first_column = group / groups_down % groups_across * SPAN;
     const uint item = get_local_id(0), lane = item % LANES;
-    __local float (*partials)[ROWS * SPAN + 1] = (__local float (*)[ROWS * SPAN + 1])shared;
+    __local real (*partials)[ROWS * SPAN + 1] = (__local real (*)[ROWS * SPAN + 1])shared;
 
     // Past an edge, an item reads the last row or column again, which changes no pool's largest.
-    __global const float *left[ROWS];
+    __global const STORED *left[ROWS];
 #pragma unroll
     for (uint r = 0; r < ROWS; r++)
         left[r] = LEFT + LEFT_START(batch) + min(top + r, m - 1) * LEFT_DOWN;
 
     for (uint four = item / LANES * 4; four < SPAN; four += GROUP / LANES * 4) {
-        __global const float *right[4];
+        __global const STORED *right[4];
         vector_t sums[ROWS * 4];
 #pragma unroll
         for (uint c = 0; c < 4; c++) {
@@ -62,7 +62,7 @@ void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
 #endif
 
     for (uint at = item * POOL; at < ROWS * SPAN; at += GROUP * POOL) {
-        float largest = partials[0][at];
+        real largest = partials[0][at];
         for (uint c = 1; c < POOL; c++)
             if (partials[0][at + c] > largest) largest = partials[0][at + c];
         const index_t row = top + at / SPAN, column = first_column + at % SPAN;

@@ -44,16 +44,16 @@ index_t source_of(operand_t side, uint run, index_t first, index_t length) {
 }
 
 // Past the end of K an operand is zero.
-float4 fetched(operand_t side, uint run, __global const float *source, index_t k) {
-    if (K % DEPTH != 0 && k + start_of(side, run).x >= K) return 0.0f;
+real4 fetched(operand_t side, uint run, __global const STORED *source, index_t k) {
+    if (K % DEPTH != 0 && k + start_of(side, run).x >= K) return (real4)(0.0f);
     source += k * side.k_stride;
-    return side.width == 4 ? *(__global const float4 *)source : (float4)(*source);
+    return side.width == 4 ? LOAD_FOUR(__global, source) : (real4)(LOAD_ONE(source));
 }
 
-void put(operand_t side, uint run, float4 floats, __local float *tile) {
+void put(operand_t side, uint run, real4 floats, __local real *tile) {
     const uint2 at = start_of(side, run);
     const uint pitch = side.edge + 4;
-    __local float *cell = tile + at.x * pitch + at.y;
+    __local real *cell = tile + at.x * pitch + at.y;
     if (RUNS(side.edge, side.width) % GROUP != 0 && run >= RUNS(side.edge, side.width)) return;
     if (side.width == 1) {
         *cell = floats.x;
@@ -61,7 +61,7 @@ void put(operand_t side, uint run, float4 floats, __local float *tile) {
         cell[0] = floats.x, cell[pitch] = floats.y;
         cell[2 * pitch] = floats.z, cell[3 * pitch] = floats.w;
     } else {
-        *(__local float4 *)cell = floats;
+        *(__local real4 *)cell = floats;
     }
 }
 
@@ -79,10 +79,10 @@ void put(operand_t side, uint run, float4 floats, __local float *tile) {
 // Reads an item's operands for one k into one of two sets of registers.
 #define TAKE(set, tiles, step)                                                                  \
     EACH(block, ITEM_ROWS / 4)                                                                  \
-        a[set][block] = ((__local const float4 *)((tiles) + own_left + (step) * LEFT_PITCH))    \
+        a[set][block] = ((__local const real4 *)((tiles) + own_left + (step) * LEFT_PITCH))     \
             [block * DOWN];                                                                     \
     EACH(block, BLOCKS)                                                                         \
-        b[set][block] = ((__local const float4 *)((tiles) + own_right + (step) * RIGHT_PITCH))  \
+        b[set][block] = ((__local const real4 *)((tiles) + own_right + (step) * RIGHT_PITCH))   \
             [block * ACROSS];
 
 #define MULTIPLY(set)                                           \
@@ -96,7 +96,7 @@ void put(operand_t side, uint run, float4 floats, __local float *tile) {
 #define STEPS (DEPTH / SLICES)
 #define ROW_OF(r) (((r) / 4 * DOWN + down) * 4 + (r) % 4)
 
-void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
+void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
     const index_t groups_down = (m + TILE_ROWS - 1) / TILE_ROWS;
     const index_t batch = group / GROUPS_ACROSS / groups_down;
 #if POOL > 1
@@ -115,14 +115,14 @@ void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
 
     const operand_t left = {TILE_ROWS, LEFT_WIDTH, LEFT_ACROSS, LEFT_DOWN};
     const operand_t right = {TILE_COLUMNS, RIGHT_WIDTH, RIGHT_DOWN, RIGHT_ACROSS};
-    __global const float *from_left[LEFT_FETCHES], *from_right[RIGHT_FETCHES];
+    __global const STORED *from_left[LEFT_FETCHES], *from_right[RIGHT_FETCHES];
     EACH(f, LEFT_FETCHES)
         from_left[f] = LEFT + LEFT_START(batch) + source_of(left, f * GROUP + item, top, m);
     EACH(f, RIGHT_FETCHES)
         from_right[f] = RIGHT + RIGHT_START(batch) + source_of(right, f * GROUP + item, first_column, N);
 
-    float4 next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
-    float4 a[2][ITEM_ROWS / 4], b[2][BLOCKS], sums[ITEM_ROWS][BLOCKS];
+    real4 next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
+    real4 a[2][ITEM_ROWS / 4], b[2][BLOCKS], sums[ITEM_ROWS][BLOCKS];
     EACH(r, ITEM_ROWS) EACH(c, BLOCKS) sums[r][c] = 0.0f;
 
     FETCH(0)
@@ -150,7 +150,7 @@ void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
     MULTIPLY(1)
 
 #if SLICES > 1
-    __local float4 *handed = (__local float4 *)shared + own;
+    __local real4 *handed = (__local real4 *)shared + own;
     EACH(other, SLICES - 1) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (slice == other + 1)
@@ -173,8 +173,8 @@ void work(BUFFERS(), index_t m, index_t group, __local float *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint turn = 0; turn < TILE_ROWS * POOLS; turn += GROUP) {
         const uint at = min(turn + item, (uint)(TILE_ROWS * POOLS - 1));
-        __local const float *pool = shared + at / POOLS * FOURS + at % POOLS * (POOL / 4);
-        float largest = pool[0];
+        __local const real *pool = shared + at / POOLS * FOURS + at % POOLS * (POOL / 4);
+        real largest = pool[0];
         EACH(four, POOL / 4 - 1) largest = fmax(largest, pool[four + 1]);
         const index_t row = top + at / POOLS, column = first_column + at % POOLS * POOL;
         if (at == turn + item && row < m && column < N) finish(PASS, row, column / POOL, largest);

@@ -1,17 +1,46 @@
 // Lists the BEST largest of a row's LENGTH keys, a group to a row. Each work-item offers the largest
 // of its own keys; in each round the group takes the largest offer, and its owner makes another.
-// A row's keys all differ, but for the padding, LONG_MIN.
+// A row's keys all differ, but for the padding, NONE.
 
-// An item's two largest keys up to `ceiling`. With one to spare, it seldom has to look again.
-long2 offers_up_to(BUFFERS(), index_t row, long ceiling) {
-    long2 own = LONG_MIN;
+#if WIDE_KEYS
+// The elements are doubles. A key is one's bits and its inverted position, and positions are listed.
+typedef long2 key_t;
+#define ABOVE(a, b) ((a).x > (b).x || ((a).x == (b).x && (a).y > (b).y))
+#define LISTED(key) (~(key).y)
+
+key_t key_at(BUFFERS(), index_t row, index_t at) {
+    const double score = element(PASS, row, at);
+    const long bits = score == 0.0 ? 0 : as_long(score);
+    return (long2)(bits < 0 ? bits ^ LONG_MAX : bits, ~(long)at);
+}
+#else
+typedef long key_t;
+#define ABOVE(a, b) ((a) > (b))
+#define LISTED(key) (key)
+#define key_at element
+#endif
+
+#define NONE ((key_t)(LONG_MIN))
+
+key_t larger(key_t a, key_t b) {
+    return ABOVE(a, b) ? a : b;
+}
+
+typedef struct {
+    key_t best, spare;
+} offers_t;
+
+// An item's two largest keys below `ceiling`. With one to spare, it seldom has to look again.
+offers_t offers_below(BUFFERS(), index_t row, key_t ceiling) {
+    offers_t own = {NONE, NONE};
     for (index_t first = get_local_id(0); first < LENGTH; first += AT_ONCE * GROUP) {
         // No branch comes between these loads, so that they wait for memory together.
-        long keys[AT_ONCE];
-        EACH(at, AT_ONCE) keys[at] = element(PASS, row, min(first + at * GROUP, LENGTH - 1));
+        key_t keys[AT_ONCE];
+        EACH(at, AT_ONCE) keys[at] = key_at(PASS, row, min(first + at * GROUP, LENGTH - 1));
         EACH(at, AT_ONCE) {
-            const long key = first + at * GROUP < LENGTH && keys[at] <= ceiling ? keys[at] : LONG_MIN;
-            own = (long2)(max(own.x, key), max(own.y, min(own.x, key)));
+            const key_t key = first + at * GROUP < LENGTH && ABOVE(ceiling, keys[at]) ? keys[at] : NONE;
+            own.spare = larger(own.spare, ABOVE(key, own.best) ? own.best : key);
+            own.best = larger(own.best, key);
         }
     }
     return own;
@@ -20,29 +49,28 @@ long2 offers_up_to(BUFFERS(), index_t row, long ceiling) {
 // The offers are compared in two steps, FAN at a time.
 #define FAN (GROUP < 16 ? GROUP : 16)
 
-void work(BUFFERS(), index_t rows, index_t row, __local float *shared) {
+void work(BUFFERS(), index_t rows, index_t row, __local real *shared) {
     const uint item = get_local_id(0);
-    __local long *offers = (__local long *)shared, *finalists = offers + GROUP;
-
-    long2 own = offers_up_to(PASS, row, LONG_MAX);
+    __local key_t *offers = (__local key_t *)shared, *finalists = offers + GROUP;
+    offers_t own = offers_below(PASS, row, (key_t)(LONG_MAX));
     bool has_spare = true;
-    offers[item] = own.x;
+    offers[item] = own.best;
     for (index_t nth = 0; nth < BEST; nth++) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < GROUP / FAN) {
-            long finalist = LONG_MIN;
-            EACH(at, FAN) finalist = max(finalist, offers[item + at * (GROUP / FAN)]);
+            key_t finalist = NONE;
+            EACH(at, FAN) finalist = larger(finalist, offers[item + at * (GROUP / FAN)]);
             finalists[item] = finalist;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        long best = LONG_MIN;
-        EACH(at, GROUP / FAN) best = max(best, finalists[at]);
-        if (item == 0) finish(PASS, row, nth, best);
-        if (own.x == best && best > LONG_MIN) {
-            if (has_spare) own.x = own.y;
-            else own = offers_up_to(PASS, row, best - 1);
+        key_t best = NONE;
+        EACH(at, GROUP / FAN) best = larger(best, finalists[at]);
+        if (item == 0) finish(PASS, row, nth, LISTED(best));
+        if (!ABOVE(best, own.best) && ABOVE(best, NONE)) {
+            if (has_spare) own.best = own.spare;
+            else own = offers_below(PASS, row, best);
             has_spare = !has_spare;
-            offers[item] = own.x;
+            offers[item] = own.best;
         }
     }
 }

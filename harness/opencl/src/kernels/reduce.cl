@@ -27,7 +27,7 @@ partial_t join(partial_t a, partial_t b) {
 #endif
 }
 
-void work(BUFFERS(), index_t rows, index_t group, __local float *shared) {
+void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
     const uint item = get_local_id(0), lane = item % LANES;
     const index_t own_row = group * (GROUP / LANES) + item / LANES;
     // Items past the end repeat the last row, because all must reach the barriers.

@@ -38,6 +38,7 @@ impl MachineFile {
             item_registers: Some(facts.item_registers as i64),
             f64: Some(facts.f64),
             f16: Some(facts.f16),
+            matrix_instruction: Some(facts.matrix_instruction),
             unified_memory: Some(facts.unified_memory),
         };
         self.edit_table("facts", |table| {

@@ -54,6 +54,7 @@ struct Stated {
     item_registers: Option<i64>,
     f64: Option<bool>,
     f16: Option<bool>,
+    matrix_instruction: Option<bool>,
     unified_memory: Option<bool>,
 }
 
@@ -69,6 +70,8 @@ pub struct Measured {
     pub pageable_readback_gb_s: Option<f64>,
     pub memory_gb_s: Option<f64>,
     pub arithmetic_gflop_s: Option<f64>,
+    pub f64_gflop_s: Option<f64>,
+    pub matrix_gflop_s: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,9 +122,11 @@ impl Machine {
                 return Err(format!("facts.{key} is {value}, and {} allows {most}", declared.name));
             }
         }
-        for (key, value, has) in
-            [("f64", stated.f64, declared.f64), ("f16", stated.f16, declared.f16)]
-        {
+        for (key, value, has) in [
+            ("f64", stated.f64, declared.f64),
+            ("f16", stated.f16, declared.f16),
+            ("matrix_instruction", stated.matrix_instruction, declared.matrix_instruction),
+        ] {
             if value == Some(true) && !has {
                 return Err(format!("facts.{key} is true, and {} lacks {key}", declared.name));
             }
@@ -133,6 +138,7 @@ impl Machine {
         facts.local_bytes = stated.local_bytes.map_or(facts.local_bytes, |n| n as u64);
         facts.f64 = stated.f64.unwrap_or(facts.f64);
         facts.f16 = stated.f16.unwrap_or(facts.f16);
+        facts.matrix_instruction = stated.matrix_instruction.unwrap_or(facts.matrix_instruction);
         facts.unified_memory = stated.unified_memory.unwrap_or(facts.unified_memory);
         Ok(facts)
     }
@@ -150,6 +156,8 @@ impl Machine {
         limits.launch_ns = measured.launch_us.map(|us| (us * 1e3).round());
         limits.memory_rate = rate(measured.memory_gb_s);
         limits.arithmetic_rate = rate(measured.arithmetic_gflop_s);
+        limits.f64_rate = rate(measured.f64_gflop_s);
+        limits.matrix_rate = rate(measured.matrix_gflop_s);
         (limits != Limits::default()).then_some(limits)
     }
 

@@ -94,6 +94,8 @@ impl Measured {
             ("pageable_readback_gb_s", self.pageable_readback_gb_s, LINK),
             ("memory_gb_s", self.memory_gb_s, MEMORY),
             ("arithmetic_gflop_s", self.arithmetic_gflop_s, 0.001..=1e7),
+            ("f64_gflop_s", self.f64_gflop_s, 0.001..=1e7),
+            ("matrix_gflop_s", self.matrix_gflop_s, 0.001..=1e8),
         ];
         all.into_iter()
             .try_for_each(|(key, value, range)| within(&format!("measured.{key}"), value, range))

@@ -9,7 +9,7 @@ use super::Lowering;
 use crate::layout::{Layout, Source};
 use crate::{Expr, Step, Term};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Draft {
     steps: Vec<Step>,
     layouts: Vec<Layout>,
@@ -82,6 +82,16 @@ impl Draft {
 
     pub fn with_last(mut self, axis: usize) -> Self {
         self.layouts = self.layouts.into_iter().map(|layout| layout.with_last(axis)).collect();
+        self
+    }
+
+    /// Cuts `count` runs of `span` from the last axis, from `start` on, and gives them an axis.
+    pub fn in_runs(mut self, start: usize, count: usize, span: usize) -> Self {
+        let cut = |layout: Layout| {
+            let last = layout.shape.len() - 1;
+            layout.slice(last, start, count * span, 1).windows(last, span, span)
+        };
+        self.layouts = self.layouts.into_iter().map(cut).collect();
         self
     }
 

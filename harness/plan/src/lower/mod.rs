@@ -3,16 +3,18 @@
 mod draft;
 mod product;
 mod rank;
+mod reduce;
 mod sieve;
+mod storage;
 
 use std::collections::HashMap;
 
 use overtake_array::ir::{Op, Role};
-use overtake_array::{DType, Program, Value};
+use overtake_array::{Program, Value};
 
 use crate::fuse::{Fusion, fuse};
 use crate::layout::{Layout, Source};
-use crate::{Buffer, BufferId, Head, Place, Plan, Reduce, Stage, attention, buffers};
+use crate::{BufferId, Head, Place, Plan, Stage, attention, buffers, state};
 use draft::Draft;
 pub use rank::Selection;
 
@@ -30,7 +32,7 @@ impl Plan {
             fusion: fuse(program),
             layouts: vec![None; program.nodes().len()],
             outputs: Vec::new(),
-            plan: Plan { buffers: Vec::new(), stages: Vec::new() },
+            plan: Plan { precision: program.precision(), buffers: Vec::new(), stages: Vec::new() },
         };
         lowering.bind_ports();
         for (index, node) in program.nodes().iter().enumerate() {
@@ -42,7 +44,10 @@ impl Plan {
             }
         }
         lowering.deliver();
-        attention::fuse(&mut lowering.plan);
+        if !program.is_unfused() {
+            attention::fuse(&mut lowering.plan);
+        }
+        state::update_in_place(&mut lowering.plan);
         buffers::reuse(lowering.plan)
     }
 }
@@ -51,8 +56,8 @@ struct Lowering<'a> {
     program: &'a Program,
     selection: Selection,
     fusion: Fusion,
-    /// The keys of a value's top k, which its ids and its values share.
-    rankings: HashMap<(Value, usize), BufferId>,
+    /// A value's top k, which its ids and its values share.
+    rankings: HashMap<(Value, usize), rank::Ranking>,
     /// By value; `None` while it is fused or not yet reached.
     layouts: Vec<Option<Layout>>,
     /// The outputs that no stage has written yet.
@@ -126,8 +131,11 @@ impl Lowering<'_> {
         let mut sources = Vec::new();
         for update in self.program.updates() {
             sources.push(if self.is_in_state(update.value) {
-                let copy = self.copy_to_scratch(update.value);
-                self.dense(copy, update.value)
+                let node = self.program.node(update.value);
+                let copy = self.wide_scratch(node.dtype, &node.shape);
+                let layout = self.dense(copy, update.value);
+                self.map(update.value, copy, &layout);
+                layout
             } else {
                 self.layout(update.value)
             });
@@ -164,11 +172,11 @@ impl Lowering<'_> {
     fn headed(&mut self, head: Value, root: Value, target: BufferId, store: &Layout) {
         let rank = store.shape.len();
         let (head, split) = match self.program.node(head).op {
-            Op::Matmul { left, right } => (Head::Product(self.product(left, right)), rank - 1),
+            Op::Matmul { left, right } => {
+                (Head::Product(self.product(left, right, true)), rank - 1)
+            }
             Op::Reduce { function, of, axis } => {
-                let length = self.program.node(of).shape[axis];
-                let body = Draft::of(self, of).with_last(axis).finish(rank - 1);
-                (Head::Reduce(Reduce { function, length, body }), rank)
+                (Head::Reduce(self.reduce(function, of, axis)), rank)
             }
             _ => unreachable!("only products and reductions head a stage"),
         };
@@ -191,40 +199,6 @@ impl Lowering<'_> {
             target,
             store: store.access(split),
         });
-    }
-
-    /// Gives a constant or a range a real buffer, for a user that can only read memory.
-    fn store(&mut self, value: Value) {
-        if !matches!(self.layout(value).source, Source::Buffer(_)) {
-            let copy = self.copy_to_scratch(value);
-            self.layouts[value.0] = Some(self.dense(copy, value));
-        }
-    }
-
-    fn copy_to_scratch(&mut self, value: Value) -> BufferId {
-        let node = self.program.node(value);
-        let target = self.buffer(Place::Scratch, node.dtype, &node.shape);
-        self.map(value, target, &self.dense(target, value));
-        target
-    }
-
-    /// A computed value goes straight to its output's buffer, if it has one.
-    fn target(&mut self, value: Value) -> (BufferId, Layout) {
-        let node = self.program.node(value);
-        let buffer = match self.outputs.iter().position(|&(output, _)| output == value) {
-            Some(index) => self.outputs.remove(index).1,
-            None => self.buffer(Place::Scratch, node.dtype, &node.shape),
-        };
-        (buffer, self.dense(buffer, value))
-    }
-
-    fn dense(&self, buffer: BufferId, value: Value) -> Layout {
-        Layout::dense(Source::Buffer(buffer), &self.program.node(value).shape)
-    }
-
-    fn buffer(&mut self, place: Place, dtype: DType, shape: &[usize]) -> BufferId {
-        self.plan.buffers.push(Buffer { place, dtype, elements: shape.iter().product(), first: 0 });
-        self.plan.buffers.len() - 1
     }
 
     fn layout(&self, value: Value) -> Layout {

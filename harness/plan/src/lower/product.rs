@@ -5,13 +5,13 @@ use overtake_array::ir::Op;
 
 use super::{Draft, Lowering};
 use crate::layout::{Layout, Source};
-use crate::{Access, Head, Matrix, Place, Product};
+use crate::{Access, Buffer, Head, Matrix, Place, Product};
 
 impl Lowering<'_> {
     /// A product with nothing fused after it. If it is only wanted transposed, as attention's heads
     /// are, it is stored that way, which saves the copy that a reshape would need.
     pub(super) fn bare_product(&mut self, value: Value, left: Value, right: Value) -> Layout {
-        let product = self.product(left, right);
+        let product = self.product(left, right, true);
         let (target, mut store) = self.target(value);
         let last = store.shape.len() - 1;
         let mut users = self.program.nodes().iter().filter(|n| n.op.operands().contains(&value));
@@ -29,8 +29,11 @@ impl Lowering<'_> {
         store
     }
 
-    pub(super) fn product(&mut self, left: Value, right: Value) -> Product {
-        let (left, right) = (self.operand(left), self.operand(right));
+    /// With `may_mix`, a resident right side of few rows keeps its format.
+    pub(super) fn product(&mut self, left: Value, right: Value, may_mix: bool) -> Product {
+        let left = self.operand(left, false);
+        let rows: usize = left.shape[..left.shape.len() - 1].iter().product();
+        let right = self.operand(right, may_mix && rows <= Product::FEW_ROWS);
         let rank = left.shape.len();
         let matrix_axes = &right.shape[right.shape.len() - 2..];
         let right = right.clone().broadcast(&[&left.shape[..rank - 2], matrix_axes].concat());
@@ -50,12 +53,23 @@ impl Lowering<'_> {
         }
     }
 
-    /// The value's own layout if BLAS can read it, and otherwise that of a dense copy.
-    fn operand(&mut self, value: Value) -> Layout {
+    /// The value's own layout if a product can read it, and otherwise that of a copy.
+    fn operand(&mut self, value: Value, may_mix: bool) -> Layout {
         let layout = self.layout(value);
         let rows = layout.shape.len() - 2;
-        if matrix(&layout, rows, rows).is_some() {
-            return layout;
+        if let Some(own) = matrix(&layout, rows, rows) {
+            let Buffer { place, dtype, elements, .. } = self.plan.buffers[own.buffer];
+            match place {
+                _ if dtype == self.real() => return layout,
+                Place::Resident(_) if may_mix && rows == 0 && own.row_stride == 1 => return layout,
+                Place::Resident(index) if self.on_cpu() => {
+                    return Layout {
+                        source: Source::Buffer(self.widened(index, elements)),
+                        ..layout
+                    };
+                }
+                _ => {}
+            }
         }
         let copy = self.copy_to_scratch(value);
         self.dense(copy, value)

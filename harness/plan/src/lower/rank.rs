@@ -1,12 +1,12 @@
 //! Top-k: stages that find each row's best keys, and stages that unpack them.
 
 use overtake_array::DType::{Float, Int};
-use overtake_array::Value;
 use overtake_array::ir::{Op, Ranked};
+use overtake_array::{Precision, Value};
 
 use super::{Draft, Lowering};
-use crate::layout::Layout;
-use crate::{Access, BufferId, Expr, Head, Place, Product, Rank, Search, Stage, Term};
+use crate::layout::{Layout, Source};
+use crate::{Access, BufferId, Expr, Head, Product, Rank, Search, Stage, Term};
 
 /// How the top k of a product is found without storing the product.
 #[derive(Clone, Copy, Debug)]
@@ -18,23 +18,52 @@ pub enum Selection {
     Sieve { allocation_limit: usize },
 }
 
+/// Each row's best `k`, as keys; or in f64, as positions among stored scores.
+#[derive(Clone, Copy)]
+pub(super) struct Ranking {
+    best: BufferId,
+    scores: Option<BufferId>,
+}
+
 impl Lowering<'_> {
     pub(super) fn top_k(&mut self, value: Value, of: Value, k: usize, gives: Ranked) -> Layout {
-        let keys = match self.rankings.get(&(of, k)) {
-            Some(&keys) => keys,
-            None => self.best_keys(of, k),
+        let ranking = match self.rankings.get(&(of, k)) {
+            Some(&ranking) => ranking,
+            None if self.plan.precision == Precision::F64 => self.best_positions(of, k),
+            None => Ranking { best: self.best_keys(of, k), scores: None },
         };
-        self.rankings.insert((of, k), keys);
+        self.rankings.insert((of, k), ranking);
+
         let cells = self.program.node(value).elements();
-        let mut expr = load(keys, Int, 1, cells);
-        match gives {
-            Ranked::Ids => expr.push(Int, Term::IdOf(0)),
-            Ranked::Values => expr.push(Float, Term::ScoreOf(0)),
-        };
+        let (rows, columns) = if ranking.scores.is_some() { (cells / k, k) } else { (1, cells) };
+        let mut expr = load(ranking.best, Int, rows, columns);
+        match (gives, ranking.scores) {
+            (Ranked::Ids, None) => _ = expr.push(Int, Term::IdOf(0)),
+            (Ranked::Values, None) => _ = expr.push(Float, Term::ScoreOf(0)),
+            (Ranked::Ids, Some(_)) => {}
+            (Ranked::Values, Some(buffer)) => {
+                let length = self.program.node(of).elements() / rows;
+                let access = expr.access(Access::grid(&[(rows, length)], 0));
+                expr.push(Float, Term::Gather { buffer, access, id: 0, rows: length, stride: 1 });
+            }
+        }
         let (target, layout) = self.target(value);
-        let store = Access::grid(&[], 1);
-        self.plan.stages.push(Stage { rows: 1, columns: cells, head: None, expr, target, store });
+        let store = Access::grid(&[(rows, columns)], 1);
+        self.plan.stages.push(Stage { rows, columns, head: None, expr, target, store });
         layout
+    }
+
+    fn best_positions(&mut self, of: Value, k: usize) -> Ranking {
+        let (node, layout) = (self.program.node(of), self.layout(of));
+        let length = node.shape[node.shape.len() - 1];
+        let dense = layout.offset == 0 && layout.stride_over(0..node.shape.len()) == Some(1);
+        let scores = match layout.source {
+            Source::Buffer(own) if dense && self.plan.buffers[own].dtype == self.real() => own,
+            _ => self.copy_to_scratch(of),
+        };
+        let rows = node.elements() / length;
+        let best = self.rank(load(scores, Float, rows, length), rows, length, k);
+        Ranking { best, scores: Some(scores) }
     }
 
     fn best_keys(&mut self, of: Value, k: usize) -> BufferId {
@@ -43,7 +72,7 @@ impl Lowering<'_> {
         let (rows, length) = (node.elements() / node.shape[last], node.shape[last]);
         let scores = match node.op {
             Op::Matmul { left, right } if self.layouts[of.0].is_none() => {
-                let product = self.product(left, right);
+                let product = self.product(left, right, self.on_cpu());
                 if product.batches == 1 {
                     let (candidates, count) = self.candidates(product, length, k);
                     return self.rank(load(candidates, Int, rows, count), rows, count, k);
@@ -76,7 +105,7 @@ impl Lowering<'_> {
     /// A stage that stores its head's results in scratch.
     pub(super) fn stored(&mut self, head: Head, rows: usize, columns: usize) -> BufferId {
         let dtype = if matches!(head, Head::Rank(_) | Head::Search(_)) { Int } else { Float };
-        let target = self.buffer(Place::Scratch, dtype, &[rows, columns]);
+        let target = self.wide_scratch(dtype, &[rows, columns]);
         let (expr, store) = (Expr::identity(dtype), Access::grid(&[(rows, columns)], 1));
         self.plan.stages.push(Stage { rows, columns, head: Some(head), expr, target, store });
         target

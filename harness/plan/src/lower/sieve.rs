@@ -34,7 +34,7 @@ impl Lowering<'_> {
     ) -> (BufferId, usize) {
         let (rows, pieces) = (product.m, self.pieces(product, length, k, allocation_limit));
         let count = pieces.iter().map(|piece| piece.kept * piece.pool).sum();
-        let target = self.buffer(Place::Scratch, Int, &[rows, count]);
+        let target = self.scratch(Int, &[rows, count]);
         let mut filled = 0;
         for piece in pieces {
             let Piece { length, pool, kept, .. } = piece;
@@ -59,7 +59,7 @@ impl Lowering<'_> {
     /// after another.
     fn pieces(&mut self, product: &Product, length: usize, k: usize, limit: usize) -> Vec<Piece> {
         let (right, whole) = (&product.right, self.plan.buffers[product.right.buffer].clone());
-        let fitting = limit / (right.column_stride * Float.size());
+        let fitting = limit / whole.dtype.bytes(right.column_stride);
         let cut = matches!(whole.place, Place::Resident(_))
             && whole.bytes() > limit
             && right.column_stride >= product.k * right.row_stride
@@ -71,7 +71,7 @@ impl Lowering<'_> {
                 let right = &mut product.right;
                 let elements =
                     (length - 1) * right.column_stride + (product.k - 1) * right.row_stride + 1;
-                right.buffer = self.buffer(whole.place, Float, &[elements]);
+                right.buffer = self.buffer(whole.place, whole.dtype, &[elements]);
                 self.plan.buffers[right.buffer].first =
                     std::mem::take(&mut right.batch.offset) + first * right.column_stride;
             }

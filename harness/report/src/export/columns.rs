@@ -14,7 +14,7 @@ pub(crate) enum Column {
 
 use Column::{Real, Text, Whole};
 
-pub(crate) static COLUMNS: [(&str, Column); 37] = [
+pub(crate) static COLUMNS: [(&str, Column); 40] = [
     ("run", Text(|o, _| Some(o.run.clone()))),
     ("commit", Text(|o, _| Some(o.commit.clone()))),
     ("source", Text(|o, _| Some(o.source.clone()))),
@@ -52,6 +52,9 @@ pub(crate) static COLUMNS: [(&str, Column); 37] = [
     ("data", Text(|o, _| Some(o.data.clone()))),
     ("limit", Text(|_, l| Some(l.share?.limit.word().to_owned()))),
     ("limit_share", Real(|_, l| Some(six_digits(l.share?.share)))),
+    ("number_format", Text(|_, l| Some(l.format.clone()))),
+    ("worst_error", Real(|_, l| l.error.map(six_digits))),
+    ("device_bytes", Whole(|_, l| l.device_bytes)),
 ];
 
 /// A CPU engine's row names the device that it was measured against.

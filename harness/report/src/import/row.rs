@@ -73,6 +73,9 @@ pub(super) fn line(row: Row<'_>) -> Result<Line, String> {
         speedup_interval: around(row, speedup, ["speedup_low", "speedup_high"])?,
         verdict: word(row, "verdict", "gpu, cpu or tie")?,
         share: share(row)?,
+        format: row.text("number_format").to_owned(),
+        error: row.number("worst_error")?,
+        device_bytes: row.count("device_bytes")?,
     })
 }
 

@@ -38,12 +38,23 @@ impl Machine<'_> {
         blocks.extend(rooflines.map(|plot| gallery.hang(&format!("{}-roofline", self.page), plot)));
         let mut drawn = BTreeSet::new();
         for sheet in &self.shown {
-            let name = format!("{}-{}", self.page, stem(sheet));
-            blocks.push(Block::Heading(2, heading(sheet)));
-            blocks.extend(section(sheet, &mut |sheet| plots(sheet, &name, gallery)));
+            let twin = |other: &&Sheet| {
+                heading(other) == heading(sheet) && other.origin.data != sheet.origin.data
+            };
+            let data = Some(&sheet.origin.data[..])
+                .filter(|data| !data.is_empty() && self.shown.iter().any(twin));
+            let name = [&self.page, &stem(sheet)[..]]
+                .into_iter()
+                .chain(data)
+                .collect::<Vec<_>>()
+                .join("-");
+            let title =
+                [&heading(sheet)[..]].into_iter().chain(data).collect::<Vec<_>>().join(", ");
+            blocks.push(Block::Heading(2, title.clone()));
+            blocks.extend(section(sheet, &mut |sheet| plots(sheet, &name, data, gallery)));
             let mut histories = history::histories(sheet, &self.all).map_err(|e| e.to_string())?;
             histories
-                .retain(|h| drawn.insert((heading(sheet), h.engine.clone(), h.plot.title.clone())));
+                .retain(|h| drawn.insert((title.clone(), h.engine.clone(), h.plot.title.clone())));
             let mut folded = Vec::new();
             for history::History { engine, plot, table } in histories {
                 folded.extend([
@@ -95,6 +106,7 @@ fn heading(sheet: &Sheet) -> String {
     let incomplete = (!sheet.is_complete()).then(|| "incomplete".to_owned());
     let parts = [
         Some(sheet.origin.workload.clone()),
+        sheet.origin.unusual_precision(),
         sheet.is_stream().then(|| "streamed".to_owned()),
         memory,
         sheet.credit(),
@@ -105,12 +117,19 @@ fn heading(sheet: &Sheet) -> String {
 
 fn stem(sheet: &Sheet) -> String {
     let memory = sheet.origin.host_memory.map(|kind| format!("-{kind}")).unwrap_or_default();
-    format!("{}{}{memory}", sheet.origin.workload, if sheet.is_stream() { "-stream" } else { "" })
+    let precision =
+        sheet.origin.unusual_precision().map(|own| format!("-{own}")).unwrap_or_default();
+    format!(
+        "{}{precision}{}{memory}",
+        sheet.origin.workload,
+        if sheet.is_stream() { "-stream" } else { "" }
+    )
 }
 
 fn section(sheet: &Sheet, plots: &mut dyn FnMut(&Sheet) -> Vec<Block>) -> Vec<Block> {
     let mut blocks = sheet.summary().map_or_else(|| imported_verdicts(sheet), verdicts);
     blocks.push(Block::Table(tables::times(sheet)));
+    blocks.extend(sheet.summary().and_then(words::formats).map(Block::Paragraph));
     for (caption, table) in sheet.summary().map(yardsticks::tables).unwrap_or_default() {
         blocks.extend([Block::Paragraph(caption), table]);
     }
@@ -186,7 +205,8 @@ fn particulars(sheet: &Sheet) -> Vec<String> {
     lines
 }
 
-fn plots(sheet: &Sheet, name: &str, gallery: &mut Gallery) -> Vec<Block> {
+/// `data` is given where it tells the sheet from another.
+fn plots(sheet: &Sheet, name: &str, data: Option<&str>, gallery: &mut Gallery) -> Vec<Block> {
     let (origin, series, constants) = (&sheet.origin, sheet.series(), sheet.constants());
     let all: Vec<&[Series<'_>]> = series.chunk_by(|a, b| a.fixed == b.fixed).collect();
     let count = all.len().min(MOST_SERIES);
@@ -194,8 +214,13 @@ fn plots(sheet: &Sheet, name: &str, gallery: &mut Gallery) -> Vec<Block> {
     for alike in (0..count).map(|n| all[n * (all.len() - 1) / (count - 1).max(1)]) {
         let own = beyond(&alike[0].fixed, &constants).to_string();
         let memory = origin.host_memory.filter(|_| alike.iter().any(|s| s.device().is_some()));
-        let parts =
-            [Some(own.clone()), memory.map(|kind| format!("{kind} host memory")), sheet.credit()];
+        let parts = [
+            Some(own.clone()),
+            origin.unusual_precision(),
+            data.map(str::to_owned),
+            memory.map(|kind| format!("{kind} host memory")),
+            sheet.credit(),
+        ];
         let subtitle = |first: &str| {
             let all = std::iter::once(first).chain(parts.iter().flatten().map(String::as_str));
             all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")

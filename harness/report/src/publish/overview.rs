@@ -120,7 +120,7 @@ fn cards<'a>(machine: &'a Machine<'a>) -> Vec<Card<'a>> {
         let own_inputs = series.sheet.summary().is_some_and(|s| s.header.inputs.is_some());
         let traits = [
             (series.engine != OPENCL).then(|| series.engine.to_owned()),
-            Some(origin.precision.clone()).filter(|format| !["", "f32"].contains(&&format[..])),
+            origin.unusual_precision(),
             origin.host_memory.map(|kind| kind.to_string()),
             own_inputs.then(|| "own inputs".to_owned()),
         ];

@@ -12,10 +12,13 @@ use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
 use crate::sheet::beyond;
 use crate::words::per_second;
 
-/// A trace along the sizes of each workload, under the newest run's limits. A machine with no probed run has none.
+/// A trace along the sizes of each workload in f32, under the newest run's limits. A machine with no
+/// probed run has none.
 pub(super) fn plots(shown: &[&Sheet]) -> Vec<Plot> {
     let usual = |sheet: &&&Sheet| {
-        !sheet.is_stream() && sheet.origin.host_memory == Some(HostMemory::Pinned)
+        !sheet.is_stream()
+            && sheet.origin.unusual_precision().is_none()
+            && sheet.origin.host_memory == Some(HostMemory::Pinned)
     };
     let probed = shown.iter().filter(usual).filter_map(|sheet| {
         let summary = sheet.summary()?;
@@ -37,8 +40,11 @@ pub(super) fn plots(shown: &[&Sheet]) -> Vec<Plot> {
             let planned = series.lines.iter().filter(|line| sheet.planned(&line.point));
             let points = planned.filter_map(|line| sample(summary, &line.point)).collect();
             let own = beyond(&series.fixed, &constants).to_string();
-            let label =
-                [&sheet.origin.workload[..], &own].join(if own.is_empty() { "" } else { ", " });
+            let weights =
+                summary.engine(OPENCL).into_iter().flat_map(|e| e.identity.formats.keys());
+            let parts =
+                [&sheet.origin.workload, &own].into_iter().chain(weights).map(String::as_str);
+            let label = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
             lines.entry(label).or_insert(points);
         }
     }

@@ -8,7 +8,7 @@ use crate::Sheet;
 use crate::document::{Cell, Table};
 use crate::sheet::{Line, beyond};
 use crate::terminal::layout::Align::{self, Left, Right};
-use crate::words::{factor, per_second};
+use crate::words::{factor, per_second, size};
 
 type Column<'a> = (String, Align, Box<dyn Fn(&[Line]) -> Option<Cell> + 'a>);
 
@@ -76,6 +76,9 @@ pub(super) fn phases(sheet: &Sheet, engine: &str) -> Option<Table> {
             None => line.median_ns.map(|_| "unavailable".into()),
         }));
     }
+    columns.push(column("memory".to_owned(), engine, |line| {
+        Some(text::bytes(line.device_bytes?).into())
+    }));
     columns
         .push(column("setup".to_owned(), engine, |line| Some(line.setup_ns?.to_string().into())));
     columns.push(column("repaid after".to_owned(), engine, |line| {
@@ -111,11 +114,7 @@ fn sizes<'a>(sheet: &Sheet) -> Vec<Column<'a>> {
     let mut flags: Vec<String> = beyond(&all, &constants).iter().map(|(f, _)| f.into()).collect();
     flags.sort_by_key(|flag| *flag == sheet.origin.axis);
     let column = |flag: String| -> Column<'a> {
-        (
-            flag.clone(),
-            Right,
-            Box::new(move |lines| Some(text::count(lines[0].point.get(&flag)?).into())),
-        )
+        (flag.clone(), Right, Box::new(move |lines| Some(size(&lines[0].point, &flag)?.into())))
     };
     flags.into_iter().map(column).collect()
 }

@@ -53,6 +53,7 @@ fn heading(summary: &Summary) -> String {
     lines.extend(
         engines.map(|entry| format!("{}: {}", entry.engine, words::engine(summary, entry))),
     );
+    lines.extend(words::formats(summary));
     lines.iter().map(|line| paragraph(line)).collect()
 }
 
@@ -115,7 +116,14 @@ fn comparison(cell: &Cell) -> [String; 3] {
 fn phases(summary: &Summary, engine: &str) -> Option<String> {
     let flags = shown_flags(summary);
     let mut columns = flag_columns(&flags);
-    let names = ["upload", "kernel", "readback", "other", "total", "setup", "repaid after"];
+    let sized = summary
+        .cells
+        .iter()
+        .filter(|cell| cell.engine == engine)
+        .any(|cell| cell.figures().is_some_and(|f| f.device_bytes.is_some()));
+    let names =
+        ["upload", "kernel", "readback", "other", "total", "memory", "setup", "repaid after"];
+    let names = names.into_iter().filter(|&name| sized || name != "memory");
     columns.extend(names.map(|name| (name, Align::Right)));
     let rows = summary.points.iter().filter_map(|(point, _)| {
         let figures = summary.figures(point, engine)?;
@@ -124,6 +132,7 @@ fn phases(summary: &Summary, engine: &str) -> Option<String> {
             Some(p) => [p.upload, p.kernel, p.readback, p.other, p.total()].map(|t| t.to_string()),
             None => std::array::from_fn(|_| "unavailable".to_owned()),
         });
+        row.extend(sized.then(|| figures.device_bytes.map(text::bytes).unwrap_or_default()));
         row.push(figures.setup.to_string());
         row.extend(summary.payback(point, engine).map(|calls| text::counted(calls, "call")));
         Some(row)
@@ -142,5 +151,5 @@ fn flag_columns<'a>(flags: &[&'a str]) -> Vec<(&'a str, Align)> {
 }
 
 fn flag_cells(flags: &[&str], point: &Point) -> Vec<String> {
-    flags.iter().map(|flag| point.get(flag).map(text::count).unwrap_or_default()).collect()
+    flags.iter().map(|flag| words::size(point, flag).unwrap_or_default()).collect()
 }

@@ -2,7 +2,7 @@
 
 use overtake_array::text;
 use overtake_measure::analysis::{Cell, Summary};
-use overtake_measure::check::TOLERANCE;
+use overtake_measure::check::tolerance;
 
 use crate::words::{listed, status};
 
@@ -16,10 +16,11 @@ pub(crate) fn notes(summary: &Summary) -> Vec<String> {
         };
         notes.push(format!(
             "Checked: {} against the evaluator, {} of them on sampled rows. The worst error is \
-             {:.1e} of the output's scale, and the tolerance {TOLERANCE:e}{widened}.",
+             {:.1e} of the output's scale, and the tolerance {:e}{widened}.",
             text::counted(checked.calls.into(), "call"),
             text::count(checked.sampled.into()),
             checked.worst_error,
+            tolerance(summary.precision()),
         ));
     }
     for (engine, point, setup) in &summary.cold_setups {

@@ -85,6 +85,7 @@ impl Worker {
                     compile_ns: setup.compile.into(),
                     compile_reused_ns: setup.compile_reused.into(),
                     stages: setup.stages,
+                    device_bytes: setup.device_bytes,
                 })
             }
             Request::Block { slots, exercise_ns, series } => {

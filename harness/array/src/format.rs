@@ -1,0 +1,175 @@
+//! How numbers are stored.
+
+use half::f16;
+use serde::{Deserialize, Serialize};
+
+/// What an array's elements mean, and how they are stored.
+///
+/// Within a program every value is `Float` or `Int`. The others are ways to store real numbers:
+/// those of a [`Precision`], and those of packed weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DType {
+    /// A real number, stored as `f32` unless the program has another precision.
+    Float,
+    /// An exact 64-bit integer.
+    Int,
+    Half,
+    Double,
+    /// From -128 to 127, in two's complement.
+    Int8,
+    /// From -8 to 7, each stored plus 8. The first is in a byte's low bits.
+    Int4,
+    /// -1, 0 or 1, each stored plus 1 in two bits. The first is in a byte's low bits.
+    Ternary,
+}
+
+impl DType {
+    /// Bits per stored element.
+    pub fn bits(self) -> usize {
+        match self {
+            Self::Int | Self::Double => 64,
+            Self::Float => 32,
+            Self::Half => 16,
+            Self::Int8 => 8,
+            Self::Int4 => 4,
+            Self::Ternary => 2,
+        }
+    }
+
+    /// The bytes that hold this many elements. Rows are not padded.
+    pub fn bytes(self, elements: usize) -> usize {
+        (elements * self.bits()).div_ceil(8)
+    }
+
+    /// The element at a position. It defines each format.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn read(self, bytes: &[u8], at: usize) -> f64 {
+        match self {
+            Self::Float => f32::from_ne_bytes(bytes.as_chunks().0[at]).into(),
+            Self::Int => i64::from_ne_bytes(bytes.as_chunks().0[at]) as f64,
+            Self::Half => f16::from_ne_bytes(bytes.as_chunks().0[at]).into(),
+            Self::Double => f64::from_ne_bytes(bytes.as_chunks().0[at]),
+            Self::Int8 => (bytes[at] as i8).into(),
+            Self::Int4 => f64::from(bytes[at / 2] >> (at % 2 * 4) & 15) - 8.0,
+            Self::Ternary => f64::from(bytes[at / 4] >> (at % 4 * 2) & 3) - 1.0,
+        }
+    }
+
+    /// Stores the nearest element to `x`. A float that is too large becomes infinite.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn write(self, bytes: &mut [u8], at: usize, x: f64) {
+        let mut pack = |bits: usize, least: f64, most: f64| {
+            let (byte, shift) = (&mut bytes[at * bits / 8], at * bits % 8);
+            let code = (x.round().clamp(least, most) - least) as u8;
+            *byte = *byte & !(((1 << bits) - 1) << shift) | code << shift;
+        };
+        match self {
+            Self::Int4 => pack(4, -8.0, 7.0),
+            Self::Ternary => pack(2, -1.0, 1.0),
+            Self::Int8 => bytes[at] = x.round() as i8 as u8,
+            Self::Float => bytes.as_chunks_mut().0[at] = (x as f32).to_ne_bytes(),
+            Self::Int => bytes.as_chunks_mut().0[at] = (x as i64).to_ne_bytes(),
+            Self::Half => bytes.as_chunks_mut().0[at] = f16::from_f64(x).to_ne_bytes(),
+            Self::Double => bytes.as_chunks_mut().0[at] = x.to_ne_bytes(),
+        }
+    }
+
+    /// The largest magnitude that it holds.
+    #[doc(hidden)]
+    pub fn largest(self) -> f64 {
+        match self {
+            Self::Float => f32::MAX.into(),
+            Self::Int => i64::MAX as f64,
+            Self::Half => f16::MAX.into(),
+            Self::Double => f64::MAX,
+            Self::Int8 => 128.0,
+            Self::Int4 => 8.0,
+            Self::Ternary => 1.0,
+        }
+    }
+}
+
+impl std::fmt::Display for DType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Float => "f32",
+            Self::Int => "i64",
+            Self::Half => "f16",
+            Self::Double => "f64",
+            Self::Int8 => "int8",
+            Self::Int4 => "int4",
+            Self::Ternary => "ternary",
+        })
+    }
+}
+
+/// The format of a program's real numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Precision {
+    /// Arrays hold halves. Sums, constants and state are in f32.
+    F16,
+    #[default]
+    F32,
+    F64,
+}
+
+impl Precision {
+    /// How arrays hold their real numbers.
+    pub fn stored(self) -> DType {
+        match self {
+            Self::F16 => DType::Half,
+            Self::F32 => DType::Float,
+            Self::F64 => DType::Double,
+        }
+    }
+
+    /// What arithmetic is done in. State has it too, since it sums many small changes.
+    pub fn wide(self) -> DType {
+        if self == Self::F64 { DType::Double } else { DType::Float }
+    }
+
+    pub(crate) fn is_usual(&self) -> bool {
+        *self == Self::F32
+    }
+}
+
+impl std::fmt::Display for Precision {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.stored().fmt(f)
+    }
+}
+
+impl std::str::FromStr for Precision {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::F16, Self::F32, Self::F64].into_iter();
+        all.find(|precision| precision.to_string() == text).ok_or("use f64, f32 or f16")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packed_weights_have_the_documented_bytes() {
+        let cases: [(DType, &[f64], &[u8]); 3] = [
+            (DType::Int8, &[-128.0, 127.0, -1.0], &[0x80, 0x7f, 0xff]),
+            (DType::Int4, &[-8.0, 7.0, 1.0], &[0xf0, 0x09]),
+            (DType::Ternary, &[-1.0, 0.0, 1.0, 1.0, 0.0], &[0b1010_0100, 0b01]),
+        ];
+        for (dtype, numbers, expected) in cases {
+            let mut bytes = vec![0; dtype.bytes(numbers.len())];
+            numbers.iter().enumerate().for_each(|(at, &x)| dtype.write(&mut bytes, at, x));
+            assert_eq!(bytes, expected);
+            assert!(numbers.iter().enumerate().all(|(at, &x)| dtype.read(&bytes, at) == x));
+        }
+    }
+}
