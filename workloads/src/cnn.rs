@@ -13,8 +13,9 @@ const WINDOW: usize = 3;
 const FILTERS: usize = 8;
 const CLASSES: usize = 10;
 
-/// The side of a picture after pooling.
-const POOLED: usize = (SIDE - WINDOW + 1) / 2;
+/// The side of a picture after filtering, and after pooling.
+const FILTERED: usize = SIDE - WINDOW + 1;
+const POOLED: usize = FILTERED / 2;
 const FEATURES: usize = POOLED * POOLED * FILTERS;
 
 pub(crate) struct Cnn;

@@ -47,9 +47,21 @@ pub(super) fn to_halves(floats: &[f32], halves: &mut [f16]) {
     halves.convert_from_f32_slice(floats);
 }
 
+/// Sixteen sums for each of four columns of halves, which are widened in registers. `None` where the
+/// CPU has no instruction for that.
+#[allow(unused_variables)]
+pub(super) fn half_dots(row: &[[f32; 16]], columns: [&[[f16; 16]]; 4]) -> Option<[[f32; 16]; 4]> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("f16c") && is_x86_feature_detected!("fma") {
+        // SAFETY: the features were just detected.
+        return Some(unsafe { x86::half_dots(row, columns) });
+    }
+    None
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
+    use std::arch::x86_64::*;
 
     use bytemuck::cast;
     use half::f16;
@@ -59,6 +71,25 @@ mod x86 {
         let ((from, rest), (to, last)) = (halves.as_chunks::<8>(), floats.as_chunks_mut::<8>());
         to.iter_mut().zip(from).for_each(|(to, &from)| *to = cast(_mm256_cvtph_ps(cast(from))));
         last.iter_mut().zip(rest).for_each(|(to, from)| *to = from.to_f32());
+    }
+
+    #[target_feature(enable = "f16c,fma")]
+    pub fn half_dots(row: &[[f32; 16]], columns: [&[[f16; 16]]; 4]) -> [[f32; 16]; 4] {
+        const AHEAD: usize = 32;
+        let (mut sums, columns) =
+            ([[_mm256_setzero_ps(); 2]; 4], columns.map(|own| &own[..row.len()]));
+        for (at, &x) in row.iter().enumerate() {
+            let x: [__m256; 2] = cast(x);
+            for (sums, column) in sums.iter_mut().zip(columns) {
+                _mm_prefetch::<_MM_HINT_T0>(column.as_ptr().wrapping_add(at + AHEAD).cast());
+                let halves: [__m128i; 2] = cast(column[at]);
+                for side in 0..2 {
+                    sums[side] =
+                        _mm256_fmadd_ps(x[side], _mm256_cvtph_ps(halves[side]), sums[side]);
+                }
+            }
+        }
+        cast(sums)
     }
 
     #[target_feature(enable = "f16c")]

@@ -171,9 +171,10 @@ impl<'a> Grid<'a> {
         if self.expr.steps[step].per_row { Strip { columns: 1, ..strip } } else { strip }
     }
 
+    #[inline]
     fn lies_in_place(self, step: usize, strip: Strip) -> bool {
         let step = self.expr.steps[step];
-        matches!(step.term, Term::Load { access, buffer } if !step.per_row && self.reads.narrow(buffer).is_none() && strip.is_one_run(&self.expr.accesses[access], self.columns))
+        matches!(step.term, Term::Load { access, buffer } if !step.per_row && !self.reads.is_narrow(buffer) && strip.is_one_run(&self.expr.accesses[access], self.columns))
     }
 
     /// A load's cells where they already lie, if they are one run.

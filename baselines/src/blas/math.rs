@@ -190,7 +190,14 @@ vectorised! {
     }
 
     fn float_sum<R: Real>(cells: &[R]) -> R {
-        fold(cells, R::zero(), |a, b| a + b)
+        // Four vectors of sums, since each addition waits for the last.
+        let (fours, rest) = cells.as_chunks::<{ 4 * LANES }>();
+        let mut sums = [R::zero(); 4 * LANES];
+        for four in fours {
+            sums.iter_mut().zip(four).for_each(|(sum, &x)| *sum += x);
+        }
+        let long = if fours.is_empty() { R::zero() } else { fold(&sums, R::zero(), |a, b| a + b) };
+        long + fold(rest, R::zero(), |a, b| a + b)
     }
 
     pub(super) fn across<R: Real>(function: Reduction, cells: &[R], columns: usize, out: &mut [R]) {

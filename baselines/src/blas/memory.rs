@@ -45,6 +45,9 @@ impl Shared {
     fn rows(&self, tile: Option<&Tile>) -> (*mut u8, usize) {
         let Some(Tile { rows, batch }) = tile else { return (self.start, self.bytes) };
         assert!(rows.start < rows.end && rows.end <= *batch);
+        if rows.len() == *batch {
+            return (self.start, self.bytes);
+        }
         let row = self.bytes / batch;
         (self.start.wrapping_add(rows.start * row), rows.len() * row)
     }
@@ -158,8 +161,14 @@ pub(super) struct Reads<'a> {
 impl<'a> Reads<'a> {
     /// The buffer, if its real numbers are not stored as the session computes them.
     pub fn narrow(self, buffer: BufferId) -> Option<Narrow<'a>> {
+        let dtype = self.frame.plan.buffers[buffer].dtype;
+        self.is_narrow(buffer).then(|| Narrow { dtype, bytes: self.get(buffer) })
+    }
+
+    #[inline]
+    pub fn is_narrow(self, buffer: BufferId) -> bool {
         let (dtype, wide) = (self.frame.plan.buffers[buffer].dtype, self.frame.precision().wide());
-        (dtype != DType::Int && dtype != wide).then(|| Narrow { dtype, bytes: self.get(buffer) })
+        dtype != DType::Int && dtype != wide
     }
 
     pub fn get<T: Pod>(self, buffer: BufferId) -> &'a [T] {

@@ -3,12 +3,13 @@
 
 use std::array::from_fn;
 
+use half::f16;
 use multiversion::target::target_cfg_f;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_array::DType;
 use overtake_plan::Product;
 
-use super::convert::Narrow;
+use super::convert::{Narrow, half_dots};
 use super::direct::prefetch;
 use super::math::{LANES, Real, across_lanes, vectorised};
 
@@ -48,6 +49,7 @@ pub(super) fn multiply<R: Real>(
     let on_bytes = ((right.first | right.apart) * bits).is_multiple_of(8);
     let in_registers = R::DTYPE == DType::Float && bits <= 8 && on_bytes;
     let (per_word, per_line) = (32 / bits, 8 * LINE / bits);
+    let halves = (R::DTYPE, dtype) == (DType::Float, DType::Half);
     let unpacked = if in_registers { k / per_line * per_line } else { 0 };
 
     // A vector takes the same field of sixteen words, so the rows are put in that order.
@@ -66,6 +68,13 @@ pub(super) fn multiply<R: Real>(
             right.all.bytes[start * bits / 8..][..dtype.bytes(unpacked)].as_chunks().0
         });
         for (row, own) in room.chunks(k).take(m).enumerate() {
+            if halves
+                && let Some(sums) = whole_half_dots(bytemuck::cast_slice(own), right.all, starts)
+            {
+                (0..COLUMNS.min(n - column))
+                    .for_each(|c| product[(row, column + c)] = R::of(sums[c].into()));
+                continue;
+            }
             let (head, tail) = own.split_at(unpacked);
             let sums = match dtype {
                 _ if unpacked == 0 => [0.0; COLUMNS],
@@ -79,6 +88,22 @@ pub(super) fn multiply<R: Real>(
             }
         }
     }
+}
+
+fn whole_half_dots(
+    row: &[f32],
+    all: Narrow<'_>,
+    starts: [usize; COLUMNS],
+) -> Option<[f32; COLUMNS]> {
+    let columns = starts.map(|start| {
+        bytemuck::cast_slice::<u8, f16>(all.bytes)[start..][..row.len()].as_chunks::<LANES>()
+    });
+    let (vectors, rest) = row.as_chunks();
+    let sums = half_dots(vectors, columns.map(|column| column.0))?;
+    Some(from_fn(|c| {
+        let tail = rest.iter().zip(columns[c].1);
+        tail.fold(across_lanes(sums[c], |a, b| a + b), |sum, (x, weight)| sum + x * weight.to_f32())
+    }))
 }
 
 vectorised! {

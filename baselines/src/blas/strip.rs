@@ -9,8 +9,8 @@ use super::math::Real;
 use super::memory::Target;
 use super::part::Part;
 
-/// Cells in a strip: enough to hide the dispatch of a step, and 2 KiB of floats.
-pub(super) const STRIP: usize = 512;
+/// Cells in a strip: enough to hide the dispatch of a step, and 4 KiB of floats.
+pub(super) const STRIP: usize = 1024;
 
 /// Several whole rows of a grid, or a piece of one.
 #[derive(Clone, Copy)]
@@ -52,7 +52,8 @@ impl Strip {
     /// Where each of its rows starts.
     pub fn starts(self, access: &Access) -> impl Iterator<Item = usize> {
         let across = self.column * access.column_stride;
-        access.row_starts(self.row).take(self.rows).map(move |start| start + across)
+        let mut starts = access.row_starts(self.row);
+        (0..self.rows).map(move |_| starts.advance() + across)
     }
 
     pub fn positions(self, access: &Access) -> impl Iterator<Item = usize> {
@@ -62,18 +63,26 @@ impl Strip {
     }
 
     pub fn collect<T: Pod>(self, source: &[T], access: &Access, cells: &mut [T]) {
+        match (access.column_stride, self.columns) {
+            (1, 2) => return self.collect_short::<T, 2>(source, access, cells),
+            (1, 3) => return self.collect_short::<T, 3>(source, access, cells),
+            _ => {}
+        }
         for (start, cells) in self.starts(access).zip(cells.chunks_mut(self.columns)) {
             let source = &source[start..];
-            match (access.column_stride, cells) {
-                (0, cells) => cells.fill(source[0]),
-                // A window's few cells take less time than a call to copy them.
-                (1, [a, b]) => [*a, *b] = [source[0], source[1]],
-                (1, [a, b, c]) => [*a, *b, *c] = [source[0], source[1], source[2]],
-                (1, cells) => cells.copy_from_slice(&source[..self.columns]),
-                (stride, cells) => {
-                    cells.iter_mut().enumerate().for_each(|(at, x)| *x = source[at * stride])
-                }
+            match access.column_stride {
+                0 => cells.fill(source[0]),
+                1 => cells.copy_from_slice(&source[..self.columns]),
+                stride => cells.iter_mut().enumerate().for_each(|(at, x)| *x = source[at * stride]),
             }
+        }
+    }
+
+    /// A window's few cells take less time than a call to copy them.
+    fn collect_short<T: Pod, const N: usize>(self, source: &[T], access: &Access, cells: &mut [T]) {
+        let mut starts = access.row_starts(self.row);
+        for cells in cells.as_chunks_mut::<N>().0 {
+            cells.copy_from_slice(&source[starts.advance() + self.column..][..N]);
         }
     }
 

@@ -199,8 +199,9 @@ impl Builder {
         }
         if let Op::Constant { value: Scalar::Float(x) } = op {
             let (precision, largest) = (self.precision, self.precision.stored().largest());
+            let fits = x.abs() <= largest;
             require!(
-                x.abs() <= largest,
+                fits,
                 "the constant {x:e} does not fit {precision}; use one within ±{largest:.3e}, or a \
                  wider precision"
             );

@@ -70,3 +70,16 @@ fn the_generator_gives_the_published_sequence() {
     assert_eq!(random.next_u64(), 0xe220_a839_7b1d_cdaf);
     assert_eq!(random.next_u64(), 0x6e78_9e6a_a1b9_65f4);
 }
+
+#[test]
+fn a_constant_must_fit_the_precision() -> Result<(), overtake_array::ProgramError> {
+    use overtake_array::Precision::{F16, F32, F64};
+    let mut b = Builder::with_precision(F64);
+    let large = b.float(1e300)?;
+    b.output("large", large)?;
+    let refusal = b.finish()?.with_precision(F32).err().map(|error| error.to_string());
+    assert!(refusal.is_some_and(|words| words.starts_with("the constant 1e300 does not fit f32")));
+    let mut b = Builder::with_precision(F16);
+    assert!(b.float(65_504.0).is_ok() && b.float(-7e4).is_err());
+    Ok(())
+}

@@ -52,29 +52,25 @@ impl Access {
 
     /// [`Access::row_start`] of each row from `first` on, with few divisions.
     #[inline]
-    pub fn row_starts(&self, first: usize) -> impl Iterator<Item = usize> {
-        const COUNTED: usize = 3;
-        let inner = &self.row_axes[..self.row_axes.len().min(COUNTED)];
-        let (mut counts, mut rest) = ([0; COUNTED], first);
-        for (count, axis) in counts.iter_mut().zip(inner) {
-            (*count, rest) = (rest % axis.extent, rest / axis.extent);
+    pub fn row_starts(&self, first: usize) -> RowStarts<'_> {
+        // An axis that is missing never ends.
+        let axis =
+            |nth| self.row_axes.get(nth).copied().unwrap_or(Axis { extent: usize::MAX, stride: 0 });
+        let (inner, outer) = (axis(0), axis(1));
+        let (place, line) = (first % inner.extent, first / inner.extent % outer.extent);
+        RowStarts {
+            access: self,
+            inner,
+            outer,
+            place,
+            line,
+            row: first,
+            next: self.row_start(first),
         }
-        let mut next = self.row_start(first);
-        (first + 1..).map(move |row| {
-            let start = next;
-            for (count, axis) in counts.iter_mut().zip(inner) {
-                if *count + 1 < axis.extent {
-                    (*count, next) = (*count + 1, next + axis.stride);
-                    return start;
-                }
-                (*count, next) = (0, next - *count * axis.stride);
-            }
-            next = self.row_start(row);
-            start
-        })
     }
 
     /// Whether a grid of this many columns is one unbroken run of elements.
+    #[inline]
     pub fn is_dense(&self, columns: usize) -> bool {
         (columns == 1 || self.column_stride == 1)
             && match self.row_axes[..] {
@@ -87,6 +83,34 @@ impl Access {
     /// Whether every row reads the same elements, as for a bias.
     pub fn repeats_rows(&self) -> bool {
         self.row_axes.iter().all(|axis| axis.stride == 0)
+    }
+}
+
+/// Counts along the two innermost axes.
+pub struct RowStarts<'a> {
+    access: &'a Access,
+    inner: Axis,
+    outer: Axis,
+    place: usize,
+    line: usize,
+    row: usize,
+    next: usize,
+}
+
+impl RowStarts<'_> {
+    #[inline(always)]
+    pub fn advance(&mut self) -> usize {
+        let start = self.next;
+        (self.row, self.place, self.next) =
+            (self.row + 1, self.place + 1, start + self.inner.stride);
+        if self.place == self.inner.extent {
+            self.next = self.next + self.outer.stride - self.place * self.inner.stride;
+            (self.place, self.line) = (0, self.line + 1);
+            if self.line == self.outer.extent {
+                (self.line, self.next) = (0, self.access.row_start(self.row));
+            }
+        }
+        start
     }
 }
 

@@ -17,7 +17,7 @@ mod rows;
 mod stage;
 mod state;
 
-pub use access::{Access, Axis};
+pub use access::{Access, Axis, RowStarts};
 pub use expr::{Expr, Step, Term};
 pub use lower::Selection;
 pub use rows::RowWise;

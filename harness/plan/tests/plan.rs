@@ -155,3 +155,49 @@ fn whatever_mixes_rows_is_not_row_wise() {
         assert!(RowWise::analyse(&program(&[4, 4], mixer)).is_none(), "case {index}");
     }
 }
+
+#[test]
+fn unfused_each_operation_is_a_stage_but_a_mask() {
+    let chain = program(&[1000], |b, x| {
+        let e = b.exp(x)?;
+        let mask = b.less(e, x)?;
+        let chosen = b.select(mask, e, x)?;
+        b.sum(chosen, 0)
+    });
+    assert_eq!(formulas(&chain).len(), 1);
+    assert_eq!(
+        formulas(&chain.unfused()),
+        ["t0 = exp(x)", "t1 = select(less(t0, x), t0, x)", "y = sum(t1)"]
+    );
+}
+
+#[test]
+fn state_is_replaced_in_place_unless_its_old_contents_are_still_needed() {
+    let stages = |read_later: bool| {
+        formulas(&program(&[8], |b, x| {
+            let total = b.state("total", Float, &[8])?;
+            let next = b.add(total, x)?;
+            b.update(total, next)?;
+            b.mul(next, if read_later { total } else { x })
+        }))
+    };
+    assert_eq!(stages(false), ["total = total + x", "y = mul(total, x)"]);
+    assert_eq!(stages(true), ["t0 = total + x", "y = mul(t0, total)", "total = t0"]);
+}
+
+#[test]
+fn a_long_row_is_reduced_in_runs() {
+    let plan = Plan::new(&program(&[100_003], |b, x| b.sum(x, 0)));
+    assert!(plan.stages.iter().map(|stage| stage.rows).eq([24, 1, 1]));
+}
+
+#[test]
+fn packed_weights_are_never_written_out_for_one_row() {
+    let decode = program(&[1, 64], |b, x| {
+        let weights = b.resident("w", overtake_array::DType::Int4, &[32, 64])?;
+        let by_column = b.transpose(weights, &[1, 0])?;
+        b.matmul(x, by_column)
+    });
+    let plan = Plan::new(&decode);
+    assert_eq!((plan.stages.len(), plan.moved_bytes()), (1, 4 * 64 + 32 * 64 / 2 + 4 * 32));
+}

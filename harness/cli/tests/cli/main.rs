@@ -6,6 +6,7 @@ mod counts;
 mod denoiser;
 mod exports;
 mod forged;
+mod formats;
 mod gate;
 mod gpts;
 mod imports;
@@ -19,6 +20,7 @@ mod reports;
 mod retrieval;
 mod sandbox;
 mod streams;
+mod training;
 mod tuning;
 mod verbs;
 

@@ -132,9 +132,11 @@ fn every_product_mechanism_handles_ragged_edges_and_transposes() -> Tested {
         ([1, 1031, 37, 250], ["tiled product, 128×128"; 2]),
         ([3, 61, 131, 60], ["tiled product, 64×64"; 2]),
         ([1, 1025, 433, 15], ["direct product, 4×1"; 2]),
-        ([2, 1, 1031, 13], ["direct product, 1×1"; 2]),
+        ([2, 1, 1021, 13], ["direct product, 1×1"; 2]),
+        ([2, 1, 1031, 13], ["direct product, 1×1", "long products"]),
+        ([1, 4099, 9, 7], ["direct product, 4×1 an item, 8 across × 32 down"; 2]),
         ([1, 7, 433, 131], ["direct product, 4×1", "inner products, 4×4"]),
-        ([2, 1, 1031, 33], ["direct product, 1×1", "inner products, 1×4"]),
+        ([2, 1, 1021, 33], ["direct product, 1×1", "inner products, 1×4"]),
     ];
     let mut card = as_card(4)?;
     for (sizes, mechanisms) in cases {

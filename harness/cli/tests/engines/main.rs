@@ -3,7 +3,10 @@
 mod agreement;
 mod allocation;
 mod device;
+mod formats;
 mod generator;
+mod gradients;
+mod models;
 #[cfg(target_os = "linux")]
 mod oclgrind;
 mod peers;

@@ -3,23 +3,39 @@
 
 use std::process::Command;
 
+use overtake_array::{DType, Precision, Program};
+
 use crate::agreement::programs;
-use crate::shapes;
 use crate::support::{Tested, assert_says, contender, python, repository, script, torch_python};
 use crate::trial::{agree_in_worker, workload};
+use crate::{formats, shapes};
+
+/// Random programs, and some of each other format.
+fn in_every_format() -> Tested<Vec<Program>> {
+    let mut all = [programs(300)?, formats::mechanisms()?].concat();
+    for precision in [Precision::F16, Precision::F64] {
+        all.extend(formats::converted(
+            &[programs(40)?, formats::mechanisms()?].concat(),
+            precision,
+        )?);
+    }
+    for dtype in [DType::Half, DType::Int8, DType::Int4, DType::Ternary] {
+        all.push(shapes::packed(dtype, [2, 67, 3])?);
+    }
+    Ok(all)
+}
 
 #[test]
 fn numpy_through_the_worker_protocol() -> Tested {
     let numpy = contender("numpy", &[python(), &script("baselines/peers/numpy_engine.py")]);
-    agree_in_worker(&numpy, &programs(300)?)
+    agree_in_worker(&numpy, &in_every_format()?)
 }
 
 #[test]
 #[ignore = "needs PyTorch"]
 fn torch_through_the_worker_protocol() -> Tested {
     let command = [&torch_python(), "-B", &script("baselines/peers/torch_engine.py"), "cpu"];
-    let mut programs = programs(300)?;
-    programs.push(shapes::attention([2, 3, 5, 6, 19, 17])?);
+    let programs = in_every_format()?;
     agree_in_worker(&contender("torch-cpu", &command), &programs)
 }
 
@@ -39,6 +55,7 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
             workload("gpt", &gpt)?,
             "add 1, addmm 4, clamp 3, index_select 1, matmul 5, rms_norm 5, scaled_dot_product_attention 2",
         ),
+        (workload("train-step", &[&gpt[..], &[("layers", 1)]].concat())?, "TRAIN"),
     ];
     for ((program, _), calls) in cases {
         let mut command = Command::new(torch_python());

@@ -1,7 +1,7 @@
 //! Programs of one chosen shape, each aimed at a mechanism.
 
 use overtake_array::DType::Float;
-use overtake_array::{Builder, Program, ProgramError};
+use overtake_array::{Builder, DType, Program, ProgramError};
 
 /// `batches` products with a bias and a ReLU. A flag stores that side transposed.
 pub fn product(
@@ -56,6 +56,53 @@ pub fn attention([batch, heads, m, k, keys, n]: [usize; 6]) -> Result<Program, P
     let mixed = b.transpose(mixed, &[0, 2, 1, 3])?;
     let joined = b.reshape(mixed, &[batch, m, heads * n])?;
     let y = b.layer_norm(joined, 1e-5)?;
+    b.output("y", y)?;
+    b.finish()
+}
+
+/// Rows by `n` weights of a format, each of `k` numbers in one piece; and the other ways to read those.
+pub fn packed(dtype: DType, [m, k, n]: [usize; 3]) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let (x, ids) = (b.fresh("x", Float, &[m, k])?, b.fresh("ids", DType::Int, &[m])?);
+    let weights = b.resident("weights", dtype, &[n, k])?;
+    let by_column = b.transpose(weights, &[1, 0])?;
+    let y = b.matmul(x, by_column)?;
+    b.output("y", y)?;
+    let (picked, last) = (b.gather(weights, ids)?, b.slice(weights, 0, n - 1..n, 1)?);
+    let joined = b.add(picked, last)?;
+    b.output("joined", joined)?;
+    b.finish()
+}
+
+/// Sums and maxima along rows of this length, and down columns of it.
+pub fn long_rows(length: usize) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let (x, n) = (b.fresh("x", Float, &[2, length])?, b.fresh("n", DType::Int, &[length, 3])?);
+    let magnitudes = b.abs(x)?;
+    let small = b.scale(magnitudes, 0.01)?;
+    for (name, value) in
+        [("sum", b.sum(small, 1)?), ("largest", b.largest(x, 1)?), ("count", b.sum(n, 0)?)]
+    {
+        b.output(name, value)?;
+    }
+    b.finish()
+}
+
+/// Two states that are replaced where they lie, one from the other's new value; and one that cannot be.
+pub fn states(rows: usize, columns: usize) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let x = b.fresh("x", Float, &[rows, columns])?;
+    let (speed, place) =
+        (b.state("speed", Float, &[rows, columns])?, b.state("place", Float, &[rows, columns])?);
+    let square = b.state("square", Float, &[columns, columns])?;
+    let faster = b.add(speed, x)?;
+    let moved = b.sub(place, faster)?;
+    let turned = b.transpose(square, &[1, 0])?;
+    let turned = b.sub(square, turned)?;
+    for (state, new) in [(speed, faster), (place, moved), (square, turned)] {
+        b.update(state, new)?;
+    }
+    let y = b.matmul(moved, turned)?;
     b.output("y", y)?;
     b.finish()
 }

@@ -27,16 +27,26 @@ pub fn as_card(compute_units: usize) -> Tested<OpenCl> {
     let facts = engine.facts_mut();
     (facts.local_bytes, facts.vector_width, facts.compute_units) = (32 << 10, 1, compute_units);
     (facts.group_width, facts.item_registers, facts.unified_memory) = (32, 128, false);
+    facts.matrix_instruction = false;
     Ok(engine)
 }
 
-/// Floats in ±2, and integers in ±9.
+/// Floats in ±2, integers in ±9, and packed weights over all their range.
 pub fn random_arrays(ports: &[Port], random: &mut SplitMix64) -> Vec<Array> {
     let filled = |port: &Port| {
         let mut array = port.zeros();
-        match port.dtype {
-            DType::Float => array.floats_mut().fill_with(|| 4.0 * random.uniform() as f32 - 2.0),
-            DType::Int => array.ints_mut().fill_with(|| random.below(19) as i64 - 9),
+        let (dtype, count) = (port.dtype, port.shape.iter().product());
+        let bytes = array.bytes_mut();
+        for at in 0..count {
+            let number = match dtype {
+                DType::Int => random.below(19) as f64 - 9.0,
+                DType::Int8 | DType::Int4 | DType::Ternary => {
+                    dtype.largest() * (2.2 * random.uniform() - 1.1)
+                }
+                DType::Double => 4.0 * random.uniform() - 2.0,
+                _ => (4.0 * random.uniform() as f32 - 2.0).into(),
+            };
+            dtype.write(bytes, at, number);
         }
         array
     };
@@ -89,7 +99,8 @@ pub fn agree(
             Reference::new(program, &bytes(&residents)).evaluate(&bytes(&inputs), &updated, &|x| x);
         for (update, next) in program.updates().iter().zip(next) {
             let index = program.residents().iter().position(|port| port.value == update.state);
-            next.narrow(residents[index.ok_or("state is resident")?].bytes_mut());
+            let state = &mut residents[index.ok_or("state is resident")?];
+            next.narrow(state.dtype(), state.bytes_mut());
         }
     }
     Ok((checked, session.setup().stages))

@@ -68,6 +68,17 @@ fn each_series_gets_its_own_crossover_and_state_is_checked_from_its_first_step()
     Ok(())
 }
 
+/// Its first step is right, so only the later ones can show that it never updates.
+#[test]
+fn an_engine_that_skips_its_update_gets_no_time() -> Tested {
+    let engines = [("blas", ""), ("lazy", "fault=forgetful at=2")];
+    let workload = Box::new(Total { values: 5, residents_made: Rc::default() });
+    let played = Script { workload, ..Script::new("2", 1, &engines) }.play()?;
+    assert_says(&played.table, "Wrong: lazy at batch 2: at step 2, next[");
+    assert!(played.summary.cells[0].figures().is_some());
+    Ok(())
+}
+
 #[test]
 fn a_tiny_space_of_inputs_keeps_the_samples_that_it_has() -> Tested {
     let script = |values| Script {

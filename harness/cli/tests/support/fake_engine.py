@@ -129,6 +129,8 @@ class Fake(NumpyWorker):
             out[-1, -1] += 1e-4
         elif fault == "middle":
             out[len(out) // 2, 7] += 1e-4
+        elif fault == "forgetful":
+            session.reset()
         elif fault == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
         elif fault == "hang":

@@ -7,9 +7,9 @@ from collections import Counter
 import torch
 from torch.overrides import TorchFunctionMode
 
-from torch_program import DTYPES, Compiled
+from torch_program import Compiled
 
-NO_WORK = {"__get__", "__getitem__", "__len__", "dim", "permute", "reshape", "view"}
+NO_WORK = {"__get__", "__getitem__", "__len__", "dim", "permute", "reshape", "to", "view"}
 counts = Counter()
 
 
@@ -20,13 +20,14 @@ class Counting(TorchFunctionMode):
 
 
 program = json.loads(sys.argv[1])
+inputs = [node for node in program["nodes"] if "role" in node["op"]]
 fresh, residents = (
     [
-        torch.ones(node["shape"], dtype=DTYPES[node["dtype"]])
-        for node in program["nodes"]
-        if node["op"].get("role") == role
+        torch.ones(node["shape"], dtype=torch.int64 if node["dtype"] == "int" else torch.float32)
+        for node in inputs
+        if (node["op"]["role"] == "fresh") == is_fresh
     ]
-    for role in ("fresh", "resident")
+    for is_fresh in (True, False)
 )
 compiled = Compiled(program, residents, torch.device("cpu"))
 with Counting():

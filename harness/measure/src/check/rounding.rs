@@ -5,7 +5,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use overtake_array::{DType, Precision, SplitMix64};
+use overtake_array::{DType, SplitMix64};
 use overtake_baselines::{Reference, Tensor};
 
 use super::compare::{Basis, distance};
@@ -15,6 +15,9 @@ use crate::GapKind::Refused;
 
 /// A row may be this many times as far off as the randomly rounded reference that strays most.
 const MARGIN: f64 = 2.0;
+
+/// Straying alone excuses no error above this many times the tolerance.
+const WIDEST: f64 = 1e3;
 
 /// Trials stop at the first that excuses the row. A cheap row gets more before it is condemned,
 /// since among the many that a run checks, some are unlucky in a few.
@@ -27,14 +30,6 @@ pub(super) struct Stray<'a> {
     pub bytes: &'a [u8],
     pub off: f64,
     pub scale: f64,
-}
-
-/// Straying alone excuses no error above this share of the output's scale.
-fn widest(precision: Precision) -> f64 {
-    match precision {
-        Precision::F16 => 0.25,
-        _ => 1e3 * tolerance(precision),
-    }
 }
 
 pub(super) fn excuses(
@@ -68,10 +63,10 @@ pub(super) fn excuses(
             break;
         };
         let misses = row.basis.misses(answer, row.bytes, usize::MAX);
-        let matches = misses[0].distance <= tolerance(precision) * row.scale;
+        let allowed = tolerance(precision) * row.scale;
         let strays =
             || exact.iter().zip(rounded).any(|(&a, &b)| row.off <= MARGIN * distance(a, b));
-        if matches || row.off <= widest(precision) * row.scale && strays() {
+        if misses[0].distance <= allowed || row.off <= WIDEST * allowed && strays() {
             return Ok(true);
         }
     }

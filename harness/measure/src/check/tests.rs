@@ -1,5 +1,5 @@
 use overtake_array::DType::{Float, Int};
-use overtake_array::{Array, Builder, Program, ProgramError, Value};
+use overtake_array::{Array, Builder, Precision, Program, ProgramError, Value};
 
 use super::Checker;
 use crate::GapKind;
@@ -115,4 +115,33 @@ fn long_rows_are_checked_a_few_at_a_time_against_one_scale() {
     assert!(Checker::working_bytes(&spread(1000)) <= super::PIECE_BYTES);
     let with = |first: f32| judge(&spread(3), &[0.0, 0.0, 1.0], &floats(&[first, 0.0, 1.0]));
     assert_eq!([with(0.9e-5), with(1.1e-5)], [Ok(false), WRONG]);
+}
+
+#[test]
+fn each_precision_has_its_own_tolerance() -> Result<(), ProgramError> {
+    for (precision, tolerance) in [(Precision::F16, 4e-3), (Precision::F64, 1e-12)] {
+        let negation = program(&[2], |b, x| b.neg(x)).with_precision(precision)?;
+        let stored = |numbers: [f64; 2]| {
+            let mut bytes = vec![0; precision.stored().bytes(2)];
+            (0..2).for_each(|at| precision.stored().write(&mut bytes, at, numbers[at]));
+            bytes
+        };
+        let passes = |first: f64| {
+            let (x, y) = (stored([0.0, -1.0]), stored([first, 1.0]));
+            Checker::new(&negation, Vec::new()).judge(&[&x], &[&y], None).is_ok()
+        };
+        assert_eq!([0.9 * tolerance, 1.1 * tolerance, f64::NAN].map(passes), [true, false, false]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_choice_may_fall_the_other_way_only_at_a_near_tie() {
+    let choice = program(&[1], |b, x| {
+        let (third, limit) = (b.scale(x, 1.0 / 3.0)?, b.float(1.0 + 1e-9)?);
+        b.less(third, limit)
+    });
+    assert_eq!(judge(&choice, &[3.0], &floats(&[0.0])), Ok(true));
+    assert_eq!(judge(&choice, &[3.0], &floats(&[0.5])), WRONG);
+    assert_eq!(judge(&choice, &[2.9999], &floats(&[0.0])), WRONG);
 }

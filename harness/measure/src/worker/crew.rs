@@ -186,7 +186,7 @@ impl Crew {
         self.live = Some((process, added.clone()));
         match self.receive(self.timeout)?.ok_or_else(|| self.hung())? {
             Reply::Hello { protocol: protocol::VERSION, identity, startup_ns } => {
-                (self.identity, self.startup) = (identity, startup_ns);
+                (self.identity, self.startup) = (*identity, startup_ns);
                 Ok(())
             }
             Reply::Hello { protocol, .. } => {

@@ -50,7 +50,7 @@ pub enum Reply {
     Hello {
         protocol: u32,
         #[serde(default)]
-        identity: Identity,
+        identity: Box<Identity>,
         #[serde(default)]
         startup_ns: Nanos,
     },

@@ -27,7 +27,12 @@ pub(super) fn reduce(
     let apart = reduce.body.accesses.iter().any(|access| access.column_stride > 1);
     let alone = facts.local_bytes == 0 || (apart && all_rows >= group * facts.compute_units);
     let lanes = if alone { 1 } else { floor_power_of_two(reduce.length.div_ceil(4).min(group)) };
-    let group = if facts.local_bytes == 0 { group.min(4 * LONE_ROWS) } else { group };
+    // A CPU would run the items that only repeat the last row.
+    let group = if facts.local_bytes == 0 {
+        group.min(4 * LONE_ROWS).min(all_rows.next_power_of_two())
+    } else {
+        group
+    };
     let function = match reduce.function {
         Reduction::Sum => "SUM",
         Reduction::Max => "MAX",

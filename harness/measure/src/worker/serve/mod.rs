@@ -34,7 +34,7 @@ pub fn serve(start: impl FnOnce() -> Result<Box<dyn Engine>, EngineError>) -> io
     };
     send(&Reply::Hello {
         protocol: protocol::VERSION,
-        identity: worker.engine.identity(),
+        identity: worker.engine.identity().into(),
         startup_ns,
     })?;
     for line in incoming {

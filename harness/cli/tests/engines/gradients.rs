@@ -1,0 +1,196 @@
+//! Gradients against central differences, in f64 on the reference.
+
+use overtake_array::DType::{Double, Float, Int};
+use overtake_array::{Array, Builder, Precision, Program, ProgramError, SplitMix64, Value};
+use overtake_baselines::{Reference, Tensor};
+
+use crate::support::Tested;
+use crate::trial::{bytes, random_arrays, workload};
+
+const STEP: f64 = 1e-6;
+
+type Body = fn(&mut Builder, Value, Value) -> Result<Value, ProgramError>;
+
+fn numbers(program: &Program, [fresh, residents]: [&[Array]; 2], value: Value) -> Vec<f64> {
+    match &Reference::new(program, &bytes(residents)).evaluate(&bytes(fresh), &[value], &|x| x)[0] {
+        Tensor::Floats(floats) => floats.iter().copied().collect(),
+        Tensor::Ints(_) => panic!("a gradient is of floats"),
+    }
+}
+
+/// How the first output moves with each element of one resident.
+fn differences(program: &Program, [fresh, residents]: [&[Array]; 2], index: usize) -> Vec<f64> {
+    let each = (0..residents[index].bytes().len() / 8).map(|at| {
+        let [above, below] = [STEP, -STEP].map(|step| {
+            let mut moved = residents.to_vec();
+            let own = moved[index].bytes_mut();
+            Double.write(own, at, Double.read(own, at) + step);
+            numbers(program, [fresh, &moved], program.outputs()[0].value).iter().sum::<f64>()
+        });
+        (above - below) / (2.0 * STEP)
+    });
+    each.collect()
+}
+
+#[track_caller]
+fn assert_near(name: &str, found: &[f64], expected: &[f64]) {
+    let scale = expected.iter().fold(0.0, |scale, x| x.abs().max(scale));
+    assert!(scale > 1e-4 && found.len() == expected.len(), "{name} has no gradient to test");
+    for (found, expected) in found.iter().zip(expected) {
+        assert!((found - expected).abs() < 1e-6 * scale, "{name}: {found} against {expected}");
+    }
+}
+
+#[test]
+fn every_operation_and_layer() -> Tested {
+    // x is [2, 5, 4], and y is [5, 1].
+    let cases: &[(&str, Body)] = &[
+        ("functions", |b, x, y| {
+            let mut sum = b.mul(x, y)?;
+            for function in [
+                Builder::neg,
+                Builder::abs,
+                Builder::exp,
+                Builder::tanh,
+                Builder::sigmoid,
+                Builder::floor,
+            ] {
+                let term = function(b, x)?;
+                sum = b.add(sum, term)?;
+            }
+            Ok(sum)
+        }),
+        ("log, sqrt and div", |b, x, y| {
+            let (x, y) = (b.shift(x, 3.0)?, b.shift(y, 3.0)?);
+            let (log, root) = (b.log(x)?, b.sqrt(y)?);
+            b.div(log, root)
+        }),
+        ("max and min", |b, x, y| {
+            let (high, low) = (b.max(x, y)?, b.min(y, x)?);
+            let high = b.scale(high, 3.0)?;
+            b.sub(high, low)
+        }),
+        ("select", |b, x, y| {
+            let mask = b.less(y, x)?;
+            b.select(mask, x, y)
+        }),
+        ("views", |b, x, y| {
+            let wide = b.broadcast(y, &[2, 5, 4])?;
+            let (turned, wide) = (b.transpose(x, &[2, 0, 1])?, b.reshape(wide, &[4, 2, 5])?);
+            b.mul(turned, wide)
+        }),
+        ("slices", |b, x, y| {
+            let (odd, late) = (b.slice(x, 1, 1..5, 2)?, b.slice(y, 0, 3..5, 1)?);
+            b.mul(odd, late)
+        }),
+        ("slices that cover an axis", |b, x, y| {
+            let (front, back) = (b.slice(x, 2, 0..1, 1)?, b.slice(x, 2, 1..4, 1)?);
+            let both = b.mul(back, front)?;
+            b.mul(both, y)
+        }),
+        ("windows and concat", |b, x, y| {
+            let (x, y) = (b.windows(x, 1, 3, 2)?, b.windows(y, 0, 3, 2)?);
+            let y = b.broadcast(y, &[2, 2, 3, 1])?;
+            b.concat(&[y, x, y], 3)
+        }),
+        ("gather", |b, x, y| {
+            let (ids, table) = (b.fresh("ids", Int, &[3, 7])?, b.transpose(x, &[1, 0, 2])?);
+            let table = b.reshape(table, &[5, 8])?;
+            let (rows, factors) = (b.gather(table, ids)?, b.gather(y, ids)?);
+            b.mul(rows, factors)
+        }),
+        ("products", |b, x, y| {
+            let turned = b.transpose(x, &[0, 2, 1])?;
+            let square = b.matmul(x, turned)?;
+            b.matmul(square, y)
+        }),
+        ("reductions", |b, x, y| {
+            let x = b.mul(x, y)?;
+            let (largest, sum) = (b.largest(x, 1)?, b.sum(x, 0)?);
+            b.mul(largest, sum)
+        }),
+        ("top-k", |b, x, y| {
+            let x = b.mul(x, y)?;
+            Ok(b.top_k(x, 2)?.1)
+        }),
+        ("layers", |b, x, y| {
+            let x = b.mul(x, y)?;
+            let parts =
+                [b.softmax(x)?, b.log_softmax(x)?, b.rms_norm(x, 0.1)?, b.layer_norm(x, 0.1)?];
+            b.concat(&parts, 0)
+        }),
+    ];
+    for (name, body) in cases {
+        let mut b = Builder::with_precision(Precision::F64);
+        let by = [b.resident("x", Float, &[2, 5, 4])?, b.resident("y", Float, &[5, 1])?];
+        let result = body(&mut b, by[0], by[1])?;
+        // Unequal weights, or a gradient in the wrong place would pass.
+        let shape = b.shape(result).to_vec();
+        let weights = b.fresh("weights", Float, &shape)?;
+        let loss = b.mul(result, weights)?;
+        b.output("loss", loss)?;
+        for (gradient, name) in b.gradients(loss, &by)?.into_iter().zip(["dx", "dy"]) {
+            b.output(name, gradient)?;
+        }
+        let (program, mut random) = (b.finish()?, SplitMix64::new(5));
+        let arrays = [program.fresh(), program.residents()].map(|p| random_arrays(&p, &mut random));
+        let arrays = [&arrays[0][..], &arrays[1]];
+        for index in 0..2 {
+            let found = numbers(&program, arrays, program.outputs()[1 + index].value);
+            assert_near(name, &found, &differences(&program, arrays, index));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
+    let sizes =
+        [("width", 4), ("layers", 2), ("batch", 2), ("context", 3), ("vocab", 5), ("heads", 2)];
+    let (program, first) = workload("train-step", &sizes)?;
+    let program = program.with_precision(Precision::F64)?;
+    let ports = program.residents();
+    let mut state: Vec<Array> = ports.iter().map(|port| port.zeros()).collect();
+    state
+        .iter_mut()
+        .zip(&first)
+        .try_for_each(|(wide, own)| wide.convert_from(own))
+        .map_err(|_| "too large")?;
+    let weights = ports.iter().take_while(|port| !port.name.starts_with("adam.")).count();
+    let mut moments: Vec<_> =
+        state.iter().map(|array| vec![[0.0; 2]; array.bytes().len() / 8]).collect();
+
+    for (step, ids) in (1..).zip([[0, 3, 1, 4, 4, 2], [2, 1, 0, 0, 3, 4]]) {
+        let fresh = [ids, ids.map(|id| (id + 2) % 5)].map(|ids| Array::from_ints(&[2, 3], &ids));
+        let next = |index: usize| {
+            let update = program.updates().iter().find(|update| update.state == ports[index].value);
+            numbers(&program, [&fresh, &state], update.expect("all of it is state").value)
+        };
+        for index in 0..weights {
+            let (name, before) = (&ports[index].name, state[index].bytes());
+            let mut expected = Vec::new();
+            for (slope, [m, v]) in
+                differences(&program, [&fresh, &state], index).into_iter().zip(&mut moments[index])
+            {
+                // The loss is a mean over six tokens, and the gradient that of their sum.
+                (*m, *v) =
+                    (0.9 * *m + 0.1 * 6.0 * slope, 0.999 * *v + 0.001 * (6.0 * slope).powi(2));
+                let (m, v) = (*m / (1.0 - 0.9f64.powi(step)), *v / (1.0 - 0.999f64.powi(step)));
+                expected.push(-0.16 / 4.0 * m / (v.sqrt() + 1e-8));
+            }
+            let own = ports.iter().position(|port| port.name == format!("adam.first.{name}"));
+            let means: Vec<f64> = moments[index].iter().map(|[m, _]| *m).collect();
+            assert_near(name, &next(own.ok_or("no moment")?), &means);
+            for (at, (after, expected)) in next(index).into_iter().zip(expected).enumerate() {
+                // Where a gradient is almost nothing, its rounding decides the step.
+                let moved = after - Double.read(before, at);
+                assert!(means[at].abs() < 1e-4 || (moved - expected).abs() < 1e-4, "{name}[{at}]");
+            }
+        }
+        let after: Vec<Vec<f64>> = (0..ports.len()).map(next).collect();
+        for (array, numbers) in state.iter_mut().zip(after) {
+            array.bytes_mut().copy_from_slice(bytemuck::cast_slice(&numbers));
+        }
+    }
+    Ok(())
+}
