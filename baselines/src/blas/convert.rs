@@ -5,7 +5,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use overtake_array::DType;
 
-use super::math::Real;
+use super::math::{Real, vectorised};
 
 /// Some real numbers as they are stored.
 #[derive(Clone, Copy)]
@@ -17,14 +17,52 @@ pub(super) struct Narrow<'a> {
 impl Narrow<'_> {
     /// Fills `cells` with every `stride`th number from `first` on.
     pub fn widen<R: Real>(self, first: usize, stride: usize, cells: &mut [R]) {
-        if (self.dtype, R::DTYPE, stride) == (DType::Half, DType::Float, 1) {
-            let halves = &bytemuck::cast_slice(self.bytes)[first..][..cells.len()];
-            return from_halves(halves, bytemuck::cast_slice_mut(cells));
-        }
-        for (at, cell) in cells.iter_mut().enumerate() {
+        let bits = self.dtype.bits();
+        let bytes = &self.bytes[first * bits / 8..];
+        let done = match self.dtype {
+            _ if stride != 1 || !(first * bits).is_multiple_of(8) => 0,
+            DType::Half => widen_halves(&bytemuck::cast_slice(bytes)[..cells.len()], cells),
+            DType::Int8 => unpack::<R, 1>(bytes, cells),
+            DType::Int4 => unpack::<R, 2>(bytes, cells),
+            DType::Ternary => unpack::<R, 4>(bytes, cells),
+            _ => 0,
+        };
+        for (at, cell) in cells.iter_mut().enumerate().skip(done) {
             *cell = R::of(self.dtype.read(self.bytes, first + at * stride));
         }
     }
+}
+
+vectorised! {
+    /// Fills the cells of whole bytes, `N` to each, and returns how many those are.
+    fn unpack<R: Real, const N: usize>(bytes: &[u8], cells: &mut [R]) -> usize {
+        let (whole, _) = cells.as_chunks_mut::<N>();
+        for (cells, &byte) in whole.iter_mut().zip(bytes) {
+            for (nth, cell) in cells.iter_mut().enumerate() {
+                let number = match N {
+                    1 => i32::from(byte as i8),
+                    2 => (i32::from(byte) >> (4 * nth) & 15) - 8,
+                    _ => (i32::from(byte) >> (2 * nth) & 3) - 1,
+                };
+                *cell = R::of(number.into());
+            }
+        }
+        N * whole.len()
+    }
+}
+
+/// Fills all the cells, and returns how many those are.
+fn widen_halves<R: Real>(halves: &[f16], cells: &mut [R]) -> usize {
+    if R::DTYPE == DType::Float {
+        from_halves(halves, bytemuck::cast_slice_mut(cells));
+        return cells.len();
+    }
+    let mut floats = [0.0; 128];
+    for (halves, cells) in halves.chunks(floats.len()).zip(cells.chunks_mut(floats.len())) {
+        from_halves(halves, &mut floats[..halves.len()]);
+        cells.iter_mut().zip(floats).for_each(|(cell, x)| *cell = R::of(x.into()));
+    }
+    cells.len()
 }
 
 // The `half` crate makes a call for every eight numbers on x86, which would bound a pass over memory.
@@ -47,18 +85,6 @@ pub(super) fn to_halves(floats: &[f32], halves: &mut [f16]) {
     halves.convert_from_f32_slice(floats);
 }
 
-/// Sixteen sums for each of four columns of halves, which are widened in registers. `None` where the
-/// CPU has no instruction for that.
-#[allow(unused_variables)]
-pub(super) fn half_dots(row: &[[f32; 16]], columns: [&[[f16; 16]]; 4]) -> Option<[[f32; 16]; 4]> {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("f16c") && is_x86_feature_detected!("fma") {
-        // SAFETY: the features were just detected.
-        return Some(unsafe { x86::half_dots(row, columns) });
-    }
-    None
-}
-
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
@@ -71,25 +97,6 @@ mod x86 {
         let ((from, rest), (to, last)) = (halves.as_chunks::<8>(), floats.as_chunks_mut::<8>());
         to.iter_mut().zip(from).for_each(|(to, &from)| *to = cast(_mm256_cvtph_ps(cast(from))));
         last.iter_mut().zip(rest).for_each(|(to, from)| *to = from.to_f32());
-    }
-
-    #[target_feature(enable = "f16c,fma")]
-    pub fn half_dots(row: &[[f32; 16]], columns: [&[[f16; 16]]; 4]) -> [[f32; 16]; 4] {
-        const AHEAD: usize = 32;
-        let (mut sums, columns) =
-            ([[_mm256_setzero_ps(); 2]; 4], columns.map(|own| &own[..row.len()]));
-        for (at, &x) in row.iter().enumerate() {
-            let x: [__m256; 2] = cast(x);
-            for (sums, column) in sums.iter_mut().zip(columns) {
-                _mm_prefetch::<_MM_HINT_T0>(column.as_ptr().wrapping_add(at + AHEAD).cast());
-                let halves: [__m128i; 2] = cast(column[at]);
-                for side in 0..2 {
-                    sums[side] =
-                        _mm256_fmadd_ps(x[side], _mm256_cvtph_ps(halves[side]), sums[side]);
-                }
-            }
-        }
-        cast(sums)
     }
 
     #[target_feature(enable = "f16c")]

@@ -122,7 +122,7 @@ fn packed_weights_at_every_alignment() -> Tested {
 fn halves_use_the_matrix_instruction_where_it_is_declared() -> Tested {
     let mut programs =
         vec![shapes::search([130, 40, 4104, 7], true)?, shapes::search([72, 33, 1032, 3], false)?];
-    for sizes in [[1, 264, 72, 136], [2, 131, 37, 125], [3, 56, 16, 56]] {
+    for sizes in [[1, 264, 72, 136], [2, 123, 37, 125], [3, 56, 16, 56]] {
         programs.extend([shapes::product(sizes, [false; 2])?, shapes::product(sizes, [true; 2])?]);
     }
     let mut device = opencl(HostMemory::Pinned)?;
