@@ -17,10 +17,15 @@ measure() {
 }
 measure world-model
 measure world-model --host-memory pageable
-measure denoiser
-measure retrieval
-measure gpt
-measure matmul
+for workload in denoiser retrieval gpt train-step cnn memory experts matmul \
+    saxpy sum pipeline dense inner softmax; do
+    measure "$workload"
+done
+measure chain --no-fuse
+measure matmul --precision f16
+for format in f16 int4; do
+    measure decode --weights-format "$format"
+done
 
 if git rev-parse --verify --quiet origin/results >/dev/null; then
     git archive origin/results results | tar -x -C "$work/stored"

@@ -11,7 +11,11 @@ use crate::words::listed;
 /// The verdict in one sentence.
 pub fn sentence(summary: &Summary, finding: &Finding) -> String {
     let own = summary.varying(&finding.fixed);
-    let series = if own == Point::default() { String::new() } else { format!(" at {own}") };
+    let series = match &own.to_string()[..] {
+        "" => String::new(),
+        Point::UNFUSED => " without fusion".to_owned(),
+        sizes => format!(" at {sizes}"),
+    };
     let Some(crossover) = &finding.crossover else {
         let why = match &finding.withheld {
             Some(Withheld::Incomplete) => "the run is incomplete".to_owned(),

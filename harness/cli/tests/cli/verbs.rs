@@ -13,7 +13,9 @@ fn check_passes_everywhere_with_the_published_score() -> Tested {
         assert_says(&ran.stdout, &format!("world-model on {engine}: {SCORE}"));
         for workload in overtake_workloads::all() {
             let name = workload.about().name;
-            let row = |line: &&str| line.split_whitespace().take(2).eq([&name, engine]);
+            let row = |line: &&str| {
+                line.starts_with(&format!("{name} ")) && line.contains(&format!("  {engine}  "))
+            };
             assert_says(ran.stdout.lines().find(row).unwrap_or_default(), " ok");
         }
     }

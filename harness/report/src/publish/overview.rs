@@ -62,7 +62,13 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
     let (mut plots, mut brief) = (Vec::new(), table.clone());
     for alike in rows.chunk_by(|a, b| a.0 == b.0) {
         let mut plotted = alike.to_vec();
-        plotted.sort_by_key(|row| (row.2.get(stream::FLAG), std::cmp::Reverse(sharing(row))));
+        let sizes = |row| {
+            let all = cards.iter().filter_map(|card| card.cells.get(row)).flatten();
+            all.map(|(_, series)| series.lines.len()).max()
+        };
+        plotted.sort_by_key(|&row| {
+            (row.2.get(stream::FLAG), std::cmp::Reverse((sharing(row), sizes(row))))
+        });
         plotted.truncate(MOST_PLOTS);
         for row in alike {
             let details = details(row, alike);
