@@ -10,10 +10,11 @@ pub use evaluator::{Reference, Tensor, best_first, working_bytes};
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.
 #[doc(hidden)]
-pub const PEER_MODULES: [(&str, &str); 5] = [
+pub const PEER_MODULES: [(&str, &str); 6] = [
     ("worker", include_str!("../peers/worker.py")),
     ("numpy_engine", include_str!("../peers/numpy_engine.py")),
     ("patterns", include_str!("../peers/patterns.py")),
+    ("torch_functions", include_str!("../peers/torch_functions.py")),
     ("torch_program", include_str!("../peers/torch_program.py")),
     ("torch_engine", include_str!("../peers/torch_engine.py")),
 ];

@@ -34,11 +34,7 @@ impl Builder {
 
     /// Along the last axis.
     pub fn softmax(&mut self, of: Value) -> Built {
-        let last = self.last_axis(of)?;
-        let largest = self.largest(of, last)?;
-        let below = self.sub(of, largest)?;
-        let weights = self.exp(below)?;
-        let total = self.sum(weights, last)?;
+        let [_, weights, total] = self.exponentials(of)?;
         let result = self.divided_by_row(weights, total)?;
         self.layers.insert(result, Layer::Softmax { of });
         Ok(result)
@@ -46,15 +42,20 @@ impl Builder {
 
     /// The logarithm of [`Builder::softmax`], which stays finite where that is 0.
     pub fn log_softmax(&mut self, of: Value) -> Built {
-        let last = self.last_axis(of)?;
-        let largest = self.largest(of, last)?;
-        let below = self.sub(of, largest)?;
-        let weights = self.exp(below)?;
-        let total = self.sum(weights, last)?;
+        let [below, _, total] = self.exponentials(of)?;
         let spread = self.log(total)?;
         let result = self.sub(below, spread)?;
         self.layers.insert(result, Layer::LogSoftmax { of });
         Ok(result)
+    }
+
+    /// Each cell less its row's largest, the exponential of that, and the row's sum of those.
+    fn exponentials(&mut self, of: Value) -> Result<[Value; 3], ProgramError> {
+        let last = self.last_axis(of)?;
+        let largest = self.largest(of, last)?;
+        let below = self.sub(of, largest)?;
+        let weights = self.exp(below)?;
+        Ok([below, weights, self.sum(weights, last)?])
     }
 
     /// `x / √(mean(x²) + epsilon)` along the last axis, with no gain.

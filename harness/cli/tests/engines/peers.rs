@@ -55,7 +55,12 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
             workload("gpt", &gpt)?,
             "add 1, addmm 4, clamp 3, index_select 1, matmul 5, rms_norm 5, scaled_dot_product_attention 2",
         ),
-        (workload("train-step", &[&gpt[..], &[("layers", 1)]].concat())?, "TRAIN"),
+        (
+            workload("train-step", &[&gpt[..], &[("layers", 1)]].concat())?,
+            "_softmax_backward_data 1, add 14, addcmul 11, addmm 2, amax 1, cat 1, clamp 2, clone 1, \
+             div 11, eq 2, exp 2, index_select 1, lerp 16, log 1, matmul 20, maximum 1, minimum 1, \
+             mul 24, neg 2, rms_norm 3, softmax 1, sqrt 11, sub 2, sum 11, threshold_backward 1",
+        ),
     ];
     for ((program, _), calls) in cases {
         let mut command = Command::new(torch_python());
