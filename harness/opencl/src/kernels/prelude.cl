@@ -8,6 +8,21 @@
 // A loop that is unrolled whole, so that the arrays which it indexes stay in registers.
 #define EACH(at, count) _Pragma("unroll") for (uint at = 0; at < (count); at++)
 
+// PoCL converts halves in software, and takes minutes to compile a kernel that does so often. Clang
+// has its own conversions, which are one instruction where a CPU has F16C.
+#if defined(__F16C__) && defined(__has_builtin)
+#if __has_builtin(__builtin_load_halff)
+#define CLANG_HALVES
+#undef vload_half
+#undef vstore_half
+#undef vstorea_half4
+#define vload_half(at, pointer) __builtin_load_halff((pointer) + (at))
+#define vstore_half(value, at, pointer) __builtin_store_halff(value, (pointer) + (at))
+#define vstorea_half4(four, at, pointer) \
+    EACH(nth, 4) vstore_half((four)[nth], 4 * (at) + nth, pointer)
+#endif
+#endif
+
 // Arithmetic is in REAL, and products' operands are stored as STORED. Halves are only ever loaded and
 // stored, which needs no extension. LOAD_FOUR takes an aligned pointer.
 typedef REAL real;
@@ -16,11 +31,20 @@ typedef JOINED(REAL, 4) real4;
 #if HALVES
 #define STORED half
 #define LOAD_ONE(pointer) vload_half(0, pointer)
+#ifdef CLANG_HALVES
+#define WIDENING(width)                                                      \
+    float##width widened##width(ushort##width bits) {                        \
+        float##width all;                                                    \
+        EACH(nth, width) all[nth] = vload_half(nth, (const half *)&bits);    \
+        return all;                                                          \
+    }
+#else
 // Some drivers take `vloada_half` apart into a load for each half, so the bits are loaded first.
 #define WIDENING(width)                                  \
     float##width widened##width(ushort##width bits) {    \
         return vload_half##width(0, (const half *)&bits); \
     }
+#endif
 WIDENING(2) WIDENING(4) WIDENING(8) WIDENING(16)
 #define LOAD_FOUR(space, pointer) widened4(*(space const ushort4 *)(pointer))
 #define LOAD_UNALIGNED(width, pointer) JOINED(vload_half, width)(0, pointer)
