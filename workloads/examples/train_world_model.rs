@@ -1,6 +1,8 @@
 //! Trains the world model in f64 by the published recipe, and writes its weights as f32:
 //!
 //!     cargo run --release --example train_world_model -- workloads/src/world_model/weights.safetensors
+//!
+//! A name that ends in `.txt` gets them as text, as `world-model-weights.txt` has them.
 
 #[path = "../src/world_model/ball.rs"]
 mod ball;
@@ -107,9 +109,19 @@ fn file(weights: &Weights) -> Result<Vec<u8>, Box<dyn Error>> {
     Ok(safetensors::serialize(views, None)?)
 }
 
+/// For `world-model.xtl`: each tensor in turn, a row to a line.
+fn text(weights: &Weights) -> String {
+    let rows =
+        TENSORS.iter().zip(weights).flat_map(|((_, shape), w)| w.chunks(shape[shape.len() - 1]));
+    let line = |row: &[f64]| row.iter().map(|w| format!("{w:.6}")).collect::<Vec<_>>().join(" ");
+    rows.map(|row| line(row) + "\n").collect()
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os().nth(1).ok_or("name the file to write")?;
-    Ok(std::fs::write(path, file(&train())?)?)
+    let path =
+        std::path::PathBuf::from(std::env::args_os().nth(1).ok_or("name the file to write")?);
+    let as_text = path.extension().is_some_and(|extension| extension == "txt");
+    Ok(std::fs::write(path, if as_text { text(&train()).into_bytes() } else { file(&train())? })?)
 }
 
 #[test]
@@ -125,5 +137,9 @@ fn the_recipe_gives_the_shipped_weights() -> Result<(), Box<dyn Error>> {
             assert!((f64::from(f32::from_le_bytes(*bytes)) - w).abs() < 1e-6, "{name}");
         }
     }
+    let written = include_str!("world-model-weights.txt").split_whitespace().map(str::parse);
+    let written: Vec<f64> = written.collect::<Result<_, _>>()?;
+    assert_eq!(written.len(), weights.concat().len());
+    assert!(written.iter().zip(weights.concat()).all(|(written, w)| (written - w).abs() < 1e-6));
     Ok(())
 }

@@ -109,4 +109,16 @@ impl Workload for Formatted {
     fn picture(&self, outputs: &[Array]) -> Option<Picture> {
         self.inner.picture(&as_plain(outputs)?)
     }
+
+    fn residents_digest(&self, point: &Point) -> u64 {
+        self.inner.residents_digest(point)
+    }
+
+    fn origins(&self, point: &Point) -> Vec<Vec<String>> {
+        self.inner.origins(point)
+    }
+
+    fn rehearse(&self, point: &Point, rows: Option<&[Array]>) -> Result<(), WorkloadError> {
+        self.inner.rehearse(point, rows)
+    }
 }

@@ -111,7 +111,7 @@ impl Op {
         self.clone().operands_mut().into_iter().map(|v| *v).collect()
     }
 
-    pub(crate) fn operands_mut(&mut self) -> Vec<&mut Value> {
+    pub fn operands_mut(&mut self) -> Vec<&mut Value> {
         match self {
             Self::Input { .. } | Self::Constant { .. } | Self::Iota { .. } => vec![],
             Self::Unary { of, .. }

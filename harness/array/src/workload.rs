@@ -41,6 +41,25 @@ pub trait Workload {
     fn picture(&self, _outputs: &[Array]) -> Option<Picture> {
         None
     }
+
+    /// Tells apart residents that depend on the batch although their shapes do not.
+    #[doc(hidden)]
+    fn residents_digest(&self, _point: &Point) -> u64 {
+        0
+    }
+
+    /// By the program's values: the lines of source that each came from, if it has any source.
+    #[doc(hidden)]
+    fn origins(&self, _point: &Point) -> Vec<Vec<String>> {
+        Vec::new()
+    }
+
+    /// Refuses inputs on which the source's own language would stop, where an engine would wrap or
+    /// clamp. They are these `rows`, in batches, or else random ones.
+    #[doc(hidden)]
+    fn rehearse(&self, _point: &Point, _rows: Option<&[Array]>) -> Result<(), WorkloadError> {
+        Ok(())
+    }
 }
 
 /// Shades of grey, row by row from the top.

@@ -4,6 +4,7 @@ mod engines;
 mod output;
 mod progress;
 mod selection;
+mod source;
 mod suite;
 mod verbs;
 

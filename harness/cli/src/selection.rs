@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use overtake_array::{About, Flag, Formatted, Point, Precision, Setting, Workload};
 use overtake_measure::Refusal;
 use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
+
+use crate::source::{SourceFlags, is_xetal};
 
 const PRECISION: &str = "precision";
 const NO_FUSE: &str = "no-fuse";
@@ -16,11 +19,14 @@ const NO_FUSE: &str = "no-fuse";
 const HEADING: &str =
     "Workloads' flags (SIZES is a size, a range such as 1..8192, or a list such as 1..64,1936)";
 
-pub fn workload(name: &str) -> Result<Box<dyn Workload>, Refusal> {
+fn built_in(name: &str) -> Result<Box<dyn Workload>, Refusal> {
     let mut all = overtake_workloads::all();
     let names: Vec<String> = all.iter().map(|workload| workload.about().name).collect();
     if let Some(index) = names.iter().position(|known| known == name) {
         return Ok(all.swap_remove(index));
+    }
+    if Path::new(name).is_file() {
+        return Err(Refusal(format!("{name}: a workload's file is X_eTaL, and ends in .xtl")));
     }
     let command = <crate::Cli as clap::CommandFactory>::command();
     let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set()).map(Command::get_name);
@@ -40,14 +46,15 @@ pub fn suggestion<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Stri
     near.map_or(".".to_owned(), |name| format!("; did you mean `{name}`?"))
 }
 
-/// What was typed for the flags that workloads declare, such as `--batch` and `--index`, and for the
-/// two that apply to all.
+/// What was typed for the flags that workloads declare, such as `--batch` and `--index`, for the
+/// two that apply to all, and for a file's arrays.
 #[derive(Clone, Default)]
 pub struct WorkloadFlags {
     pub sizes: BTreeMap<String, String>,
     settings: BTreeMap<String, OsString>,
     pub precision: Precision,
     pub unfused: bool,
+    pub source: SourceFlags,
 }
 
 /// A workload that is ready to run, with the sizes asked of it.
@@ -70,7 +77,7 @@ impl WorkloadFlags {
         let (mut sizes, mut settings) = (self.sizes.clone(), self.settings.clone());
         sizes.retain(|flag, _| names(about).any(|own| own == flag));
         settings.retain(|flag, _| names(about).any(|own| own == flag));
-        Self { sizes, settings, ..*self }
+        Self { sizes, settings, ..self.clone() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -78,6 +85,7 @@ impl WorkloadFlags {
             && self.settings.is_empty()
             && self.precision == Precision::F32
             && !self.unfused
+            && self.source.is_empty()
     }
 
     /// Refuses a flag that none of these workloads has.
@@ -91,7 +99,37 @@ impl WorkloadFlags {
         let workloads: Vec<&str> = abouts.iter().map(|about| about.name.as_str()).collect();
         let known: Vec<String> = known.iter().map(|name| format!("--{name}")).collect();
         let (workloads, known) = (workloads.join(" or "), known.join(", "));
-        Err(Refusal(format!("--{unknown} is no flag of {workloads}; there are {known}")))
+        let others = if known.is_empty() {
+            "no --input has an axis named batch".to_owned()
+        } else {
+            format!("there are {known}")
+        };
+        Err(Refusal(format!("--{unknown} is no flag of {workloads}; {others}")))
+    }
+
+    /// A built-in workload, or a file's function. `inputs` is the file of its inputs.
+    pub fn workload(
+        &self,
+        name: &str,
+        inputs: Option<&Path>,
+    ) -> Result<Box<dyn Workload>, Refusal> {
+        if is_xetal(name) {
+            return self.source.function(name, inputs, self.precision);
+        }
+        let workload = built_in(name)?;
+        if !self.source.is_empty() {
+            let flags = "--function, --input and --resident are for an .xtl file";
+            return Err(Refusal(format!("{flags}; {name} takes your rows with --inputs")));
+        }
+        Ok(workload)
+    }
+
+    /// For a verb that times nothing, to which a file's own results are a workload too.
+    pub fn workload_or_script(&self, name: &str) -> Result<Box<dyn Workload>, Refusal> {
+        match self.source.script(name, None, self.precision)? {
+            Some(script) => Ok(Box::new(script)),
+            None => self.workload(name, None),
+        }
     }
 
     /// The workload in the chosen precision, with those settings that it declares.
@@ -115,8 +153,17 @@ impl WorkloadFlags {
     }
 
     pub fn choose(&self, name: &str, inputs: Option<&Path>) -> Result<Choice, Refusal> {
-        let workload = workload(name)?;
+        self.size(self.workload(name, inputs)?, inputs)?.rehearsed()
+    }
+
+    /// Configures a workload, and finds its points.
+    pub fn size(
+        &self,
+        workload: Box<dyn Workload>,
+        inputs: Option<&Path>,
+    ) -> Result<Choice, Refusal> {
         let declared = workload.about();
+        let name = &declared.name;
         self.require_known(std::slice::from_ref(&declared))?;
         let missing = |s: &&Setting| s.required && !self.settings.contains_key(&s.name);
         if let Some(Setting { name: flag, placeholder, help, .. }) =
@@ -152,6 +199,7 @@ impl WorkloadFlags {
             typed.insert(flag.name.clone(), inputs.row_length().to_string());
             sweep = sweep_of(&typed)?;
         }
+        workload.rehearse(&sweep.points()[0], Some(inputs.arrays()))?;
         // Only the batch has no bearing on what a row must be.
         let kinds: BTreeSet<Point> =
             sweep.points().into_iter().map(|p| p.with(Point::BATCH, 1)).collect();
@@ -161,6 +209,14 @@ impl WorkloadFlags {
 }
 
 impl Choice {
+    /// A file of inputs was rehearsed when it was read.
+    pub fn rehearsed(self) -> Result<Self, Refusal> {
+        if self.inputs.is_none() {
+            self.workload.rehearse(&self.sweep.points()[0], None)?;
+        }
+        Ok(self)
+    }
+
     /// For a verb that looks at one point. A flag that was not given takes its largest default.
     pub fn point(&self) -> Result<Point, Refusal> {
         let points = self.sweep.points();
@@ -215,7 +271,7 @@ impl clap::Args for WorkloadFlags {
             command =
                 command.args(sizes.chain(settings).filter(|arg| seen.insert(arg.get_id().clone())));
         }
-        command
+        SourceFlags::augment_args(command)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -225,8 +281,12 @@ impl clap::Args for WorkloadFlags {
 
 impl clap::FromArgMatches for WorkloadFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let precision = matches.get_one(PRECISION).copied().unwrap_or_default();
-        let mut flags = Self { precision, unfused: matches.get_flag(NO_FUSE), ..Self::default() };
+        let source = SourceFlags::from_arg_matches(matches)?;
+        let typed = matches.value_source(PRECISION) == Some(ValueSource::CommandLine);
+        let given = matches.get_one(PRECISION).copied().filter(|_| typed);
+        let precision = given.or(source.precision()).unwrap_or_default();
+        let mut flags =
+            Self { precision, unfused: matches.get_flag(NO_FUSE), source, ..Self::default() };
         for about in abouts() {
             for Flag { name, .. } in about.flags {
                 flags.sizes.extend(matches.get_one(&name).cloned().map(|text| (name, text)));

@@ -13,7 +13,7 @@ pub fn free_bytes() -> u64 {
     [available, contained].into_iter().flatten().min().unwrap_or(system.total_memory())
 }
 
-pub(crate) fn require_room(shape: &[usize], bytes: u64) -> Result<(), String> {
+pub fn require_room(shape: &[usize], bytes: u64) -> Result<(), String> {
     // Asking the system takes longer than reading a small array.
     let free = if bytes > 1 << 24 { free_bytes() } else { u64::MAX };
     if bytes <= free {

@@ -3,7 +3,7 @@
 use overtake_array::{Array, DType};
 
 use crate::memory::require_room;
-use crate::number::{Encoding, store};
+use crate::number::{Encoding, Kind, store};
 use crate::source::{Source, unreadable};
 
 /// Bytes that are read and converted at a time.
@@ -31,6 +31,11 @@ pub struct Stored {
 impl Stored {
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// Whether it holds integers or booleans.
+    pub fn is_whole(&self) -> bool {
+        !matches!(self.encoding.kind, Kind::Float | Kind::Brain)
     }
 
     /// Takes a single item for an array of one row.

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use overtake_array::{Array, DType, Picture, Port, Program, text};
-use overtake_files::{ArrayFile, Stored, write_npy, write_npz, write_png};
+use overtake_files::{ArrayFile, Stored, write_npy, write_npz, write_png, write_xta};
 
 use crate::Refusal;
 
@@ -78,6 +78,10 @@ impl Inputs {
         self.arrays[0].shape().last().copied().unwrap_or(1)
     }
 
+    pub fn arrays(&self) -> &[Array] {
+        &self.arrays
+    }
+
     pub fn rows(&self) -> usize {
         self.arrays[0].shape()[0]
     }
@@ -145,11 +149,14 @@ impl<'a> Destination<'a> {
         self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(kind))
     }
 
-    /// A path that ends in `.npz` gets every output by name, and any other the first as `.npy`.
+    /// A path that ends in `.npz` gets every output by name, one in `.xta` the first in that format, and
+    /// any other the first as `.npy`.
     pub fn write(self, ports: &[Port], outputs: &[Array]) -> Result<(), Refusal> {
         if self.ends_in("npz") {
             let named = ports.iter().map(|port| port.name.as_str()).zip(outputs);
             self.commit(|file| write_npz(file, named))
+        } else if self.ends_in("xta") {
+            self.commit(|file| write_xta(file, &outputs[0]))
         } else {
             self.commit(|file| write_npy(file, &outputs[0]))
         }

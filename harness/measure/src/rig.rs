@@ -17,8 +17,8 @@ const MEMORY_SHARE: f64 = 0.9;
 /// The share of free memory in which earlier points' residents are kept for the next round.
 const KEPT_SHARE: f64 = 0.25;
 
-/// A point without its batch, and its residents' shapes.
-type Key = (Point, Vec<Vec<usize>>);
+/// A point without its batch, and its residents' shapes and digest.
+type Key = (Point, Vec<Vec<usize>>, u64);
 
 pub struct Rig<'a> {
     workload: &'a dyn Workload,
@@ -172,6 +172,7 @@ impl<'a> Rig<'a> {
         let key = (
             point.clone().without(Point::BATCH).without(Point::UNFUSED),
             ports.iter().map(|p| p.shape.clone()).collect(),
+            self.workload.residents_digest(point),
         );
         if let Some((_, place)) = self.kept.iter().find(|(other, _)| *other == key) {
             return Ok(place.start);

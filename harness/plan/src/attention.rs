@@ -13,6 +13,8 @@ pub(crate) fn fuse(plan: &mut Plan) {
         match joined(plan, first) {
             Some((middle, last, attention)) => {
                 plan.stages[last].head = Some(Head::Attention(attention));
+                let earlier = [first, middle].map(|at| plan.stages[at].computes.clone()).concat();
+                plan.stages[last].computes.splice(..0, earlier);
                 plan.stages.remove(middle);
                 plan.stages.remove(first);
             }

@@ -94,7 +94,11 @@ impl RowWise {
             Op::Concat { parts, axis: along } => {
                 holds(*along != axis && parts.iter().all(|&p| axis_of(p) == Some(axis)), axis)
             }
-            Op::Gather { table, .. } => holds(axis_of(*table).is_none(), axis),
+            Op::Gather { table, ids } => match (axis_of(*table), axis_of(*ids)) {
+                (None, _) => Ok(Some(axis)),
+                (Some(1..), None) => Ok(Some(axis - 1 + shape_of(*ids).len())),
+                _ => Err(Mixed),
+            },
             Op::Matmul { left, right } => {
                 let (rank, right_rank) = (node.shape.len(), shape_of(*right).len());
                 match (axis_of(*left), axis_of(*right)) {

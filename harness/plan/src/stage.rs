@@ -1,7 +1,7 @@
 //! The plan: what a back end must run, in order.
 
 use overtake_array::ir::Reduction;
-use overtake_array::{DType, Precision};
+use overtake_array::{DType, Precision, Value};
 
 use crate::{Access, Expr, Term};
 
@@ -56,6 +56,8 @@ pub struct Stage {
     /// After a product, each batch is one matrix with contiguous rows; it is dense unless `expr` is
     /// the identity.
     pub store: Access,
+    /// The program's values that it computes, or helps to.
+    pub computes: Vec<Value>,
 }
 
 /// The part of a stage that combines many elements into each cell.

@@ -12,12 +12,12 @@ use overtake_report::{Align, grid, paragraph};
 
 use crate::engines::EngineFlags;
 use crate::progress::Progress;
-use crate::selection::{self, WorkloadFlags};
+use crate::selection::WorkloadFlags;
 use crate::{Outcome, Status, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workloads to check [default: all]
+    /// The workloads or .xtl files to check [default: all]
     workloads: Vec<String>,
     #[command(flatten)]
     own: WorkloadFlags,
@@ -44,14 +44,20 @@ pub fn run(args: &Args) -> Outcome {
     if names.is_empty() {
         names.extend(overtake_workloads::all().iter().map(|workload| workload.about().name));
     }
-    let abouts = names.iter().map(|name| selection::workload(name).map(|w| w.about()));
-    args.own.require_known(&abouts.collect::<Result<Vec<_>, _>>()?)?;
+    let all = names.iter().map(|name| args.own.workload_or_script(name));
+    let all = all.collect::<Result<Vec<_>, _>>()?;
+    args.own.require_known(&all.iter().map(|workload| workload.about()).collect::<Vec<_>>())?;
     let mut cases = Vec::new();
-    for name in &names {
-        let about = args.own.configured(selection::workload(name)?)?.about();
+    for (name, workload) in names.iter().zip(all) {
+        let workload = args.own.configured(workload)?;
+        let (about, mut as_typed) = (workload.about(), Some(workload));
         for (flags, choice) in args.own.with_each_choice(&about) {
-            let workload = flags.configured(selection::workload(name)?)?;
+            let workload = match as_typed.take().filter(|_| choice.is_none()) {
+                Some(workload) => workload,
+                None => flags.configured(flags.workload(name, None)?)?,
+            };
             let mut points = points(&*workload, &flags.sizes)?;
+            workload.rehearse(&points[0], None)?;
             if flags.unfused {
                 points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();
             }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use overtake_array::{Array, DType, Point, Port, SplitMix64, text};
+use overtake_array::{Array, DType, Point, Port, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
+use overtake_measure::check::tolerance;
 use overtake_measure::{Gap, REFERENCE, Refusal, Rig};
 use overtake_report::paragraph;
+use overtake_source::xetal::Script;
 
 use crate::engines::EngineFlags;
 use crate::selection::{Choice, WorkloadFlags};
@@ -16,7 +18,7 @@ const SHOWN: usize = 300;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A name from `bench list`
+    /// A name from `bench list`, or an .xtl file, whose results are printed unless it is given inputs
     workload: String,
     #[command(flatten)]
     own: WorkloadFlags,
@@ -25,10 +27,10 @@ pub struct Args {
     engine: String,
     #[command(flatten)]
     flags: EngineFlags,
-    /// A row per item, as .npy, .npz, .fvecs or safetensors [default: the workload's scored inputs, or with a size, random ones]
+    /// A row per item, as .npy, .npz, .xta, .fvecs or safetensors [default: the workload's scored inputs, or with a size, random ones]
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// Save the first output as .npy, all of them as .npz, or a workload's pictures as .png
+    /// Save the first output as .npy or .xta, all of them as .npz, or a workload's pictures as .png
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Decides random inputs
@@ -37,6 +39,66 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    match args.own.source.script(&args.workload, args.inputs.as_deref(), args.own.precision)? {
+        Some(script) => print_script(args, &script),
+        None => call_workload(args),
+    }
+}
+
+/// `fill` writes the inputs, once the engine is known to have room for them.
+fn call(
+    args: &Args,
+    workload: &dyn Workload,
+    point: &Point,
+    fill: impl FnOnce(&mut Vec<Array>),
+) -> Result<Result<Vec<Array>, Status>, Refusal> {
+    let program = workload.program(point)?;
+    let lineups = args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;
+    let mut rig = Rig::new(workload, args.flags.timeout)?;
+    let call = || -> Result<Vec<Array>, Gap> {
+        let mut crew = rig.muster(&lineups[0].contenders[0])?;
+        let schedules = rig.admit(&mut crew, &program, 1)?;
+        let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
+        fill(&mut inputs);
+        workload.rehearse(point, Some(&inputs))?;
+        Ok(rig.call_once(&mut crew, point, &schedules[0], &inputs, false)?.0)
+    };
+    Ok(call().map_err(|gap| {
+        output::error(&format!("{}: {gap}", super::at(&args.engine, point)));
+        super::status(&gap)
+    }))
+}
+
+fn print_script(args: &Args, script: &Script) -> Outcome {
+    let choice = args.own.size(Box::new(script.clone()), None)?;
+    let (point, mut outputs) = (choice.point()?, Vec::new());
+    let destination = args.output.as_deref().map(Destination::new).transpose()?;
+    if destination.as_ref().is_some_and(Destination::takes_picture) {
+        return Err(no_picture(args));
+    }
+    if script.needs_engine() || destination.is_some() {
+        match call(args, &*choice.workload, &point, |_| {})? {
+            Ok(computed) => outputs = computed,
+            Err(status) => return Ok(status),
+        }
+    } else {
+        args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;
+    }
+    let (printed, notices) =
+        script.print(&outputs, tolerance(args.own.precision)).map_err(Refusal)?;
+    if let Some(file) = destination {
+        file.write(&choice.workload.program(&point)?.outputs(), &outputs)?;
+    }
+    output::print(&printed)?;
+    notices.iter().for_each(|notice| output::notice(notice));
+    Ok(Status::Done)
+}
+
+fn no_picture(args: &Args) -> Refusal {
+    Refusal(format!("{} makes no pictures; save to .npy or .npz", args.workload))
+}
+
+fn call_workload(args: &Args) -> Outcome {
     let choice = args.own.choose(&args.workload, args.inputs.as_deref())?;
     let mut point = choice.point()?;
     let Choice { workload, inputs: file, .. } = choice;
@@ -59,26 +121,14 @@ pub fn run(args: &Args) -> Outcome {
     }
     let program = workload.program(&point)?;
     let destination = args.output.as_deref().map(Destination::new).transpose()?;
-    let lineups = args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;
-    let mut rig = Rig::new(&*workload, args.flags.timeout)?;
-
-    let mut call = || -> Result<Vec<Array>, Gap> {
-        let mut crew = rig.muster(&lineups[0].contenders[0])?;
-        let schedules = rig.admit(&mut crew, &program, 1)?;
-        let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
-        match (&file, &quiz) {
-            (Some(file), _) => file.copy_batch(0, &mut inputs),
-            (_, Some(quiz)) => inputs.clone_from(&quiz.inputs),
-            _ => workload.draw(&point, &mut SplitMix64::new(args.seed), &mut inputs),
-        }
-        Ok(rig.call_once(&mut crew, &point, &schedules[0], &inputs, false)?.0)
+    let fill = |inputs: &mut Vec<Array>| match (&file, &quiz) {
+        (Some(file), _) => file.copy_batch(0, inputs),
+        (_, Some(quiz)) => inputs.clone_from(&quiz.inputs),
+        _ => workload.draw(&point, &mut SplitMix64::new(args.seed), inputs),
     };
-    let outputs = match call() {
+    let outputs = match call(args, &*workload, &point, fill)? {
         Ok(outputs) => outputs,
-        Err(gap) => {
-            output::error(&format!("{} at {point}: {gap}", args.engine));
-            return Ok(super::status(&gap));
-        }
+        Err(status) => return Ok(status),
     };
 
     let scores = quiz.map(|quiz| (quiz.mark)(&outputs));
@@ -96,9 +146,7 @@ pub fn run(args: &Args) -> Outcome {
     }
     match destination {
         Some(file) if file.takes_picture() => {
-            let no_picture =
-                || Refusal(format!("{} makes no pictures; save to .npy or .npz", args.workload));
-            file.draw(&workload.picture(&outputs).ok_or_else(no_picture)?)?;
+            file.draw(&workload.picture(&outputs).ok_or_else(|| no_picture(args))?)?;
         }
         Some(file) => file.write(&program.outputs(), &outputs)?,
         None => {}

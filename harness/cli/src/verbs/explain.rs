@@ -9,15 +9,16 @@ use super::{Inspected, Inspection};
 use crate::{Outcome, Status, output};
 
 pub fn run(args: &Inspection) -> Outcome {
-    let Inspected { point, program, fused, facts, call, offered } = args.resolve()?;
+    let inspected = args.resolve()?;
+    let Inspected { title, program, fused, facts, call, offered, .. } = &inspected;
     let (plan, cost) = (&call.plan, program.cost());
-    let mut text =
-        paragraph(&format!("{} at {point}, with kernels for {}", args.workload, facts.name));
-    text += &format!("\n{}\n", arrays(&program));
-    text.extend(pipeline(&call, &cost, offered).iter().map(|line| paragraph(line)));
+    let mut text = paragraph(&format!("{title}, with kernels for {}", facts.name));
+    text += &format!("\n{}\n", arrays(program));
+    text.extend(pipeline(call, &cost, *offered).iter().map(|line| paragraph(line)));
     text += "\n";
     for (index, stage) in plan.stages.iter().enumerate() {
-        text += &paragraph(&format!("stage {}: {}", index + 1, plan.formula(&program, stage)));
+        text += &paragraph(&format!("stage {}: {}", index + 1, plan.formula(program, stage)));
+        text.extend(inspected.lines(stage).iter().map(|line| paragraph(&format!("  from {line}"))));
         text += &paragraph(&format!(
             "  {}, moving {}",
             work(stage),
@@ -46,7 +47,7 @@ pub fn run(args: &Inspection) -> Outcome {
             text::counted(numbers as u64, "number"),
             text::bytes(call.device_bytes())
         ),
-        match RowWise::analyse(&program) {
+        match RowWise::analyse(program) {
             Some(_) => {
                 "Rows are independent, so the batch may be cut into tiles or chunks.".to_owned()
             }
@@ -55,7 +56,7 @@ pub fn run(args: &Inspection) -> Outcome {
     ];
     text += "\n";
     text.extend(totals.iter().map(|line| paragraph(line)));
-    text += &format!("\n{}", both_ways(&fused, &facts));
+    text += &format!("\n{}", both_ways(fused, facts));
     output::print(&text)?;
     Ok(Status::Done)
 }

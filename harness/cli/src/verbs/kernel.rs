@@ -4,17 +4,24 @@ use super::{Inspected, Inspection};
 use crate::{Outcome, Status, output};
 
 pub fn run(args: &Inspection) -> Outcome {
-    let Inspected { point, program, facts, call, .. } = args.resolve()?;
+    let inspected = args.resolve()?;
+    let Inspected { title, program, facts, call, .. } = &inspected;
     let plan = &call.plan;
     let comment = |text: String| format!("// {}\n", text.replace(char::is_control, " "));
-    let mut text = comment(format!("{} at {point}, for {}.", args.workload, facts.name));
+    let mut text = comment(format!("{title}, for {}.", facts.name));
     for (index, kernel) in call.kernels.iter().enumerate() {
-        let buffers = kernel.buffers.iter().map(|&buffer| plan.buffer_name(&program, buffer));
+        let buffers = kernel.buffers.iter().map(|&buffer| plan.buffer_name(program, buffer));
         let names: Vec<String> = buffers.chain(kernel.numbers()).collect();
         text += "\n";
         for at in if call.chain_rows.is_some() { 0..plan.stages.len() } else { index..index + 1 } {
-            let formula = plan.formula(&program, &plan.stages[at]);
+            let formula = plan.formula(program, &plan.stages[at]);
             text += &comment(format!("==== Stage {}: {formula} ====", at + 1));
+            text.extend(
+                inspected
+                    .lines(&plan.stages[at])
+                    .iter()
+                    .map(|line| comment(format!("From {line} ."))),
+            );
         }
         text += &comment(format!("Arguments: {}, {}, 0.", names.join(", "), kernel.size));
         text +=

@@ -18,6 +18,7 @@ pub mod show;
 pub mod tune;
 pub mod worker;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ use overtake_array::{HostMemory, Point, Program};
 use overtake_measure::record::{RESULTS, slug};
 use overtake_measure::{Gap, Refusal, stream};
 use overtake_opencl::{Arrangement, Facts, Machine, Offers};
+use overtake_plan::Stage;
 use overtake_report::Sheet;
 
 use crate::Status;
@@ -43,7 +45,7 @@ struct StreamFlag {
 /// The flags of the verbs that show a program without running it.
 #[derive(clap::Args)]
 pub struct Inspection {
-    /// A name from `bench list`
+    /// A name from `bench list`, or an .xtl file
     workload: String,
     #[command(flatten)]
     own: WorkloadFlags,
@@ -61,19 +63,22 @@ pub struct Inspection {
 
 /// One point, under the schedule that the device would try first.
 struct Inspected {
-    point: Point,
+    /// The workload and the point.
+    title: String,
     program: Program,
     /// The same program, even if `--no-fuse` was given.
     fused: Program,
     facts: Facts,
     call: Arrangement,
+    /// By the program's values: the lines of source that each came from.
+    origins: Vec<Vec<String>>,
     /// How many schedules a run would time.
     offered: usize,
 }
 
 impl Inspection {
     fn resolve(&self) -> Result<Inspected, Refusal> {
-        let choice = self.own.choose(&self.workload, None)?;
+        let choice = self.own.size(self.own.workload_or_script(&self.workload)?, None)?;
         let point = choice.point()?;
         let program = choice.workload.program(&point)?;
         let mut devices = self.device.resolve(DISCOVERY_TIMEOUT)?;
@@ -89,8 +94,24 @@ impl Inspection {
         let call = Arrangement::new(&program, &facts, first)
             .map_err(|error| Refusal(error.to_string()))?;
         let fused = choice.workload.program(&point.clone().without(Point::UNFUSED))?;
-        Ok(Inspected { point, program, fused, facts, call, offered: offers.len() })
+        let (name, origins) = (choice.workload.about().name, choice.workload.origins(&point));
+        let title = at(&name, &point);
+        Ok(Inspected { title, program, fused, facts, call, origins, offered: offers.len() })
     }
+}
+
+impl Inspected {
+    /// The lines that became a stage, each once.
+    fn lines(&self, stage: &Stage) -> Vec<&str> {
+        let mut seen = HashSet::new();
+        let all = stage.computes.iter().filter_map(|value| self.origins.get(value.0)).flatten();
+        all.map(String::as_str).filter(|line| seen.insert(*line)).collect()
+    }
+}
+
+/// A file's own results have no size.
+fn at(name: &str, point: &Point) -> String {
+    if point.iter().next().is_some() { format!("{name} at {point}") } else { name.to_owned() }
 }
 
 /// With f64, so that its kernels can be shown too.

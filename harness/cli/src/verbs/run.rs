@@ -16,7 +16,7 @@ use crate::{Outcome, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workload to measure; `bench list` names them
+    /// The workload to measure: a name from `bench list`, or an .xtl file
     #[arg(required = true)]
     workload: Option<String>,
     #[command(flatten)]
@@ -26,7 +26,7 @@ pub struct Args {
     engines: Vec<String>,
     #[command(flatten)]
     flags: EngineFlags,
-    /// Your own inputs, a row per item, as .npy, .npz, .fvecs or safetensors; they are cut into batches
+    /// Your own inputs, a row per item, as .npy, .npz, .xta, .fvecs or safetensors; they are cut into batches
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
     /// Worker processes for each engine; fewer than 6 give no verdict

@@ -11,7 +11,7 @@ use overtake_report::{Align, files, grid, paragraph};
 
 use crate::engines::{self, Chosen, EngineFlags, Lineup};
 use crate::progress::Progress;
-use crate::selection::{self, WorkloadFlags};
+use crate::selection::WorkloadFlags;
 use crate::{Outcome, Status, output};
 
 /// A rival must take less than this share of the best's time, and again when both are timed anew.
@@ -75,10 +75,11 @@ fn tasks(args: &Args) -> Result<Vec<Task>, Refusal> {
             .collect(),
         names => names.to_vec(),
     };
-    let abouts = names.iter().map(|name| Ok(selection::workload(name)?.about()));
-    args.own.require_known(&abouts.collect::<Result<Vec<_>, Refusal>>()?)?;
-    let task = |name: &String| {
-        let choice = args.own.known_to(&selection::workload(name)?.about()).choose(name, None)?;
+    let all = names.iter().map(|name| args.own.workload(name, None));
+    let all = all.collect::<Result<Vec<_>, _>>()?;
+    args.own.require_known(&all.iter().map(|workload| workload.about()).collect::<Vec<_>>())?;
+    let task = |workload: Box<dyn Workload>| {
+        let choice = args.own.known_to(&workload.about()).size(workload, None)?.rehearsed()?;
         let costed = choice.sweep.points().into_iter().map(|point| {
             let program =
                 choice.workload.program(&point).map_err(|e| Refusal(format!("{point}: {e}")))?;
@@ -91,7 +92,7 @@ fn tasks(args: &Args) -> Result<Vec<Task>, Refusal> {
             choice.sweep.axis().to_owned(),
         ))
     };
-    names.iter().map(task).collect()
+    all.into_iter().map(task).collect()
 }
 
 fn tune(

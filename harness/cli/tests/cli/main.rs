@@ -23,6 +23,7 @@ mod streams;
 mod training;
 mod tuning;
 mod verbs;
+mod xetal;
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -3,6 +3,7 @@
 mod fvecs;
 mod npy;
 mod safetensors;
+mod xta;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -10,6 +11,7 @@ use std::io::Read;
 use std::path::Path;
 
 use overtake_array::text;
+pub use xta::write_xta;
 
 use crate::source::{Source, unreadable};
 use crate::{Stored, free_bytes};
@@ -88,6 +90,8 @@ fn reader(start: &[u8], fvecs: bool) -> Result<Reader, String> {
     }
     if start.starts_with(npy::MAGIC) {
         Ok(|source| npy::array(source).map(single))
+    } else if start.starts_with(xta::MAGIC) {
+        Ok(|source| xta::array(source).map(single))
     } else if start.starts_with(b"version https://git-lfs") {
         Err("it is a Git LFS pointer, and not the data; run `git lfs pull`".to_owned())
     } else if fvecs {
@@ -97,7 +101,7 @@ fn reader(start: &[u8], fvecs: bool) -> Result<Reader, String> {
     } else if start.starts_with(b"PK") {
         Ok(|source| zip::ZipArchive::new(source).map(Contents::Archive).map_err(npy::damaged))
     } else {
-        Err("it is not a NumPy file, a safetensors file or an .fvecs; save it with numpy.save"
+        Err("it is not a NumPy file, a safetensors file, an .xta or an .fvecs; save it with numpy.save"
             .to_owned())
     }
 }

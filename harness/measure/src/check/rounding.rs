@@ -1,6 +1,7 @@
 //! The rounding rule. Where a format itself cannot hold the tolerance, as after cancellation or steps
 //! that amplify, a row passes if it is no further off than rounding alone can move the reference. So
-//! does a row that matches a rounded reference, as when a router's near tie falls the other way.
+//! does a row that matches a rounded reference, as when a router's near tie falls the other way. That
+//! alone excuses integers, which must match it exactly.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,11 +41,15 @@ pub(super) fn excuses(
     let (precision, wanted) = (reference.program().precision(), [row.basis.value]);
     let affordable = TRIAL_OPERATIONS / reference.program().cost().operations.max(1);
     let exact = reference.evaluate(inputs, &wanted, &|x| x);
-    for trial in 0..affordable.clamp(TRIALS.0, TRIALS.1) {
+    for trial in 0..=affordable.clamp(TRIALS.0, TRIALS.1) {
         let (seed, overflows) = (SplitMix64::new(trial).next_u64(), AtomicBool::new(false));
         let round = |dtype: DType, x: f64| {
             if x.is_nan() || x.abs() > dtype.largest() {
                 overflows.store(true, Relaxed);
+            }
+            // Only true rounding can make two numbers equal.
+            if trial == 0 {
+                return nearest(dtype, x);
             }
             jolted(dtype, x, SplitMix64::new(seed ^ x.to_bits()).uniform() - 0.5)
         };
@@ -57,20 +62,25 @@ pub(super) fn excuses(
                 "these inputs lead to a number that {precision} cannot hold; scale them down"
             )));
         }
-        let ([Tensor::Floats(exact)], [answer @ Tensor::Floats(rounded)]) =
-            (&exact[..], &rounded[..])
-        else {
-            break;
-        };
-        let misses = row.basis.misses(answer, row.bytes, usize::MAX);
+        let misses = row.basis.misses(&rounded[0], row.bytes, usize::MAX);
         let allowed = tolerance(precision) * row.scale;
-        let strays =
-            || exact.iter().zip(rounded).any(|(&a, &b)| row.off <= MARGIN * distance(a, b));
+        let strays = || match (&exact[0], &rounded[0]) {
+            (Tensor::Floats(exact), Tensor::Floats(rounded)) => {
+                exact.iter().zip(rounded).any(|(&a, &b)| row.off <= MARGIN * distance(a, b))
+            }
+            _ => false,
+        };
         if misses[0].distance <= allowed || row.off <= WIDEST * allowed && strays() {
             return Ok(true);
         }
     }
     Ok(false)
+}
+
+fn nearest(dtype: DType, x: f64) -> f64 {
+    let mut cell = [0; 8];
+    dtype.write(&mut cell, 0, x);
+    dtype.read(&cell, 0)
 }
 
 /// `x` with the error of one rounding to `dtype`, in proportion to a `luck` within ±½.

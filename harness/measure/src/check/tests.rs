@@ -41,6 +41,19 @@ fn the_tolerance_follows_the_outputs_scale() {
 }
 
 #[test]
+fn an_integer_may_differ_only_where_rounding_decides_it() {
+    let above = program(&[2], |b, x| {
+        let (scaled, one) = (b.scale(x, 3.0)?, b.float(1.0)?);
+        let mask = b.less(one, scaled)?;
+        b.to_int(mask)
+    });
+    // The first is a little above a third, and three of it round to 1.
+    let with = |y: [i64; 2]| judge(&above, &[1.0 / 3.0, 0.3334], &Array::from_ints(&[2], &y));
+    assert_eq!([with([1, 1]), with([0, 1])], [Ok(false), Ok(true)]);
+    assert_eq!([with([1, 0]), with([2, 1])], [WRONG, WRONG]);
+}
+
+#[test]
 fn integers_match_exactly() {
     let whole = program(&[1], |b, x| b.to_int(x));
     assert_eq!(whole.outputs()[0].dtype, Int);

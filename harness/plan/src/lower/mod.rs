@@ -7,7 +7,7 @@ mod reduce;
 mod sieve;
 mod storage;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use overtake_array::ir::{Op, Role};
 use overtake_array::{Program, Value};
@@ -41,6 +41,7 @@ impl Plan {
             }
             if !lowering.fusion.fused[index] && lowering.layouts[index].is_none() {
                 lowering.layouts[index] = Some(lowering.place(Value(index)));
+                lowering.credit(Value(index));
             }
         }
         lowering.deliver();
@@ -80,7 +81,12 @@ impl Lowering<'_> {
         }
         for (index, port) in self.program.outputs().into_iter().enumerate() {
             let buffer = self.buffer(Place::Output(index), port.dtype, &port.shape);
-            self.outputs.push((port.value, buffer));
+            // A reshape leaves the bytes in order, so what computes its operand can write them.
+            let value = match self.program.node(port.value).op {
+                Op::Reshape { of, .. } if self.program.node(of).operations(self.program) > 0 => of,
+                _ => port.value,
+            };
+            self.outputs.push((value, buffer));
         }
     }
 
@@ -96,8 +102,9 @@ impl Lowering<'_> {
             }
             &Op::Windows { of, axis, size, step } => self.layout(of).windows(axis, size, step),
             Op::Reshape { of, shape } => self.layout(*of).reshape(shape).unwrap_or_else(|| {
-                let copy = self.copy_to_scratch(*of);
-                Layout::dense(Source::Buffer(copy), shape)
+                let (copy, layout) = self.target(value);
+                self.map(*of, copy, &self.dense(copy, *of));
+                layout
             }),
             Op::Concat { parts, axis } => {
                 let (target, whole) = self.target(value);
@@ -122,10 +129,25 @@ impl Lowering<'_> {
         }
     }
 
+    /// Notes that the latest stages compute `value`, with all that is fused into it.
+    fn credit(&mut self, value: Value) {
+        let (mut computes, mut pending) = (BTreeSet::new(), vec![value]);
+        while let Some(value) = pending.pop() {
+            if computes.insert(value.0) {
+                let operands = self.program.node(value).op.operands().into_iter();
+                pending.extend(operands.filter(|operand| self.fusion.fused[operand.0]));
+            }
+        }
+        for stage in self.plan.stages.iter_mut().rev().take_while(|s| s.computes.is_empty()) {
+            stage.computes.extend(computes.iter().copied().map(Value));
+        }
+    }
+
     /// Copies the outputs that are mere views, then replaces state.
     fn deliver(&mut self) {
         for (value, target) in std::mem::take(&mut self.outputs) {
             self.map(value, target, &self.dense(target, value));
+            self.credit(value);
         }
         // No state is overwritten until every update is safe from that: one may be a view of it.
         let mut sources = Vec::new();
@@ -198,6 +220,7 @@ impl Lowering<'_> {
             expr: draft.finish(split),
             target,
             store: store.access(split),
+            computes: Vec::new(),
         });
     }
 

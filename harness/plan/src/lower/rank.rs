@@ -49,7 +49,15 @@ impl Lowering<'_> {
         }
         let (target, layout) = self.target(value);
         let store = Access::grid(&[(rows, columns)], 1);
-        self.plan.stages.push(Stage { rows, columns, head: None, expr, target, store });
+        self.plan.stages.push(Stage {
+            rows,
+            columns,
+            head: None,
+            expr,
+            target,
+            store,
+            computes: Vec::new(),
+        });
         layout
     }
 
@@ -107,7 +115,15 @@ impl Lowering<'_> {
         let dtype = if matches!(head, Head::Rank(_) | Head::Search(_)) { Int } else { Float };
         let target = self.wide_scratch(dtype, &[rows, columns]);
         let (expr, store) = (Expr::identity(dtype), Access::grid(&[(rows, columns)], 1));
-        self.plan.stages.push(Stage { rows, columns, head: Some(head), expr, target, store });
+        self.plan.stages.push(Stage {
+            rows,
+            columns,
+            head: Some(head),
+            expr,
+            target,
+            store,
+            computes: Vec::new(),
+        });
         target
     }
 }

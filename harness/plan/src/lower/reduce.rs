@@ -36,6 +36,7 @@ impl Lowering<'_> {
                     expr: Expr::identity(node.dtype),
                     target,
                     store: Access::grid(&[(rows, runs), (count, 1)], 0).starting_at(first),
+                    computes: Vec::new(),
                 });
             }
         }

@@ -49,6 +49,7 @@ impl Lowering<'_> {
                 expr: piece.key(best),
                 target,
                 store: Access::grid(&[(rows, count), (kept * pool, 1)], 0).starting_at(filled),
+                computes: Vec::new(),
             });
             filled += kept * pool;
         }

@@ -1,0 +1,120 @@
+//! From the operations that were traced to an array program, with only those that its outputs need.
+
+use std::collections::HashSet;
+
+use overtake_array::ir::{Op, Role, Scalar};
+use overtake_array::{Builder, DType, Precision, Program, Value};
+
+use super::{Array, Known, Operations};
+use crate::xetal::fault::{Kind, Origin, Tried};
+
+pub(in crate::xetal) struct Lowered {
+    pub program: Program,
+    /// By the program's values.
+    pub origins: Vec<Origin>,
+    pub residents: Vec<Known>,
+}
+
+impl Lowered {
+    pub fn arrays(&self) -> Vec<overtake_array::Array> {
+        let each =
+            self.program.residents().into_iter().zip(&self.residents).map(|(port, known)| {
+                let (mut array, cells) = (port.zeros(), known.cells().enumerate());
+                if port.dtype == DType::Int {
+                    let ints = array.ints_mut();
+                    cells.for_each(|(at, cell)| ints[at] = cell as i64);
+                } else {
+                    let bytes = array.bytes_mut();
+                    cells.for_each(|(at, cell)| port.dtype.write(bytes, at, f64::from_bits(cell)));
+                }
+                array
+            });
+        each.collect()
+    }
+
+    pub fn digest(&self) -> u64 {
+        let each: Vec<u64> = self.residents.iter().map(Known::digest).collect();
+        xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&each))
+    }
+}
+
+/// Names that are each used once.
+#[derive(Default)]
+struct Names(HashSet<String>);
+
+impl Names {
+    fn claim(&mut self, wanted: &str) -> String {
+        let mut all =
+            (1..).map(|n| if n == 1 { wanted.to_owned() } else { format!("{wanted}.{n}") });
+        all.find(|name| self.0.insert(name.clone())).unwrap_or_default()
+    }
+}
+
+impl Operations {
+    /// Each output comes with the name that it would like, and its origin.
+    pub fn emit(
+        &mut self,
+        outputs: &[(String, Origin, &Array)],
+        precision: Precision,
+    ) -> Tried<Lowered> {
+        let mut results = Vec::new();
+        for &(_, origin, array) in outputs {
+            self.graph.origin = origin;
+            let value = self.traced(array).and_then(|traced| traced.value(&mut self.graph));
+            results.push(value.map_err(|fault| fault.at(origin))?);
+        }
+        let (nodes, mut names) = (&self.graph.nodes, Names::default());
+        let mut needed = vec![false; nodes.len()];
+        results.iter().for_each(|value| needed[value.0] = true);
+        for (index, (op, _)) in nodes.iter().enumerate().rev() {
+            if let Op::Input { name, role: Role::Fresh, .. } = op {
+                needed[index] = names.0.insert(name.clone());
+            } else if needed[index] {
+                op.operands().iter().for_each(|operand| needed[operand.0] = true);
+            }
+        }
+
+        let invalid = |error: overtake_array::ProgramError| Kind::Error.because(error.to_string());
+        let (mut builder, mut renamed) =
+            (Builder::with_precision(precision), vec![Value(0); nodes.len()]);
+        let (mut origins, mut residents) = (Vec::new(), Vec::new());
+        for (index, (op, origin)) in nodes.iter().enumerate().filter(|(index, _)| needed[*index]) {
+            let (mut op, known) = (op.clone(), self.graph.residents.get(&Value(index)));
+            require_fit(&op, known, precision).map_err(|fault| fault.at(*origin))?;
+            if let (Op::Input { name, .. }, Some(known)) = (&mut op, known) {
+                let line = format!("line{}", origin.caller.unwrap_or(origin.place).line);
+                *name = names.claim(known.name.as_deref().unwrap_or(&line));
+                residents.push(known.clone());
+            }
+            op.operands_mut().into_iter().for_each(|operand| *operand = renamed[operand.0]);
+            renamed[index] = builder.push(op).map_err(invalid)?;
+            origins.push(*origin);
+        }
+        for ((name, ..), value) in outputs.iter().zip(results) {
+            builder.output(&names.claim(name), renamed[value.0]).map_err(invalid)?;
+        }
+        Ok(Lowered { program: builder.finish().map_err(invalid)?, origins, residents })
+    }
+}
+
+/// A number that became infinite would soon be NaN, and a guard against zero that became zero too.
+fn require_fit(op: &Op, known: Option<&Known>, precision: Precision) -> Tried<()> {
+    let largest = precision.stored().largest();
+    let least = if precision == Precision::F64 { 0.0 } else { f32::MIN_POSITIVE.into() };
+    let misfit = match *op {
+        Op::Constant { value: Scalar::Float(x) } => {
+            Some(x).filter(|x| *x != 0.0 && !(least..=largest).contains(&x.abs()))
+        }
+        Op::Input { dtype: DType::Float, .. } => known.and_then(|known| known.beyond(largest)),
+        _ => None,
+    };
+    let Some(x) = misfit else { return Ok(()) };
+    let within = if x.abs() > largest {
+        format!("up to {largest:.1e}")
+    } else {
+        format!("from {least:.1e}")
+    };
+    let wider = if x.is_finite() { ", or --precision f64" } else { "" };
+    Err(Kind::Error
+        .because(format!("{x:e} does not fit {precision}; use a magnitude {within}{wider}")))
+}

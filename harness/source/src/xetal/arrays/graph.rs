@@ -1,0 +1,227 @@
+//! The operations that a device will run. Each is kept once, in its simplest form.
+
+use std::collections::{HashMap, HashSet};
+
+use overtake_array::ir::{Binary, Op, Role, Scalar, Unary};
+use overtake_array::{Builder, DType, Precision, Value};
+
+use super::Known;
+use crate::xetal::fault::{Kind, Origin, Tried};
+use crate::xetal::limits::{self, OPERATIONS};
+
+/// How many views and joins a slice is moved through. Each join's parts multiply the work.
+const SLICE_REACH: usize = 8;
+
+pub(in crate::xetal) struct Graph {
+    /// Only infers types and shapes.
+    builder: Builder,
+    pub(super) nodes: Vec<(Op, Origin)>,
+    seen: HashMap<String, Value>,
+    pub(super) residents: HashMap<Value, Known>,
+    /// The Floats that are 1 or 0.
+    masks: HashSet<Value>,
+    /// Where the operations that are being added come from.
+    pub origin: Origin,
+}
+
+impl Graph {
+    pub fn new() -> Self {
+        Self {
+            builder: Builder::with_precision(Precision::F64),
+            nodes: Vec::new(),
+            seen: HashMap::new(),
+            residents: HashMap::new(),
+            masks: HashSet::new(),
+            origin: Origin::default(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn shape(&self, value: Value) -> &[usize] {
+        self.builder.shape(value)
+    }
+
+    pub fn is_float(&self, value: Value) -> bool {
+        self.builder.dtype(value) == DType::Float
+    }
+
+    pub fn op(&self, value: Value) -> &Op {
+        &self.nodes[value.0].0
+    }
+
+    pub fn push(&mut self, op: Op) -> Tried<Value> {
+        self.push_as(format!("{op:?}"), op)
+    }
+
+    fn push_as(&mut self, key: String, op: Op) -> Tried<Value> {
+        if let Some(&value) = self.seen.get(&key) {
+            return Ok(value);
+        }
+        if self.len() == OPERATIONS {
+            return Err(limits::exceeded(OPERATIONS, "operations on a device"));
+        }
+        let value =
+            self.builder.push(op.clone()).map_err(|e| Kind::Error.because(e.to_string()))?;
+        self.nodes.push((op, self.origin));
+        self.seen.insert(key, value);
+        Ok(value)
+    }
+
+    pub fn resident(&mut self, known: Known, dtype: DType) -> Tried<Value> {
+        let (name, shape) = (format!("#{}", self.len()), known.shape().to_vec());
+        let key = format!("{:?}", known.identity());
+        let value = self.push_as(key, Op::Input { name, role: Role::Resident, dtype, shape })?;
+        self.residents.insert(value, known);
+        Ok(value)
+    }
+
+    /// A whole number, in the type of `like`.
+    pub fn constant(&mut self, n: i64, like: Value) -> Tried<Value> {
+        let value = if self.is_float(like) { Scalar::Float(n as f64) } else { Scalar::Int(n) };
+        self.push(Op::Constant { value })
+    }
+
+    fn is_one(&self, value: Value) -> bool {
+        matches!(self.op(value), Op::Constant { value: Scalar::Float(1.0) | Scalar::Int(1) })
+    }
+
+    fn operand_of(&self, wanted: Unary, value: Value) -> Option<Value> {
+        match *self.op(value) {
+            Op::Unary { function, of } if function == wanted => Some(of),
+            _ => None,
+        }
+    }
+
+    /// A comparison gives an Int, but cards are slow with those, and most become Floats again.
+    fn float_mask(&self, value: Value) -> Option<Value> {
+        self.operand_of(Unary::ToInt, value).filter(|of| self.masks.contains(of))
+    }
+
+    pub fn unary(&mut self, function: Unary, of: Value) -> Tried<Value> {
+        match self.float_mask(of) {
+            Some(mask) if function == Unary::ToFloat => Ok(mask),
+            _ => self.push(Op::Unary { function, of }),
+        }
+    }
+
+    /// A comparison gives an Int.
+    pub fn binary(&mut self, function: Binary, left: Value, right: Value) -> Tried<Value> {
+        let on_floats = match (function, self.float_mask(left), self.float_mask(right)) {
+            (Binary::Less | Binary::LessEqual | Binary::Equal, ..) if self.is_float(left) => {
+                Some((left, right))
+            }
+            (Binary::Mul | Binary::Max | Binary::Min | Binary::Equal, Some(a), Some(b)) => {
+                Some((a, b))
+            }
+            (Binary::Sub, _, Some(mask)) if self.is_one(left) => {
+                Some((self.constant(1, mask)?, mask))
+            }
+            _ => None,
+        };
+        if let Some((left, right)) = on_floats {
+            let mask = self.push(Op::Binary { function, left, right })?;
+            self.masks.insert(mask);
+            return self.unary(Unary::ToInt, mask);
+        }
+        match self.logit(right) {
+            Some(x) if function == Binary::Div && self.is_one(left) => {
+                self.unary(Unary::Sigmoid, x)
+            }
+            _ => self.push(Op::Binary { function, left, right }),
+        }
+    }
+
+    /// The x of `1 + e_xp n_eg x`. An engine's own sigmoid does not overflow where that would.
+    fn logit(&self, value: Value) -> Option<Value> {
+        let Op::Binary { function: Binary::Add, left, right } = *self.op(value) else {
+            return None;
+        };
+        let power = if self.is_one(left) { right } else { self.is_one(right).then_some(left)? };
+        self.operand_of(Unary::Neg, self.operand_of(Unary::Exp, power)?)
+    }
+
+    pub fn reshape(&mut self, mut of: Value, shape: &[usize]) -> Tried<Value> {
+        if let Op::Reshape { of: inner, .. } = *self.op(of) {
+            of = inner;
+        }
+        if self.shape(of) == shape {
+            return Ok(of);
+        }
+        self.push(Op::Reshape { of, shape: shape.to_vec() })
+    }
+
+    pub fn concat(&mut self, parts: Vec<Value>, axis: usize) -> Tried<Value> {
+        if let [only] = parts[..] { Ok(only) } else { self.push(Op::Concat { parts, axis }) }
+    }
+
+    pub fn slice(&mut self, of: Value, axis: usize, cut: Cut) -> Tried<Value> {
+        self.slice_within(SLICE_REACH, of, axis, cut)
+    }
+
+    /// Slices go before windows and joins, so that a rotation whose wrapped edge is dropped is a view.
+    fn slice_within(&mut self, reach: usize, of: Value, axis: usize, cut: Cut) -> Tried<Value> {
+        let Cut { start, length, step } = cut;
+        let step = if length == 1 { 1 } else { step };
+        if length == self.shape(of)[axis] {
+            return Ok(of);
+        }
+        match self.op(of).clone() {
+            _ if reach == 0 || step > 1 => {}
+            Op::Slice { of, axis: own, start: first, step: 1, .. } if own == axis => {
+                return self.slice_within(reach - 1, of, axis, Cut::run(first + start, length));
+            }
+            Op::Slice { of, axis: own, start, length, step } if own != axis => {
+                let of = self.slice_within(reach - 1, of, axis, cut)?;
+                return self.push(Op::Slice { of, axis: own, start, length, step });
+            }
+            Op::Windows { of: whole, axis: own, size, step: 1 } if axis != own => {
+                let (along, cut, size) = match axis {
+                    _ if axis < own => (axis, cut, size),
+                    _ if axis > own + 1 => (axis - 1, cut, size),
+                    _ => (own, Cut::run(start, length + self.shape(of)[own] - 1), length),
+                };
+                let of = self.slice_within(reach - 1, whole, along, cut)?;
+                return self.push(Op::Windows { of, axis: own, size, step: 1 });
+            }
+            Op::Transpose { of, axes } => {
+                let of = self.slice_within(reach - 1, of, axes[axis], cut)?;
+                return self.push(Op::Transpose { of, axes });
+            }
+            // A thin slice across a join is an edge, and the whole is wanted too.
+            Op::Concat { parts, axis: own }
+                if parts.len() <= 3 && (own == axis || 2 * length > self.shape(of)[axis]) =>
+            {
+                let (mut kept, mut first) = (Vec::new(), 0);
+                for part in parts {
+                    let end = first + self.shape(part)[axis];
+                    let (from, to) = (start.max(first), end.min(start + length));
+                    if from < to {
+                        let cut = Cut::run(from - first, to - from);
+                        kept.push(self.slice_within(reach - 1, part, axis, cut)?);
+                    }
+                    first = if own == axis { end } else { 0 };
+                }
+                return self.concat(kept, own);
+            }
+            _ => {}
+        }
+        self.push(Op::Slice { of, axis, start, length, step })
+    }
+}
+
+/// `length` positions along an axis, `step` apart.
+#[derive(Clone, Copy)]
+pub(in crate::xetal) struct Cut {
+    pub start: usize,
+    pub length: usize,
+    pub step: usize,
+}
+
+impl Cut {
+    pub fn run(start: usize, length: usize) -> Self {
+        Self { start, length, step: 1 }
+    }
+}
