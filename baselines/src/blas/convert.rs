@@ -41,8 +41,8 @@ vectorised! {
             for (nth, cell) in cells.iter_mut().enumerate() {
                 let number = match N {
                     1 => i32::from(byte as i8),
-                    2 => (i32::from(byte) >> (4 * nth) & 15) - 8,
-                    _ => (i32::from(byte) >> (2 * nth) & 3) - 1,
+                    2 => (i32::from(byte) >> (4 * nth) & 15) - DType::Int4.offset(),
+                    _ => (i32::from(byte) >> (2 * nth) & 3) - DType::Ternary.offset(),
                 };
                 *cell = R::of(number.into());
             }

@@ -174,7 +174,10 @@ impl<'a> Grid<'a> {
     #[inline]
     fn lies_in_place(self, step: usize, strip: Strip) -> bool {
         let step = self.expr.steps[step];
-        matches!(step.term, Term::Load { access, buffer } if !step.per_row && !self.reads.is_narrow(buffer) && strip.is_one_run(&self.expr.accesses[access], self.columns))
+        let Term::Load { access, buffer } = step.term else { return false };
+        !step.per_row
+            && !self.reads.is_narrow(buffer)
+            && strip.is_one_run(&self.expr.accesses[access], self.columns)
     }
 
     /// A load's cells where they already lie, if they are one run.

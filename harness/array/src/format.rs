@@ -43,6 +43,16 @@ impl DType {
         (elements * self.bits()).div_ceil(8)
     }
 
+    /// What a packed weight is stored plus, so that its code is never negative.
+    #[doc(hidden)]
+    pub const fn offset(self) -> i32 {
+        match self {
+            Self::Int4 => 8,
+            Self::Ternary => 1,
+            _ => 0,
+        }
+    }
+
     /// The element at a position. It defines each format.
     #[doc(hidden)]
     #[inline(always)]
@@ -53,8 +63,10 @@ impl DType {
             Self::Half => f16::from_ne_bytes(bytes.as_chunks().0[at]).into(),
             Self::Double => f64::from_ne_bytes(bytes.as_chunks().0[at]),
             Self::Int8 => (bytes[at] as i8).into(),
-            Self::Int4 => f64::from(bytes[at / 2] >> (at % 2 * 4) & 15) - 8.0,
-            Self::Ternary => f64::from(bytes[at / 4] >> (at % 4 * 2) & 3) - 1.0,
+            Self::Int4 => f64::from(bytes[at / 2] >> (at % 2 * 4) & 15) - f64::from(self.offset()),
+            Self::Ternary => {
+                f64::from(bytes[at / 4] >> (at % 4 * 2) & 3) - f64::from(self.offset())
+            }
         }
     }
 
@@ -62,14 +74,15 @@ impl DType {
     #[doc(hidden)]
     #[inline(always)]
     pub fn write(self, bytes: &mut [u8], at: usize, x: f64) {
-        let mut pack = |bits: usize, least: f64, most: f64| {
+        let mut pack = |most: f64| {
+            let (bits, least) = (self.bits(), -f64::from(self.offset()));
             let (byte, shift) = (&mut bytes[at * bits / 8], at * bits % 8);
             let code = (x.round().clamp(least, most) - least) as u8;
             *byte = *byte & !(((1 << bits) - 1) << shift) | code << shift;
         };
         match self {
-            Self::Int4 => pack(4, -8.0, 7.0),
-            Self::Ternary => pack(2, -1.0, 1.0),
+            Self::Int4 => pack(7.0),
+            Self::Ternary => pack(1.0),
             Self::Int8 => bytes[at] = x.round() as i8 as u8,
             Self::Float => bytes.as_chunks_mut().0[at] = (x as f32).to_ne_bytes(),
             Self::Int => bytes.as_chunks_mut().0[at] = (x as i64).to_ne_bytes(),

@@ -100,7 +100,7 @@ impl WorkloadFlags {
         let known: Vec<String> = known.iter().map(|name| format!("--{name}")).collect();
         let (workloads, known) = (workloads.join(" or "), known.join(", "));
         let others = if known.is_empty() {
-            "no --input has an axis named batch".to_owned()
+            "to call a function, give --input".to_owned()
         } else {
             format!("there are {known}")
         };

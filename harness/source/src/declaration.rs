@@ -89,9 +89,9 @@ impl Declared {
         self.axes.contains(&None)
     }
 
-    /// Whether the batch is its first axis, and no other.
-    pub(crate) fn has_rows(&self) -> bool {
-        self.axes.first() == Some(&None) && !self.axes[1..].contains(&None)
+    /// Whether its first axis is the batch, which may be `fixed`, and no other is.
+    pub(crate) fn has_rows(&self, fixed: Option<usize>) -> bool {
+        self.axes.first() == Some(&fixed) && !self.axes[1..].contains(&None)
     }
 
     pub(crate) fn whole_range(&self) -> Option<(i64, i64)> {
@@ -134,15 +134,20 @@ impl Declared {
     }
 }
 
+/// Such as `batch×432`.
+pub(crate) fn shape_text(axes: impl Iterator<Item = String>) -> String {
+    axes.reduce(|text, axis| format!("{text}×{axis}")).unwrap_or_else(|| "single".to_owned())
+}
+
 /// Without the precision, which a record holds apart.
 impl std::fmt::Display for Declared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let axes = self.axes.iter().map(|axis| axis.map_or(Point::BATCH.into(), |n| n.to_string()));
-        let kind = if self.precision.is_none() { "i64" } else { "" };
-        write!(f, "{kind}[{}]", axes.collect::<Vec<_>>().join(","))?;
+        let kind = if self.precision.is_none() { "i64 " } else { "" };
+        write!(f, "{kind}{}", shape_text(axes))?;
         match self.range {
-            Some(Range::Whole(low, high)) => write!(f, ":{low}..{high}"),
-            Some(Range::Real(low, high)) => write!(f, ":{low}..{high}"),
+            Some(Range::Whole(low, high)) => write!(f, " in {low}..{high}"),
+            Some(Range::Real(low, high)) => write!(f, " in {low}..{high}"),
             None => Ok(()),
         }
     }

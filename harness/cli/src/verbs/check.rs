@@ -199,7 +199,10 @@ fn examine(
         }
         Ok(outputs)
     };
-    let at = |point: &Point, gap: Gap| gap.kind.because(format!("at {point}, {gap}"));
+    let at = |point: &Point, gap: Gap| match point.iter().next() {
+        Some(_) => gap.kind.because(format!("at {point}, {gap}")),
+        None => gap,
+    };
     let mut gaps: Vec<Gap> =
         points.iter().filter_map(|p| call(p, None).err().map(|gap| at(p, gap))).collect();
     if let Some(quiz) = workload.quiz() {

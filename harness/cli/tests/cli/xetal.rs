@@ -1,7 +1,13 @@
 //! A user's own X_eTaL files. The language itself is tested where it is read.
 
+use std::time::Duration;
+
+use overtake_array::{Array, DType, Point, Schedule};
+use overtake_measure::Rig;
+use overtake_source::xetal::{Function, Options};
+
 use crate::sandbox::{Ran, Sandbox};
-use crate::support::{BENCH, Tested, assert_says, script};
+use crate::support::{BENCH, Tested, assert_says, contender, script};
 
 const LAYER: &str = r#""gp:" u_se< "Gpu"
 "ac:" u_se< "Accel"
@@ -188,5 +194,28 @@ fn bad_bindings_are_refused_before_anything_runs() -> Tested {
         sandbox.bench(arguments)?.refuses(words);
     }
     assert!(sandbox.records().is_empty());
+    Ok(())
+}
+
+#[test]
+fn each_batch_gets_the_residents_that_were_computed_for_it() -> Tested {
+    let sandbox = Sandbox::new()?;
+    sandbox.write("f.xtl", "u:f_ := { _r + (s_hape _r) r_eshape 1 2 * t_ally _r }")?;
+    let options = Options { inputs: vec!["x=i64[batch,2]".parse()?], ..Options::default() };
+    let function = Function::open(&sandbox.path().join("f.xtl"), &options)?;
+    let mut rig = Rig::new(&function, Duration::from_secs(60)).map_err(|refusal| refusal.0)?;
+    let worker = contender("evaluator", &[BENCH, "worker", "evaluator"]);
+    let mut crew = rig.muster(&worker).map_err(|gap| gap.reason)?;
+    for rows in [3, 5] {
+        let (point, zeros) = (
+            Point::default().with(Point::BATCH, rows as u64),
+            Array::zeros(DType::Int, &[rows, 2]),
+        );
+        let called = rig.call_once(&mut crew, &point, &Schedule::default(), &[zeros], true);
+        assert_eq!(
+            called.map_err(|gap| gap.reason)?.0[0].ints()[..2],
+            [rows as i64, 2 * rows as i64]
+        );
+    }
     Ok(())
 }

@@ -23,8 +23,9 @@ pub(super) fn stored_name(dtype: DType) -> &'static str {
 pub(super) fn load(stored: DType, buffer: &str, at: &str) -> String {
     match stored {
         DType::Half => format!("vload_half({at}, {buffer})"),
-        DType::Int4 => format!("(field({buffer}, 4, {at}) - 8)"),
-        DType::Ternary => format!("(field({buffer}, 2, {at}) - 1)"),
+        DType::Int4 | DType::Ternary => {
+            format!("(field({buffer}, {}, {at}) - {})", stored.bits(), stored.offset())
+        }
         _ => format!("{buffer}[{at}]"),
     }
 }

@@ -16,7 +16,7 @@ use super::limits::Budget;
 use super::signature::Signature;
 use super::world::World;
 use super::{Options, file_name, quotes};
-use crate::declaration::DEFAULT_TOP;
+use crate::declaration::{DEFAULT_TOP, Declared, shape_text};
 
 /// Random inputs are rehearsed at this batch, if the point's is larger.
 const REHEARSED_ROWS: u64 = 64;
@@ -28,6 +28,8 @@ pub struct Function {
     world: World,
     signature: Signature,
     precision: Precision,
+    /// The only batch, where no input has an axis of that name.
+    fixed: Option<usize>,
     about: About,
     by_batch: RefCell<HashMap<u64, Rc<Instance>>>,
 }
@@ -50,9 +52,12 @@ impl Function {
     pub fn open(path: &Path, options: &Options) -> Result<Self, String> {
         let mut world = options.open(path)?;
         let signature = Signature::new(&mut world, options, &mut Operations::new(Budget::FULL))?;
+        let declared = || signature.inputs.iter().map(|input| &input.declared);
+        let rows = declared().find_map(|declared| declared.shape(1).first().copied()).unwrap_or(1);
+        let fixed = (!declared().any(Declared::has_batch)).then_some(rows);
         for input in &signature.inputs {
             let (name, precision) = (&input.name, options.precision);
-            if options.rows.is_some() && !input.declared.has_rows() {
+            if options.rows.is_some() && !input.declared.has_rows(fixed) {
                 return Err(format!(
                     "--inputs is cut into batches, so {name} needs `batch` as its first axis"
                 ));
@@ -64,21 +69,18 @@ impl Function {
             }
         }
 
-        let batched = signature.inputs.iter().any(|input| input.declared.has_batch());
-        let (name, unit) = (
-            format!("{} {}", file_name(path), signature.name),
-            if batched { "rows" } else { "calls" },
-        );
-        let flags = batched.then(|| Flag::batch("1..8192", &[])).into_iter().collect();
-        let mut about = About::new(&name, 1, unit, "A function in X_eTaL", flags);
+        let name = format!("{} {}", file_name(path), signature.name);
+        let flag = Flag::batch(&fixed.map_or("1..8192".to_owned(), |rows| rows.to_string()), &[]);
+        let mut about = About::new(&name, 1, "rows", "A function in X_eTaL", vec![flag]);
         let awkward =
             [1, 2, 7, 33, 255, 1031].map(|batch| Point::default().with(Point::BATCH, batch));
-        about.awkward.extend(awkward.into_iter().filter(|_| batched));
+        about.awkward.extend(awkward.into_iter().filter(|_| fixed.is_none()));
         about.data = Some(description(&world, &signature, options));
         Ok(Self {
             world,
             signature,
             precision: options.precision,
+            fixed,
             about,
             by_batch: RefCell::default(),
         })
@@ -112,6 +114,12 @@ impl Function {
             (Operations::new(Budget::FULL), &self.signature);
         let origin = Origin::default().then(*place);
         *operations.origin() = origin;
+        if let Some(rows) = self.fixed {
+            require!(
+                batch == rows,
+                "no --input has an axis named batch, so the only batch is {rows}"
+            );
+        }
         let fresh = inputs.iter().map(|input| {
             let kind = if input.declared.dtype() == DType::Int { Type::Int } else { Type::Float };
             let array = operations.input(&input.name, kind, &input.declared.shape(batch));
@@ -153,7 +161,8 @@ impl Function {
     }
 
     fn rehearse_random(&self, point: &Point) -> Tried<()> {
-        let small = point.clone().with(Point::BATCH, point.batch().min(REHEARSED_ROWS));
+        let rows = self.fixed.map_or(point.batch().min(REHEARSED_ROWS), |rows| rows as u64);
+        let small = point.clone().with(Point::BATCH, rows);
         let Ok(instance) = self.instance(&small) else { return Ok(()) };
         let (ports, mut random, mut room) =
             (instance.lowered.program.fresh(), SplitMix64::new(1), Budget::BRIEF);
@@ -188,7 +197,7 @@ impl Function {
                 return Err(outside_table(table, &format!("row {row} has {}", array.ints()[at])));
             }
         }
-        let cut = self.signature.inputs.iter().all(|input| input.declared.has_rows());
+        let cut = self.signature.inputs.iter().all(|input| input.declared.has_rows(self.fixed));
         let (rows, mut room) = (if cut { arrays[0].shape()[0] } else { batch }, Budget::BRIEF);
         let batches = (0..rows / batch).map(|nth| {
             let each = arrays.iter().map(|array| {
@@ -232,12 +241,13 @@ fn description(world: &World, signature: &Signature, options: &Options) -> Strin
     for resident in &options.residents {
         let value = world.value(super::sources::ItemId::END, &resident.name[..].into());
         let shape = value.and_then(|value| value.array().ok()).map(|array| &array.shape[..]);
-        let shape: Vec<String> =
-            shape.unwrap_or_default().iter().map(ToString::to_string).collect();
+        let shape = shape_text(shape.unwrap_or_default().iter().map(ToString::to_string));
         let random = if resident.is_random() { "random " } else { "" };
-        parts.push(format!("{random}{} [{}]", resident.name, shape.join(",")));
+        parts.push(format!("{random}{} {shape}", resident.name));
     }
-    parts.sort();
+    // The order of the flags makes no difference.
+    let (inputs, residents) = parts.split_at_mut(signature.inputs.len());
+    [inputs, residents].into_iter().for_each(|parts| parts.sort());
     digests.sort_unstable();
     let digest = xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&digests)) as u32;
     format!("{}, source {digest:08x}", parts.join(", "))

@@ -83,7 +83,7 @@ impl Allowance {
 
 impl Budget {
     /// A few seconds.
-    pub const FULL: Self = Self::new(5_000_000, 1 << 30);
+    pub const FULL: Self = Self::new(5_000_000, 1 << 31);
 
     /// A fraction of a second, for work that may be left unfinished.
     pub const BRIEF: Self = Self::new(200_000, 1 << 25);

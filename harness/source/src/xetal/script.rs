@@ -73,7 +73,9 @@ impl Script {
             on_host.extend(traced(value).is_empty().then_some(*place));
             strays.extend(std::mem::take(&mut printer.strays).then_some(*place));
         }
+        let silent = "the file has no results of its own; to call a function, give --input";
         let notices = [
+            shown.is_empty().then(|| silent.to_owned()),
             lines(&on_host).map(|lines| format!("{lines}: computed on the host, with no engine")),
             lines(&strays).map(|lines| {
                 format!(

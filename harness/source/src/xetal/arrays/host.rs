@@ -8,8 +8,11 @@ use crate::xetal::limits::Budget;
 /// A product's inner loop is vectorised, and so costs less than other work on an item.
 const PRODUCTS_PER_ITEM: usize = 16;
 
-fn collected(shape: &[usize], cells: impl Iterator<Item = Outcome>) -> Tried<Known> {
-    let cells = cells.collect::<Result<_, _>>().map_err(|problem| Kind::Error.because(problem))?;
+fn collected(shape: &[usize], outcomes: impl Iterator<Item = Outcome>) -> Tried<Known> {
+    let mut cells = Vec::with_capacity(shape.iter().product());
+    for outcome in outcomes {
+        cells.push(outcome.map_err(|problem| Kind::Error.because(problem))?);
+    }
     Ok(Known::new(shape, cells))
 }
 
@@ -22,7 +25,14 @@ pub(super) fn zip(
     let varies = |axis| left.varies_along(axis) || right.varies_along(axis);
     let (a, b) = (left.narrowed(varies), right.narrowed(varies));
     budget.hold(a.shape())?;
-    let result = collected(a.shape(), a.cells().zip(b.cells()).map(|(a, b)| function(a, b)))?;
+    let result = match (a.uniform(), b.uniform()) {
+        (Some(x), _) => collected(a.shape(), b.read(budget)?.iter().map(|&y| function(x, y))),
+        (_, Some(y)) => collected(a.shape(), a.read(budget)?.iter().map(|&x| function(x, y))),
+        _ => {
+            let (xs, ys) = (a.read(budget)?, b.read(budget)?);
+            collected(a.shape(), xs.iter().zip(&*ys).map(|(&x, &y)| function(x, y)))
+        }
+    }?;
     let axes: Vec<_> = (0..a.shape().len()).map(|axis| varies(axis).then_some(axis)).collect();
     Ok(result.view(&axes, left.shape()))
 }

@@ -6,7 +6,7 @@ use crate::xetal::arrays::{Array, Cell, Dyad, Known, Operations, Type};
 use crate::xetal::fault::{Tried, require};
 
 /// A comparison or a lookup costs about as much as this many additions.
-const SEARCH_COST: usize = 16;
+const SEARCH_COST: usize = 64;
 
 /// The items as integers that order and compare as they do.
 fn keys(operations: &mut Operations, of: &Array) -> Tried<Vec<i64>> {

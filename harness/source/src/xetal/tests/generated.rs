@@ -103,7 +103,8 @@ fn run(
     function: &Function,
     input: &Array,
 ) -> Result<Array, Box<dyn Error>> {
-    let (program, residents) = (function.program(&batch(1))?, function.residents(&batch(1))?);
+    let point = batch(input.shape()[0] as u64);
+    let (program, residents) = (function.program(&point)?, function.residents(&point)?);
     let (residents, schedules): (Vec<&[u8]>, _) =
         (residents.iter().map(Array::bytes).collect(), engine.schedules(&program));
     let mut session = engine.open(&program, &residents, &schedules[0])?;
@@ -137,7 +138,9 @@ fn agree(engines: &mut [&mut dyn Engine], cases: u64) -> Tested {
             folder.function(&format!("u:f_ := {{ a0 ->\n{body}\n}}"), &declared, Precision::F32)?;
         let mut input = Array::zeros(if float { DType::Float } else { DType::Int }, &shape);
         input.convert_from(&Array::from_ints(&shape, &items)).map_err(|x| x.to_string())?;
-        if function.program(&batch(1)).is_err_and(|e| e.to_string().contains("depends on no input"))
+        if function
+            .program(&batch(shape[0] as u64))
+            .is_err_and(|e| e.to_string().contains("depends on no input"))
         {
             continue;
         }

@@ -51,10 +51,10 @@ fn windows_and_lookups_add_no_stage_of_their_own() -> Tested {
 #[test]
 fn what_depends_on_no_input_is_resident() -> Tested {
     let text = "unused := 1 / 0\nw := s_ort n_umbers \"3 1 2\"\nu:f_ := { _r * (w_here w > 1) s_elect w * w }\n[]K_EY @";
-    let function = open(text, "x=f32[2]")?;
-    assert_eq!(program(&function, 1)?.cost().operations, 2);
+    let function = open(text, "x=f32[batch]")?;
+    assert_eq!(program(&function, 2)?.cost().operations, 2);
     assert_eq!(
-        call(&function, &batch(1), &[Array::from_floats(&[2], &[1.0, -1.0])])?[0].floats(),
+        call(&function, &batch(2), &[Array::from_floats(&[2], &[1.0, -1.0])])?[0].floats(),
         [4.0, -9.0]
     );
     Ok(())
@@ -113,7 +113,7 @@ fn the_marked_function_is_the_default() -> Tested {
         u:a_ := \"int int\" gp:a_ccel< \"{ x w -> x * w }\"\nu:b_ := \"\" gp:a_ccel< \"{ y -> n_eg y }\"";
     let function = open(text, "x=i64[2]")?;
     assert_eq!(function.about().name, "t.xtl u:a_");
-    let outputs = call(&function, &batch(1), &[Array::from_ints(&[2], &[(1 << 53) + 1, 1])])?;
+    let outputs = call(&function, &batch(2), &[Array::from_ints(&[2], &[(1 << 53) + 1, 1])])?;
     assert_eq!((outputs[0].dtype(), outputs[0].ints()), (DType::Int, &[(1 << 54) + 2, 3][..]));
     assert_eq!(open(text, "y=f32[2]")?.about().name, "t.xtl u:b_");
     assert!(
