@@ -24,6 +24,7 @@ impl RowWise {
         let batch = *program.fresh().first()?.shape.first()?;
         let mut found = Self { program: program.clone(), batch, axes: Vec::new() };
         for node in program.nodes() {
+            found.adopt_padding(node);
             found.axes.push(found.axis(node).ok()?);
         }
         let by_row = program.outputs().iter().all(|port| found.axes[port.value.0] == Some(0));
@@ -48,6 +49,22 @@ impl RowWise {
                 }
             });
         resized.expect("no operation of a row-wise program depends on the number of rows")
+    }
+
+    /// A broadcast that is only joined to each row has as many rows as the batch does.
+    fn adopt_padding(&mut self, node: &Node) {
+        let Op::Concat { parts, .. } = &node.op else { return };
+        let Some(axis) = parts.iter().find_map(|part| self.axes[part.0]) else { return };
+        for &part in parts {
+            let Op::Broadcast { of, shape } = &self.program.node(part).op else { continue };
+            let from = &self.program.node(*of).shape;
+            let spread =
+                (axis + from.len()).checked_sub(shape.len()).is_none_or(|own| from[own] == 1);
+            let users = || self.program.nodes().iter().filter(|n| n.op.operands().contains(&part));
+            if self.axes[part.0].is_none() && spread && users().count() == 1 {
+                self.axes[part.0] = Some(axis);
+            }
+        }
     }
 
     fn axis(&self, node: &Node) -> Result<Option<usize>, Mixed> {

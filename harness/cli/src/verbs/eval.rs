@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use overtake_array::{Array, DType, Point, Port, SplitMix64, Workload, text};
+use overtake_array::{Array, DType, Point, Port, Precision, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
 use overtake_measure::check::tolerance;
 use overtake_measure::{Gap, REFERENCE, Refusal, Rig};
@@ -79,7 +79,12 @@ fn print_script(args: &Args, script: &Script) -> Outcome {
     if script.needs_engine() || destination.is_some() {
         match call(args, &*choice.workload, &point, |_| {})? {
             Ok(computed) => outputs = computed,
-            Err(status) => return Ok(status),
+            Err(status) => {
+                if args.own.precision != Precision::F64 {
+                    output::notice("X_eTaL computes in f64, as --precision f64 does");
+                }
+                return Ok(status);
+            }
         }
     } else {
         args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;

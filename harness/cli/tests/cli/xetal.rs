@@ -50,11 +50,15 @@ fn every_engine_prints_a_script_s_results() -> Tested {
         assert_eq!(ran.stdout, "  7   82\n123 1606\n9007199254740994 2\n0.375 5.375\n2\n");
         assert_says(&ran.stderr, "line 6: computed on the host");
     }
-    sandbox.write("near.xtl", "1 2 + 3\n(16777216.0 + 1 2) - 16777216.0")?;
+    sandbox.write("near.xtl", "1 2 + 3\n16777217.0 16777218.0 - 16777216.0")?;
     let narrow = sandbox.bench("eval near.xtl --engine blas")?.exits(0);
     assert_says(&narrow.stderr, "line 2: rounding makes this differ from X_eTaL's result");
     let wide = sandbox.bench("eval near.xtl --engine blas --precision f64")?.exits(0);
     assert_eq!((&wide.stdout[..], &wide.stderr[..]), ("4 5\n1.0 2.0\n", ""));
+    sandbox.write("lost.xtl", "(1e9 + 0.5 0.25) - 1e9")?;
+    let lost = sandbox.bench("eval lost.xtl --engine blas")?.exits(1);
+    assert_says(&lost.stderr, "line1[0] is 0e0, and should be 5e-1");
+    assert_says(&lost.stderr, "--precision f64");
     Ok(())
 }
 
@@ -157,12 +161,12 @@ fn a_function_is_measured_recorded_and_reported() -> Tested {
     )?;
     let stages: Vec<String> =
         explained.exits(0).stdout.split("\nstage ").map(str::to_owned).collect();
-    for (stage, line) in
-        [(1, "3: u:l_ayer :="), (2, "5: scores :="), (stages.len() - 1, "6: ac:a_rgmax scores")]
-    {
-        assert_says(&stages[stage], &format!("from layer.xtl:{line}"));
-        assert_eq!(stages[stage].matches("from layer.xtl").count(), 1);
-    }
+    let lines = |stage: &String| {
+        let quotes = stage.lines().filter_map(|line| line.strip_prefix("  from layer.xtl:"));
+        quotes.map(|quote| &quote[..1]).collect::<String>()
+    };
+    assert_eq!(stages[1..].iter().map(lines).collect::<Vec<_>>(), ["3", "35", "6", "6"]);
+    assert_says(&stages[4], "from layer.xtl:6: ac:a_rgmax scores");
     Ok(())
 }
 

@@ -41,15 +41,11 @@ pub(super) fn excuses(
     let (precision, wanted) = (reference.program().precision(), [row.basis.value]);
     let affordable = TRIAL_OPERATIONS / reference.program().cost().operations.max(1);
     let exact = reference.evaluate(inputs, &wanted, &|x| x);
-    for trial in 0..=affordable.clamp(TRIALS.0, TRIALS.1) {
+    for trial in 0..affordable.clamp(TRIALS.0, TRIALS.1) {
         let (seed, overflows) = (SplitMix64::new(trial).next_u64(), AtomicBool::new(false));
         let round = |dtype: DType, x: f64| {
             if x.is_nan() || x.abs() > dtype.largest() {
                 overflows.store(true, Relaxed);
-            }
-            // Only true rounding can make two numbers equal.
-            if trial == 0 {
-                return nearest(dtype, x);
             }
             jolted(dtype, x, SplitMix64::new(seed ^ x.to_bits()).uniform() - 0.5)
         };
@@ -75,12 +71,6 @@ pub(super) fn excuses(
         }
     }
     Ok(false)
-}
-
-fn nearest(dtype: DType, x: f64) -> f64 {
-    let mut cell = [0; 8];
-    dtype.write(&mut cell, 0, x);
-    dtype.read(&cell, 0)
 }
 
 /// `x` with the error of one rounding to `dtype`, in proportion to a `luck` within ±½.

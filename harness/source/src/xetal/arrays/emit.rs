@@ -73,6 +73,8 @@ impl Operations {
                 op.operands().iter().for_each(|operand| needed[operand.0] = true);
             }
         }
+        // The user reads the outputs' names, so a resident of the same line gives way.
+        let titles: Vec<String> = outputs.iter().map(|(name, ..)| names.claim(name)).collect();
 
         let invalid = |error: overtake_array::ProgramError| Kind::Error.because(error.to_string());
         let (mut builder, mut renamed) =
@@ -90,8 +92,8 @@ impl Operations {
             renamed[index] = builder.push(op).map_err(invalid)?;
             origins.push(*origin);
         }
-        for ((name, ..), value) in outputs.iter().zip(results) {
-            builder.output(&names.claim(name), renamed[value.0]).map_err(invalid)?;
+        for (title, value) in titles.iter().zip(results) {
+            builder.output(title, renamed[value.0]).map_err(invalid)?;
         }
         Ok(Lowered { program: builder.finish().map_err(invalid)?, origins, residents })
     }

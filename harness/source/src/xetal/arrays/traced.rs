@@ -113,8 +113,11 @@ impl Traced {
         let (shape, rank) = (operands[0].shape.clone(), operands[0].shape.len());
         let varies = |axis: usize| operands.iter().any(|operand| operand.along(axis).is_some());
         let covers = |own: &&Self| (0..rank).all(|axis| own.along(axis).is_some() == varies(axis));
-        // The newest is the likeliest to be fused, which a change of layout would prevent.
-        let leader = operands.iter().filter(covers).max_by_key(|own| own.base.0);
+        // A change of layout prevents fusion. What can be fused is new, and keeps its axes of 1.
+        let leader = operands
+            .iter()
+            .filter(covers)
+            .max_by_key(|own| (graph.shape(own.base).len(), own.base.0));
         let (axes, base_rank): (Vec<_>, _) = match leader {
             Some(own) => {
                 ((0..rank).map(|axis| own.along(axis)).collect(), graph.shape(own.base).len())

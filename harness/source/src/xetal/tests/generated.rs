@@ -3,7 +3,9 @@
 
 use std::error::Error;
 
-use overtake_array::{Array, DType, Engine, HostMemory, Precision, SplitMix64, Workload};
+use overtake_array::{
+    Array, DType, DeviceKind, Engine, HostMemory, Precision, SplitMix64, Workload,
+};
 use overtake_baselines::{Blas, Evaluator};
 use overtake_opencl::OpenCl;
 
@@ -95,7 +97,12 @@ fn the_evaluator_and_blas_agree_with_the_host() -> Tested {
 
 #[test]
 fn opencl_agrees_with_the_host() -> Tested {
-    agree(&mut [&mut OpenCl::new(0, HostMemory::Pageable).map_err(|error| error.to_string())?], 12)
+    let open = || {
+        let card =
+            overtake_opencl::devices()?.iter().position(|device| device.kind == DeviceKind::Gpu);
+        Ok::<_, Box<dyn Error>>(OpenCl::new(card.unwrap_or(0), HostMemory::Pageable)?)
+    };
+    agree(&mut [&mut open().map_err(|error| error.to_string())?], 12)
 }
 
 fn run(

@@ -29,10 +29,12 @@ fn spreads_cost_nothing_at_any_batch() -> Tested {
     ];
     for (body, stages, residents) in cases {
         let function = open(&format!("u:f_ := {{ x w -> {body} }}"), "x=f32[batch,8] +w=f32[9,5]")?;
-        let program = program(&function, 4_000_000_000)?;
-        assert_eq!(Plan::new(&program).stages.len(), stages, "{body}");
-        assert_eq!(shapes(&program.residents()), residents, "{body}");
-        assert!(RowWise::analyse(&program).is_some(), "{body}");
+        for rows in [1, 8, 4_000_000_000] {
+            let program = program(&function, rows)?;
+            assert_eq!(Plan::new(&program).stages.len(), stages, "{body} at {rows}");
+            assert_eq!(shapes(&program.residents()), residents, "{body} at {rows}");
+            assert!(RowWise::analyse(&program).is_some(), "{body} at {rows}");
+        }
     }
     Ok(())
 }
@@ -43,8 +45,24 @@ fn windows_and_lookups_add_no_stage_of_their_own() -> Tested {
     assert_eq!(Plan::new(&program(&windows, 5)?).stages.len(), 1);
     let lookup = open("u:f_ := { t ids -> t ac:e_mbed ids }", "ids=i64[batch,2] +t=f32[7,3]")?;
     assert_eq!(Plan::new(&program(&lookup, 5)?).stages.len(), 1);
-    let columns = open("u:f_ := { r_ev_2 _r }", "x=f32[batch,9]")?;
-    assert!(RowWise::analyse(&program(&columns, 5)?).is_some());
+    Ok(())
+}
+
+#[test]
+fn rows_stay_independent_until_they_mix() -> Tested {
+    let cases = [
+        ("r_ev_2 x", true),
+        ("x c_at_2 1", true),
+        ("7 t_ake_2 x", true),
+        ("r_ev x", false),
+        ("x c_at 1", false),
+        ("x c_at_2 f_loat r_ange t_ally x", false),
+    ];
+    for (body, independent) in cases {
+        let function = open(&format!("u:f_ := {{ x -> {body} }}"), "x=f32[batch,5]")?;
+        let fewer = RowWise::analyse(&program(&function, 5)?).map(|rows| rows.with_rows(2));
+        assert_eq!(fewer, independent.then_some(program(&function, 2)?), "{body}");
+    }
     Ok(())
 }
 
