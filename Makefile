@@ -23,7 +23,7 @@ TORCH = target/torch
 PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench build test test-torch report regress counts counts-update nightly publish calibrate
+.PHONY: bench build test test-torch test-onnx report regress counts counts-update nightly publish calibrate
 .PHONY: lint check-workflows check-macos check-install
 
 bench: build
@@ -37,15 +37,23 @@ test:
 	@sh harness/setup.sh test
 	$(CARGO) test --workspace --locked --no-fail-fast -- $(WITHOUT)
 
-test-torch: $(TORCH)/ready
+test-torch: $(TORCH)/onnx
 	@sh harness/setup.sh test
 	OVERTAKE_PYTHON="$(CURDIR)/$(TORCH)/bin/python" $(CARGO) test --workspace --locked -- --ignored torch
+
+test-onnx: build $(TORCH)/onnx
+	$(TORCH)/bin/python $(PYTHON_TESTS)/onnx_cases.py $(BENCH) --device "$$DEVICE"
+
+$(TORCH)/onnx: $(TORCH)/ready
+	$(TORCH)/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
+		'onnx==1.24.*' onnxruntime onnxscript
+	touch $@
 
 # conda-forge has a build of PyTorch without CUDA, which is far smaller.
 $(TORCH)/ready:
 	rm -rf $(TORCH)
 	if command -v micromamba >/dev/null; then \
-		micromamba create -y -q -p "$(CURDIR)/$(TORCH)" -c conda-forge python=3.12 'pytorch-cpu=2.13.*' 'numpy=2.*'; \
+		micromamba create -y -q -p "$(CURDIR)/$(TORCH)" -c conda-forge python=3.12 pip 'pytorch-cpu=2.13.*' 'numpy=2.*'; \
 	else \
 		sh harness/setup.sh lint && python3 -m venv $(TORCH) && $(TORCH)/bin/pip install --quiet 'torch>=2.5' numpy; \
 	fi
@@ -81,7 +89,7 @@ calibrate: build
 	python3 .ci/calibrate_gate.py target/release --slowdown 10
 	python3 .ci/calibrate_gate.py target/release --slowdown 15
 
-lint: $(LINTERS)/bin/mypy $(TORCH)/ready
+lint: $(LINTERS)/bin/mypy $(TORCH)/onnx
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(LINTERS)/bin/ruff check $(PYTHON_SOURCE) $(PYTHON_TESTS)

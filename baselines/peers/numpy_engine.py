@@ -4,9 +4,11 @@ steps in place. The thread count of NumPy's BLAS is swept like the `blas` engine
     bench world-model --engines blas,numpy
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,14 @@ def view(op: Json, of: Array) -> Array:
         return of[(*before, slice(op["start"], stop, op["step"]))]
     windows = sliding_window_view(of, op["size"], op["axis"])
     return np.moveaxis(windows[(*before, slice(None, None, op["step"]))], -1, op["axis"] + 1)
+
+
+def erf(of: Array, out: Array) -> list[Callable[[], Any]]:
+    """NumPy has none. Without SciPy it is Python's, a number at a time."""
+    try:
+        return [partial(import_module("scipy.special").erf, of, out=out)]
+    except ImportError:
+        return [partial(np.frompyfunc(math.erf, 1, 1), of, out=out, casting="unsafe")]
 
 
 def best_ids(scores: Array, out: Array) -> None:
@@ -184,6 +194,8 @@ class NumpySession(Session):
                     partial(np.add, out, one, out),
                     partial(np.divide, one, out, out),
                 ]
+            case _, "erf":
+                return erf(given[0], out)
             case _, "div" if out.dtype == np.int64:
                 return [partial(np.floor_divide, given[0], given[1], out)]
             case _, function:

@@ -10,9 +10,10 @@ pub use evaluator::{Reference, Tensor, best_first, working_bytes};
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.
 #[doc(hidden)]
-pub const PEER_MODULES: [(&str, &str); 6] = [
+pub const PEER_MODULES: [(&str, &str); 7] = [
     ("worker", include_str!("../peers/worker.py")),
     ("numpy_engine", include_str!("../peers/numpy_engine.py")),
+    ("onnxruntime_engine", include_str!("../peers/onnxruntime_engine.py")),
     ("patterns", include_str!("../peers/patterns.py")),
     ("torch_functions", include_str!("../peers/torch_functions.py")),
     ("torch_program", include_str!("../peers/torch_program.py")),

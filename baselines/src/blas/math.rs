@@ -5,7 +5,7 @@ use ndarray::NdFloat;
 use overtake_array::DType;
 use overtake_array::ir::{Binary, Reduction, Unary};
 
-use super::exponential;
+use super::{erf, exponential};
 
 macro_rules! vectorised {
     ($($function:item)+) => {$(
@@ -42,6 +42,7 @@ pub(super) trait Real: Number + NdFloat {
     fn quick_exp(self) -> Self;
     fn quick_tanh(self) -> Self;
     fn sigmoid(self) -> Self;
+    fn quick_erf(self) -> Self;
 }
 
 macro_rules! real {
@@ -77,6 +78,11 @@ macro_rules! real {
             #[inline(always)]
             fn sigmoid(self) -> Self {
                 exponential::$functions::sigmoid(self)
+            }
+
+            #[inline(always)]
+            fn quick_erf(self) -> Self {
+                erf::$functions(self)
             }
         }
 
@@ -139,6 +145,7 @@ vectorised! {
             Unary::Sqrt => map(a, out, R::sqrt),
             Unary::Tanh => map(a, out, R::quick_tanh),
             Unary::Sigmoid => map(a, out, R::sigmoid),
+            Unary::Erf => map(a, out, R::quick_erf),
             Unary::Floor => map(a, out, R::floor),
             Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
         }

@@ -4,6 +4,7 @@
 mod attention;
 mod convert;
 mod direct;
+mod erf;
 mod evaluation;
 mod exponential;
 mod library;
@@ -21,6 +22,7 @@ mod schedule;
 mod session;
 mod stage;
 mod strip;
+mod unfolding;
 
 use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{Engine, EngineError, Identity, Program, Schedule, Session};

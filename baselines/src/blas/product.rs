@@ -14,6 +14,7 @@ use super::mixed::{self, Columns};
 use super::packed::Packed;
 use super::part::Part;
 use super::registers::Workspace;
+use super::unfolding::each_block;
 
 pub(super) const PLANNED: &str = "the plan keeps every matrix inside its buffer";
 
@@ -31,12 +32,28 @@ pub(super) fn run<R: Real>(
         let (batch, top) = (first / m, first % m);
         let rows = top..top + m.min(part.rows.end - first);
         let columns = part.columns.clone();
+        let room = &mut workspace.rows;
         if let Some(packed) = packed {
             let cells = cells(stage, first, rows.len(), &columns, target);
-            packed.multiply(view(&product.left, reads, batch, rows, 0..k), columns, cells);
+            let multiply = |left: ArrayView2<f32>, start, cells: ArrayViewMut2<f32>| {
+                packed.multiply(left, start, columns.clone(), cells)
+            };
+            match &product.unfolding {
+                Some(own) => {
+                    each_block((product, own, true), (reads, room), (top, cells), multiply)
+                }
+                None => multiply(view(&product.left, reads, batch, rows, 0..k), 0, cells),
+            }
+            continue;
+        }
+        let cells = cells::<R>(stage, first, rows.len(), &columns, target);
+        if let Some(own) = &product.unfolding {
+            let right = view(&product.right, reads, batch, 0..k, columns);
+            each_block((product, own, false), (reads, room), (top, cells), |left, _, cells| {
+                multiply(left, right, cells)
+            });
         } else {
-            let cells = cells::<R>(stage, first, rows.len(), &columns, target);
-            block(product, reads, (batch, rows, columns), cells, &mut workspace.rows);
+            block(product, reads, (batch, rows, columns), cells, room);
         }
     }
 }

@@ -5,7 +5,7 @@ use overtake_array::{Array, DType};
 use overtake_plan::{Expr, Head, Plan, Search};
 
 use super::strip::STRIP;
-use super::{attention, mixed, rank};
+use super::{attention, mixed, rank, unfolding};
 
 /// Five cache lines between registers keep them from all falling in the same sets of the cache.
 const PADDING: usize = 40;
@@ -16,7 +16,7 @@ pub(super) struct Workspace {
     pub body: Registers,
     /// A reduction's results for one strip, or a block of scores.
     pub block: Array,
-    /// The left side of a product whose right side has a format of its own.
+    /// The left side of a product that is unfolded, or whose right side has a format of its own.
     pub rows: Array,
 }
 
@@ -32,13 +32,16 @@ impl Workspace {
             expr: Registers::new(stages().map(|stage| (&stage.expr, stage.columns))),
             body: Registers::new(stages().filter_map(|stage| stage.head.as_ref()?.body())),
             block: Array::zeros(DType::Int, &[block.fold(STRIP, usize::max)]),
-            rows: Array::zeros(DType::Int, &[plans.iter().flat_map(mixed_rows).max().unwrap_or(0)]),
+            rows: Array::zeros(DType::Int, &[plans.iter().flat_map(left_sides).max().unwrap_or(0)]),
         }
     }
 }
 
-fn mixed_rows(plan: &Plan) -> impl Iterator<Item = usize> {
+fn left_sides(plan: &Plan) -> impl Iterator<Item = usize> {
     plan.stages.iter().filter_map(|stage| match &stage.head {
+        Some(Head::Product(product)) if product.unfolding.is_some() => {
+            Some(unfolding::room(product))
+        }
         Some(Head::Product(product) | Head::Search(Search { product, .. })) => {
             plan.is_mixed(product).then(|| mixed::room(product))
         }

@@ -21,6 +21,10 @@ pub(super) const PACKED: &str = "packed";
 /// Splitting is tried from the first of these sizes of the residents, and tiles up to the second.
 const RESIDENT_BYTES: (u64, u64) = (256 << 10, 32 << 20);
 
+/// A tile with this many operations for each resident byte is worth reading larger residents for,
+/// as a picture's convolutions are.
+const TILE_INTENSITY: u64 = 16;
+
 /// Operations in a tile. Libraries skip packing their operands for products near the small one,
 /// which keeps a tile in the nearest caches; the larger ones spread packing over more rows.
 const TILE_OPERATIONS: [u64; 3] = [1 << 21, 1 << 24, 1 << 30];
@@ -57,7 +61,8 @@ pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>)
             // Small tiles again, shortened so that every thread gets as many.
             let even = batch.div_ceil(threads * batch.div_ceil(threads * small));
             let mut sizes = vec![small, if burst.is_some() { small } else { even }, medium, large];
-            sizes.retain(|&rows| residents <= RESIDENT_BYTES.1 && rows < batch);
+            let repays = |rows| per_row.saturating_mul(rows as u64) / TILE_INTENSITY >= residents;
+            sizes.retain(|&rows| (residents <= RESIDENT_BYTES.1 || repays(rows)) && rows < batch);
             sizes.extend((burst.is_some() && threads > 1).then_some(batch));
             for rows in sizes {
                 let tiled = schedule(Some(threads), Some((TILE_ROWS, rows)));

@@ -19,6 +19,7 @@ pub(super) fn unary(function: Unary, of: Tensor, round: &impl Fn(f64) -> f64) ->
         (Unary::Sqrt, _) => f64::sqrt,
         (Unary::Tanh, _) => f64::tanh,
         (Unary::Sigmoid, _) => |x| 1.0 / (1.0 + (-x).exp()),
+        (Unary::Erf, _) => libm::erf,
         (Unary::Floor, _) => f64::floor,
     };
     Floats(of.floats().mapv(|x| round(real(x))).into())

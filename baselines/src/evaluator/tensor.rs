@@ -59,7 +59,10 @@ impl Tensor {
 }
 
 pub(super) fn shaped<T>(elements: impl IntoIterator<Item = T>, shape: &[usize]) -> Elements<T> {
-    Elements::from_shape_vec(shape, elements.into_iter().collect()).expect(CHECKED)
+    // `collect` would ask for one element at a time, which is slow for a view of many axes.
+    let mut all = Vec::with_capacity(shape.iter().product());
+    elements.into_iter().for_each(|element| all.push(element));
+    Elements::from_shape_vec(shape, all).expect(CHECKED)
 }
 
 pub(super) fn spread<'a, T>(array: &'a Elements<T>, shape: &[usize]) -> ArrayViewD<'a, T> {

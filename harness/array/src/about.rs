@@ -1,5 +1,7 @@
 //! How a workload describes itself to the command line and to the record.
 
+use std::path::PathBuf;
+
 use crate::Point;
 
 #[derive(Clone, Debug)]
@@ -20,6 +22,12 @@ pub struct About {
     /// What the residents are, where a reader could mistake them: random, or a user's own. It goes
     /// into the record, so it names no path.
     pub data: Option<String>,
+    /// The ONNX file that it was read from, which a peer may run as it is.
+    #[doc(hidden)]
+    pub model: Option<PathBuf>,
+    /// The fresh inputs that have no row for each item. A file of inputs holds each once.
+    #[doc(hidden)]
+    pub whole_inputs: Vec<String>,
 }
 
 impl About {
@@ -33,6 +41,8 @@ impl About {
             settings: Vec::new(),
             awkward: Vec::new(),
             data: None,
+            model: None,
+            whole_inputs: Vec::new(),
         }
     }
 }
@@ -49,6 +59,12 @@ pub struct Flag {
     pub landmarks: Vec<u64>,
     /// Whether it is the length of a row of the fresh inputs, which `--inputs` then decides.
     pub follows_inputs: bool,
+    /// Whether the default is its only size, whatever is typed.
+    #[doc(hidden)]
+    pub is_fixed: bool,
+    /// Whether it is a model's dimension, which is typed as `--dim NAME=SIZES`.
+    #[doc(hidden)]
+    pub is_dimension: bool,
 }
 
 impl Flag {
@@ -59,11 +75,24 @@ impl Flag {
             default: default.into(),
             landmarks: landmarks.to_vec(),
             follows_inputs: false,
+            is_fixed: false,
+            is_dimension: false,
         }
     }
 
     pub fn batch(default: &str, landmarks: &[u64]) -> Self {
         Self::new(Point::BATCH, "Items in a call", default, landmarks)
+    }
+
+    /// How these sizes are given on the command line.
+    #[doc(hidden)]
+    pub fn typed(&self, sizes: &str) -> String {
+        let name = &self.name;
+        if self.is_dimension {
+            format!("--dim {name}={sizes}")
+        } else {
+            format!("--{name} {sizes}")
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Building a program, one checked operation at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::gradient::Layer;
 use crate::infer::{self, require};
@@ -13,6 +13,8 @@ pub(crate) type Built = Result<Value, ProgramError>;
 #[derive(Debug, Default)]
 pub struct Builder {
     nodes: Vec<Node>,
+    /// Of the inputs.
+    names: HashSet<String>,
     outputs: Vec<Output>,
     updates: Vec<Update>,
     precision: Precision,
@@ -194,8 +196,7 @@ impl Builder {
     #[doc(hidden)]
     pub fn push(&mut self, op: Op) -> Built {
         if let Op::Input { name, .. } = &op {
-            let same = |n: &Node| matches!(&n.op, Op::Input { name: other, .. } if other == name);
-            require!(!self.nodes.iter().any(same), "two inputs are named {name:?}");
+            require!(!self.names.contains(name), "two inputs are named {name:?}");
         }
         if let Op::Constant { value: Scalar::Float(x) } = op {
             let (precision, largest) = (self.precision, self.precision.stored().largest());
@@ -206,7 +207,11 @@ impl Builder {
                  wider precision"
             );
         }
-        self.nodes.push(infer::node(op, &self.nodes)?);
+        let node = infer::node(op, &self.nodes)?;
+        if let Op::Input { name, .. } = &node.op {
+            self.names.insert(name.clone());
+        }
+        self.nodes.push(node);
         Ok(Value(self.nodes.len() - 1))
     }
 

@@ -25,6 +25,8 @@ pub enum Unary {
     ToFloat,
     /// Rounds toward zero, and saturates.
     ToInt,
+    /// The error function.
+    Erf,
 }
 
 /// An elementwise function of two arrays of one type.

@@ -11,6 +11,7 @@ use overtake_measure::Refusal;
 use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
 
+use crate::model::{self, DIM, DIM_HELP, is_onnx};
 use crate::source::{SourceFlags, is_xetal};
 
 const PRECISION: &str = "precision";
@@ -26,7 +27,7 @@ fn built_in(name: &str) -> Result<Box<dyn Workload>, Refusal> {
         return Ok(all.swap_remove(index));
     }
     if Path::new(name).is_file() {
-        return Err(Refusal(format!("{name}: a workload's file is X_eTaL, and ends in .xtl")));
+        return Err(Refusal(format!("{name}: a workload's file ends in .xtl or .onnx")));
     }
     let command = <crate::Cli as clap::CommandFactory>::command();
     let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set()).map(Command::get_name);
@@ -51,6 +52,8 @@ pub fn suggestion<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Stri
 #[derive(Clone, Default)]
 pub struct WorkloadFlags {
     pub sizes: BTreeMap<String, String>,
+    /// Those of `sizes` that were given as `--dim NAME=SIZES`.
+    dims: BTreeMap<String, String>,
     settings: BTreeMap<String, OsString>,
     pub precision: Precision,
     pub unfused: bool,
@@ -74,10 +77,16 @@ impl WorkloadFlags {
 
     /// Those of the flags that this workload has.
     pub fn known_to(&self, about: &About) -> Self {
-        let (mut sizes, mut settings) = (self.sizes.clone(), self.settings.clone());
-        sizes.retain(|flag, _| names(about).any(|own| own == flag));
-        settings.retain(|flag, _| names(about).any(|own| own == flag));
-        Self { sizes, settings, ..self.clone() }
+        let mut own = self.clone();
+        let is_known = |flag: &str| spellings(about).any(|known| known == self.spelling(flag));
+        own.sizes.retain(|flag, _| is_known(flag));
+        own.dims.retain(|flag, _| is_known(flag));
+        own.settings.retain(|flag, _| is_known(flag));
+        own
+    }
+
+    fn spelling(&self, flag: &str) -> String {
+        spelling(flag, self.dims.contains_key(flag))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,24 +99,20 @@ impl WorkloadFlags {
 
     /// Refuses a flag that none of these workloads has.
     pub fn require_known(&self, abouts: &[About]) -> Result<(), Refusal> {
-        let known: BTreeSet<&String> = abouts.iter().flat_map(names).collect();
-        let Some(unknown) =
-            self.sizes.keys().chain(self.settings.keys()).find(|n| !known.contains(n))
-        else {
-            return Ok(());
-        };
+        let known: BTreeSet<String> = abouts.iter().flat_map(spellings).collect();
+        let mut typed = self.sizes.keys().chain(self.settings.keys()).map(|n| self.spelling(n));
+        let Some(unknown) = typed.find(|flag| !known.contains(flag)) else { return Ok(()) };
         let workloads: Vec<&str> = abouts.iter().map(|about| about.name.as_str()).collect();
-        let known: Vec<String> = known.iter().map(|name| format!("--{name}")).collect();
-        let (workloads, known) = (workloads.join(" or "), known.join(", "));
+        let (workloads, known) = (workloads.join(" or "), Vec::from_iter(known).join(", "));
         let others = if known.is_empty() {
             "to call a function, give --input".to_owned()
         } else {
             format!("there are {known}")
         };
-        Err(Refusal(format!("--{unknown} is no flag of {workloads}; {others}")))
+        Err(Refusal(format!("{unknown} is no flag of {workloads}; {others}")))
     }
 
-    /// A built-in workload, or a file's function. `inputs` is the file of its inputs.
+    /// A built-in workload, a model, or a file's function. `inputs` is the file of its inputs.
     pub fn workload(
         &self,
         name: &str,
@@ -116,7 +121,10 @@ impl WorkloadFlags {
         if is_xetal(name) {
             return self.source.function(name, inputs, self.precision);
         }
-        let workload = built_in(name)?;
+        let workload = match is_onnx(name) {
+            true => model::open(name, &self.dims, inputs, self.precision)?,
+            false => built_in(name)?,
+        };
         if !self.source.is_empty() {
             let flags = "--function, --input and --resident are for an .xtl file";
             return Err(Refusal(format!("{flags}; {name} takes your rows with --inputs")));
@@ -194,15 +202,16 @@ impl WorkloadFlags {
         let follower =
             about.flags.iter().find(|f| f.follows_inputs && !typed.contains_key(&f.name));
         let ports = workload.program(&sweep.points()[0])?.fresh();
-        let inputs = Inputs::read(path, &ports, follower.is_some())?;
+        let inputs = Inputs::read(path, &ports, &about.whole_inputs, follower.is_some())?;
         if let Some(flag) = follower {
             typed.insert(flag.name.clone(), inputs.row_length().to_string());
             sweep = sweep_of(&typed)?;
         }
         workload.rehearse(&sweep.points()[0], Some(inputs.arrays()))?;
         // Only the batch has no bearing on what a row must be.
+        let least = sweep.points()[0].batch();
         let kinds: BTreeSet<Point> =
-            sweep.points().into_iter().map(|p| p.with(Point::BATCH, 1)).collect();
+            sweep.points().into_iter().map(|p| p.with(Point::BATCH, least)).collect();
         kinds.iter().try_for_each(|point| inputs.require_fit(&workload.program(point)?))?;
         Ok(Choice { workload, inputs: Some(inputs), sweep, typed })
     }
@@ -221,10 +230,10 @@ impl Choice {
     pub fn point(&self) -> Result<Point, Refusal> {
         let points = self.sweep.points();
         let (first, last) = (&points[0], &points[points.len() - 1]);
-        match self.typed.iter().find(|(flag, _)| first.get(flag) != last.get(flag)) {
-            Some((flag, text)) => {
-                Err(Refusal(format!("--{flag} {text}: this verb takes one size")))
-            }
+        let flags = self.workload.about().flags;
+        let swept = flags.iter().filter(|flag| first.get(&flag.name) != last.get(&flag.name));
+        match swept.filter_map(|flag| Some(flag.typed(self.typed.get(&flag.name)?))).next() {
+            Some(typed) => Err(Refusal(format!("{typed}: this verb takes one size"))),
             None => Ok(last.clone()),
         }
     }
@@ -232,6 +241,15 @@ impl Choice {
 
 fn names(about: &About) -> impl Iterator<Item = &String> {
     about.flags.iter().map(|flag| &flag.name).chain(about.settings.iter().map(|s| &s.name))
+}
+
+fn spelling(flag: &str, is_dimension: bool) -> String {
+    if is_dimension { format!("--{DIM} {flag}=SIZES") } else { format!("--{flag}") }
+}
+
+fn spellings(about: &About) -> impl Iterator<Item = String> {
+    let flags = about.flags.iter().map(|flag| spelling(&flag.name, flag.is_dimension));
+    flags.chain(about.settings.iter().map(|setting| spelling(&setting.name, false)))
 }
 
 fn abouts() -> Vec<About> {
@@ -258,7 +276,11 @@ impl clap::Args for WorkloadFlags {
             } else {
                 String::new()
             };
-            Arg::new(name).long(name).help(format!("{help}{whose}")).help_heading(HEADING)
+            let arg = Arg::new(name).long(name).help_heading(HEADING);
+            match name == DIM {
+                true => arg.help(format!("{help}{whose}{DIM_HELP}")).action(ArgAction::Append),
+                false => arg.help(format!("{help}{whose}")),
+            }
         };
         for about in &abouts {
             let sizes = about.flags.iter().map(|flag| {
@@ -284,18 +306,23 @@ impl clap::FromArgMatches for WorkloadFlags {
         let source = SourceFlags::from_arg_matches(matches)?;
         let typed = matches.value_source(PRECISION) == Some(ValueSource::CommandLine);
         let given = matches.get_one(PRECISION).copied().filter(|_| typed);
-        let precision = given.or(source.precision()).unwrap_or_default();
+        let precision = given.or(source.precision()).or_else(|| model::precision(matches));
+        let precision = precision.unwrap_or_default();
         let mut flags =
             Self { precision, unfused: matches.get_flag(NO_FUSE), source, ..Self::default() };
         for about in abouts() {
-            for Flag { name, .. } in about.flags {
+            for Flag { name, .. } in about.flags.into_iter().filter(|flag| flag.name != DIM) {
                 flags.sizes.extend(matches.get_one(&name).cloned().map(|text| (name, text)));
             }
             for Setting { name, .. } in about.settings {
                 flags.settings.extend(matches.get_one(&name).cloned().map(|text| (name, text)));
             }
         }
-        Ok(flags)
+        let (plain, named) = model::dims(matches)?;
+        flags
+            .sizes
+            .extend(plain.map(|text| (DIM.to_owned(), text)).into_iter().chain(named.clone()));
+        Ok(Self { dims: named, ..flags })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

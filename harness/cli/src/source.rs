@@ -1,4 +1,4 @@
-//! A user's own file as a workload, and the flags that bind its arrays.
+//! An X_eTaL file as a workload, and the flags that bind its arrays.
 
 use std::path::Path;
 
@@ -24,8 +24,12 @@ pub struct SourceFlags {
     residents: Vec<Resident>,
 }
 
+pub fn ends_in(name: &str, kind: &str) -> bool {
+    Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case(kind))
+}
+
 pub fn is_xetal(name: &str) -> bool {
-    Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xtl"))
+    ends_in(name, "xtl")
 }
 
 impl SourceFlags {

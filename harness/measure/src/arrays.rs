@@ -11,13 +11,22 @@ use crate::Refusal;
 /// A file's rows for each of a program's fresh inputs.
 pub struct Inputs {
     arrays: Vec<Array>,
+    /// By input: whether each call takes all of it.
+    are_whole: Vec<bool>,
+    rows: usize,
     /// How messages name the file.
     label: String,
 }
 
 impl Inputs {
-    /// `ports` may be those of any batch size, and with `any_length`, of any length of row.
-    pub fn read(path: &Path, ports: &[Port], any_length: bool) -> Result<Self, Refusal> {
+    /// `ports` may be those of any batch size, and with `any_length`, of any length of row. Those
+    /// that are named in `whole` have no rows.
+    pub fn read(
+        path: &Path,
+        ports: &[Port],
+        whole: &[String],
+        any_length: bool,
+    ) -> Result<Self, Refusal> {
         let label = format!("--inputs {}", path.display());
         let refuse = |problem: String| Refusal(format!("{label}: {problem}"));
         let file = ArrayFile::open(path).map_err(refuse)?;
@@ -34,23 +43,36 @@ impl Inputs {
                         names(ports)
                     ),
                 })?;
-            rows(stored?, port, any_length)?.read(port.dtype)
+            match whole.contains(&port.name) {
+                true => stored?.read(port.dtype),
+                false => rows(stored?, port, any_length)?.read(port.dtype),
+            }
         });
         let arrays: Vec<Array> = arrays.collect::<Result<_, _>>().map_err(refuse)?;
-        let rows: Vec<usize> = arrays.iter().map(|array| array.shape()[0]).collect();
+        let are_whole: Vec<bool> = ports.iter().map(|port| whole.contains(&port.name)).collect();
+        let cut = ports.iter().zip(&arrays).filter(|(port, _)| !whole.contains(&port.name));
+        let (cut, mut rows): (Vec<Port>, Vec<usize>) =
+            cut.map(|(port, array)| (port.clone(), array.shape()[0])).unzip();
+        rows.extend(are_whole.first().filter(|_| cut.is_empty()).map(|_| 1));
         if rows.is_empty() || rows.iter().any(|&count| count != rows[0]) {
             return Err(refuse(format!(
                 "{} need equally many rows, and have {rows:?}",
-                names(ports)
+                names(&cut)
             )));
         }
-        Ok(Self { arrays, label })
+        Ok(Self { arrays, are_whole, rows: rows[0], label })
     }
 
     /// Refuses rows of another shape than `program` takes, and ids that none of its tables has.
     pub fn require_fit(&self, program: &Program) -> Result<(), Refusal> {
         let refuse = |problem: String| Err(Refusal(format!("{}: {problem}", self.label)));
-        for (port, array) in program.fresh().iter().zip(&self.arrays) {
+        for ((port, array), &is_whole) in
+            program.fresh().iter().zip(&self.arrays).zip(&self.are_whole)
+        {
+            if is_whole && array.shape() != port.shape {
+                let (name, own, wanted) = (&port.name, array.shape(), &port.shape);
+                return refuse(format!("its shape is {own:?}, and {name} needs {wanted:?}"));
+            }
             if array.shape().get(1..) != port.shape.get(1..) {
                 return refuse(misshapen(array.shape(), port));
             }
@@ -60,7 +82,10 @@ impl Inputs {
             };
             let ids = array.ints();
             if let Some(at) = ids.iter().position(|id| !(0..bound as i64).contains(id)) {
-                let (length, last) = (ids.len() / self.rows(), text::count(bound as u64 - 1));
+                let (length, last) = (
+                    ids.len() / array.shape().first().unwrap_or(&1),
+                    text::count(bound as u64 - 1),
+                );
                 return refuse(format!(
                     "row {}, element {} is {}, outside the vocabulary: {} takes ids from 0 to {last}",
                     at / length,
@@ -83,13 +108,13 @@ impl Inputs {
     }
 
     pub fn rows(&self) -> usize {
-        self.arrays[0].shape()[0]
+        self.rows
     }
 
     /// Fills `batch` with the file's `index`th batch of that size.
     pub fn copy_batch(&self, index: usize, batch: &mut [Array]) {
-        for (all, part) in self.arrays.iter().zip(batch) {
-            let part = part.bytes_mut();
+        for ((all, &is_whole), part) in self.arrays.iter().zip(&self.are_whole).zip(batch) {
+            let (part, index) = (part.bytes_mut(), if is_whole { 0 } else { index });
             part.copy_from_slice(&all.bytes()[index * part.len()..][..part.len()]);
         }
     }

@@ -17,6 +17,9 @@ const MEMORY_SHARE: f64 = 0.9;
 /// The share of free memory in which earlier points' residents are kept for the next round.
 const KEPT_SHARE: f64 = 0.25;
 
+/// Tells workers which ONNX file the programs were made from, if any.
+const MODEL_VARIABLE: &str = "OVERTAKE_MODEL_FILE";
+
 /// A point without its batch, and its residents' shapes and digest.
 type Key = (Point, Vec<Vec<usize>>, u64);
 
@@ -58,8 +61,11 @@ impl<'a> Rig<'a> {
     }
 
     pub fn muster(&self, contender: &Contender) -> Result<Crew, Gap> {
+        let (mut contender, model) = (contender.clone(), self.workload.about().model);
+        let model = model.map(|path| path.to_string_lossy().into_owned());
+        contender.environment.insert(MODEL_VARIABLE.to_owned(), model);
         Crew::muster(
-            contender,
+            &contender,
             [self.residents.descriptor(), self.slots.descriptor()],
             self.timeout,
         )

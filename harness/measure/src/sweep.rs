@@ -34,9 +34,10 @@ impl Sweep {
         let mut sizes = BTreeMap::new();
         for flag in &about.flags {
             let default = Some(&flag.default).filter(|default| !default.is_empty());
-            let Some(text) = typed.get(&flag.name).or(default) else { continue };
+            let given = typed.get(&flag.name).filter(|_| !flag.is_fixed);
+            let Some(text) = given.or(default) else { continue };
             let parsed = parse(text, &flag.landmarks)
-                .map_err(|problem| Refusal(format!("--{} {text}: {problem}", flag.name)))?;
+                .map_err(|problem| Refusal(format!("{}: {problem}", flag.typed(text))))?;
             sizes.insert(flag.name.clone(), parsed);
         }
         let count = sizes.values().fold(1usize, |n, sizes| n.saturating_mul(sizes.values.len()));

@@ -1,6 +1,6 @@
 //! Joins a product, row-wise work on it and a second product into one stage.
 
-use crate::{Access, Attention, BufferId, Head, Place, Plan, Stage, Term};
+use crate::{Access, Attention, Head, Plan, Stage, Term};
 
 /// A row of scores then fits any device's local memory many times over. Beyond this, or with longer
 /// vectors, separate tiled products win anyway.
@@ -26,9 +26,9 @@ pub(crate) fn fuse(plan: &mut Plan) {
 fn joined(plan: &Plan, first: usize) -> Option<(usize, usize, Attention)> {
     let opening = &plan.stages[first];
     let Some(Head::Product(scores)) = &opening.head else { return None };
-    let middle = only_reader(plan, opening.target)?;
+    let middle = plan.only_reader(opening.target)?;
     let rows = &plan.stages[middle];
-    let last = only_reader(plan, rows.target)?;
+    let last = plan.only_reader(rows.target)?;
     let closing = &plan.stages[last];
     let Some(Head::Product(mix)) = &closing.head else { return None };
 
@@ -61,12 +61,4 @@ fn joined(plan: &Plan, first: usize) -> Option<(usize, usize, Attention)> {
     }
     let attention = Attention { scores: scores.clone(), keys, body, values: mix.right.clone() };
     Some((middle, last, attention))
-}
-
-fn only_reader(plan: &Plan, buffer: BufferId) -> Option<usize> {
-    let writers = plan.stages.iter().filter(|stage| stage.target == buffer).count();
-    let mut readers =
-        (0..plan.stages.len()).filter(|&at| plan.stages[at].reads().contains(&buffer));
-    let private = plan.buffers[buffer].place == Place::Scratch && writers == 1;
-    readers.next().filter(|_| private && readers.next().is_none())
 }

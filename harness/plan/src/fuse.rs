@@ -50,6 +50,12 @@ pub(crate) fn fuse(program: &Program) -> Fusion {
             (Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } | Op::Gather { .. }, _) => {
                 only
             }
+            (Op::Concat { .. }, Some(Group::Prologue(outer, position))) => {
+                let outer = &program.node(outer).op;
+                only.filter(
+                    |_| matches!(outer, Op::Concat { parts, .. } if parts[position] == value),
+                )
+            }
             (Op::Matmul { .. }, Some(Group::Ranking(ranked, _))) if ranked == value => only,
             (Op::Reduce { .. }, Some(Group::Epilogue(root)))
                 if open(root) && summaries[index] == Some(&program.node(root).shape) =>

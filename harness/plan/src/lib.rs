@@ -16,6 +16,7 @@ mod lower;
 mod rows;
 mod stage;
 mod state;
+mod unfolding;
 
 pub use access::{Access, Axis, RowStarts};
 pub use expr::{Expr, Step, Term};
@@ -23,4 +24,5 @@ pub use lower::Selection;
 pub use rows::RowWise;
 pub use stage::{
     Attention, Buffer, BufferId, Head, Matrix, Place, Plan, Product, Rank, Reduce, Search, Stage,
+    Unfolding,
 };

@@ -88,6 +88,16 @@ pub struct Product {
     pub k: usize,
     pub left: Matrix,
     pub right: Matrix,
+    /// Only on a CPU, in a [`Head::Product`] of one batch. It replaces the strides of `left`.
+    pub unfolding: Option<Unfolding>,
+}
+
+/// A left side that is never stored: each of its rows is the next `k / run` rows of a grid of `run`
+/// contiguous columns.
+#[derive(Clone, Debug)]
+pub struct Unfolding {
+    pub access: Access,
+    pub run: usize,
 }
 
 impl Product {
@@ -218,6 +228,15 @@ impl Plan {
     /// Whether a product's right side is read in a format of its own.
     pub fn is_mixed(&self, product: &Product) -> bool {
         self.buffers[product.right.buffer].dtype != self.buffers[product.left.buffer].dtype
+    }
+
+    /// The stage that reads a scratch buffer, if one stage writes it and one reads it.
+    pub(crate) fn only_reader(&self, buffer: BufferId) -> Option<usize> {
+        let writers = self.stages.iter().filter(|stage| stage.target == buffer).count();
+        let mut readers =
+            (0..self.stages.len()).filter(|&at| self.stages[at].reads().contains(&buffer));
+        let private = self.buffers[buffer].place == Place::Scratch && writers == 1;
+        readers.next().filter(|_| private && readers.next().is_none())
     }
 
     pub fn scratch_bytes(&self) -> u64 {

@@ -4,6 +4,12 @@
 #![doc(hidden)]
 
 mod declaration;
+pub mod onnx;
 pub mod xetal;
 
 pub use declaration::{Declared, Input, Resident};
+
+/// How records name a file. They hold no path.
+fn file_name(path: &std::path::Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

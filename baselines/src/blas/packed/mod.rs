@@ -13,7 +13,7 @@ use overtake_plan::{Buffer, Head, Place, Plan, Stage};
 
 /// The length of K that is taken at once. A panel then stays in the second-level cache, beside the
 /// rows that pass over it.
-const DEPTH: usize = 512;
+pub(super) const DEPTH: usize = 512;
 
 /// Any panel's width divides this, and so must the start of every part's columns.
 pub(super) const COLUMN_GRAIN: usize = 64;
@@ -99,15 +99,17 @@ impl Packed {
         Self { floats, columns, width, multiply }
     }
 
-    /// `product` becomes `left` times these columns.
+    /// `product` becomes `left` times these columns. `left` may be a part of K, from `start`, which
+    /// is a multiple of `DEPTH`; any but the first part is added to `product`.
     pub fn multiply(
         &self,
         left: ArrayView2<f32>,
+        start: usize,
         columns: Range<usize>,
         mut product: ArrayViewMut2<f32>,
     ) {
-        assert!(columns.start.is_multiple_of(self.width));
-        let blocks = self.floats.floats().chunks(DEPTH * self.columns);
+        assert!(columns.start.is_multiple_of(self.width) && start.is_multiple_of(DEPTH));
+        let blocks = self.floats.floats()[start * self.columns..].chunks(DEPTH * self.columns);
         let panels = blocks.zip((0..).step_by(DEPTH)).flat_map(|(block, top)| {
             let depth = block.len() / self.columns;
             let firsts = columns.clone().step_by(self.width);
@@ -116,9 +118,10 @@ impl Packed {
             })
         });
         let mut panels = panels.peekable();
-        while let Some((along, first, panel)) = panels.next() {
+        while let Some((along, first, panel)) = panels.next_if(|next| next.0.start < left.ncols()) {
             let own = first - columns.start..columns.end.min(first + self.width) - columns.start;
-            let (adding, next) = (along.start > 0, panels.peek().map_or(&[][..], |next| next.2));
+            let (adding, next) =
+                (start + along.start > 0, panels.peek().map_or(&[][..], |next| next.2));
             let left = left.slice_axis(ndarray::Axis(1), along.into());
             (self.multiply)(
                 left,
@@ -150,7 +153,7 @@ mod tests {
             for kernel in x86::kernels() {
                 let mut found = Array2::from_elem((m, n + 1), 0.5);
                 let packed = Packed::new([k, n], kernel, |row, column| right[(row, column)]);
-                packed.multiply(left.view(), first..n, found.slice_mut(s![.., first..n]));
+                packed.multiply(left.view(), 0, first..n, found.slice_mut(s![.., first..n]));
                 assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", kernel.0);
             }
         }

@@ -28,6 +28,14 @@ impl Builder {
                 let twice = self.add(result, result)?;
                 self.div(gradient, twice)?
             }
+            Unary::Erf => {
+                let (turned, scale) =
+                    (self.neg(of)?, self.float(std::f64::consts::FRAC_2_SQRT_PI)?);
+                let exponent = self.mul(turned, of)?;
+                let bell = self.exp(exponent)?;
+                let slope = self.mul(scale, bell)?;
+                self.mul(gradient, slope)?
+            }
             Unary::Tanh | Unary::Sigmoid => {
                 let square = self.mul(result, result)?;
                 let slope = self.sub(if function == Unary::Tanh { one } else { result }, square)?;

@@ -13,9 +13,9 @@ pub use home::{Home, MACHINE_VARIABLE, read_machine};
 use overtake_array::{DeviceKind, Environment, HostMemory, Precision};
 use overtake_measure::worker::Contender;
 use overtake_measure::{BASELINE, OPENCL, REFERENCE, Refusal};
-use peers::{PEERS, TORCH_GPU};
+use peers::{ONNX_RUNTIME, PEERS, TORCH_GPU};
 
-use crate::{output, selection};
+use crate::{model, output, selection};
 
 const BUILT_IN: [&str; 3] = [REFERENCE, BASELINE, OPENCL];
 
@@ -65,6 +65,16 @@ impl Lineup {
 }
 
 impl EngineFlags {
+    /// Refuses an engine that cannot run one of these workloads. None stands for built-in ones.
+    pub fn require_suited(&self, names: &[String], workloads: &[String]) -> Result<(), Refusal> {
+        let is_named = names.iter().any(|name| name.trim() == ONNX_RUNTIME)
+            && self.engine_command.iter().all(|own| own.name != ONNX_RUNTIME);
+        if is_named && (workloads.is_empty() || !workloads.iter().all(|w| model::is_onnx(w))) {
+            return Err(Refusal(format!("the engine {ONNX_RUNTIME} runs .onnx files only")));
+        }
+        Ok(())
+    }
+
     /// One lineup for each chosen device. With no `names`, every engine but the peers takes part.
     pub fn lineups(&self, names: &[String], precision: Precision) -> Result<Vec<Lineup>, Refusal> {
         let external = self.engine_command.iter().map(|contender| contender.name.as_str());

@@ -10,16 +10,19 @@ use super::Chosen;
 
 pub const TORCH_GPU: &str = "torch-gpu";
 
-/// A peer runs only when `--engines` names it.
-pub const PEERS: [&str; 3] = ["numpy", "torch-cpu", TORCH_GPU];
+/// It runs a model's own file, and so no other workload.
+pub const ONNX_RUNTIME: &str = "onnxruntime";
 
-/// Names the Python that has NumPy or PyTorch.
+/// A peer runs only when `--engines` names it.
+pub const PEERS: [&str; 4] = ["numpy", "torch-cpu", TORCH_GPU, ONNX_RUNTIME];
+
+/// Names the Python that has the peers' libraries.
 const PYTHON_VARIABLE: &str = "OVERTAKE_PYTHON";
 
 pub fn contender(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Contender {
     let python = std::env::var_os(PYTHON_VARIABLE).filter(|name| !name.is_empty());
     let mut command = vec![python.unwrap_or("python3".into()), "-c".into(), PEER_LAUNCHER.into()];
-    let main = if name == "numpy" { "numpy_engine" } else { "torch_engine" };
+    let main = format!("{}_engine", name.split('-').next().unwrap_or(name));
     let mut modules = PEER_MODULES;
     modules.sort_by_key(|(module, _)| *module != main);
     command

@@ -17,10 +17,10 @@ use crate::{Outcome, Status, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workloads or .xtl files to check [default: all]
-    workloads: Vec<String>,
     #[command(flatten)]
     own: WorkloadFlags,
+    /// The workloads, .xtl files or .onnx files to check [default: all]
+    workloads: Vec<String>,
     /// The engines to check [default: all but the peers]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
@@ -40,6 +40,7 @@ struct Examination {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    args.flags.require_suited(&args.engines, &args.workloads)?;
     let mut names = args.workloads.clone();
     if names.is_empty() {
         names.extend(overtake_workloads::all().iter().map(|workload| workload.about().name));
@@ -56,7 +57,7 @@ pub fn run(args: &Args) -> Outcome {
                 Some(workload) => workload,
                 None => flags.configured(flags.workload(name, None)?)?,
             };
-            let mut points = points(&*workload, &flags.sizes)?;
+            let mut points = points(&*workload, &flags.known_to(&about).sizes)?;
             workload.rehearse(&points[0], None)?;
             if flags.unfused {
                 points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();

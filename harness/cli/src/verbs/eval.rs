@@ -1,6 +1,7 @@
 //! `bench eval`: one checked call, to look at the answer.
 
 use std::path::PathBuf;
+use std::slice::from_ref;
 
 use overtake_array::{Array, DType, Point, Port, Precision, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
@@ -18,10 +19,10 @@ const SHOWN: usize = 300;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A name from `bench list`, or an .xtl file, whose results are printed unless it is given inputs
-    workload: String,
     #[command(flatten)]
     own: WorkloadFlags,
+    /// A name from `bench list`, an .onnx file, or an .xtl file, whose results are printed unless it is given inputs
+    workload: String,
     /// The engine to call
     #[arg(long, default_value = REFERENCE, value_name = "NAME")]
     engine: String,
@@ -39,6 +40,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    args.flags.require_suited(from_ref(&args.engine), from_ref(&args.workload))?;
     match args.own.source.script(&args.workload, args.inputs.as_deref(), args.own.precision)? {
         Some(script) => print_script(args, &script),
         None => call_workload(args),
@@ -53,7 +55,7 @@ fn call(
     fill: impl FnOnce(&mut Vec<Array>),
 ) -> Result<Result<Vec<Array>, Status>, Refusal> {
     let program = workload.program(point)?;
-    let lineups = args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;
+    let lineups = args.flags.lineups(from_ref(&args.engine), args.own.precision)?;
     let mut rig = Rig::new(workload, args.flags.timeout)?;
     let call = || -> Result<Vec<Array>, Gap> {
         let mut crew = rig.muster(&lineups[0].contenders[0])?;
@@ -87,7 +89,7 @@ fn print_script(args: &Args, script: &Script) -> Outcome {
             }
         }
     } else {
-        args.flags.lineups(std::slice::from_ref(&args.engine), args.own.precision)?;
+        args.flags.lineups(from_ref(&args.engine), args.own.precision)?;
     }
     let (printed, notices) =
         script.print(&outputs, tolerance(args.own.precision)).map_err(Refusal)?;
@@ -106,7 +108,9 @@ fn no_picture(args: &Args) -> Refusal {
 fn call_workload(args: &Args) -> Outcome {
     let choice = args.own.choose(&args.workload, args.inputs.as_deref())?;
     let mut point = choice.point()?;
-    let Choice { workload, inputs: file, .. } = choice;
+    let Choice { workload, inputs: file, sweep, .. } = choice;
+    let about = workload.about();
+    let is_fixed = about.flags.iter().any(|flag| flag.is_fixed);
     let quiz = (file.is_none() && args.own.sizes.is_empty()).then(|| workload.quiz()).flatten();
     if let Some(quiz) = &quiz {
         point = if args.own.unfused {
@@ -115,7 +119,10 @@ fn call_workload(args: &Args) -> Outcome {
             quiz.point.clone()
         };
     } else if let Some(rows) = file.as_ref().map(|file| file.rows() as u64) {
-        if !args.own.sizes.contains_key(Point::BATCH) {
+        if is_fixed && rows != point.batch() {
+            let (rows, batch) = (text::counted(rows, "row"), point.batch());
+            return Err(Refusal(format!("--inputs has {rows}, and {} takes {batch}", about.name)));
+        } else if !args.own.sizes.contains_key(Point::BATCH) {
             point = point.with(Point::BATCH, rows);
         } else if point.batch() > rows {
             let rows = text::counted(rows, "row");
@@ -123,6 +130,9 @@ fn call_workload(args: &Args) -> Outcome {
                 "--inputs has only {rows}; lower --batch, or leave it out"
             )));
         }
+    } else if about.model.is_some() {
+        // A real model's largest default would keep the evaluator for minutes.
+        point = point.with(Point::BATCH, sweep.points()[0].batch());
     }
     let program = workload.program(&point)?;
     let destination = args.output.as_deref().map(Destination::new).transpose()?;

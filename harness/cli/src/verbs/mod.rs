@@ -45,10 +45,10 @@ struct StreamFlag {
 /// The flags of the verbs that show a program without running it.
 #[derive(clap::Args)]
 pub struct Inspection {
-    /// A name from `bench list`, or an .xtl file
-    workload: String,
     #[command(flatten)]
     own: WorkloadFlags,
+    /// A name from `bench list`, an .xtl file or an .onnx file
+    workload: String,
     /// The device to write kernels for: auto, gpu, opencl:N, or none for a generic card
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,

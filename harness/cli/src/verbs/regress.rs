@@ -25,10 +25,10 @@ const BUDGET: Duration = Duration::from_secs(3600);
 pub struct Args {
     /// The older `bench` binary; `make regress BASE=REF` builds one
     base: PathBuf,
-    /// A workload to measure in place of the gate suite
-    workload: Option<String>,
     #[command(flatten)]
     own: WorkloadFlags,
+    /// A workload to measure in place of the gate suite
+    workload: Option<String>,
     /// The newer binary [default: this one]
     #[arg(long, value_name = "BINARY")]
     new: Option<PathBuf>,
@@ -62,6 +62,7 @@ pub fn run(args: &Args) -> Outcome {
             "the gate suite has its own sizes and format; name a workload to set them".into(),
         ));
     }
+    args.flags.require_suited(&args.engines, args.workload.as_slice())?;
     let new = args.new.clone().map_or_else(engines::own_binary, Ok)?;
     let base = Binary::examine(&args.base, args.out.join("base"))?;
     let new = Binary::examine(&new, args.out.join("new"))?;

@@ -16,12 +16,12 @@ use crate::{Outcome, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workload to measure: a name from `bench list`, or an .xtl file
-    #[arg(required = true)]
-    workload: Option<String>,
     #[command(flatten)]
     own: WorkloadFlags,
-    /// The engines to measure; numpy, torch-cpu and torch-gpu run only if named [default: evaluator,blas,opencl, and any --engine-command]
+    /// The workload to measure: a name from `bench list`, an .xtl file or an .onnx file
+    #[arg(required = true)]
+    workload: Option<String>,
+    /// The engines to measure; numpy, torch-cpu, torch-gpu and onnxruntime run only if named [default: evaluator,blas,opencl, and any --engine-command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     #[command(flatten)]
@@ -46,6 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    args.flags.require_suited(&args.engines, args.workload.as_slice())?;
     let name = args.workload.as_deref().unwrap_or_default();
     let Choice { workload, inputs, mut sweep, .. } =
         args.own.choose(name, args.inputs.as_deref())?;

@@ -22,10 +22,10 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workloads to tune, at their default sizes unless others are given [default: all]
-    workloads: Vec<String>,
     #[command(flatten)]
     own: WorkloadFlags,
+    /// The workloads to tune, at their default sizes unless others are given [default: all]
+    workloads: Vec<String>,
     /// The time for each device; a trial that has begun is finished
     #[arg(long, default_value = "300", value_name = "SECONDS", value_parser = engines::seconds)]
     budget: Duration,

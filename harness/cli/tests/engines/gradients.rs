@@ -53,6 +53,7 @@ fn every_operation_and_layer() -> Tested {
                 Builder::exp,
                 Builder::tanh,
                 Builder::sigmoid,
+                Builder::erf,
                 Builder::floor,
             ] {
                 let term = function(b, x)?;

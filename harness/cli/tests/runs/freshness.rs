@@ -44,7 +44,7 @@ fn inputs(ones: &[usize]) -> Tested<Inputs> {
     let dir = tempfile::tempdir()?;
     let path = dir.path().join("rows.npy");
     Destination::new(&path)?.write(&ports, &[Array::from_floats(&[ones.len(), 432], &rows)])?;
-    Ok(Inputs::read(&path, &ports, false)?)
+    Ok(Inputs::read(&path, &ports, &[], false)?)
 }
 
 #[test]

@@ -41,6 +41,7 @@ pub(super) fn unary(function: Unary, result: DType, a: &str) -> String {
         (Unary::Sqrt, _) => "sqrt",
         (Unary::Tanh, _) => "tanh",
         (Unary::Sigmoid, _) => "sigmoid",
+        (Unary::Erf, _) => "erf",
         (Unary::Floor, _) => "floor",
         (Unary::ToFloat, _) => "to_real",
         (Unary::ToInt, _) => "convert_long_sat",

@@ -14,7 +14,7 @@ use overtake_array::{Program, Value};
 
 use crate::fuse::{Fusion, fuse};
 use crate::layout::{Layout, Source};
-use crate::{BufferId, Head, Place, Plan, Stage, attention, buffers, state};
+use crate::{BufferId, Head, Place, Plan, Stage, attention, buffers, state, unfolding};
 use draft::Draft;
 pub use rank::Selection;
 
@@ -47,6 +47,9 @@ impl Plan {
         lowering.deliver();
         if !program.is_unfused() {
             attention::fuse(&mut lowering.plan);
+            if lowering.on_cpu() {
+                unfolding::fuse(&mut lowering.plan);
+            }
         }
         state::update_in_place(&mut lowering.plan);
         buffers::reuse(lowering.plan)
@@ -106,14 +109,9 @@ impl Lowering<'_> {
                 self.map(*of, copy, &self.dense(copy, *of));
                 layout
             }),
-            Op::Concat { parts, axis } => {
+            Op::Concat { .. } => {
                 let (target, whole) = self.target(value);
-                let mut start = 0;
-                for &part in parts {
-                    let length = self.program.node(part).shape[*axis];
-                    self.map(part, target, &whole.clone().slice(*axis, start, length, 1));
-                    start += length;
-                }
+                self.join(value, target, &whole);
                 whole
             }
             &Op::TopK { of, k, gives } => self.top_k(value, of, k, gives),
@@ -125,6 +123,24 @@ impl Lowering<'_> {
                     None => self.map(value, target, &store),
                 }
                 store
+            }
+        }
+    }
+
+    /// Writes each part of a join in its place, and so those of a join that is fused into it.
+    fn join(&mut self, value: Value, target: BufferId, whole: &Layout) {
+        let mut pending = vec![(value, whole.clone())];
+        while let Some((part, store)) = pending.pop() {
+            match &self.program.node(part).op {
+                Op::Concat { parts, axis } if part == value || self.fusion.fused[part.0] => {
+                    let mut end = store.shape[*axis];
+                    for &inner in parts.iter().rev() {
+                        let length = self.program.node(inner).shape[*axis];
+                        end -= length;
+                        pending.push((inner, store.clone().slice(*axis, end, length, 1)));
+                    }
+                }
+                _ => self.map(part, target, &store),
             }
         }
     }

@@ -50,6 +50,7 @@ impl Lowering<'_> {
             k: left.shape[rank - 1],
             left: left_matrix,
             right,
+            unfolding: None,
         }
     }
 

@@ -15,8 +15,9 @@ use super::interpret::Value;
 use super::limits::Budget;
 use super::signature::Signature;
 use super::world::World;
-use super::{Options, file_name, quotes};
+use super::{Options, quotes};
 use crate::declaration::{DEFAULT_TOP, Declared, shape_text};
+use crate::file_name;
 
 /// Random inputs are rehearsed at this batch, if the point's is larger.
 const REHEARSED_ROWS: u64 = 64;

@@ -73,11 +73,6 @@ impl Options {
     }
 }
 
-/// How records name a file. They hold no path.
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 /// By the program's values: the lines that each came from, the program's own first.
 fn quotes(sources: &Sources, lowered: &Lowered) -> Vec<Vec<String>> {
     let mut quoted = HashMap::new();

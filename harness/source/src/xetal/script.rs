@@ -18,7 +18,8 @@ use super::sources::ItemId;
 use super::syntax::is_function;
 use super::syntax::tree::{Pattern, Statement};
 use super::world::{Shown, World};
-use super::{Options, file_name, quotes};
+use super::{Options, quotes};
+use crate::file_name;
 
 #[derive(Clone)]
 pub struct Script(Rc<Evaluated>);

@@ -114,6 +114,7 @@ impl Generator {
                 let positive = self.at_least_two(x)?;
                 (if choice == 6 { self.b.log(positive)? } else { self.b.sqrt(positive)? }, false)
             }
+            (_, 2) => (b.erf(x)?, false),
             _ => (b.tanh(x)?, false),
         };
         Ok(Some(Known { value, exact }))

@@ -1,0 +1,116 @@
+//! Folding: the reference evaluator computes what rests on no input, in f64.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use overtake_array::ir::{Op, Role};
+use overtake_array::{Array, Builder, DType, Precision, Program, Value};
+use overtake_baselines::{Reference, Tensor, working_bytes};
+
+use super::graph::{Contents, Graph};
+use super::{Tried, limits, weights};
+
+/// Less memory than this is not worth asking the system about.
+const LITTLE_BYTES: u64 = 1 << 26;
+
+/// The part of a graph that one value rests on, as a program.
+pub struct Excerpt {
+    pub program: Program,
+    /// By the program's residents.
+    contents: Vec<Contents>,
+}
+
+impl Graph {
+    pub fn excerpt(&self, wanted: Value) -> Tried<Excerpt> {
+        let steps = self.steps();
+        let (mut needed, mut pending) = (BTreeSet::new(), vec![wanted]);
+        while let Some(Value(index)) = pending.pop() {
+            if needed.insert(index) && steps[index].contents.is_none() {
+                pending.extend(steps[index].op.operands());
+            }
+        }
+        let (mut builder, mut contents) = (Builder::with_precision(Precision::F64), Vec::new());
+        let mut renamed: HashMap<usize, Value> = HashMap::new();
+        for index in needed {
+            let (mut op, value) = (steps[index].op.clone(), Value(index));
+            if let Some(own) = &steps[index].contents {
+                let (name, dtype, shape) =
+                    (format!("\0{index}"), self.dtype(value), self.shape(value));
+                op = Op::Input { name, role: Role::Resident, dtype, shape };
+                contents.push(own.clone());
+            }
+            op.operands_mut().into_iter().for_each(|operand| *operand = renamed[&operand.0]);
+            renamed.insert(index, builder.push(op).map_err(|error| error.to_string())?);
+        }
+        let program = builder.output("", renamed[&wanted.0]).and_then(|()| builder.finish());
+        Ok(Excerpt { program: program.map_err(|error| error.to_string())?, contents })
+    }
+
+    /// Counts what folding `value` takes against the limits, and computes nothing.
+    pub fn budget(&self, value: Value) -> Tried<()> {
+        let excerpt = self.excerpt(value)?;
+        if excerpt.program.nodes().len() > 1 {
+            let largest = excerpt.program.nodes().iter().map(|node| node.elements()).max();
+            limits::require_at_most(largest.unwrap_or(0), limits::FOLDED_ITEMS, "items to fold")?;
+            self.work.set(self.work.get().saturating_add(excerpt.work()));
+        }
+        require!(
+            self.work.get() <= limits::FOLDING_WORK,
+            "folding its constants takes more than the limit of 2^33 operations"
+        );
+        Ok(())
+    }
+
+    /// A known value's items. `real` is the type that real numbers are wanted in.
+    pub fn fold(&self, value: Value, real: DType) -> Tried<Array> {
+        if let Some(Contents::Stored(weights)) = &self.steps()[value.0].contents {
+            return weights.read(real);
+        }
+        let excerpt = self.excerpt(value)?;
+        let bytes = working_bytes(&excerpt.program) + excerpt.program.cost().resident_bytes;
+        if bytes > LITTLE_BYTES {
+            overtake_files::require_room(&self.shape(value), bytes)?;
+        }
+        let (dtype, shape) = (self.dtype(value), self.shape(value));
+        let mut array = Array::zeros(if dtype == DType::Int { dtype } else { real }, &shape);
+        match excerpt.evaluate(&[])? {
+            Tensor::Floats(floats) => weights::fill(&mut array, floats.iter().copied())?,
+            ints => ints.narrow(dtype, array.bytes_mut()),
+        }
+        Ok(array)
+    }
+
+    /// A known value that an operator reads for itself, in i64 or f64.
+    pub fn list(&self, value: Value) -> Tried<Rc<Array>> {
+        if let Some(Contents::Held(array)) = &self.steps()[value.0].contents {
+            return Ok(array.clone());
+        }
+        limits::require_at_most(self.count(value), limits::LISTED, "items in a list")?;
+        self.budget(value)?;
+        let array = Rc::new(self.fold(value, DType::Double)?);
+        self.remember(value, array.clone());
+        Ok(array)
+    }
+}
+
+impl Excerpt {
+    /// Items written and arithmetic done, with something for the fixed cost of each operation.
+    pub fn work(&self) -> u64 {
+        const OVERHEAD: u64 = 1 << 10;
+        let nodes = self.program.nodes().iter();
+        let each = nodes.map(|n| n.operations(&self.program).max(n.elements() as u64 + OVERHEAD));
+        each.fold(0, u64::saturating_add)
+    }
+
+    /// `fresh` holds f64 or i64, for each of the program's fresh inputs.
+    pub fn evaluate(&self, fresh: &[&[u8]]) -> Tried<Tensor> {
+        let arrays = self.contents.iter().map(|contents| match contents {
+            Contents::Held(array) => Ok(array.clone()),
+            Contents::Stored(weights) => weights.read(DType::Double).map(Rc::new),
+        });
+        let arrays = arrays.collect::<Tried<Vec<_>>>()?;
+        let residents: Vec<&[u8]> = arrays.iter().map(|array| array.bytes()).collect();
+        let wanted = [self.program.outputs()[0].value];
+        Ok(Reference::new(&self.program, &residents).evaluate(fresh, &wanted, &|x| x).remove(0))
+    }
+}

@@ -1,0 +1,252 @@
+//! A model as a workload.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::rc::Rc;
+
+use overtake_array::{
+    About, Array, DType, Point, Precision, Program, SplitMix64, Workload, WorkloadError, text,
+};
+
+use super::element::Element;
+use super::file::File;
+use super::inputs::{Input, Signature};
+use super::lookups::{Lookups, extremes};
+use super::lower::{Lowered, label, lower};
+use super::{Options, Tried};
+use crate::declaration::DEFAULT_TOP;
+
+/// `bench check` takes the first two, and those of the others that need few enough operations.
+const AWKWARD_BATCHES: [u64; 6] = [1, 3, 7, 33, 255, 1031];
+const AWKWARD_OPERATIONS: u64 = 1 << 31;
+
+/// A file's ids are checked this many rows at a time.
+const CHECKED_ROWS: usize = 1024;
+
+pub struct Model {
+    file: File,
+    signature: Signature,
+    precision: Precision,
+    about: About,
+    by_point: RefCell<BTreeMap<Point, Rc<Instance>>>,
+}
+
+struct Instance {
+    lowered: Lowered,
+    /// By input: where its random integers lie.
+    ranges: OnceCell<Vec<RangeInclusive<i64>>>,
+}
+
+impl Model {
+    pub fn open(path: &Path, options: &Options) -> Tried<Self> {
+        let within = |problem| format!("{}: {problem}", path.display());
+        let file = File::open(path).map_err(within)?;
+        let signature = Signature::new(&file.inputs, options).map_err(within)?;
+        let name = crate::file_name(path);
+        let mut about = About::new(&name, 1, "rows", "An ONNX model", signature.flags.clone());
+        about.data = Some(description(&file, &signature));
+        about.model = std::path::absolute(path).ok();
+        let whole = signature.inputs.iter().filter(|input| !signature.has_rows(input));
+        about.whole_inputs = whole.map(|input| input.name.clone()).collect();
+        let (precision, by_point) = (options.precision, RefCell::default());
+        let mut model = Self { file, signature, precision, about, by_point };
+        let first = model.first_point(options);
+        model.about.awkward = model.awkward(&first);
+        // An exporter may name the batch, and yet write its example's into a shape.
+        if let (Some(rows), Err(_)) = (model.signature.filed_rows, model.instance(&first)) {
+            model.about.flags[0].default = rows.to_string();
+        }
+        Ok(model)
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        let (name, own) = (&self.about.name, self.file.precision);
+        let fixed = self.signature.fixed.map(|rows| {
+            format!(
+                "{name} has a fixed batch of {rows}, and runs at that size; to sweep it, export \
+                 the model with a dynamic batch"
+            )
+        });
+        let guessed = (!self.signature.guessed.is_empty()).then(|| {
+            let guessed = self.signature.guessed.join(", ");
+            format!("{name} runs with {guessed}; --dim NAME=SIZES gives others")
+        });
+        let converted = (own != self.precision)
+            .then(|| format!("{name} is in {own}, and runs in {}", self.precision));
+        [fixed, guessed, converted].into_iter().flatten().collect()
+    }
+
+    /// One row, with the sizes that were typed where each is a single one.
+    fn first_point(&self, options: &Options) -> Point {
+        let dims = self.about.flags.iter().map(|flag| {
+            let typed = options.dims.get(&flag.name).and_then(|text| text.parse().ok());
+            (flag.name.as_str(), typed.or(flag.default.parse().ok()).unwrap_or(1))
+        });
+        dims.collect()
+    }
+
+    fn awkward(&self, first: &Point) -> Vec<Point> {
+        let row = self.program(first).map_or(u64::MAX, |p| p.cost().operations);
+        let batches = AWKWARD_BATCHES.into_iter().enumerate();
+        let cheap = batches.filter(|&(nth, n)| nth < 2 || row <= AWKWARD_OPERATIONS / n);
+        cheap.map(|(_, batch)| Point::default().with(Point::BATCH, batch)).collect()
+    }
+
+    fn refusal(&self, problem: String) -> WorkloadError {
+        WorkloadError::Invalid(format!("{}: {problem}", self.file.path.display()))
+    }
+
+    fn instance(&self, point: &Point) -> Result<Rc<Instance>, WorkloadError> {
+        let flags = self.about.flags.iter().map(|flag| flag.name.as_str());
+        let point: Point = flags.map(|flag| (flag, point.get(flag).unwrap_or(1))).collect();
+        if let Some(instance) = self.by_point.borrow().get(&point) {
+            return Ok(instance.clone());
+        }
+        let lowered = lower(&self.file, &self.signature.inputs, &point, self.precision);
+        let lowered = lowered.map_err(|problem| self.refusal(problem))?;
+        let instance = Rc::new(Instance { lowered, ranges: OnceCell::new() });
+        self.by_point.borrow_mut().insert(point, instance.clone());
+        Ok(instance)
+    }
+
+    /// A mask keeps every position, unless nothing else could make a batch fresh.
+    fn is_mask(&self, input: &Input) -> bool {
+        let named = |input: &Input| input.name.to_lowercase().contains("mask");
+        named(input) && !self.signature.inputs.iter().all(named)
+    }
+
+    fn ranges(&self, lowered: &Lowered) -> Vec<RangeInclusive<i64>> {
+        let (inputs, lookups) = (&self.signature.inputs, Lookups::new(&lowered.graph));
+        let least = inputs.iter().map(|input| i64::from(self.is_mask(input)));
+        let mut ranges: Vec<_> = least.map(|least| least..=least).collect();
+        for (index, input) in inputs.iter().enumerate() {
+            if !input.element.is_real() && !self.is_mask(input) {
+                let is_byte = input.element == Element::Whole { bits: 8, signed: false };
+                let usual = if is_byte { u8::MAX.into() } else { DEFAULT_TOP };
+                let greatest = lookups.greatest(&ranges, index).unwrap_or(usual);
+                ranges[index] = 0..=greatest.min(*input.element.range().end());
+            }
+        }
+        ranges
+    }
+
+    /// Refuses integers that do not fit their input's type, and ids that leave their table.
+    fn require_valid(&self, point: &Point, arrays: &[Array]) -> Result<(), WorkloadError> {
+        let (inputs, mut ranges) = (&self.signature.inputs, Vec::new());
+        for (Input { name, element, .. }, array) in inputs.iter().zip(arrays) {
+            let range = if element.is_real() { 0..=0 } else { extremes(array) };
+            let ends = [*range.start(), *range.end()];
+            if let Some(n) = ends.iter().find(|n| !element.range().contains(n)) {
+                return Err(self.refusal(format!("{name} holds {n}, which does not fit {element}")));
+            }
+            ranges.push(range);
+        }
+        let mut cut = inputs.iter().zip(arrays).filter(|(input, _)| self.signature.has_rows(input));
+        let rows = cut.next().map_or(1, |(_, array)| array.shape()[0]);
+        let wide = point.clone().with(Point::BATCH, rows.min(CHECKED_ROWS) as u64);
+        let (point, instance) = match self.instance(&wide) {
+            Ok(instance) if self.signature.fixed.is_none() => (&wide, instance),
+            _ => (point, self.instance(point)?),
+        };
+        let batch = point.batch() as usize;
+        let Some(last) = rows.checked_sub(batch) else { return Ok(()) };
+        let first_row = |nth: usize| last.min(nth * batch);
+        let part = |nth: usize, name: &str| {
+            let (input, array) = inputs.iter().zip(arrays).find(|(input, _)| input.name == name)?;
+            let row = if self.signature.has_rows(input) { array.bytes().len() / rows } else { 0 };
+            let (shape, dtype) = (input.shape(point), array.dtype());
+            let bytes = array.bytes().get(first_row(nth) * row..)?;
+            let own =
+                Array::from_bytes(dtype, &shape, bytes.get(..dtype.bytes(shape.iter().product()))?);
+            let mut wide =
+                Array::zeros(if dtype == DType::Int { dtype } else { DType::Double }, &shape);
+            wide.convert_from(&own).ok().map(|()| wide)
+        };
+        let graph = &instance.lowered.graph;
+        let lookups = Lookups::new(graph);
+        for lookup in lookups.in_doubt(&ranges) {
+            let stray = lookups.first_stray(lookup, rows.div_ceil(batch), part);
+            if let Some((nth, at, id)) = stray.map_err(|problem| self.refusal(problem))? {
+                let node = lookup.origin.map(|node| label(&self.file.nodes[node]));
+                let by_row = graph.shape(lookup.ids).first() == Some(&batch);
+                let row = first_row(nth) + at * batch / graph.count(lookup.ids);
+                let place = if by_row { format!(" in row {row}") } else { String::new() };
+                return Err(self.refusal(format!(
+                    "{}: {} is {id}{place}, and its table has {}",
+                    node.unwrap_or_default(),
+                    graph.title(lookup.ids),
+                    text::counted(lookup.rows as u64, "row")
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs are comparable only if this is the same.
+fn description(file: &File, signature: &Signature) -> String {
+    const SHOWN: usize = 4;
+    let mut parts: Vec<String> = signature.inputs.iter().take(SHOWN).map(Input::describe).collect();
+    let others = signature.inputs.iter().skip(SHOWN).map(Input::describe).collect::<Vec<_>>();
+    parts.extend((!others.is_empty()).then(|| text::counted(others.len() as u64, "more input")));
+    let reals = file.weights.values().filter(|weights| weights.element.is_real());
+    let weights = text::counted(reals.map(|weights| weights.count() as u64).sum(), "weight");
+    let digest = xxhash_rust::xxh3::xxh3_64_with_seed(others.concat().as_bytes(), file.digest());
+    format!("{}, {weights}, graph {:08x}", parts.join(", "), digest as u32)
+}
+
+impl Workload for Model {
+    fn about(&self) -> About {
+        self.about.clone()
+    }
+
+    fn program(&self, point: &Point) -> Result<Program, WorkloadError> {
+        Ok(self.instance(point)?.lowered.emitted.program.clone())
+    }
+
+    fn residents(&self, point: &Point) -> Result<Vec<Array>, WorkloadError> {
+        let Lowered { graph, emitted } = &self.instance(point)?.lowered;
+        let each = emitted.residents.iter().map(|&value| {
+            let array = graph.fold(value, self.precision.stored());
+            array.map_err(|problem| self.refusal(format!("{}: {problem}", graph.title(value))))
+        });
+        each.collect()
+    }
+
+    fn draw(&self, point: &Point, random: &mut SplitMix64, arrays: &mut [Array]) {
+        let Ok(instance) = self.instance(point) else { return };
+        let ranges = instance.ranges.get_or_init(|| self.ranges(&instance.lowered));
+        for ((input, range), array) in self.signature.inputs.iter().zip(ranges).zip(arrays) {
+            if !input.element.is_real() {
+                let count = (range.end() - range.start() + 1) as usize;
+                array.ints_mut().fill_with(|| range.start() + random.below(count) as i64);
+            } else if self.is_mask(input) {
+                array.floats_mut().fill(1.0);
+            } else {
+                random.fill_uniform(array.floats_mut(), 1.0);
+            }
+        }
+    }
+
+    fn residents_digest(&self, point: &Point) -> u64 {
+        let Ok(instance) = self.instance(point) else { return 0 };
+        let Lowered { graph, emitted } = &instance.lowered;
+        let each: Vec<u64> = emitted.residents.iter().map(|v| graph.steps()[v.0].digest).collect();
+        xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&each))
+    }
+
+    fn origins(&self, point: &Point) -> Vec<Vec<String>> {
+        let Ok(instance) = self.instance(point) else { return Vec::new() };
+        let origins = instance.lowered.emitted.origins.iter();
+        origins.map(|node| node.iter().map(|&at| label(&self.file.nodes[at])).collect()).collect()
+    }
+
+    fn rehearse(&self, point: &Point, rows: Option<&[Array]>) -> Result<(), WorkloadError> {
+        match rows {
+            Some(arrays) => self.require_valid(point, arrays),
+            None => self.instance(point).map(drop),
+        }
+    }
+}

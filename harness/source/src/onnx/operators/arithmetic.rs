@@ -1,0 +1,145 @@
+//! Arithmetic, comparisons, logic and casts, item by item.
+
+use overtake_array::Precision;
+use overtake_array::ir::Binary;
+
+use super::Lowering::One;
+use super::{Call, Operator};
+use crate::onnx::Tried;
+use crate::onnx::element::Element;
+use crate::onnx::tensor::{Tensor, zip};
+use crate::onnx::term::Term;
+
+/// A whole exponent up to this is done by multiplying.
+const MULTIPLIED_POWER: f64 = 64.0;
+
+pub const OPERATORS: &[Operator] = &[
+    ("Add", One(|c| wrapping(c, |x, y| x + y))),
+    ("Sub", One(|c| wrapping(c, |x, y| x - y))),
+    ("Mul", One(|c| wrapping(c, |x, y| x * y))),
+    ("Div", One(|c| wrapping(c, quotient))),
+    ("Sum", One(|c| wrapping(c, |x, y| x + y))),
+    ("Mean", One(|c| c.real(0).and(folded(c, |x, y| x + y))?.map(|x| x / c.inputs.len() as f64))),
+    ("Max", One(|c| folded(c, Term::max))),
+    ("Min", One(|c| folded(c, Term::min))),
+    ("Neg", One(|c| wrapped(&c.input(0)?.map(|x| -x)?))),
+    ("Abs", One(|c| wrapped(&c.input(0)?.map(Term::abs)?))),
+    ("Sign", One(|c| c.input(0)?.map(Term::sign))),
+    ("Mod fmod", One(modulo)),
+    ("Pow", One(power)),
+    ("Clip", One(clip)),
+    ("Equal", One(|c| compared(c, Term::equal))),
+    ("Less", One(|c| compared(c, Term::less))),
+    ("Greater", One(|c| compared(c, |x, y| y.less(x)))),
+    ("LessOrEqual", One(|c| compared(c, |x, y| x.with(Binary::LessEqual, y)))),
+    ("GreaterOrEqual", One(|c| compared(c, |x, y| y.with(Binary::LessEqual, x)))),
+    ("Not", One(|c| c.whole(0)?.map(Term::not))),
+    ("And", One(|c| folded(c, Term::min))),
+    ("Or", One(|c| folded(c, Term::max))),
+    ("Xor", One(|c| compared(c, |x, y| x.equal(y).not()))),
+    ("Where", One(choose)),
+    ("Cast to saturate round_mode", One(|c| cast(c, Element::from_code(c.int("to", 0)?)?))),
+    ("CastLike saturate round_mode", One(|c| cast(c, c.input(1)?.element))),
+];
+
+type Formula<'g> = fn(Term<'g>, Term<'g>) -> Term<'g>;
+
+fn folded<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
+    c.all()?[1..].iter().try_fold(c.input(0)?.clone(), |all, next| all.with(next, formula))
+}
+
+pub fn wrapped<'g>(tensor: &Tensor<'g>) -> Tried<Tensor<'g>> {
+    tensor.map(|x| x.wrapped(tensor.element))
+}
+
+fn wrapping<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
+    wrapped(&folded(c, formula)?)
+}
+
+fn compared<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
+    let (a, b) = (c.input(0)?, c.input(1)?);
+    a.require_like(b)?;
+    zip([a, b], Element::Bool, |[x, y]| formula(x, y).whole())
+}
+
+fn choose<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let (then, otherwise) = (c.input(1)?, c.input(2)?);
+    then.require_like(otherwise)?;
+    zip([c.input(0)?, then, otherwise], then.element, |[mask, x, y]| mask.choose(x, y))
+}
+
+/// Integers divide toward zero.
+pub fn quotient<'g>(x: Term<'g>, y: Term<'g>) -> Term<'g> {
+    if x.is_int() { x.abs() / y.abs() * x.sign() * y.sign() } else { x / y }
+}
+
+/// Of reals it would have to be exact, which a quotient and a product are not.
+fn modulo<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let toward_zero = c.flag("fmod", false)?;
+    c.whole(0)?.with(c.input(1)?, |x, y| match toward_zero {
+        true => x - quotient(x, y) * y,
+        false => x.with(Binary::Mod, y),
+    })
+}
+
+fn clip<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let bounds: [(usize, Formula<'g>); 2] = [(1, Term::max), (2, Term::min)];
+    let mut given = bounds.iter().filter_map(|&(index, keep)| Some((c.optional(index)?, keep)));
+    given.try_fold(c.input(0)?.clone(), |x, (bound, keep)| x.with(bound, keep))
+}
+
+fn power<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let (base, exponent) = (c.input(0)?, c.input(1)?);
+    let single =
+        (exponent.is_known() && exponent.count() == 1).then(|| exponent.number("exponent"));
+    let is_real = base.element.is_real();
+    let multiplies =
+        |n: f64| n.fract() == 0.0 && n.abs() <= MULTIPLIED_POWER && (is_real || n >= 0.0);
+    let result = match single.transpose()? {
+        Some(n) if multiplies(n) && n < 0.0 => base.map(|x| 1.0 / repeated(x, -n as u32)),
+        Some(n) if multiplies(n) => wrapped(&base.map(|x| repeated(x, n as u32))?),
+        _ if !is_real => {
+            Err("of integers it is supported with one constant, whole exponent".into())
+        }
+        Some(0.5) => base.map(Term::sqrt),
+        Some(-0.5) => base.map(|x| 1.0 / x.sqrt()),
+        _ => zip([base, exponent], base.element, |[x, y]| real_power(x, y.real())),
+    };
+    result?.expanded(&exponent.shape)
+}
+
+fn repeated(x: Term<'_>, times: u32) -> Term<'_> {
+    match times {
+        0 => x.number(1.0),
+        1 => x,
+        _ => {
+            let root = repeated(x, times / 2);
+            if times.is_multiple_of(2) { root * root } else { root * root * x }
+        }
+    }
+}
+
+/// A negative base has a power only for a whole exponent; its logarithm gives the others NaN.
+fn real_power<'g>(x: Term<'g>, y: Term<'g>) -> Term<'g> {
+    let size = (y.equal(y.floor()).choose(x.abs(), x).log() * y).exp();
+    let is_odd = y - (y * 0.5).floor() * 2.0;
+    y.equal(0.0).choose(x.number(1.0), (x.less(0.0) * is_odd).choose(-size, size))
+}
+
+/// Reals all have the program's precision, so a cast among them changes nothing.
+fn cast<'g>(c: &Call<'g>, to: Element) -> Tried<Tensor<'g>> {
+    const HALF: Element = Element::Real(Precision::F16);
+    let input = c.input(0)?;
+    require!(
+        to != HALF || input.element == HALF || c.file.precision == Precision::F16,
+        "a cast to f16 is supported only in a model whose weights are f16"
+    );
+    let fits = |own: i64| to.range().contains(&own);
+    let (least, greatest) = input.element.range().into_inner();
+    zip([input], to, |[x]| match to {
+        Element::Real(_) => x.real(),
+        _ if fits(least) && fits(greatest) => x.whole(),
+        Element::Bool => x.equal(0.0).not().whole(),
+        Element::Whole { .. } => x.whole().wrapped(to),
+    })
+}

@@ -1,0 +1,91 @@
+//! Constants, and arrays that follow from shapes alone.
+
+use overtake_array::ir::Op;
+
+use super::Lowering::One;
+use super::{Call, Operator};
+use crate::onnx::element::Element;
+use crate::onnx::graph::Graph;
+use crate::onnx::proto::Attribute;
+use crate::onnx::tensor::{Tensor, zip};
+use crate::onnx::weights::Weights;
+use crate::onnx::{Tried, limits};
+
+pub const OPERATORS: &[Operator] = &[
+    ("Constant value value_float value_floats value_int value_ints", One(constant)),
+    ("ConstantOfShape value", One(filled)),
+    ("Shape start end", One(shape)),
+    ("Size", One(|c| Tensor::of_ints(c.graph, &[], &[c.input(0)?.count() as i64]))),
+    ("Range stash_type", One(range)),
+];
+
+pub fn stored<'g>(graph: &'g Graph, name: &str, weights: &Weights) -> Tried<Tensor<'g>> {
+    if weights.count() == 0 {
+        return Ok(Tensor::empty(graph, weights.element, &weights.shape));
+    }
+    let tensor = Tensor::new(graph, weights.element, graph.stored(name, weights)?);
+    tensor.name(name);
+    Ok(tensor)
+}
+
+/// The whole numbers from 0, along the first of `rank` axes.
+pub fn positions(graph: &Graph, length: usize, rank: usize) -> Tried<Tensor<'_>> {
+    let shape = [vec![length], vec![1; rank - 1]].concat();
+    if length == 0 {
+        return Ok(Tensor::empty(graph, Element::I64, &shape));
+    }
+    Tensor::new(graph, Element::I64, graph.push(Op::Iota { length })?).reshaped(&shape)
+}
+
+fn value<'g>(c: &Call<'g>) -> Tried<Option<Tensor<'g>>> {
+    let tensor = c.attribute("value", Attribute::TENSOR)?.and_then(|found| found.tensor.as_ref());
+    let name = c.node.outputs.first().map_or("", String::as_str);
+    tensor.map(|tensor| stored(c.graph, name, &Weights::new(tensor, &c.file.path)?)).transpose()
+}
+
+fn reals<'g>(graph: &'g Graph, shape: &[usize], floats: &[f32]) -> Tried<Tensor<'g>> {
+    if floats.is_empty() {
+        return Ok(Tensor::empty(graph, Element::F32, shape));
+    }
+    let wide: Vec<f64> = floats.iter().map(|&x| x.into()).collect();
+    Ok(Tensor::new(graph, Element::F32, graph.reals(shape, &wide)?))
+}
+
+fn constant<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    if let Some(found) = c.attribute("value_float", Attribute::FLOAT)? {
+        reals(c.graph, &[], &[found.float])
+    } else if let Some(found) = c.attribute("value_floats", Attribute::FLOATS)? {
+        reals(c.graph, &[found.floats.len()], &found.floats)
+    } else if let Some(found) = c.attribute("value_int", Attribute::INT)? {
+        Tensor::of_ints(c.graph, &[], &[found.int])
+    } else if let Some(ints) = c.ints("value_ints")? {
+        Tensor::of_ints(c.graph, &[ints.len()], &ints)
+    } else {
+        value(c)?.ok_or_else(|| "it has no value".to_owned())
+    }
+}
+
+fn filled<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let item = value(c)?.map_or_else(|| reals(c.graph, &[], &[0.0]), |item| item.reshaped(&[]))?;
+    item.expanded(&limits::shape_of(&c.input(0)?.ints("shape")?)?)
+}
+
+fn shape<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let (shape, rank) = (&c.input(0)?.shape, c.input(0)?.rank() as i64);
+    let place = |at: i64| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize;
+    let part = shape.get(place(c.int("start", 0)?)..place(c.int("end", rank)?)).unwrap_or_default();
+    Tensor::of_ints(c.graph, &[part.len()], &part.iter().map(|&n| n as i64).collect::<Vec<_>>())
+}
+
+fn range<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let (start, limit, step) = (c.input(0)?, c.input(1)?, c.input(2)?);
+    start.require_like(step)?;
+    let count = ((limit.number("limit")? - start.number("start")?) / step.number("delta")?).ceil();
+    require!(count.is_finite(), "its delta is 0, or its ends are not finite");
+    limits::require_shape(&[count as usize])?;
+    let (start, step) = (start.reshaped(&[])?, step.reshaped(&[])?);
+    let counting = positions(c.graph, count as usize, 1)?;
+    zip([&counting, &start, &step], start.element, |[nth, start, step]| {
+        start + step * if step.is_int() { nth } else { nth.real() }
+    })
+}
