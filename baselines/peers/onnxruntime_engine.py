@@ -1,4 +1,4 @@
-"""ONNX Runtime on the CPU. It runs the user's own file, not the array program that was made from it,
+"""ONNX Runtime on the CPU. It runs the user's own file, not the array program made from it,
 so its answers test that translation too. Its threads are swept.
 
     bench model.onnx --engines blas,opencl,onnxruntime
@@ -8,7 +8,7 @@ import os
 from functools import partial
 
 import numpy as np
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 
 from worker import Array, Json, Session, Worker, stored, thread_ladder
 

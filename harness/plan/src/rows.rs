@@ -11,9 +11,12 @@ use overtake_array::{Program, Value};
 pub struct RowWise {
     program: Program,
     batch: usize,
-    /// By value: the axis that holds the batch, as its outermost factor; `None` if the value is
-    /// the same for every row.
+    /// By value: the axis that has the batch as a factor; `None` if the value is the same for every
+    /// row.
     axes: Vec<Option<usize>>,
+    /// By value: the factor of that axis that lies outside the batch, as tokens do in PyTorch's own
+    /// attention.
+    outers: Vec<usize>,
 }
 
 /// Rows mix, or the analysis cannot show that they do not.
@@ -22,12 +25,15 @@ struct Mixed;
 impl RowWise {
     pub fn analyse(program: &Program) -> Option<Self> {
         let batch = *program.fresh().first()?.shape.first()?;
-        let mut found = Self { program: program.clone(), batch, axes: Vec::new() };
+        let mut found = Self { program: program.clone(), batch, axes: vec![], outers: vec![] };
         for node in program.nodes() {
             found.adopt_padding(node);
-            found.axes.push(found.axis(node).ok()?);
+            let (axis, outer) = found.place(node).ok()?;
+            found.axes.push(axis);
+            found.outers.push(outer);
         }
-        let by_row = program.outputs().iter().all(|port| found.axes[port.value.0] == Some(0));
+        let leads = |Value(index)| (found.axes[index], found.outers[index]) == (Some(0), 1);
+        let by_row = program.outputs().iter().all(|port| leads(port.value));
         (by_row && program.updates().is_empty()).then_some(found)
     }
 
@@ -54,7 +60,8 @@ impl RowWise {
     /// A broadcast that is only joined to each row has as many rows as the batch does.
     fn adopt_padding(&mut self, node: &Node) {
         let Op::Concat { parts, .. } = &node.op else { return };
-        let Some(axis) = parts.iter().find_map(|part| self.axes[part.0]) else { return };
+        let placed = |part: &Value| Some((self.axes[part.0]?, self.outers[part.0]));
+        let Some((axis, outer)) = parts.iter().find_map(placed) else { return };
         for &part in parts {
             let Op::Broadcast { of, shape } = &self.program.node(part).op else { continue };
             let from = &self.program.node(*of).shape;
@@ -62,9 +69,29 @@ impl RowWise {
                 (axis + from.len()).checked_sub(shape.len()).is_none_or(|own| from[own] == 1);
             let users = || self.program.nodes().iter().filter(|n| n.op.operands().contains(&part));
             if self.axes[part.0].is_none() && spread && users().count() == 1 {
-                self.axes[part.0] = Some(axis);
+                (self.axes[part.0], self.outers[part.0]) = (Some(axis), outer);
             }
         }
+    }
+
+    /// A node's axis and outer factor. Only a reshape changes the second.
+    fn place(&self, node: &Node) -> Result<(Option<usize>, usize), Mixed> {
+        let by_row = node.op.operands().into_iter().filter(|value| self.axes[value.0].is_some());
+        let mut outers = by_row.map(|value| self.outers[value.0]);
+        let outer = outers.next().unwrap_or(1);
+        if let Op::Reshape { of, shape } = &node.op
+            && let Some(axis) = self.axes[of.0]
+        {
+            let before = |shape: &[usize], axis| shape[..axis].iter().product::<usize>();
+            let outside = before(&self.program.node(*of).shape, axis) * outer;
+            let places = (0..shape.len()).filter(|&new| outside.is_multiple_of(before(shape, new)));
+            let places = places.map(|new| (new, outside / before(shape, new)));
+            let fitting =
+                places.filter(|&(new, outer)| shape[new].is_multiple_of(outer * self.batch));
+            let (new, outer) = fitting.min_by_key(|&(_, outer)| outer).ok_or(Mixed)?;
+            return Ok((Some(new), outer));
+        }
+        if outers.all(|other| other == outer) { Ok((self.axis(node)?, outer)) } else { Err(Mixed) }
     }
 
     fn axis(&self, node: &Node) -> Result<Option<usize>, Mixed> {
@@ -78,7 +105,9 @@ impl RowWise {
             return Ok(None);
         };
         match &node.op {
-            Op::Input { .. } | Op::Constant { .. } | Op::Iota { .. } => Ok(None),
+            Op::Input { .. } | Op::Constant { .. } | Op::Iota { .. } | Op::Reshape { .. } => {
+                Ok(None)
+            }
             Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } | Op::Broadcast { .. } => {
                 let added = |value: Value| node.shape.len() - shape_of(value).len();
                 let axis = axis + added(first);
@@ -91,14 +120,6 @@ impl RowWise {
                     }
                 };
                 holds(operands.iter().all(agrees), axis)
-            }
-            Op::Reshape { shape, .. } => {
-                let before = |shape: &[usize], axis| shape[..axis].iter().product::<usize>();
-                let fits = |&new: &usize| {
-                    before(shape, new) == before(shape_of(first), axis)
-                        && shape[new].is_multiple_of(self.batch)
-                };
-                (0..shape.len()).find(fits).map(Some).ok_or(Mixed)
             }
             Op::Transpose { axes, .. } => Ok(axes.iter().position(|&old| old == axis)),
             Op::Slice { axis: along, .. } | Op::Reduce { axis: along, .. } => {

@@ -99,6 +99,34 @@ fn only_views_that_blas_cannot_read_are_copied() {
 }
 
 #[test]
+fn a_join_within_a_join_is_written_in_its_place() {
+    let twice = |between: bool| {
+        program(&[2, 3], |b, x| {
+            let wide = b.concat(&[x, x], 1)?;
+            let wide = if between { b.exp(wide)? } else { wide };
+            let rows = b.reshape(x, &[1, 6])?;
+            b.concat(&[wide, rows], 0)
+        })
+    };
+    assert_eq!(formulas(&twice(false)), ["y = x"; 3]);
+    assert_eq!(formulas(&twice(true)), ["t0 = x", "t0 = x", "y = exp(t0)", "y = x"]);
+}
+
+#[test]
+fn a_cpu_multiplies_long_windows_where_they_lie() {
+    let filtered = |channels: usize| {
+        program(&[2, 30, channels], |b, x| {
+            let windows = b.windows(x, 1, 3, 1)?;
+            let rows = b.reshape(windows, &[56, 3 * channels])?;
+            let w = b.resident("w", Float, &[3 * channels, 8])?;
+            b.matmul(rows, w)
+        })
+    };
+    assert_eq!(formulas(&filtered(8)), ["y = x · w"]);
+    assert_eq!(formulas(&filtered(2)), ["t0 = x", "y = t0 · w"]);
+}
+
+#[test]
 fn leading_axes_join_one_tall_product() {
     let tall = program(&[5, 7, 8], |b, x| {
         let w = b.resident("w", Float, &[8, 3])?;
@@ -124,6 +152,23 @@ fn attention_is_row_wise() {
     });
     let rows = RowWise::analyse(&attention).expect("prompts are independent");
     assert_eq!(rows.with_rows(2).outputs()[0].shape, [2, 2, 4, 1]);
+}
+
+#[test]
+fn the_batch_may_lie_within_an_axis_and_come_out_again() {
+    let through = |back: [usize; 3]| {
+        program(&[3, 4, 2], move |b, x| {
+            let by_token = b.transpose(x, &[1, 0, 2])?;
+            let (tall, w) = (b.reshape(by_token, &[12, 2])?, b.resident("w", Float, &[2, 2])?);
+            let product = b.matmul(tall, w)?;
+            let apart = b.reshape(product, &back)?;
+            b.transpose(apart, &[1, 0, 2])
+        })
+    };
+    let rows = RowWise::analyse(&through([4, 3, 2])).map(|rows| rows.with_rows(2).outputs());
+    assert_eq!(rows.map(|ports| ports[0].shape.clone()), Some(vec![2, 4, 2]));
+    assert!(RowWise::analyse(&through([2, 6, 2])).is_none());
+    assert!(RowWise::analyse(&through([2, 3, 4])).is_none());
 }
 
 #[test]

@@ -5,6 +5,8 @@
 
 mod declaration;
 pub mod onnx;
+#[cfg(test)]
+mod testing;
 pub mod xetal;
 
 pub use declaration::{Declared, Input, Resident};

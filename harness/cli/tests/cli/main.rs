@@ -13,6 +13,7 @@ mod imports;
 mod interruptions;
 mod machines;
 mod measuring;
+mod onnx;
 mod peers;
 mod records;
 mod refusals;

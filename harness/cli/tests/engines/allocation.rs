@@ -74,6 +74,11 @@ fn every_workloads_products_reach_blas() -> Tested {
 }
 
 #[test]
+fn so_do_a_convolution_s() -> Tested {
+    assert_no_allocation(&crate::shapes::convolution([2, 13, 64, 70])?)
+}
+
+#[test]
 fn so_do_those_of_random_programs() -> Tested {
     (0..400).try_for_each(|seed| assert_no_allocation(&generator::program(seed, 50_000)?))
 }

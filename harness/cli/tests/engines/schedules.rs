@@ -208,3 +208,16 @@ fn answer(
     Checker::new(program, bytes(residents)).judge(&bytes(&inputs), &bytes(&outputs), None)?;
     Ok(outputs)
 }
+
+#[test]
+fn blas_unfolds_windows_across_the_edges_of_its_blocks() -> Tested {
+    let mut blas = Blas::default();
+    // The last has more rows than a library's block holds.
+    for sizes in [[2, 13, 64, 70], [3, 5, 7, 9], [1, 22, 250, 8]] {
+        let program = shapes::convolution(sizes)?;
+        for schedule in blas.schedules(&program) {
+            agree(&mut blas, &program, &schedule).map_err(|e| format!("{schedule:?}: {e}"))?;
+        }
+    }
+    Ok(())
+}

@@ -102,3 +102,19 @@ fn positions_beyond_32_bits_do_not_wrap() -> Tested {
     }
     Ok(())
 }
+
+#[test]
+fn a_long_sum_of_alike_terms_does_not_drift() -> Tested {
+    const TERMS: usize = 30_000;
+    let mut b = Builder::new();
+    let x = b.fresh("x", Float, &[TERMS])?;
+    let total = b.sum(x, 0)?;
+    b.output("total", total)?;
+    let (program, inputs) = (b.finish()?, [Array::from_floats(&[TERMS], &[0.1; TERMS])]);
+    for mut engine in engines()? {
+        let mut session = engine.open(&program, &[], &Schedule::default())?;
+        let total = call(&mut *session, &program, &inputs)?[0].floats()[0];
+        assert!((total / 3000.0 - 1.0).abs() < 5e-6, "{total} on {}", engine.identity().library);
+    }
+    Ok(())
+}

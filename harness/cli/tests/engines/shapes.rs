@@ -74,6 +74,20 @@ pub fn packed(dtype: DType, [m, k, n]: [usize; 3]) -> Result<Program, ProgramErr
     b.finish()
 }
 
+/// A 3 × 3 convolution of pictures with their channels last, as a product of their windows.
+pub fn convolution([batch, side, channels, filters]: [usize; 4]) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let x = b.fresh("x", Float, &[batch, side + 2, side + 2, channels])?;
+    let w = b.resident("w", Float, &[9 * channels, filters])?;
+    let across = b.windows(x, 2, 3, 1)?;
+    let both = b.windows(across, 1, 3, 1)?;
+    let ordered = b.transpose(both, &[0, 1, 3, 2, 4, 5])?;
+    let rows = b.reshape(ordered, &[batch, side, side, 9 * channels])?;
+    let y = b.matmul(rows, w)?;
+    b.output("y", y)?;
+    b.finish()
+}
+
 /// Sums and maxima along rows of this length, and down columns of it.
 pub fn long_rows(length: usize) -> Result<Program, ProgramError> {
     let mut b = Builder::new();

@@ -1,6 +1,6 @@
 """Puts the `onnx` package's own node test cases through `bench eval`, and counts the outcomes.
 
-    onnx_cases.py BENCH [--engines evaluator,blas,opencl] [--device gpu] [--only PATTERN] [--verbose]
+    onnx_cases.py BENCH [--engines NAMES] [--device gpu] [--only PATTERN] [--verbose]
 
 A case gives shapes, axes and the like as inputs. An exporter would store them, and `bench` needs
 them stored, so a case that is refused is tried again with more of its inputs as initialisers.
@@ -35,7 +35,7 @@ def as_array(value):
 
 
 def variant(case, inputs, fresh):
-    """The model with all but its first `fresh` inputs stored, and the arrays that it still takes."""
+    """The model with all but its first `fresh` inputs stored, and the arrays that it takes."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     # A case names the opset in which its operator last changed, and means the same in later ones.
@@ -108,7 +108,7 @@ def outcome(args, case):
         for engine in others if verdict in (PASSED, FLAWED) else []:
             own, problem = attempt(args, case, fresh, engine, Path(folder))
             if own not in (PASSED, FLAWED):
-                return WRONG, problem
+                return own, problem
             if own == FLAWED:
                 verdict, message = own, problem
     return (FOLDED if verdict == PASSED and fresh == 0 else verdict), message

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-
 from onnx_writer import Model
 
 RANDOM = np.random.default_rng(8)
@@ -83,9 +82,14 @@ def encoder(rows=3):
     positions = m("Gather", places, m("Range", 0, m("Gather", shape, 1), 1))
     x = m("Add", m("Gather", table, "ids", name="/embed"), positions)
     apart = m("Concat", shape, [heads, -1], axis=0)
-    q, k, v = (m("Reshape", part, apart) for part in m("Split", m("MatMul", x, w), axis=2, results=3))
+    q, k, v = (
+        m("Reshape", part, apart) for part in m("Split", m("MatMul", x, w), axis=2, results=3)
+    )
     q, v = (m("Transpose", part, perm=[0, 2, 1, 3]) for part in (q, v))
     kept = m("Cast", m.input("attention_mask", "int64", ["batch_size", "tokens"]), to=9)
+    # As transformers does, it picks each item of the mask by its place.
+    every = m("Reshape", m("Range", 0, m("ReduceProd", shape, keepdims=0), 1), shape)
+    kept = m("Gather", m("Reshape", kept, [-1]), every)
     scores = m("MatMul", q, m("Transpose", k, perm=[0, 2, 3, 1]))
     scores = m("Where", m("Unsqueeze", kept, [1, 2]), scores, np.finfo("f").min)
     mixed = m("Transpose", m("MatMul", m("Softmax", scores), v), perm=[0, 2, 1, 3])

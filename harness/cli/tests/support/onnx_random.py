@@ -10,7 +10,6 @@ import sys
 
 import numpy as np
 import onnxruntime
-
 from onnx_writer import Model
 
 NODES = 24
@@ -109,7 +108,9 @@ def check(bench, seed, engines):
     np.savez("in.npz", **inputs)
     for engine in engines:
         flags = ["--engine", engine, "--inputs", "in.npz", "--output", "out.npz"]
-        done = subprocess.run([bench, "eval", "random.onnx", *flags], capture_output=True, text=True)
+        done = subprocess.run(
+            [bench, "eval", "random.onnx", *flags], capture_output=True, text=True
+        )
         assert done.returncode == 0, f"seed {seed} on {engine}: {done.stderr}"
         for name, found in np.load("out.npz").items():
             wanted, where = expected[name], f"seed {seed} on {engine}: {name}"

@@ -41,10 +41,17 @@ pub(super) fn excuses(
     let (precision, wanted) = (reference.program().precision(), [row.basis.value]);
     let affordable = TRIAL_OPERATIONS / reference.program().cost().operations.max(1);
     let exact = reference.evaluate(inputs, &wanted, &|x| x);
+    let unfit = format!("a number that {precision} cannot hold; scale them down");
+    let refusal = |what: &str| Err(Refused.because(format!("these inputs lead to {what}")));
+    if holds(&exact[0], f64::is_nan) {
+        return refusal("NaN, which no check can confirm; give others with --inputs");
+    }
+    let overflows = AtomicBool::new(false);
     for trial in 0..affordable.clamp(TRIALS.0, TRIALS.1) {
-        let (seed, overflows) = (SplitMix64::new(trial).next_u64(), AtomicBool::new(false));
+        let seed = SplitMix64::new(trial).next_u64();
         let round = |dtype: DType, x: f64| {
-            if x.is_nan() || x.abs() > dtype.largest() {
+            // A mask is infinite by design, and so may be the side of a select that is not taken.
+            if x.is_finite() && x.abs() > dtype.largest() {
                 overflows.store(true, Relaxed);
             }
             jolted(dtype, x, SplitMix64::new(seed ^ x.to_bits()).uniform() - 0.5)
@@ -53,10 +60,8 @@ pub(super) fn excuses(
         let store = |x| round(stored, x);
         let store = (stored != wide).then_some::<&dyn Fn(f64) -> f64>(&store);
         let rounded = reference.evaluate_storing(inputs, &wanted, &|x| round(wide, x), store);
-        if overflows.into_inner() {
-            return Err(Refused.because(format!(
-                "these inputs lead to a number that {precision} cannot hold; scale them down"
-            )));
+        if holds(&rounded[0], |x| x.is_nan() || x.abs() > stored.largest()) {
+            return refusal(&unfit);
         }
         let misses = row.basis.misses(&rounded[0], row.bytes, usize::MAX);
         let allowed = tolerance(precision) * row.scale;
@@ -70,7 +75,11 @@ pub(super) fn excuses(
             return Ok(true);
         }
     }
-    Ok(false)
+    if overflows.into_inner() { refusal(&unfit) } else { Ok(false) }
+}
+
+fn holds(tensor: &Tensor, is_such: impl Fn(f64) -> bool) -> bool {
+    matches!(tensor, Tensor::Floats(floats) if floats.iter().any(|&x| is_such(x)))
 }
 
 /// `x` with the error of one rounding to `dtype`, in proportion to a `luck` within ±½.

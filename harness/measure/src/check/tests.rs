@@ -84,6 +84,18 @@ fn the_rounding_rule_allows_what_f32_cannot_avoid_and_no_more() {
 }
 
 #[test]
+fn nan_is_refused_only_where_it_is_the_right_answer() {
+    let root = program(&[2], |b, x| b.sqrt(x));
+    assert_eq!(judge(&root, &[4.0, -1.0], &floats(&[2.0, f32::NAN])), Err(GapKind::Refused));
+    let guarded = program(&[2], |b, x| {
+        let (zero, root) = (b.float(0.0)?, b.sqrt(x)?);
+        let negative = b.less(x, zero)?;
+        b.select(negative, zero, root)
+    });
+    assert_eq!(judge(&guarded, &[4.0, -1.0], &floats(&[2.1, 0.0])), WRONG);
+}
+
+#[test]
 fn a_sampled_row_is_named_by_its_place_in_the_batch() {
     let flat = program(&[4, 2], |b, x| b.reshape(x, &[8]));
     let (x, mut y) = ([1.0f32; 8], [1.0f32; 8]);

@@ -1,6 +1,9 @@
 // Reduces each of `rows` rows of LENGTH elements. LANES work-items share a row: each folds every
 // LANES-th element, and a tree in local memory joins them. One of SUM, MAX or ARGMAX is defined.
 
+// A lane sums this many elements at a time. Alike terms would all round the same way in a long sum.
+#define RUN 128
+
 typedef struct {
     element_t value;
 #ifdef ARGMAX
@@ -35,9 +38,22 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
 
     // LANES never exceeds LENGTH, so every lane has a first element.
     partial_t partial = single(element(PASS, row, lane), lane);
-    for (index_t turn = LANES, at = lane + LANES; turn < LENGTH; turn += LANES, at += LANES)
+#if defined(SUM) && LENGTH > RUN * LANES
+    partial_t earlier = single(0, 0);
+#endif
+    for (index_t turn = LANES, at = lane + LANES; turn < LENGTH; turn += LANES, at += LANES) {
         if (LENGTH % LANES == 0 || at < LENGTH)
             partial = join(partial, single(element(PASS, row, at), at));
+#if defined(SUM) && LENGTH > RUN * LANES
+        if (turn % (RUN * LANES) == 0) {
+            earlier = join(earlier, partial);
+            partial = single(0, 0);
+        }
+#endif
+    }
+#if defined(SUM) && LENGTH > RUN * LANES
+    partial = join(earlier, partial);
+#endif
 
 #if LANES > 1
     __local partial_t *partials = (__local partial_t *)shared;

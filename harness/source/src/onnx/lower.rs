@@ -33,6 +33,7 @@ pub fn lower(file: &File, inputs: &[Input], point: &Point, precision: Precision)
         let value = limits::require_shape(&shape)
             .and_then(|()| graph.push(Op::Input { name, role: Role::Fresh, dtype, shape }))
             .map_err(|problem| format!("the input {}: {problem}", input.name))?;
+        graph.name(value, &input.name);
         tensors.insert(&input.name, Tensor::new(&graph, input.element, value));
     }
     let find = |tensors: &HashMap<&str, _>, name: &str| match (

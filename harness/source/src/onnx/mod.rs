@@ -26,6 +26,8 @@ mod operators;
 mod proto;
 mod tensor;
 mod term;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::collections::BTreeMap;

@@ -111,18 +111,19 @@ impl Model {
         Ok(instance)
     }
 
-    /// A mask keeps every position, unless nothing else could make a batch fresh.
-    fn is_mask(&self, input: &Input) -> bool {
-        let named = |input: &Input| input.name.to_lowercase().contains("mask");
-        named(input) && !self.signature.inputs.iter().all(named)
+    /// What a mask holds so as to keep every position, unless nothing else could make a batch fresh.
+    fn mask(&self, input: &Input) -> Option<u8> {
+        let has = |input: &Input, word| input.name.to_lowercase().contains(word);
+        let is_mask = has(input, "mask") && !self.signature.inputs.iter().all(|i| has(i, "mask"));
+        is_mask.then(|| u8::from(!has(input, "padding")))
     }
 
     fn ranges(&self, lowered: &Lowered) -> Vec<RangeInclusive<i64>> {
         let (inputs, lookups) = (&self.signature.inputs, Lookups::new(&lowered.graph));
-        let least = inputs.iter().map(|input| i64::from(self.is_mask(input)));
+        let least = inputs.iter().map(|input| self.mask(input).map_or(0, i64::from));
         let mut ranges: Vec<_> = least.map(|least| least..=least).collect();
         for (index, input) in inputs.iter().enumerate() {
-            if !input.element.is_real() && !self.is_mask(input) {
+            if !input.element.is_real() && self.mask(input).is_none() {
                 let is_byte = input.element == Element::Whole { bits: 8, signed: false };
                 let usual = if is_byte { u8::MAX.into() } else { DEFAULT_TOP };
                 let greatest = lookups.greatest(&ranges, index).unwrap_or(usual);
@@ -222,8 +223,8 @@ impl Workload for Model {
             if !input.element.is_real() {
                 let count = (range.end() - range.start() + 1) as usize;
                 array.ints_mut().fill_with(|| range.start() + random.below(count) as i64);
-            } else if self.is_mask(input) {
-                array.floats_mut().fill(1.0);
+            } else if let Some(kept) = self.mask(input) {
+                array.floats_mut().fill(kept.into());
             } else {
                 random.fill_uniform(array.floats_mut(), 1.0);
             }

@@ -19,6 +19,8 @@ pub const OPERATORS: &[Operator] = &[
     ("Floor", One(|c| c.real(0)?.map(Term::floor))),
     ("Ceil", One(|c| c.real(0)?.map(|x| -(-x).floor()))),
     ("Round", One(|c| c.real(0)?.map(round))),
+    ("Sin", One(|c| c.real(0)?.map_known(f64::sin))),
+    ("Cos", One(|c| c.real(0)?.map_known(f64::cos))),
     ("Erf", One(|c| c.real(0)?.map(|x| x.apply(Unary::Erf)))),
     ("Tanh", One(|c| c.real(0)?.map(|x| x.apply(Unary::Tanh)))),
     ("Sigmoid", One(|c| c.real(0)?.map(|x| x.apply(Unary::Sigmoid)))),

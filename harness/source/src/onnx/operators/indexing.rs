@@ -1,5 +1,6 @@
 //! Operators that pick some of an array's items, by position.
 
+use overtake_array::Value;
 use overtake_array::ir::{Binary, Op};
 
 use super::Lowering::{Many, One};
@@ -8,7 +9,7 @@ use super::making::positions;
 use super::shapes::squeezed;
 use super::{Call, Operator};
 use crate::onnx::element::Element;
-use crate::onnx::graph::Lookup;
+use crate::onnx::graph::{Graph, Lookup};
 use crate::onnx::lookups::extremes;
 use crate::onnx::tensor::{Tensor, natural, zip};
 use crate::onnx::{Tried, limits};
@@ -112,6 +113,21 @@ fn from_start<'g>(ids: &Tensor<'g>, rows: usize) -> Tried<Tensor<'g>> {
     zip([ids], Element::I64, |[id]| id.less(0.0).choose(id + rows as f64, id))
 }
 
+/// Exporters pick each row of a mask by its number. As a slice, that leaves the rows independent.
+fn look_up(graph: &Graph, table: Value, ids: Value) -> Tried<Value> {
+    if !graph.is_known(table) && graph.is_known(ids) && graph.count(ids) <= limits::LISTED {
+        let (list, shape) = (graph.list(ids)?, graph.shape(table));
+        let all = list.ints();
+        let step = all.get(1).map_or(1, |second| second - all[0]);
+        let is_within = all[0] >= 0 && all[all.len() - 1] < shape[0] as i64;
+        if is_within && step > 0 && all.windows(2).all(|pair| pair[1] - pair[0] == step) {
+            let rows = graph.slice(table, 0, [all[0] as usize, all.len(), step as usize])?;
+            return graph.reshape(rows, &[&graph.shape(ids), &shape[1..]].concat());
+        }
+    }
+    graph.push(Op::Gather { table, ids })
+}
+
 /// `ids` count from 0, and their axes take the place of `axis`.
 fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tensor<'g>> {
     let (graph, added) = (input.graph, ids.rank());
@@ -120,7 +136,7 @@ fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tens
     let others: Vec<usize> = input.order().iter().copied().filter(|&own| own != axis).collect();
     let table = input.changed(input.spelled_out(&[axis])?.0, &[axis]);
     let table = table.compact(&[&[axis], &others[..]].concat())?;
-    let value = graph.push(Op::Gather { table, ids: ids.compact(ids.order())? })?;
+    let value = look_up(graph, table, ids.compact(ids.order())?)?;
     let moved = others.iter().map(|&own| if own > axis { own + added - 1 } else { own });
     let order: Vec<usize> = ids.order().iter().map(|own| axis + own).chain(moved).collect();
     Tensor::in_order(graph, input.element, value, &order).expanded(&shape)
@@ -142,11 +158,18 @@ fn gather<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 
 /// Takes the input's first axes as one, and looks up a position along each of them.
 fn at_points<'g>(input: &Tensor<'g>, coordinates: &[Tensor<'g>]) -> Tried<Tensor<'g>> {
-    let (indexed, rest) = input.shape.split_at(coordinates.len());
-    let mut ids = Tensor::of_ints(input.graph, &[], &[0])?;
-    for (coordinate, &extent) in coordinates.iter().zip(indexed) {
-        ids = ids.with(coordinate, |outer, own| outer * extent as f64 + own)?;
+    let (graph, mut input) = (input.graph, input.clone());
+    let (held, mut ids) =
+        (graph.shape(input.compact(&natural(input.rank()))?), Tensor::of_ints(graph, &[], &[0])?);
+    for (axis, coordinate) in coordinates.iter().enumerate() {
+        // Along an axis that only repeats, every position finds the same.
+        input = sliced(&input, axis, 0, held[axis], 1)?;
+        ids = match held[axis] {
+            1 => ids.expanded(&coordinate.shape)?,
+            extent => ids.with(coordinate, |outer, own| outer * extent as f64 + own)?,
+        };
     }
+    let (indexed, rest) = input.shape.split_at(coordinates.len());
     gathered(&input.reshaped(&[&[indexed.iter().product()], rest].concat())?, 0, &ids)
 }
 

@@ -51,9 +51,10 @@ fn all() -> impl Iterator<Item = (&'static str, &'static str, Lowering)> {
     })
 }
 
+/// Each operator's name, and those of its attributes.
 #[cfg(test)]
-pub fn names() -> impl Iterator<Item = &'static str> {
-    all().map(|(name, ..)| name)
+pub fn names() -> impl Iterator<Item = (&'static str, &'static str)> {
+    all().map(|(name, attributes, _)| (name, attributes))
 }
 
 /// The error names what is unsupported. An unknown attribute could change the meaning.

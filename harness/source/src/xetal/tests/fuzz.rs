@@ -4,6 +4,7 @@
 use overtake_array::{Precision, SplitMix64, Workload};
 
 use super::{Budget, Folder, Tested, batch};
+use crate::testing::rounds;
 use crate::xetal::builtins::BUILTINS;
 use crate::xetal::syntax::parse;
 
@@ -21,10 +22,6 @@ const VALUES: &str = r#"x|x|x|x|0|1|2|-1|3|2.5|-0.0|1e300|9223372036854775807|-9
 |(3 0 r_eshape 1.0)|(f_loor x)|(x > 0)|(1 1 1 r_eshape 1)|(r_ange 99999999999)|(9999999 99999 r_eshape 1)"#;
 
 const LAMBDAS: &str = "{ _l - _r }|{ _r }|{ r_ev _r }|[+]|{ _r > 0 ? _r; 1 }|{ _l c_at _r }";
-
-pub(super) fn rounds(usual: u64) -> std::ops::Range<u64> {
-    0..usual * std::env::var("OVERTAKE_FUZZ").ok().and_then(|n| n.parse().ok()).unwrap_or(1)
-}
 
 fn pick<'a>(words: &'a str, random: &mut SplitMix64) -> &'a str {
     let words: Vec<&str> = words.split('|').collect();

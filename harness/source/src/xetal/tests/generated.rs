@@ -9,8 +9,8 @@ use overtake_array::{
 use overtake_baselines::{Blas, Evaluator};
 use overtake_opencl::OpenCl;
 
-use super::fuzz::rounds;
 use super::{Budget, Folder, Function, Tested, batch};
+use crate::testing::rounds;
 use crate::xetal::arrays::{self, layout, real, spaced};
 
 /// `$` is an earlier value, `#` a small number, and `%` an axis. Every step keeps values small and whole.

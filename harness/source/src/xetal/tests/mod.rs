@@ -8,13 +8,11 @@ mod refusals;
 
 use std::path::PathBuf;
 
-use overtake_array::{Array, Point, Port, Precision, Workload};
-use overtake_baselines::Reference;
+use overtake_array::{Point, Precision};
 
 use super::limits::Budget;
 use super::{Function, Options, Script};
-
-type Tested<T = ()> = Result<T, String>;
+use crate::testing::{Tested, batch, call};
 
 const ACCEL: &str = "\"ac:\" u_se< \"Accel\"\n";
 
@@ -59,26 +57,6 @@ impl Folder {
         }
         Function::open(&self.write("t.xtl", text)?, &options).map_err(|message| self.plain(message))
     }
-}
-
-fn batch(rows: u64) -> Point {
-    Point::default().with(Point::BATCH, rows)
-}
-
-fn call(workload: &dyn Workload, point: &Point, inputs: &[Array]) -> Tested<Vec<Array>> {
-    let program = workload.program(point).map_err(|error| error.to_string())?;
-    let residents = workload.residents(point).map_err(|error| error.to_string())?;
-    let residents: Vec<&[u8]> = residents.iter().map(Array::bytes).collect();
-    let (inputs, ports): (Vec<&[u8]>, _) =
-        (inputs.iter().map(Array::bytes).collect(), program.outputs());
-    let wanted: Vec<_> = ports.iter().map(|port| port.value).collect();
-    let results = Reference::new(&program, &residents).evaluate(&inputs, &wanted, &|x| x);
-    let mut outputs: Vec<Array> = ports.iter().map(Port::zeros).collect();
-    outputs
-        .iter_mut()
-        .zip(results)
-        .for_each(|(out, result)| result.narrow(out.dtype(), out.bytes_mut()));
-    Ok(outputs)
 }
 
 /// The lines that a program prints, on which the host and the array program must agree.
