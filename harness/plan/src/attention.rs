@@ -1,6 +1,6 @@
 //! Joins a product, row-wise work on it and a second product into one stage.
 
-use crate::{Access, Attention, Head, Plan, Stage, Term};
+use crate::{Access, Attention, Head, Plan, Stage, Term, users};
 
 /// A row of scores then fits any device's local memory many times over. Beyond this, or with longer
 /// vectors, separate tiled products win anyway.
@@ -8,27 +8,26 @@ const LONGEST: usize = 256;
 
 /// Takes a plan with one buffer per value, so that a stage can move later without harm.
 pub(crate) fn fuse(plan: &mut Plan) {
-    let mut first = 0;
-    while first < plan.stages.len() {
-        match joined(plan, first) {
-            Some((middle, last, attention)) => {
-                plan.stages[last].head = Some(Head::Attention(attention));
-                let earlier = [first, middle].map(|at| plan.stages[at].computes.clone()).concat();
-                plan.stages[last].computes.splice(..0, earlier);
-                plan.stages.remove(middle);
-                plan.stages.remove(first);
-            }
-            None => first += 1,
+    let (readers, mut absorbed) = (users::only_readers(plan), Vec::new());
+    for first in 0..plan.stages.len() {
+        if let Some((middle, last, attention)) = joined(plan, &readers, first) {
+            plan.stages[last].head = Some(Head::Attention(attention));
+            absorbed.extend([(first, last), (middle, last)]);
         }
     }
+    users::absorb(plan, &absorbed);
 }
 
-fn joined(plan: &Plan, first: usize) -> Option<(usize, usize, Attention)> {
+fn joined(
+    plan: &Plan,
+    readers: &[Option<usize>],
+    first: usize,
+) -> Option<(usize, usize, Attention)> {
     let opening = &plan.stages[first];
     let Some(Head::Product(scores)) = &opening.head else { return None };
-    let middle = plan.only_reader(opening.target)?;
+    let middle = readers[opening.target]?;
     let rows = &plan.stages[middle];
-    let last = plan.only_reader(rows.target)?;
+    let last = readers[rows.target]?;
     let closing = &plan.stages[last];
     let Some(Head::Product(mix)) = &closing.head else { return None };
 

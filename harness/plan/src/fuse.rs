@@ -28,7 +28,7 @@ pub(crate) struct Fusion {
 
 /// A value is fused when all its users share one expression and read it cell for cell, or read it
 /// as a figure of their row. In an unfused program, only a mask stays with its select.
-pub(crate) fn fuse(program: &Program) -> Fusion {
+pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
     let count = program.nodes().len();
     let mut fusion =
         Fusion { fused: vec![false; count], head: vec![None; count], row_wise: vec![false; count] };
@@ -43,7 +43,7 @@ pub(crate) fn fuse(program: &Program) -> Fusion {
         let value = Value(index);
         let first = uses[index].first().copied().flatten();
         let only = first.filter(|_| uses[index].iter().all(|&other| other == first));
-        let only = only.filter(|_| !program.is_unfused() || is_mask(program, value));
+        let only = only.filter(|_| !program.is_unfused() || is_mask(program, value, &users[index]));
         let open = |root: Value| fusion.head[root.0].is_none();
         let mut across = false;
         let joined = match (&node.op, only) {
@@ -99,9 +99,9 @@ pub(crate) fn fuse(program: &Program) -> Fusion {
 }
 
 /// Whether it is a comparison that only chooses.
-fn is_mask(program: &Program, value: Value) -> bool {
+fn is_mask(program: &Program, value: Value, users: &[Value]) -> bool {
     use Binary::{Equal, Less, LessEqual};
-    let mut users = program.nodes().iter().filter(|node| node.op.operands().contains(&value));
+    let mut users = users.iter().map(|&user| program.node(user));
     matches!(program.node(value).op, Op::Binary { function: Less | LessEqual | Equal, .. })
         && users.all(|user| matches!(user.op, Op::Select { mask, .. } if mask == value))
 }

@@ -17,6 +17,7 @@ mod rows;
 mod stage;
 mod state;
 mod unfolding;
+mod users;
 
 pub use access::{Access, Axis, RowStarts};
 pub use expr::{Expr, Step, Term};

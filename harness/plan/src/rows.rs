@@ -26,8 +26,9 @@ impl RowWise {
     pub fn analyse(program: &Program) -> Option<Self> {
         let batch = *program.fresh().first()?.shape.first()?;
         let mut found = Self { program: program.clone(), batch, axes: vec![], outers: vec![] };
+        let users = crate::users::of_values(program);
         for node in program.nodes() {
-            found.adopt_padding(node);
+            found.adopt_padding(node, &users);
             let (axis, outer) = found.place(node).ok()?;
             found.axes.push(axis);
             found.outers.push(outer);
@@ -58,7 +59,7 @@ impl RowWise {
     }
 
     /// A broadcast that is only joined to each row has as many rows as the batch does.
-    fn adopt_padding(&mut self, node: &Node) {
+    fn adopt_padding(&mut self, node: &Node, users: &[Vec<Value>]) {
         let Op::Concat { parts, .. } = &node.op else { return };
         let placed = |part: &Value| Some((self.axes[part.0]?, self.outers[part.0]));
         let Some((axis, outer)) = parts.iter().find_map(placed) else { return };
@@ -67,8 +68,7 @@ impl RowWise {
             let from = &self.program.node(*of).shape;
             let spread =
                 (axis + from.len()).checked_sub(shape.len()).is_none_or(|own| from[own] == 1);
-            let users = || self.program.nodes().iter().filter(|n| n.op.operands().contains(&part));
-            if self.axes[part.0].is_none() && spread && users().count() == 1 {
+            if self.axes[part.0].is_none() && spread && users[part.0].len() == 1 {
                 (self.axes[part.0], self.outers[part.0]) = (Some(axis), outer);
             }
         }

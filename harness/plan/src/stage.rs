@@ -230,15 +230,6 @@ impl Plan {
         self.buffers[product.right.buffer].dtype != self.buffers[product.left.buffer].dtype
     }
 
-    /// The stage that reads a scratch buffer, if one stage writes it and one reads it.
-    pub(crate) fn only_reader(&self, buffer: BufferId) -> Option<usize> {
-        let writers = self.stages.iter().filter(|stage| stage.target == buffer).count();
-        let mut readers =
-            (0..self.stages.len()).filter(|&at| self.stages[at].reads().contains(&buffer));
-        let private = self.buffers[buffer].place == Place::Scratch && writers == 1;
-        readers.next().filter(|_| private && readers.next().is_none())
-    }
-
     pub fn scratch_bytes(&self) -> u64 {
         let scratch = self.buffers.iter().filter(|buffer| buffer.place == Place::Scratch);
         scratch.map(|buffer| buffer.bytes() as u64).sum()

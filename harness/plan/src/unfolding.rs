@@ -1,31 +1,28 @@
 //! Lets a product on a CPU read overlapping windows where they lie. Stored as a matrix, a
 //! convolution's windows would be many times its input, and would leave the cache.
 
-use crate::{Access, Head, Place, Plan, Product, Term, Unfolding};
+use crate::{Access, Head, Place, Plan, Product, Term, Unfolding, users};
 
 /// Shorter runs are copied faster by a stage of their own.
 const SHORTEST_RUN: usize = 16;
 
 /// Takes a plan with one buffer per value, so that a copy can move later without harm.
 pub(crate) fn fuse(plan: &mut Plan) {
-    let mut copy = 0;
-    while copy < plan.stages.len() {
-        let Some((reader, product)) = joined(plan, copy) else {
-            copy += 1;
-            continue;
-        };
-        plan.stages[reader].head = Some(Head::Product(product));
-        let earlier = plan.stages[copy].computes.clone();
-        plan.stages[reader].computes.splice(..0, earlier);
-        plan.stages.remove(copy);
+    let (readers, mut absorbed) = (users::only_readers(plan), Vec::new());
+    for copy in 0..plan.stages.len() {
+        if let Some((reader, product)) = joined(plan, &readers, copy) {
+            plan.stages[reader].head = Some(Head::Product(product));
+            absorbed.push((copy, reader));
+        }
     }
+    users::absorb(plan, &absorbed);
 }
 
-fn joined(plan: &Plan, index: usize) -> Option<(usize, Product)> {
+fn joined(plan: &Plan, readers: &[Option<usize>], index: usize) -> Option<(usize, Product)> {
     let copy = &plan.stages[index];
     let ([step], None) = (&copy.expr.steps[..], &copy.head) else { return None };
     let Term::Load { buffer, access } = step.term else { return None };
-    let reader = plan.only_reader(copy.target)?;
+    let reader = readers[copy.target]?;
     let stage = &plan.stages[reader];
     let Some(Head::Product(product)) = &stage.head else { return None };
     let (access, run, source) = (&copy.expr.accesses[access], copy.columns, &plan.buffers[buffer]);

@@ -14,7 +14,7 @@ use overtake_array::{Program, Value};
 
 use crate::fuse::{Fusion, fuse};
 use crate::layout::{Layout, Source};
-use crate::{BufferId, Head, Place, Plan, Stage, attention, buffers, state, unfolding};
+use crate::{BufferId, Head, Place, Plan, Stage, attention, buffers, state, unfolding, users};
 use draft::Draft;
 pub use rank::Selection;
 
@@ -25,11 +25,13 @@ impl Plan {
     }
 
     pub fn with(program: &Program, selection: Selection) -> Self {
+        let users = users::of_values(program);
         let mut lowering = Lowering {
             program,
             selection,
             rankings: HashMap::new(),
-            fusion: fuse(program),
+            fusion: fuse(program, &users),
+            users,
             layouts: vec![None; program.nodes().len()],
             outputs: Vec::new(),
             plan: Plan { precision: program.precision(), buffers: Vec::new(), stages: Vec::new() },
@@ -60,6 +62,7 @@ struct Lowering<'a> {
     program: &'a Program,
     selection: Selection,
     fusion: Fusion,
+    users: Vec<Vec<Value>>,
     /// A value's top k, which its ids and its values share.
     rankings: HashMap<(Value, usize), rank::Ranking>,
     /// By value; `None` while it is fused or not yet reached.

@@ -14,8 +14,8 @@ impl Lowering<'_> {
         let product = self.product(left, right, true);
         let (target, mut store) = self.target(value);
         let last = store.shape.len() - 1;
-        let mut users = self.program.nodes().iter().filter(|n| n.op.operands().contains(&value));
-        if let (Some(user), None) = (users.next(), users.next())
+        if let [user] = self.users[value.0][..]
+            && let user = self.program.node(user)
             && let Op::Transpose { axes, .. } = &user.op
             && axes[last] == last
             && product.m == store.shape[last - 1]
