@@ -6,6 +6,7 @@ pub use libm::erf as double;
 const SATURATED: f32 = 3.92;
 
 /// erf x = x · P(x²) / Q(x²), fitted for the least relative error, from the constant term up.
+#[expect(clippy::approx_constant, reason = "the first is fitted too, and is just below 2/√π")]
 const P: [f32; 6] =
     [1.128_379_1, 0.190_406_96, 0.052_748_792, 3.765_639_4e-3, 2.848_834_3e-4, 2.050_086_3e-6];
 const Q: [f32; 6] = [1.0, 0.502_076_5, 0.114_109_32, 0.014_969_261, 1.162_541_3e-3, 3.809_174e-5];

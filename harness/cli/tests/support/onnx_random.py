@@ -51,7 +51,10 @@ def step(m, r, x, shape, others):
     thin = [r.choice([1, n]) for n in shape][r.randrange(rank) :]
     ids = np.array([r.randrange(-length, length) for _ in range(4)])
     sweep = {"strides": each(1, 2), "pads": each(0, 1) + each(0, 1)}
-    pool = {"kernel_shape": each(2, 3), "ceil_mode": keep, **sweep}
+    # ONNX Runtime lets a pool's window be larger than its input, and ONNX does not.
+    padded = np.reshape(sweep["pads"], (2, -1)).sum(0) + shape[2:]
+    window = [int(n) for n in np.minimum(each(2, 3), padded)]
+    pool = {"kernel_shape": window, "ceil_mode": keep, **sweep}
     ends = [[r.randint(-length - 1, length + 1)] for _ in range(2)]
     pads = [r.randrange(2) for _ in range(2 * rank)]
     choices = [

@@ -116,7 +116,8 @@ pub fn fitted(x: f64, dtype: DType) -> Tried<f64> {
     if !x.is_finite() || x.abs() <= dtype.largest() {
         return Ok(x);
     }
-    require!(x.abs() >= AS_GOOD_AS_INFINITE, "{x:e} does not fit {dtype}; use a wider --precision");
+    let stands_for_infinity = x.abs() >= AS_GOOD_AS_INFINITE;
+    require!(stands_for_infinity, "{x:e} does not fit {dtype}; use a wider --precision");
     Ok(dtype.largest().copysign(x))
 }
 
