@@ -101,7 +101,8 @@ def check(bench, seed, engines):
             [array] = run(m, inputs, y=name)
         except Exception:
             array = np.zeros(0)
-        if 0 < array.size <= LARGEST and array.ndim <= 6 and np.abs(array).max() < 30:
+        # No check can confirm an array that has cancelled to nothing but rounding errors.
+        if 0 < array.size <= LARGEST and array.ndim <= 6 and 1e-4 < np.abs(array).max() < 30:
             shapes[name] = list(array.shape)
         else:
             del m.nodes[before:]

@@ -19,7 +19,7 @@ use compare::{Basis, Miss, place};
 use overtake_array::{Cost, Port, Program, SplitMix64, Value};
 use overtake_baselines::{Reference, Tensor, working_bytes};
 use overtake_plan::RowWise;
-use rounding::Stray;
+use rounding::{Ruling, Stray};
 pub use scan::{Scan, scan};
 use serde::{Deserialize, Serialize};
 use tolerance::scale;
@@ -134,13 +134,18 @@ impl<'a> Checker<'a> {
             for (row, miss) in misses {
                 let (inputs, bytes) = (pick(inputs, &[row]), &pick(outputs, &[row])[output]);
                 let stray = Stray { basis: bases[output], bytes, off: miss.distance, scale };
-                if !rounding::excuses(&one_row, &slices(&inputs), &stray)? {
-                    let place = place(&self.outputs[output], row * lengths[output] + miss.element);
-                    let reason =
-                        format!("{place} is {}, and should be {}", miss.got, miss.expected);
-                    return Err(GapKind::WrongAnswer.because(reason));
-                }
-                checked.widened = 1;
+                let cause = match rounding::rule(&one_row, &slices(&inputs), &stray)? {
+                    Ruling::Excused => {
+                        checked.widened = 1;
+                        continue;
+                    }
+                    Ruling::Lost => format!("; {precision} itself loses this output to rounding"),
+                    Ruling::Wrong => String::new(),
+                };
+                let place = place(&self.outputs[output], row * lengths[output] + miss.element);
+                let reason =
+                    format!("{place} is {}, and should be {}{cause}", miss.got, miss.expected);
+                return Err(GapKind::WrongAnswer.because(reason));
             }
         }
         Ok(checked)

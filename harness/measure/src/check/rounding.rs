@@ -33,11 +33,18 @@ pub(super) struct Stray<'a> {
     pub scale: f64,
 }
 
-pub(super) fn excuses(
+pub(super) enum Ruling {
+    Excused,
+    /// Rounding alone can explain the error, which is too large to excuse.
+    Lost,
+    Wrong,
+}
+
+pub(super) fn rule(
     reference: &Reference<'_>,
     inputs: &[&[u8]],
     row: &Stray<'_>,
-) -> Result<bool, Gap> {
+) -> Result<Ruling, Gap> {
     let (precision, wanted) = (reference.program().precision(), [row.basis.value]);
     let affordable = TRIAL_OPERATIONS / reference.program().cost().operations.max(1);
     let exact = reference.evaluate(inputs, &wanted, &|x| x);
@@ -46,7 +53,7 @@ pub(super) fn excuses(
     if holds(&exact[0], f64::is_nan) {
         return refusal("NaN, which no check can confirm; give others with --inputs");
     }
-    let overflows = AtomicBool::new(false);
+    let (overflows, mut ruling) = (AtomicBool::new(false), Ruling::Wrong);
     for trial in 0..affordable.clamp(TRIALS.0, TRIALS.1) {
         let seed = SplitMix64::new(trial).next_u64();
         let round = |dtype: DType, x: f64| {
@@ -65,17 +72,20 @@ pub(super) fn excuses(
         }
         let misses = row.basis.misses(&rounded[0], row.bytes, usize::MAX);
         let allowed = tolerance(precision) * row.scale;
-        let strays = || match (&exact[0], &rounded[0]) {
+        let strays = match (&exact[0], &rounded[0]) {
             (Tensor::Floats(exact), Tensor::Floats(rounded)) => {
                 exact.iter().zip(rounded).any(|(&a, &b)| row.off <= MARGIN * distance(a, b))
             }
             _ => false,
         };
-        if misses[0].distance <= allowed || row.off <= WIDEST * allowed && strays() {
-            return Ok(true);
+        if misses[0].distance <= allowed || row.off <= WIDEST * allowed && strays {
+            return Ok(Ruling::Excused);
+        }
+        if strays {
+            ruling = Ruling::Lost;
         }
     }
-    if overflows.into_inner() { refusal(&unfit) } else { Ok(false) }
+    if overflows.into_inner() { refusal(&unfit) } else { Ok(ruling) }
 }
 
 fn holds(tensor: &Tensor, is_such: impl Fn(f64) -> bool) -> bool {

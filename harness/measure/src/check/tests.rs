@@ -84,6 +84,19 @@ fn the_rounding_rule_allows_what_f32_cannot_avoid_and_no_more() {
 }
 
 #[test]
+fn the_format_is_blamed_only_for_an_error_that_rounding_can_make() {
+    let total = program(&[3], |b, x| b.sum(x, 0));
+    let reason = |x: [f32; 3], y: f32| {
+        let (x, y) = (bytemuck::cast_slice(&x), floats(&[y]));
+        Checker::new(&total, Vec::new()).judge(&[x], &[y.bytes()], None).err().map(|gap| gap.reason)
+    };
+    let lost = "y[0] is 0e0, and should be 5e-1; f32 itself loses this output to rounding";
+    assert_eq!(reason([1e9, 0.5, -1e9], 0.0).as_deref(), Some(lost));
+    assert_eq!(reason([1e9, 0.5, -1e9], 1e4).as_deref(), Some("y[0] is 1e4, and should be 5e-1"));
+    assert_eq!(reason([1.0, 0.5, -1.0], 0.0).as_deref(), Some("y[0] is 0e0, and should be 5e-1"));
+}
+
+#[test]
 fn nan_is_refused_only_where_it_is_the_right_answer() {
     let root = program(&[2], |b, x| b.sqrt(x));
     assert_eq!(judge(&root, &[4.0, -1.0], &floats(&[2.0, f32::NAN])), Err(GapKind::Refused));
