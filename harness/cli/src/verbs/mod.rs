@@ -31,7 +31,9 @@ use overtake_report::Sheet;
 
 use crate::Status;
 use crate::engines::{self, DeviceChoice, Home};
+use crate::model::is_onnx;
 use crate::selection::WorkloadFlags;
+use crate::source::is_xetal;
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -134,15 +136,26 @@ pub struct Filter {
 
 impl Filter {
     fn apply<'a>(&self, sheets: &'a [Sheet]) -> Vec<&'a Sheet> {
-        let fits = |wanted: &Option<String>, own: &str| {
-            wanted.as_ref().is_none_or(|w| slug(w) == slug(own))
-        };
         let wanted = |sheet: &&Sheet| {
-            fits(&self.machine, &sheet.origin.machine)
-                && fits(&self.workload, &sheet.origin.workload)
+            self.machine.as_ref().is_none_or(|name| slug(name) == slug(&sheet.origin.machine))
+                && self.workload.as_ref().is_none_or(|typed| is_run_of(sheet, typed))
         };
         sheets.iter().filter(wanted).collect()
     }
+}
+
+/// A record names a file without its folders.
+fn recorded_name(typed: &str) -> &str {
+    let file = Path::new(typed).file_name().and_then(|name| name.to_str());
+    file.filter(|name| is_onnx(name) || is_xetal(name)).unwrap_or(typed)
+}
+
+/// An X_eTaL file stands for each of its functions, whose names follow its own.
+fn is_run_of(sheet: &Sheet, typed: &str) -> bool {
+    let own = sheet.origin.workload.as_str();
+    let file = own.rsplit_once(' ').map(|(file, _)| file).filter(|file| is_xetal(file));
+    let wanted = slug(recorded_name(typed));
+    [own].into_iter().chain(file).any(|name| slug(name) == wanted)
 }
 
 fn no_records(dir: &Path) -> Refusal {

@@ -1,27 +1,48 @@
 //! `bench report`: reports/, from results/ alone.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use overtake_array::text;
+use overtake_measure::Refusal;
 use overtake_report::{Report, Store, paragraph};
 
+use super::{is_run_of, recorded_name};
 use crate::{Outcome, output};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A workload or a file, to report on alone, in reports/workloads/ [default: all, in reports/]
+    workload: Option<String>,
     /// The folder that holds results/, and gets reports/
     #[arg(long, default_value = ".")]
     dir: PathBuf,
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let store = Store::open(&args.dir);
+    let mut store = Store::open(&args.dir);
     let status = output::skipped(&store);
     if store.sheets.is_empty() {
         return Err(super::no_records(&args.dir));
     }
-    let pages = Report::new(&store.sheets)?.write(&args.dir)?.join(", ");
+    let pages = match &args.workload {
+        Some(typed) => {
+            narrow(&mut store, typed)?;
+            Report::new(&store.sheets)?.write_alone(&args.dir, recorded_name(typed))?
+        }
+        None => Report::new(&store.sheets)?.write(&args.dir)?,
+    };
     let records = text::counted(store.sheets.len() as u64, "record");
-    output::print(&paragraph(&format!("From {records}: {pages}")))?;
+    output::print(&paragraph(&format!("From {records}: {}", pages.join(", "))))?;
     Ok(status)
+}
+
+fn narrow(store: &mut Store, typed: &str) -> Result<(), Refusal> {
+    if !store.sheets.iter().any(|sheet| is_run_of(sheet, typed)) {
+        let known: BTreeSet<&str> = store.sheets.iter().map(|s| &*s.origin.workload).collect();
+        let known = Vec::from_iter(known).join(", ");
+        return Err(Refusal(format!("{typed} has not been measured; there are runs of {known}")));
+    }
+    store.sheets.retain(|sheet| is_run_of(sheet, typed));
+    Ok(())
 }

@@ -57,6 +57,35 @@ fn a_dimension_is_swept_recorded_and_reported() -> Tested {
 }
 
 #[test]
+fn a_file_is_reported_alone_and_the_whole_report_stays() -> Tested {
+    let sandbox = made("mlp('in/net')")?;
+    sandbox.write("my.xtl", "u:d_ouble := { x -> x + x }")?;
+    for workload in ["in/net.onnx", "my.xtl --input x=f32[batch,4]"] {
+        sandbox.bench(&format!("{workload} --batch 1 --engines blas --rounds 1"))?.exits(0);
+    }
+    sandbox.write("README.md", "<!-- overtake:headline -->\n<!-- overtake:end -->\n")?;
+    sandbox.bench("report")?.exits(0);
+    let whole = || ["README.md", "reports/index.html"].map(|page| sandbox.read(page).ok());
+    let before = whole();
+    for (file, folder, own, other) in [
+        ("in/net.onnx", "net-onnx", "net.onnx", "my.xtl"),
+        ("./my.xtl", "my-xtl", "my.xtl u:d_ouble", "net.onnx"),
+    ] {
+        let page = format!("reports/workloads/{folder}/index.html");
+        assert_says(&sandbox.bench(&format!("report {file}"))?.exits(0).stdout, &page);
+        let exported = sandbox.bench(&format!("export --workload {file}"))?.exits(0).stdout;
+        for text in [sandbox.read(&page)?, exported] {
+            assert!(text.contains(own) && !text.contains(other), "{text}");
+        }
+    }
+    assert_eq!(whole(), before);
+    sandbox.bench("report")?.exits(0);
+    assert_says(&sandbox.read("reports/workloads/net-onnx/index.html")?, "net.onnx");
+    sandbox.bench("report new.onnx")?.refuses(&["new.onnx has not been measured", "net.onnx"]);
+    Ok(())
+}
+
+#[test]
 fn a_stage_names_its_nodes_and_rows_stay_independent() -> Tested {
     let sandbox = made("mlp(); cnn(); encoder()")?;
     for (kind, words) in

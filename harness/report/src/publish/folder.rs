@@ -1,9 +1,10 @@
 //! Putting a report into reports/, and its headline into the README beside it.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use overtake_measure::Refusal;
+use overtake_measure::record::slug;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
@@ -11,6 +12,8 @@ use crate::export::pretty;
 use crate::files::replace;
 
 pub(super) const REPORTS: &str = "reports";
+/// Under reports/, with a folder for each report of one workload.
+const ALONE: &str = "workloads";
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "overtake-report";
 
@@ -27,11 +30,25 @@ struct Manifest {
 }
 
 impl Report {
-    /// Removes what the last report wrote and this one does not, and touches no other file. Returns
-    /// the pages to open.
+    /// Returns the pages to open.
     pub fn write(&self, dir: &Path) -> Result<Vec<String>, Refusal> {
-        let (folder, readme) = (dir.join(REPORTS), dir.join("README.md"));
+        let readme = dir.join("README.md");
         let spliced = self.spliced(&readme)?;
+        let mut pages = self.fill(&dir.join(REPORTS))?;
+        if let Some(text) = spliced {
+            replace(&readme, text.as_bytes())?;
+            pages.push(shown(readme));
+        }
+        Ok(pages)
+    }
+
+    /// Writes a report of one workload, and leaves the whole report and the README as they are.
+    pub fn write_alone(&self, dir: &Path, workload: &str) -> Result<Vec<String>, Refusal> {
+        self.fill(&dir.join(REPORTS).join(ALONE).join(slug(workload)))
+    }
+
+    /// Removes what the last report here wrote and this one does not, and touches no other file.
+    fn fill(&self, folder: &Path) -> Result<Vec<String>, Refusal> {
         let earlier = std::fs::read(folder.join(MANIFEST)).ok();
         let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
         let ours = earlier.is_some();
@@ -64,15 +81,7 @@ impl Report {
             let _ = std::fs::remove_file(folder.join(stale));
         }
         note(self.files.keys().cloned().collect())?;
-        let mut pages = vec![folder.join("README.md"), folder.join("index.html")];
-        if let Some(text) = spliced {
-            replace(&readme, text.as_bytes())?;
-            pages.push(readme);
-        }
-        Ok(pages
-            .iter()
-            .map(|page| page.strip_prefix(".").unwrap_or(page).display().to_string())
-            .collect())
+        Ok(["README.md", "index.html"].map(|page| shown(folder.join(page))).into())
     }
 
     /// The README with the headline in it, if it asks for one.
@@ -90,4 +99,8 @@ impl Report {
         let headline = format!("\n{}\n", self.headline).replace('\n', ending);
         Ok(Some([lines[..=start].concat(), headline, lines[end..].concat()].concat()))
     }
+}
+
+fn shown(page: PathBuf) -> String {
+    page.strip_prefix(".").unwrap_or(&page).display().to_string()
 }
