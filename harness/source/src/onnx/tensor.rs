@@ -85,6 +85,11 @@ impl<'g> Tensor<'g> {
         &self.order
     }
 
+    /// Where an axis lies in its order.
+    pub fn place(&self, axis: usize) -> usize {
+        inverse(&self.order)[axis]
+    }
+
     pub fn is_known(&self) -> bool {
         self.held.is_none_or(|value| self.graph.is_known(value))
     }
@@ -107,12 +112,12 @@ impl<'g> Tensor<'g> {
         self.arranged(&natural(self.rank()))
     }
 
-    /// The same, with nothing repeated along these axes. Also gives their places in its order.
-    pub fn spelled_out(&self, axes: &[usize]) -> Tried<(Value, Vec<usize>)> {
-        let (value, places) = (self.compact(&self.order)?, picked(&inverse(&self.order), axes));
+    /// In its own order, with nothing repeated along these axes.
+    pub fn spelled_out(&self, axes: &[usize]) -> Tried<Value> {
+        let value = self.compact(&self.order)?;
         let mut shape = self.graph.shape(value);
-        places.iter().zip(axes).for_each(|(&place, &axis)| shape[place] = self.shape[axis]);
-        Ok((self.graph.broadcast(value, &shape)?, places))
+        axes.iter().for_each(|&axis| shape[self.place(axis)] = self.shape[axis]);
+        self.graph.broadcast(value, &shape)
     }
 
     /// `value` is in this one's order, and has new lengths along `axes`.
@@ -250,7 +255,8 @@ impl<'g> Tensor<'g> {
 
     /// A sum or a maximum. The axes stay, with length 1.
     pub fn reduced(&self, function: Reduction, axes: &[usize]) -> Tried<Self> {
-        let (graph, (mut value, mut places)) = (self.graph, self.spelled_out(axes)?);
+        let (graph, mut value) = (self.graph, self.spelled_out(axes)?);
+        let mut places: Vec<usize> = axes.iter().map(|&axis| self.place(axis)).collect();
         places.sort_unstable();
         for run in places.chunk_by(|a, b| a + 1 == *b).rev() {
             let (axis, mut shape) = (run[0], graph.shape(value));

@@ -100,6 +100,11 @@ impl<'g> Term<'g> {
         self.number(0.0).less(self) - self.less(0.0)
     }
 
+    /// Of a whole number that is held as a real.
+    pub fn is_odd(self) -> Self {
+        self - (self * 0.5).floor() * 2.0
+    }
+
     /// Of a truth.
     pub fn not(self) -> Self {
         1.0 - self

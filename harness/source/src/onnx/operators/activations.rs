@@ -48,7 +48,7 @@ fn tuned<'g>(c: &Call<'g>, alpha: f32, f: fn(Term<'g>, f64) -> Term<'g>) -> Trie
 /// A half goes to the even neighbour.
 fn round(x: Term<'_>) -> Term<'_> {
     let below = x.floor();
-    let (over, is_odd) = (x - below, below - (below * 0.5).floor() * 2.0);
+    let (over, is_odd) = (x - below, below.is_odd());
     below + over.equal(0.5).choose(is_odd, over.number(0.5).less(over))
 }
 

@@ -122,7 +122,7 @@ fn repeated(x: Term<'_>, times: u32) -> Term<'_> {
 /// A negative base has a power only for a whole exponent; its logarithm gives the others NaN.
 fn real_power<'g>(x: Term<'g>, y: Term<'g>) -> Term<'g> {
     let size = (y.equal(y.floor()).choose(x.abs(), x).log() * y).exp();
-    let is_odd = y - (y * 0.5).floor() * 2.0;
+    let is_odd = y.is_odd();
     y.equal(0.0).choose(x.number(1.0), (x.less(0.0) * is_odd).choose(-size, size))
 }
 

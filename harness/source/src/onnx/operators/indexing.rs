@@ -42,7 +42,7 @@ pub fn sliced<'g>(
         return gathered(input, axis, &ids);
     }
     let (graph, held) = (input.graph, input.compact(input.order())?);
-    let place = input.order().iter().position(|&own| own == axis).unwrap_or(0);
+    let place = input.place(axis);
     let only_repeats = graph.shape(held)[place] == 1;
     let cut = if only_repeats {
         held
@@ -134,7 +134,7 @@ fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tens
     let shape = [&input.shape[..axis], &ids.shape, &input.shape[axis + 1..]].concat();
     limits::require_shape(&shape)?;
     let others: Vec<usize> = input.order().iter().copied().filter(|&own| own != axis).collect();
-    let table = input.changed(input.spelled_out(&[axis])?.0, &[axis]);
+    let table = input.changed(input.spelled_out(&[axis])?, &[axis]);
     let table = table.compact(&[&[axis], &others[..]].concat())?;
     let value = look_up(graph, table, ids.compact(ids.order())?)?;
     let moved = others.iter().map(|&own| if own > axis { own + added - 1 } else { own });
@@ -222,8 +222,8 @@ fn pad<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
             continue;
         }
         input = if mode == "constant" {
-            let (value, places) = input.spelled_out(&[axis])?;
-            input.changed(c.graph.pad(value, places[0], [before, after], fill)?, &[axis])
+            let (value, place) = (input.spelled_out(&[axis])?, input.place(axis));
+            input.changed(c.graph.pad(value, place, [before, after], fill)?, &[axis])
         } else {
             let (all, last) = (positions(c.graph, before + kept + after, 1)?, kept as f64 - 1.0);
             let ids = all.map(|at| match (mode, at - before as f64) {

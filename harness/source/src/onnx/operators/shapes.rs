@@ -48,16 +48,12 @@ fn reshape<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     input.reshaped(&shape)
 }
 
-/// The axes before `axis` as one, and the rest as another.
-pub fn flattened<'g>(input: &Tensor<'g>, axis: usize) -> Tried<Tensor<'g>> {
-    let (rows, columns) = input.shape.split_at(axis);
-    input.reshaped(&[rows.iter().product(), columns.iter().product()])
-}
-
 fn flatten<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let (input, axis) = (c.input(0)?, c.int("axis", 1)?);
     let rank = input.rank();
-    flattened(input, if axis == rank as i64 { rank } else { axis_of(axis, rank)? })
+    let axis = if axis == rank as i64 { rank } else { axis_of(axis, rank)? };
+    let (rows, columns) = input.shape.split_at(axis);
+    input.reshaped(&[rows.iter().product(), columns.iter().product()])
 }
 
 /// Without these axes, which have length 1.
@@ -126,11 +122,10 @@ fn concat<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
         );
     }
     // An axis along which every part only repeats goes on repeating.
-    let spelled = parts
+    let held = parts
         .iter()
-        .map(|part| part.spelled_out(&[axis]).map(|(value, _)| part.changed(value, &[axis])));
-    let held = spelled.map(|part| part?.compact(leader.order())).collect::<Tried<Vec<_>>>()?;
-    let place = leader.order().iter().position(|&own| own == axis).unwrap_or(0);
+        .map(|part| part.changed(part.spelled_out(&[axis])?, &[axis]).compact(leader.order()));
+    let (held, place) = (held.collect::<Tried<Vec<_>>>()?, leader.place(axis));
     let shapes = held.iter().map(|&value| c.graph.shape(value));
     let widest = shapes.reduce(|a, b| a.iter().zip(b).map(|(&a, b)| a.max(b)).collect());
     let parts = held.iter().map(|&value| {
