@@ -3,8 +3,9 @@
 CARGO = PATH="$$HOME/.cargo/bin:$$PATH" cargo
 BENCH = target/release/bench
 ARGS ?= world-model --batch 1..8192
+MINUTES ?= 15
 
-# For `make regress` and `make nightly`. Scripts read them from the environment, so no shell does.
+# For `make suite`, `make regress` and `make nightly`. Scripts read them from the environment, so no shell does.
 DEVICE ?= auto
 export BASE DEVICE MACHINE THRESHOLD SUMMARY RECORDS POCL
 
@@ -23,11 +24,14 @@ TORCH = target/torch
 PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench build test test-torch test-onnx report regress counts counts-update nightly publish calibrate
-.PHONY: lint check-workflows check-macos check-install
+.PHONY: bench suite build test test-torch test-onnx report regress counts counts-update nightly publish
+.PHONY: calibrate lint check-workflows check-macos check-install
 
 bench: build
 	$(BENCH) $(ARGS)
+
+suite: build
+	$(BENCH) suite --minutes "$(MINUTES)" --device "$$DEVICE" $${MACHINE:+--machine "$$MACHINE"}
 
 build:
 	@sh harness/setup.sh bench
@@ -75,10 +79,11 @@ counts-update: build
 	$(BENCH) counts --format csv >target/counts.csv
 	mv target/counts.csv .ci/counts.csv
 
+nightly: MINUTES = 60
 nightly:
 	@rm -rf target/nightly
 	@$(MAKE) --no-print-directory build
-	@sh .ci/nightly.sh $(BENCH)
+	@sh .ci/nightly.sh $(BENCH) "$(MINUTES)"
 
 publish: build
 	@sh .ci/publish.sh $(BENCH) "$${RECORDS:?name the folder of new records, as in RECORDS=target/nightly/results}"

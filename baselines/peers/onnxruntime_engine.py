@@ -75,7 +75,8 @@ def require_precision(wanted: str, types: list[str]) -> None:
 class RuntimeWorker(Worker):
     def identity(self) -> Json:
         formats = {"f64": "f64", "f16": "f16 as the file has it"}
-        return {"library": f"ONNX Runtime {onnxruntime.__version__}", "formats": formats}
+        library = f"ONNX Runtime {onnxruntime.__version__}"
+        return {"library": library, "role": "tuned", "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [{"threads": threads} for threads in thread_ladder()]

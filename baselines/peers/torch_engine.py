@@ -139,7 +139,7 @@ class OnGpu(TorchSession):
 class CpuWorker(Worker):
     def identity(self) -> Json:
         formats = widened("f16", *PACKED)
-        return {"library": f"PyTorch {torch.__version__}", "formats": formats}
+        return {"library": f"PyTorch {torch.__version__}", "role": "tuned", "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [{"threads": threads, "environment": KEEP_MEMORY} for threads in thread_ladder()]
@@ -162,6 +162,7 @@ class MpsWorker(Worker):
         library = f"PyTorch {torch.__version__}, MPS"
         return {
             "library": library,
+            "role": "device",
             "device": {**device, "unified_memory": unified},
             "formats": {name: words for name, words in GPU_FORMATS.items() if name != "f64"},
         }
@@ -186,6 +187,7 @@ class CudaWorker(Worker):
         name = torch.cuda.get_device_name(self.device)
         return {
             "library": f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}, TF32 off",
+            "role": "device",
             "device": {"name": name, "kind": "gpu", "host_memory": self.host_memory},
             "formats": GPU_FORMATS,
         }

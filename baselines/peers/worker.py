@@ -63,6 +63,7 @@ def thread_ladder() -> list[int]:
     """The powers of two below the threads that this process may use, and that number."""
     affinity = getattr(os, "sched_getaffinity", None)
     usable = len(affinity(0)) if affinity else os.cpu_count() or 1
+    usable = min(usable, int(os.environ.get("OVERTAKE_THREADS", usable)))
     return sorted({min(usable, 1 << power) for power in range(usable.bit_length() + 1)})
 
 

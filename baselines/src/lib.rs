@@ -1,12 +1,17 @@
-//! The CPU engines: [`Evaluator`], the reference, and [`Blas`], the opponent.
+//! The CPU engines: [`Evaluator`], the reference; [`Ndarray`], the library baseline; and [`Blas`], the
+//! tuned one.
 
 mod blas;
 mod evaluator;
+mod library;
+mod ndarray_engine;
+mod vector;
 
 pub use blas::Blas;
 pub use evaluator::Evaluator;
 #[doc(hidden)]
 pub use evaluator::{Reference, Tensor, best_first, working_bytes};
+pub use ndarray_engine::Ndarray;
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.
 #[doc(hidden)]

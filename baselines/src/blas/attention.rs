@@ -4,11 +4,11 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_plan::{Attention, Stage};
 
 use super::evaluation::Evaluation;
-use super::math::Real;
 use super::memory::{Reads, Target};
 use super::part::Part;
 use super::product::{self, PLANNED, multiply, view};
 use super::registers::Workspace;
+use crate::vector::math::Real;
 
 /// Scores in a block, unless one batch has more.
 const BLOCK: usize = 1 << 11;

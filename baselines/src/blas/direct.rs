@@ -3,8 +3,8 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use overtake_plan::Product;
 
-use super::math::{LANES, Real, across_lanes, vectorised};
 use super::product::PLANNED;
+use crate::vector::math::{LANES, Real, across_lanes, vectorised};
 
 /// Multiply-adds in a small product, and its longest sums. That covers every product which ndarray
 /// would keep from BLAS, and allocate for.
@@ -19,18 +19,18 @@ const ROWS: usize = 4;
 /// How many columns ahead memory is asked for, so that it arrives during the arithmetic.
 const AHEAD: usize = 4;
 
-pub(super) fn is_small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>) -> bool {
-    a.ncols() <= SMALL_DEPTH && a.len() * b.ncols() <= SMALL
+pub(super) fn is_small([m, k, n]: [usize; 3]) -> bool {
+    k <= SMALL_DEPTH && m * k * n <= SMALL
 }
 
-/// A few rows against many long, contiguous columns, as in a search. Only on x86: other CPUs may
-/// have a matrix unit, which their library alone can reach.
-pub(super) fn has_few_rows<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>) -> bool {
+/// A few rows against many long columns, as in a search, where both are contiguous along K. Only on
+/// x86: other CPUs may have a matrix unit, which their library alone can reach.
+pub(super) fn has_few_rows([m, k, n]: [usize; 3], is_contiguous: bool) -> bool {
     cfg!(target_arch = "x86_64")
-        && (2..=FEW_ROWS).contains(&a.nrows())
-        && (a.strides()[1], b.strides()[0]) == (1, 1)
-        && a.ncols() >= 8 * LANES
-        && b.ncols() >= 256
+        && (2..=FEW_ROWS).contains(&m)
+        && is_contiguous
+        && k >= 8 * LANES
+        && n >= 256
 }
 
 vectorised! {

@@ -9,11 +9,12 @@ use overtake_array::ir::{Binary, Scalar, Unary};
 use overtake_plan::{Access, Expr, Term, key};
 
 use super::lookup::{Lookup, gather};
-use super::math::{self, Number, Real, spread};
 use super::memory::Reads;
 use super::part::Part;
 use super::registers::{Earlier, Register, Registers};
 use super::strip::{STRIP, Strip};
+use crate::vector::math::Operand::Each;
+use crate::vector::math::{self, Number, Real, spread};
 
 /// An expression being run over the strips of one part of a grid, in order.
 pub(super) struct Evaluation<'a, R> {
@@ -158,11 +159,11 @@ fn load<T: Pod>(strip: Strip, source: &[T], access: &Access, out: &mut [T]) {
 }
 
 fn unary<T: Number>(function: Unary, a: &[T], out: &mut [T]) {
-    T::unary(function, a, out);
+    T::unary(function, Each(a), out);
 }
 
 fn binary<T: Number>(function: Binary, a: &[T], b: &[T], out: &mut [T]) {
-    T::binary(function, a, b, out);
+    T::binary(function, Each(a), Each(b), out);
 }
 
 impl<'a> Grid<'a> {
@@ -197,7 +198,7 @@ struct Operands<'a> {
 
 impl<'a> Operands<'a> {
     fn select<M: Number, T: Number>(&self, [mask, a, b]: [usize; 3], mut out: Register<'_>) {
-        math::select::<M, T>(self.get(mask), self.get(a), self.get(b), out.cells_mut());
+        math::select::<M, T>(self.get(mask), Each(self.get(a)), Each(self.get(b)), out.cells_mut());
     }
 
     fn get<T: Pod>(&self, step: usize) -> &'a [T] {

@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use overtake_plan::Access;
 
-use super::math;
 use super::strip::Strip;
+use crate::vector::math;
 
 /// The fields are those of [`Term::Gather`](overtake_plan::Term::Gather), with an id for each cell.
 #[derive(Clone, Copy)]

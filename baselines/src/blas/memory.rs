@@ -9,7 +9,7 @@ use ndarray::{ArrayViewMut2, ShapeBuilder};
 use overtake_array::{Array, DType, Precision};
 use overtake_plan::{BufferId, Place, Plan};
 
-use super::convert::Narrow;
+use crate::vector::convert::Narrow;
 
 /// An array that several threads may use at once, each writing its own cells.
 pub(super) struct Shared {

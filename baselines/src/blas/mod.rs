@@ -1,16 +1,12 @@
-//! The opponent: f32 or f64 on the system's BLAS, with fused, vectorised elementwise work between
+//! The tuned baseline: f32 or f64 on the system's BLAS or on kernels of its own, with fused, vectorised elementwise work between
 //! products, and no allocation in a call.
 
 mod attention;
-mod convert;
 mod direct;
-mod erf;
 mod evaluation;
-mod exponential;
-mod library;
 mod lookup;
-mod math;
 mod memory;
+mod method;
 mod mixed;
 mod packed;
 mod part;
@@ -25,17 +21,31 @@ mod strip;
 mod unfolding;
 
 use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
-use overtake_array::{Engine, EngineError, Identity, Program, Schedule, Session};
+use overtake_array::{Engine, EngineError, EngineRole, Identity, Program, Schedule, Session};
 use overtake_plan::{Place, Plan};
 
-/// The tuned CPU engine: OpenBLAS, or Accelerate on macOS.
+use crate::library::{self, Threads};
+
+/// The tuned CPU engine: OpenBLAS or Accelerate, and kernels and threads of its own where those
+/// are faster.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct Blas {}
+pub struct Blas {
+    threads: Threads,
+}
+
+impl Blas {
+    /// With a `cap`, it offers no schedule on more threads than that.
+    #[doc(hidden)]
+    pub fn capped(cap: Option<usize>) -> Self {
+        Self { threads: Threads { cap } }
+    }
+}
 
 impl Engine for Blas {
     fn identity(&self) -> Identity {
         let mut identity = library::identity();
+        identity.role = Some(EngineRole::Tuned);
         let mut formats =
             vec![(Half, "f16 computed in f32".to_owned()), (Double, "f64".to_owned())];
         formats.extend(
@@ -56,14 +66,14 @@ impl Engine for Blas {
     }
 
     fn schedules(&self, program: &Program) -> Vec<Schedule> {
-        schedule::candidates(program, usable_threads(), None)
+        schedule::candidates(program, self.threads, &self.threads.ladder(), None)
     }
 
     fn burst_schedules(&self, program: &Program, batches: usize) -> Vec<Schedule> {
         if !program.updates().is_empty() {
             return Vec::new();
         }
-        schedule::candidates(program, usable_threads(), Some(batches))
+        schedule::candidates(program, self.threads, &self.threads.ladder(), Some(batches))
     }
 
     fn open(
@@ -74,9 +84,4 @@ impl Engine for Blas {
     ) -> Result<Box<dyn Session>, EngineError> {
         Ok(Box::new(session::OnCpu::open(program, residents, schedule)?))
     }
-}
-
-/// This counts the affinity mask and the cgroup's quota, which BLAS libraries may not.
-fn usable_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(library::thread_limit())
 }

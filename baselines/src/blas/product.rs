@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 
-use ndarray::linalg::{general_mat_mul, general_mat_vec_mul};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use overtake_array::Array;
 use overtake_plan::{Matrix, Product, Stage};
 
 use super::direct;
-use super::math::Real;
 use super::memory::{Reads, Target};
 use super::mixed::{self, Columns};
 use super::packed::Packed;
 use super::part::Part;
 use super::registers::Workspace;
 use super::unfolding::each_block;
+use crate::library;
+use crate::vector::math::Real;
 
 pub(super) const PLANNED: &str = "the plan keeps every matrix inside its buffer";
 
@@ -102,22 +102,14 @@ pub(super) fn cells<'a, R: Real>(
     target.matrix(start + columns.start, (rows, columns.len()), apart)
 }
 
-pub(super) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
-    let ((m, n), zero, one) = (c.dim(), R::zero(), R::one());
-    if direct::is_small(a, b) {
+pub(super) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, c: ArrayViewMut2<R>) {
+    let sizes = [a.nrows(), a.ncols(), b.ncols()];
+    if direct::is_small(sizes) {
         direct::small(a, b, c);
-    } else if direct::has_few_rows(a, b) {
+    } else if direct::has_few_rows(sizes, (a.strides()[1], b.strides()[0]) == (1, 1)) {
         direct::few_rows(a, b, c);
-    } else if m == 1 {
-        // A general product would pack the whole matrix to use it once. Some releases of OpenBLAS
-        // scale the old contents by zero here, which keeps a NaN, so they are cleared.
-        c.fill(zero);
-        general_mat_vec_mul(one, &b.t(), &a.row(0), one, &mut c.row_mut(0));
-    } else if n == 1 {
-        c.fill(zero);
-        general_mat_vec_mul(one, &a, &b.column(0), one, &mut c.column_mut(0));
     } else {
-        general_mat_mul(one, &a, &b, zero, &mut c);
+        library::multiply(a, b, c);
     }
 }
 

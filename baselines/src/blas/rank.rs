@@ -4,11 +4,11 @@ use ndarray::ArrayViewMut2;
 use overtake_plan::{Rank, Search, Stage, Term, key};
 
 use super::evaluation::Evaluation;
-use super::math::vectorised;
 use super::memory::{Reads, Target};
 use super::part::Part;
 use super::product::{self, PLANNED};
 use super::registers::Workspace;
+use crate::vector::math::vectorised;
 
 /// Scores in a block, which stays in the second-level cache until it has passed the heaps.
 const BLOCK: usize = 1 << 17;

@@ -3,8 +3,9 @@
 use overtake_array::{Program, Schedule};
 use overtake_plan::{Head, Plan, RowWise};
 
+use super::packed;
 use super::part::THREAD_OPERATIONS;
-use super::{library, packed};
+use crate::library::{self, Threads};
 
 /// The setting that cuts a batch into tiles of this many rows, which the engine's own threads
 /// share.
@@ -29,24 +30,24 @@ const TILE_INTENSITY: u64 = 16;
 /// which keeps a tile in the nearest caches; the larger ones spread packing over more rows.
 const TILE_OPERATIONS: [u64; 3] = [1 << 21, 1 << 24, 1 << 30];
 
-/// OpenBLAS keeps a product of fewer multiply-adds than this on one thread.
-const THREADED_PRODUCT: usize = 1 << 18;
-
-/// Every schedule worth timing on `usable` threads, grouped by the environment that it needs. In a
+/// Every schedule worth timing on a `ladder` of thread counts, grouped by the environment that it needs. In a
 /// `burst`, the tiles of all its batches are shared out together, and a whole batch may be one.
-pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>) -> Vec<Schedule> {
+pub(super) fn candidates(
+    program: &Program,
+    threads: Threads,
+    ladder: &[usize],
+    burst: Option<usize>,
+) -> Vec<Schedule> {
     let cost = program.cost();
     let (operations, residents) = (cost.operations.max(1), cost.resident_bytes);
-    let ladder: Vec<usize> =
-        std::iter::successors(Some(1), |&n| (n < usable).then(|| usable.min(2 * n))).collect();
-    let mut schedules = vec![schedule(Some(1), None)];
+    let mut schedules = vec![library::schedule(Some(1))];
     // A tile keeps what lies between its stages in cache, which is a kind of fusion.
     let batch =
         RowWise::analyse(program).filter(|_| !program.is_unfused()).map(|rows| rows.batch());
     if residents >= RESIDENT_BYTES.0 || batch.is_none() {
         let worthwhile =
             ladder[1..].iter().filter(|&&n| n as u64 * THREAD_OPERATIONS <= operations);
-        schedules.extend(worthwhile.map(|&n| schedule(Some(n), Some((SPLIT_STAGES, 1)))));
+        schedules.extend(worthwhile.map(|&n| on_own_threads(n, SPLIT_STAGES, 1)));
     }
     if let Some(batch) = batch {
         let (per_row, batches) = (operations.div_ceil(batch as u64), burst.unwrap_or(1));
@@ -65,7 +66,7 @@ pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>)
             sizes.retain(|&rows| (residents <= RESIDENT_BYTES.1 || repays(rows)) && rows < batch);
             sizes.extend((burst.is_some() && threads > 1).then_some(batch));
             for rows in sizes {
-                let tiled = schedule(Some(threads), Some((TILE_ROWS, rows)));
+                let tiled = on_own_threads(threads, TILE_ROWS, rows);
                 if !schedules.contains(&tiled) {
                     schedules.push(tiled);
                 }
@@ -79,24 +80,21 @@ pub(super) fn candidates(program: &Program, usable: usize, burst: Option<usize>)
             schedules.push(twin);
         }
     }
-    let threaded = plan.stages.iter().any(|stage| {
-        matches!(&stage.head, Some(Head::Product(p)) if !plan.is_mixed(p) && (p.m * p.k).saturating_mul(stage.columns) >= THREADED_PRODUCT)
+    let by_library = plan.stages.iter().filter_map(|stage| match &stage.head {
+        Some(Head::Product(p)) if !plan.is_mixed(p) => {
+            Some((p.m * p.k).saturating_mul(stage.columns))
+        }
+        _ => None,
     });
-    if threaded && library::is_threaded() {
-        schedules.extend(ladder[1..].iter().map(|&threads| schedule(Some(threads), None)));
-    }
-    if library::CHOOSES_THREADS {
-        schedules.push(schedule(None, None));
-    }
+    schedules.extend(threads.library_schedules(ladder, by_library.max().unwrap_or(0)));
     schedules.iter_mut().for_each(|schedule| schedule.burst = burst);
     schedules
 }
 
-fn schedule(threads: Option<usize>, sharing: Option<(&str, usize)>) -> Schedule {
-    let mut schedule = Schedule::default();
-    schedule.threads = threads;
-    schedule.settings.extend(sharing.map(|(name, value)| (name.to_owned(), value as u64)));
-    schedule.environment = library::environment(sharing.map_or(threads, |_| Some(1)));
+fn on_own_threads(threads: usize, setting: &str, value: usize) -> Schedule {
+    let mut schedule = library::schedule(Some(1));
+    schedule.threads = Some(threads);
+    schedule.settings.insert(setting.to_owned(), value as u64);
     schedule
 }
 
@@ -118,7 +116,8 @@ mod tests {
         let w = b.resident("w", Float, &[256, 256])?;
         let y = b.matmul(x, w)?;
         b.output("y", y)?;
-        let all = candidates(&b.finish()?, usable, None).into_iter();
+        let all = candidates(&b.finish()?, Threads::default(), &library::ladder(usable), None)
+            .into_iter();
         let kind = all.filter(|schedule| schedule.settings.keys().eq(setting));
         Ok(kind.filter_map(|s| s.threads).collect::<BTreeSet<_>>().into_iter().collect())
     }

@@ -1,19 +1,20 @@
 //! A session. Either the batch is cut into row tiles, each taken through the whole plan while it is
 //! in cache; or the threads share each stage in turn.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use overtake_array::{Array, DType, EngineError, Port, Program, Schedule, Session};
+use overtake_array::{Array, EngineError, Port, Program, Schedule, Session, Setup};
 use overtake_plan::{Place, Plan, RowWise, Selection};
 
-use super::convert::Narrow;
 use super::memory::{Frame, Ports, Shared, Tile};
 use super::packed::{self, Packed};
 use super::part::Part;
 use super::pool::Pool;
 use super::registers::Workspace;
 use super::schedule::{PACKED, SPLIT_STAGES, TILE_ROWS};
-use super::{product, stage};
+use super::{method, product, stage};
+use crate::vector::convert::Narrow;
 
 pub(super) struct OnCpu {
     /// An input or an output holds those of a whole burst, one after another.
@@ -61,13 +62,7 @@ fn widened(plans: &[Plan], residents: &[Array]) -> Vec<Option<Array>> {
     let each = residents.iter().enumerate().map(|(index, own)| {
         let mut buffers = plans.iter().flat_map(|plan| &plan.buffers);
         let dtype = buffers.find(|buffer| buffer.place == Place::Widened(index))?.dtype;
-        let mut wide = Array::zeros(dtype, own.shape());
-        let own = Narrow { dtype: own.dtype(), bytes: own.bytes() };
-        match dtype {
-            DType::Double => own.widen::<f64>(0, 1, bytemuck::cast_slice_mut(wide.bytes_mut())),
-            _ => own.widen(0, 1, wide.floats_mut()),
-        }
-        Some(wide)
+        Some(Narrow { dtype: own.dtype(), bytes: own.bytes() }.widened(dtype, own.shape()))
     });
     each.collect()
 }
@@ -196,6 +191,23 @@ impl Session for OnCpu {
             }
         }
         Ok(())
+    }
+
+    fn setup(&self) -> Setup {
+        let mut kernels = BTreeSet::new();
+        for (plan, packed) in self.plans.iter().zip(&self.packed) {
+            for (index, stage) in plan.stages.iter().enumerate() {
+                let parts = match &self.sharing {
+                    Sharing::Tiles { .. } => &[Part::whole(stage.rows, stage.columns)][..],
+                    Sharing::Stages { parts, .. } => &parts[index],
+                };
+                let of = |part| method::kernels(plan, stage, part, packed[index].is_some());
+                kernels.extend(parts.iter().flat_map(of));
+            }
+        }
+        let mut setup = Setup::default();
+        setup.method = Some(method::describe(&kernels, self.pool.threads() > 1));
+        setup
     }
 
     fn exercise(&mut self) -> Result<(), EngineError> {

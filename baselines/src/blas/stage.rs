@@ -6,13 +6,13 @@ use overtake_array::{Array, DType, Precision};
 use overtake_plan::{Head, Reduce, Stage};
 
 use super::evaluation::Evaluation;
-use super::math::{self, Number, Real};
 use super::memory::{Frame, Reads, Target};
 use super::packed::Packed;
 use super::part::Part;
 use super::registers::{Registers, Workspace};
 use super::strip::{STRIP, Strip};
 use super::{attention, product, rank};
+use crate::vector::math::{self, Number, Real};
 
 pub(super) fn run(
     (stage, packed): (&Stage, Option<&Packed>),

@@ -4,10 +4,10 @@ use bytemuck::Pod;
 use overtake_array::DType;
 use overtake_plan::Access;
 
-use super::convert::{Narrow, to_halves};
-use super::math::Real;
 use super::memory::Target;
 use super::part::Part;
+use crate::vector::convert::{Narrow, to_halves};
+use crate::vector::math::Real;
 
 /// Cells in a strip: enough to hide the dispatch of a step, and 4 KiB of floats.
 pub(super) const STRIP: usize = 1024;

@@ -6,10 +6,10 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 use overtake_array::Array;
 use overtake_plan::{Product, Unfolding};
 
-use super::math::Real;
 use super::memory::Reads;
 use super::packed::DEPTH;
 use super::product::PLANNED;
+use crate::vector::math::Real;
 
 /// Rows of a block that meets packed weights.
 const PACKED_ROWS: usize = 144;

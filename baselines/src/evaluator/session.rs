@@ -1,7 +1,9 @@
 //! The reference as an engine, timed like any other: stored formats in, stored formats out.
 
 use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
-use overtake_array::{Array, Engine, EngineError, Identity, Port, Program, Schedule, Session};
+use overtake_array::{
+    Array, Engine, EngineError, EngineRole, Identity, Port, Program, Schedule, Session,
+};
 
 use super::{Reference, working_bytes};
 
@@ -14,6 +16,7 @@ impl Engine for Evaluator {
     fn identity(&self) -> Identity {
         let mut identity = Identity::default();
         identity.library = "Overtake's own f64 reference, not X_eTaL's".to_owned();
+        identity.role = Some(EngineRole::Reference);
         for dtype in [Half, Double, Int8, Int4, Ternary] {
             let words =
                 if dtype == Double { "f64".to_owned() } else { format!("{dtype} widened to f64") };

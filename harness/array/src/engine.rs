@@ -61,6 +61,12 @@ pub trait Session {
         self.call().map(|()| None)
     }
 
+    /// A call that waits for each phase in turn, and times it by the host's clock. Only an engine
+    /// that declares [`Identity::splits_calls`] is asked for one.
+    fn split_call(&mut self) -> Result<Option<Split>, EngineError> {
+        self.call().map(|()| None)
+    }
+
     /// Fills with `pattern` any copy of the outputs that [`Session::output`] does not reach.
     fn poison(&mut self, _pattern: [u8; 4]) -> Result<(), EngineError> {
         Ok(())
@@ -98,12 +104,45 @@ pub struct Identity {
     pub library: String,
     /// The family of kernels that a BLAS library chose for this CPU.
     pub core: Option<String>,
-    /// Present for an engine that offloads. Such an engine gets a verdict against `blas`.
+    /// Where none is declared, an engine with a device has [`EngineRole::Device`], and any other
+    /// [`EngineRole::Tuned`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<EngineRole>,
+    /// Present for an engine that offloads.
     pub device: Option<Device>,
+    /// Whether its sessions have a [`Session::split_call`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub splits_calls: bool,
     pub handicap: Option<Handicap>,
     /// The types beyond f32 and i64 that it takes, by name, each with what it does with them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub formats: BTreeMap<String, String>,
+}
+
+/// What an engine's times are used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EngineRole {
+    /// Its times are shown, and decide nothing.
+    Reference,
+    /// What a competent user of the CPU's library gets. Each device has a verdict against it.
+    Library,
+    /// The best that the CPU is known to do. Each device has a verdict against the fastest CPU engine.
+    Tuned,
+    /// A route onto a card.
+    Device,
+}
+
+impl std::fmt::Display for EngineRole {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Reference => "reference",
+            Self::Library => "library",
+            Self::Tuned => "tuned",
+            Self::Device => "device",
+        })
+    }
 }
 
 /// Something that keeps an engine below the speed that this machine allows.
@@ -235,6 +274,32 @@ pub struct Ticks {
     pub readback: u64,
 }
 
+/// A split call's four parts, in nanoseconds of the host's clock. Each has as many launches as a
+/// whole call, and ends in a wait. Only in `kernel` do those launches compute anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[u64; 4]", into = "[u64; 4]")]
+pub struct Split {
+    /// The upload, and then empty kernels.
+    pub upload: u64,
+    pub kernel: u64,
+    /// Empty kernels, and then the readback.
+    pub readback: u64,
+    /// Empty kernels alone: what launching and waiting add to each of the others.
+    pub launch: u64,
+}
+
+impl From<[u64; 4]> for Split {
+    fn from([upload, kernel, readback, launch]: [u64; 4]) -> Self {
+        Self { upload, kernel, readback, launch }
+    }
+}
+
+impl From<Split> for [u64; 4] {
+    fn from(split: Split) -> Self {
+        [split.upload, split.kernel, split.readback, split.launch]
+    }
+}
+
 /// What opening a session took.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -245,6 +310,8 @@ pub struct Setup {
     pub compile_reused: Duration,
     /// The schedule of each stage, for the record.
     pub stages: Vec<String>,
+    /// What really runs, in a few words for a table, where that differs between sessions.
+    pub method: Option<String>,
     /// The memory that the session holds on its device.
     pub device_bytes: Option<u64>,
 }

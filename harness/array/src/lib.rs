@@ -41,8 +41,8 @@ pub use array::Array;
 pub use builder::Builder;
 pub use cost::Cost;
 pub use engine::{
-    Device, DeviceKind, Engine, EngineError, Environment, Handicap, HostMemory, Identity, Limits,
-    Schedule, Session, Setup, Ticks,
+    Device, DeviceKind, Engine, EngineError, EngineRole, Environment, Handicap, HostMemory,
+    Identity, Limits, Schedule, Session, Setup, Split, Ticks,
 };
 pub use format::{DType, Precision};
 #[doc(hidden)]

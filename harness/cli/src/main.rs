@@ -1,6 +1,7 @@
 //! `bench`: for this workload on this machine, from what size does the GPU beat a tuned CPU?
 
 mod engines;
+mod gate_suite;
 mod model;
 mod output;
 mod progress;
@@ -29,7 +30,7 @@ const COMMIT: &str = env!("OVERTAKE_COMMIT");
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
     max_term_width = 100,
-    after_help = "Example: bench world-model --batch 1..8192\n\n\
+    after_help = "Examples: bench suite; bench world-model --batch 1..8192\n\n\
         Exit codes: 0 done; 1 a wrong answer, a regression or a failed engine; 2 bad usage or refused input."
 )]
 struct Cli {
@@ -41,6 +42,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// Measure every workload, write the report, and sum up where each card overtakes the CPU
+    Suite(verbs::suite::Args),
     /// List the workloads
     List,
     /// List the OpenCL devices
@@ -74,6 +77,9 @@ enum Verb {
     /// Serve one engine over the worker protocol
     #[command(hide = true)]
     Worker(worker::Args),
+    /// Fill the kernel cache from a list
+    #[command(hide = true)]
+    Compile(verbs::compile::Args),
 }
 
 /// The exit code. Where several apply, the greatest variant wins.
@@ -90,6 +96,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.verb {
         None => run::run(&cli.run),
+        Some(Verb::Suite(args)) => verbs::suite::run(&args),
         Some(Verb::List) => list::run(),
         Some(Verb::Devices(args)) => devices::run(&args),
         Some(Verb::Check(args)) => check::run(&args),
@@ -105,6 +112,7 @@ fn main() -> ExitCode {
         Some(Verb::Counts(args)) => counts::run(&args),
         Some(Verb::Compare(args)) => compare::run(&args),
         Some(Verb::Regress(args)) => regress::run(&args),
+        Some(Verb::Compile(args)) => verbs::compile::run(&args),
         Some(Verb::Worker(args)) => worker::run(&args),
     };
     let status = outcome.unwrap_or_else(|refusal| {

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 
 use overtake_measure::Refusal;
-use overtake_report::{Sheet, Store, export};
+use overtake_report::{Sheet, Store, View, export};
 
 use crate::Status;
 
@@ -13,6 +13,17 @@ pub enum Format {
     Table,
     Csv,
     Json,
+}
+
+/// How runs are printed.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Printing {
+    /// How to print the results
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Also show each call's phases, the setup, the limits and the check
+    #[arg(long)]
+    details: bool,
 }
 
 pub fn print(text: &str) -> Result<(), Refusal> {
@@ -30,10 +41,13 @@ pub fn print_bytes(bytes: &[u8]) -> Result<(), Refusal> {
     }
 }
 
-pub fn print_runs(sheets: &[Sheet], format: Format) -> Result<(), Refusal> {
+pub fn print_runs(sheets: &[Sheet], Printing { format, details }: Printing) -> Result<(), Refusal> {
+    let view = if details { View::Details } else { View::Brief };
     let sheets: Vec<&Sheet> = sheets.iter().collect();
     let text = match format {
-        Format::Table => Ok(sheets.iter().map(|sheet| sheet.text()).collect::<Vec<_>>().join("\n")),
+        Format::Table => {
+            Ok(sheets.iter().map(|sheet| sheet.text(view)).collect::<Vec<_>>().join("\n"))
+        }
         Format::Csv => export::csv(&sheets),
         Format::Json => export::json(&sheets),
     };

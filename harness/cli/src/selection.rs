@@ -85,6 +85,17 @@ impl WorkloadFlags {
         own
     }
 
+    /// Makes the relative paths among them start from `folder`.
+    pub fn rebase(&mut self, folder: &Path) {
+        let settings = abouts().into_iter().flat_map(|about| about.settings);
+        let paths =
+            settings.filter(|setting| ["FILE", "DIR"].contains(&setting.placeholder.as_str()));
+        for name in paths.map(|setting| setting.name).collect::<BTreeSet<_>>() {
+            self.settings.entry(name).and_modify(|path| *path = folder.join(&path).into());
+        }
+        self.source.rebase(folder);
+    }
+
     fn spelling(&self, flag: &str) -> String {
         spelling(flag, self.dims.contains_key(flag))
     }

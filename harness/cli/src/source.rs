@@ -37,6 +37,10 @@ impl SourceFlags {
         self.function.is_none() && self.declared.is_empty() && self.residents.is_empty()
     }
 
+    pub fn rebase(&mut self, folder: &Path) {
+        self.residents.iter_mut().for_each(|resident| resident.rebase(folder));
+    }
+
     /// The widest that an input is declared in.
     pub fn precision(&self) -> Option<Precision> {
         let declared = self.declared.iter().filter_map(|input| input.declared.precision);

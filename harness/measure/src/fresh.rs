@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 
 use overtake_array::{Array, Point, Port, SplitMix64, Workload};
+use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use crate::arrays::Inputs;
 
 /// A generator that repeats itself this many times in a row has run out.
 const MOST_REPEATS: usize = 64;
+
+/// Hashing fewer bytes takes less time than handing them to another thread.
+const BYTES_PER_TASK: usize = 1 << 17;
 
 /// Where batches come from.
 #[derive(Clone, Copy)]
@@ -80,22 +84,35 @@ pub fn fingerprint(batch: &[Array]) -> u128 {
             xxh3_64_with_seed(&array.bytes()[row * bytes..][..bytes], hash)
         })
     };
-    (0..rows).map(|row| xxh3_128(&row_hash(row).to_le_bytes())).fold(0, u128::wrapping_add)
+    sum_over_rows(batch, rows, |row| xxh3_128(&row_hash(row).to_le_bytes()))
+}
+
+fn sum_over_rows(batch: &[Array], rows: usize, hash: impl Fn(usize) -> u128 + Sync) -> u128 {
+    let bytes: usize = batch.iter().map(|array| array.bytes().len()).sum();
+    let share = rows.div_ceil(bytes.div_ceil(BYTES_PER_TASK).max(1));
+    let sum = |task: usize| {
+        (task * share..rows.min((task + 1) * share)).map(&hash).fold(0, u128::wrapping_add)
+    };
+    match rows.div_ceil(share) {
+        1 => sum(0),
+        tasks => (0..tasks).into_par_iter().map(sum).reduce(|| 0, u128::wrapping_add),
+    }
 }
 
 fn numbers_fingerprint(batch: &[Array], rows: usize) -> u128 {
     let mix = |bits: u64| SplitMix64::new(bits).next_u64();
+    let columns: Vec<_> = batch.iter().map(|array| (array.dtype().bits(), array.bytes())).collect();
     let row_hash = |row: usize| {
-        batch.iter().fold(0, |hash, array| {
+        columns.iter().fold(0, |hash, &(bits, bytes)| {
             mix(hash
-                ^ match array.dtype().bits() {
-                    16 => u16::from_ne_bytes(array.bytes().as_chunks().0[row]).into(),
-                    32 => u32::from_ne_bytes(array.bytes().as_chunks().0[row]).into(),
-                    _ => u64::from_ne_bytes(array.bytes().as_chunks().0[row]),
+                ^ match bits {
+                    16 => u16::from_ne_bytes(bytes.as_chunks().0[row]).into(),
+                    32 => u32::from_ne_bytes(bytes.as_chunks().0[row]).into(),
+                    _ => u64::from_ne_bytes(bytes.as_chunks().0[row]),
                 })
         })
     };
-    (0..rows).map(|row| u128::from(row_hash(row))).sum()
+    sum_over_rows(batch, rows, |row| row_hash(row).into())
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ mod gap;
 mod host;
 mod nanos;
 pub mod record;
-mod rig;
 pub mod run;
+mod shared;
 pub mod stream;
 pub mod sweep;
 mod timer;
@@ -23,11 +23,14 @@ pub mod worker;
 pub use fresh::fingerprint;
 pub use gap::{Gap, GapKind, Refusal};
 pub use nanos::Nanos;
-pub use rig::Rig;
+pub use shared::SharedArrays;
 pub use timer::calibrate;
 
-/// The engine that every speed-up and verdict is measured against.
-pub const BASELINE: &str = "blas";
+/// Overtake's tuned CPU engine. The columns `speedup` and `verdict` are against it.
+pub const BLAS: &str = "blas";
+
+/// Overtake's library baseline.
+pub const NDARRAY: &str = "ndarray";
 
 /// Overtake's own engine for a device.
 pub const OPENCL: &str = "opencl";

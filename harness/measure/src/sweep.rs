@@ -7,13 +7,15 @@ use overtake_array::{About, Point, text};
 
 use crate::Refusal;
 
-const LARGEST_SIZE: u64 = u32::MAX as u64;
+pub(crate) const LARGEST_SIZE: u64 = u32::MAX as u64;
 const MOST_POINTS: usize = 2000;
 
 /// One flag's values.
 #[derive(Clone, Debug, Default)]
 struct Sizes {
     values: BTreeSet<u64>,
+    /// Those of them that were typed, or are landmarks.
+    named: BTreeSet<u64>,
     ranges: Vec<RangeInclusive<u64>>,
 }
 
@@ -25,6 +27,7 @@ pub struct Sweep {
     sizes: BTreeMap<String, Sizes>,
     /// Whether each point has an unfused twin.
     twinned: bool,
+    open_ended: bool,
 }
 
 impl Sweep {
@@ -54,13 +57,13 @@ impl Sweep {
             .or(about.flags.first())
             .map_or(Point::BATCH, |flag| &flag.name)
             .to_owned();
-        Ok(Self { axis, sizes, twinned: false })
+        Ok(Self { axis, sizes, twinned: false, open_ended: false })
     }
 
     /// The same sweep, with each call a burst of this many batches.
     #[must_use]
     pub fn streamed(mut self, batches: u64) -> Self {
-        let sizes = Sizes { values: [batches].into(), ranges: Vec::new() };
+        let sizes = Sizes { values: [batches].into(), ..Sizes::default() };
         self.sizes.insert(crate::stream::FLAG.to_owned(), sizes);
         self
     }
@@ -69,6 +72,20 @@ impl Sweep {
     #[must_use]
     pub fn with_unfused(self) -> Self {
         Self { twinned: true, ..self }
+    }
+
+    /// The same sweep, where a range on the axis is only the place to start looking for a crossover.
+    /// Of its powers of two it keeps every other one, since a run adds what it needs.
+    #[must_use]
+    pub fn open_ended(mut self) -> Self {
+        if let Some(Sizes { values, named, .. }) = self.sizes.get_mut(&self.axis) {
+            let is_beside_named =
+                |size: u64| named.range(size - size / 10..=size + size / 10).next().is_some();
+            values.retain(|&size| {
+                named.contains(&size) || size.ilog2() % 2 == 0 && !is_beside_named(size)
+            });
+        }
+        Self { open_ended: true, ..self }
     }
 
     pub fn axis(&self) -> &str {
@@ -86,17 +103,24 @@ impl Sweep {
         fused.iter().cloned().chain(twins).collect()
     }
 
-    /// Two levels of bisection between neighbouring sizes on the axis, which are measured together.
-    /// Empty unless one range holds both, since a plain list is measured as given.
-    pub(crate) fn bisect(&self, low: u64, high: u64) -> Vec<u64> {
-        let mut ranges = self.sizes.get(&self.axis).into_iter().flat_map(|sizes| &sizes.ranges);
-        if !ranges.any(|range| range.contains(&low) && range.contains(&high)) {
-            return Vec::new();
-        }
-        // Sizes closer than an eighth differ by less than the noise between processes.
-        let middle = |a: u64, b: u64| (b - a > 1 && b - a > a / 8).then_some(a.midpoint(b));
-        let Some(centre) = middle(low, high) else { return Vec::new() };
-        [middle(low, centre), Some(centre), middle(centre, high)].into_iter().flatten().collect()
+    /// Whether sizes may be added between these two on the axis. A plain list is measured as given.
+    pub(crate) fn may_fill(&self, low: u64, high: u64) -> bool {
+        let mut ranges = self.axis_ranges().iter();
+        self.is_open_ended() || ranges.any(|range| range.contains(&low) && range.contains(&high))
+    }
+
+    /// Whether sizes may be added beyond the axis's ends.
+    pub(crate) fn is_open_ended(&self) -> bool {
+        self.open_ended && !self.axis_ranges().is_empty()
+    }
+
+    /// A point's flags off the axis, and its size along it.
+    pub(crate) fn locate(&self, point: &Point) -> (Point, u64) {
+        (point.clone().without(&self.axis), point.get(&self.axis).unwrap_or(1))
+    }
+
+    fn axis_ranges(&self) -> &[RangeInclusive<u64>] {
+        self.sizes.get(&self.axis).map_or(&[], |sizes| &sizes.ranges)
     }
 }
 
@@ -104,17 +128,19 @@ fn parse(text: &str, landmarks: &[u64]) -> Result<Sizes, String> {
     let mut sizes = Sizes::default();
     for item in text.split(',') {
         let Some((first, last)) = item.split_once("..") else {
-            sizes.values.insert(size(item)?);
+            sizes.named.insert(size(item)?);
             continue;
         };
         let (first, last) = (size(first)?, size(last.strip_prefix('=').unwrap_or(last))?);
         if first > last {
             return Err(format!("a range runs upward; write {last}..{first}"));
         }
-        let inner = (0..64).map(|power| 1 << power).chain(landmarks.iter().copied());
-        sizes.values.extend(inner.filter(|n| (first..last).contains(n)).chain([first, last]));
+        let is_inside = |size: &u64| (first..last).contains(size);
+        sizes.values.extend((0..64).map(|power| 1 << power).filter(is_inside));
+        sizes.named.extend(landmarks.iter().copied().filter(is_inside).chain([first, last]));
         sizes.ranges.push(first..=last);
     }
+    sizes.values.extend(&sizes.named);
     Ok(sizes)
 }
 
@@ -174,12 +200,17 @@ mod tests {
     }
 
     #[test]
-    fn only_a_range_is_bisected() -> Result<(), Refusal> {
-        let sweep = sweep(&[("batch", "1..512,4096")])?;
-        assert_eq!(sweep.bisect(256, 512), [320, 384, 448]);
-        assert_eq!(sweep.bisect(2, 4), [3]);
-        assert_eq!(sweep.bisect(1, 2), [0u64; 0]);
-        assert_eq!(sweep.bisect(512, 4096), [0u64; 0]);
+    fn only_a_range_gets_more_sizes() -> Result<(), Refusal> {
+        let mixed = sweep(&[("batch", "1..512,4096")])?;
+        assert!(mixed.may_fill(256, 512) && !mixed.may_fill(512, 4096) && !mixed.is_open_ended());
+        let open = sweep(&[("batch", "2..1000,32")])?.open_ended();
+        assert!(open.is_open_ended());
+        assert_eq!(
+            open.points().iter().map(Point::batch).collect::<Vec<_>>(),
+            [2, 4, 16, 32, 64, 100, 256, 1000]
+        );
+        let list = sweep(&[("batch", "1,4096")])?.open_ended();
+        assert!(!list.may_fill(1, 4096) && !list.is_open_ended());
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Work that keeps a device busy: to raise its clocks, and to calibrate its timer.
+//! Work that keeps a device busy: to raise its clocks, to calibrate its timer, and to show what
+//! launching alone costs.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -29,6 +30,7 @@ pub(crate) struct Churn {
 
 struct Parts {
     kernel: Kernel,
+    empty: Rc<Kernel>,
     device: Buffer<u8>,
     host: HostBuffer,
 }
@@ -58,6 +60,11 @@ impl Churn {
         })
     }
 
+    /// A kernel that does nothing, with its argument set.
+    pub fn empty(&self) -> Result<Rc<Kernel>, EngineError> {
+        self.with_parts(|parts| Ok(Rc::clone(&parts.empty)))
+    }
+
     fn launch(&self, parts: &Parts, amount: u32) -> Result<Option<Event>, EngineError> {
         let queue = &self.card.profiled[0];
         // SAFETY: the arguments are those of `churn.cl`, and the buffer holds a uint for each item.
@@ -79,7 +86,11 @@ impl Churn {
             return work(parts);
         }
         let program = self.card.build(include_str!("kernels/churn.cl"))?;
+        let empty = Kernel::create(&program, "empty").map_err(failed("creating a kernel"))?;
+        // SAFETY: the kernel takes one uint.
+        unsafe { empty.set_arg(0, &0u32) }.map_err(failed("binding a kernel's arguments"))?;
         let mut new = Parts {
+            empty: Rc::new(empty),
             kernel: Kernel::create(&program, "churn").map_err(failed("creating a kernel"))?,
             device: self.card.buffer(CL_MEM_READ_WRITE, LINK_BYTES)?,
             host: HostBuffer::new(&self.card, HostMemory::Pinned, DType::Int, LINK_BYTES)?,

@@ -1,6 +1,7 @@
 //! Compiling kernels, once for each source.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use crate::arrangement::Arrangement;
 use crate::cache::Cache;
 use crate::card::{BUILD_OPTIONS, Card};
 use crate::generate::KERNEL_NAME;
-use crate::{Facts, failed};
+use crate::{Facts, Offers, failed};
 
 pub(crate) struct Compiler {
     /// The kernels' name. One that no driver has seen defeats every cache.
@@ -47,7 +48,7 @@ impl Compiler {
         let earlier = self.built.contains_key(source);
         if !earlier {
             let start = Instant::now();
-            let program = self.build(card, &format!("#define KERNEL {}\n{source}", self.name))?;
+            let program = self.build(card, &named(source, &self.name))?;
             let compiled = Compiled { program: Rc::new(program), name: self.name.clone() };
             self.built.insert(source.to_owned(), (compiled, start.elapsed()));
         }
@@ -55,6 +56,12 @@ impl Compiler {
         let compiled = self.built[source].0.clone();
         let limit = compiled.kernel()?.get_work_group_size(card.context.default_device());
         Ok((compiled, limit.map_err(failed("asking a kernel's group limit"))?))
+    }
+
+    /// Puts a source's program in the cache, and loads it from there, which some drivers cache in turn.
+    pub fn precompile(&self, card: &Card, source: &str) -> Result<(), EngineError> {
+        let source = named(source, &self.name);
+        self.build(card, &source).and_then(|_| self.build(card, &source)).map(drop)
     }
 
     /// The time that the kernels asked for since the last call took to build, and the part of it
@@ -84,6 +91,32 @@ impl Compiler {
         }
         Ok(program)
     }
+}
+
+fn named(source: &str, name: &str) -> String {
+    format!("#define KERNEL {name}\n{source}")
+}
+
+/// The distinct kernels of every schedule that is offered for these programs, each with its burst, and
+/// that the cache in `folder` lacks.
+pub fn uncached_sources(
+    offers: Offers<'_>,
+    folder: PathBuf,
+    programs: impl Iterator<Item = (overtake_array::Program, Option<usize>)>,
+) -> Vec<String> {
+    let cache = Cache::new(folder, offers.facts);
+    let mut seen = HashSet::new();
+    let mut sources = Vec::new();
+    for (program, burst) in programs {
+        let calls = offers.of(&program, burst).into_iter();
+        let calls = calls
+            .filter_map(|settings| Arrangement::admitted(&program, offers.facts, &settings).ok());
+        let all = calls.flat_map(|call| call.kernels).map(|kernel| kernel.source);
+        sources.extend(all.filter(|own| {
+            seen.insert(own.clone()) && cache.load(&named(own, KERNEL_NAME)).is_none()
+        }));
+    }
+    sources
 }
 
 /// Arranges the call again for smaller groups, for as long as a compiled kernel allows fewer items

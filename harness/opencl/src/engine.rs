@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{
-    Device, Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup,
+    Device, Engine, EngineError, EngineRole, HostMemory, Identity, Program, Schedule, Session,
+    Setup,
 };
 
 use crate::arrangement::Arrangement;
@@ -51,6 +52,12 @@ impl OpenCl {
         self.compiler.cache = Some(Cache::new(folder, &self.facts));
     }
 
+    /// Compiles one of [`uncached_sources`](crate::uncached_sources) into the cache.
+    #[doc(hidden)]
+    pub fn precompile(&self, source: &str) -> Result<(), EngineError> {
+        self.compiler.precompile(&self.card, source)
+    }
+
     /// The facts from which kernels are written.
     #[doc(hidden)]
     pub fn facts_mut(&mut self) -> &mut Facts {
@@ -87,6 +94,8 @@ impl Engine for OpenCl {
         let mut identity = Identity::default();
         identity.library = self.facts.driver.clone();
         identity.device = Some(device);
+        identity.role = Some(EngineRole::Device);
+        identity.splits_calls = true;
         let mut formats = vec![(Half, "f16 summed in f32".to_owned())];
         formats.extend(self.facts.f64.then(|| (Double, "f64".to_owned())));
         formats.extend(

@@ -29,6 +29,7 @@ pub use facts::Facts;
 pub use {
     arrangement::{Arrangement, plan},
     card::Tally,
+    compile::uncached_sources,
     generate::Kernel,
     machine::{Machine, MachineFile, Measured},
     offers::Offers,

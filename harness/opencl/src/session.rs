@@ -4,11 +4,13 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::Instant;
 
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
+use opencl3::kernel::Kernel;
 use opencl3::memory::{CL_MEM_READ_ONLY, CL_MEM_READ_WRITE};
-use overtake_array::{EngineError, HostMemory, Port, Program, Session, Setup, Ticks};
+use overtake_array::{EngineError, HostMemory, Port, Program, Session, Setup, Split, Ticks};
 use overtake_plan::{BufferId, Place};
 
 use crate::arrangement::Arrangement;
@@ -85,23 +87,72 @@ impl OnDevice {
     }
 
     /// Queues these phases of some pieces, and waits for them.
+    fn run_phases(
+        &mut self,
+        queues: &[Queue],
+        pieces: Range<usize>,
+        phases: &[Phase],
+        mut keep: impl FnMut(Phase, Option<Event>),
+    ) -> Result<(), EngineError> {
+        self.run(queues, pieces, |session, queue, piece| {
+            phases.iter().try_for_each(|&phase| {
+                // SAFETY: `run` drains the queues before the host buffers can be touched.
+                unsafe { session.enqueue(queue, piece, phase, |event| keep(phase, event)) }
+            })
+        })
+    }
+
+    /// Lets `enqueue` put each piece on its queue, and waits for all the queues.
     fn run(
         &mut self,
         queues: &[Queue],
-        (pieces, phases): (Range<usize>, &[Phase]),
-        mut keep: impl FnMut(Phase, Option<Event>),
+        pieces: Range<usize>,
+        mut enqueue: impl FnMut(&mut Self, &Queue, usize) -> Result<(), ClError>,
     ) -> Result<(), EngineError> {
         let queued = pieces.into_iter().try_for_each(|piece| {
             let queue = &queues[piece % queues.len()];
-            for &phase in phases {
-                // SAFETY: the queues are drained below before the host buffers can be touched.
-                unsafe { self.enqueue(queue, piece, phase, |event| keep(phase, event)) }?;
-            }
+            enqueue(self, queue, piece)?;
             // A driver may hold commands back until it is told that no more will join them.
             if self.lanes.len() > 1 { queue.raw.flush() } else { Ok(()) }
         });
         let finished = queues.iter().map(|queue| queue.raw.finish());
         finished.fold(queued, Result::and).map_err(failed("running a call"))
+    }
+
+    /// The nanoseconds that one part of a split call takes for some pieces: their `transfer`, if any,
+    /// beside as many launches of the `empty` kernel as they have real ones.
+    fn time_beside_launches(
+        &mut self,
+        queues: &[Queue],
+        pieces: Range<usize>,
+        transfer: Option<Phase>,
+        empty: &Kernel,
+    ) -> Result<u64, EngineError> {
+        let launches: usize = self.arrangement.kernels.iter().map(|k| k.launches().count()).sum();
+        let start = Instant::now();
+        self.run(queues, pieces, |session, queue, piece| {
+            for phase in Phase::ALL {
+                // SAFETY: `run` drains the queues, and the empty kernel touches nothing.
+                unsafe {
+                    if phase == Phase::Kernel {
+                        (0..launches).try_for_each(|_| {
+                            session.card.launch(queue, empty, 1, Some(&1)).map(drop)
+                        })?;
+                    } else if Some(phase) == transfer {
+                        session.enqueue(queue, piece, phase, drop)?;
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(start.elapsed().as_nanos() as u64)
+    }
+
+    /// The pieces that are in flight together, one to a queue.
+    fn waves(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let pieces = self.pieces();
+        let queues = self.arrangement.queues();
+        (0..pieces).step_by(queues).map(move |first| first..pieces.min(first + queues))
     }
 
     /// Each chunk of each batch is a piece.
@@ -206,22 +257,41 @@ impl Session for OnDevice {
         let card = Rc::clone(&self.card);
         // Dropping an event releases it. Kept, they would pile up and slow every later call.
         let (queues, all) = (&card.plain[..self.arrangement.queues()], 0..self.pieces());
-        self.run(queues, (all, &Phase::ALL), |_, event| drop(event))
+        self.run_phases(queues, all, &Phase::ALL, |_, event| drop(event))
     }
 
     /// Pieces that are in flight together keep in step, so that the phases do not overlap and add up.
     fn profiled_call(&mut self) -> Result<Option<Ticks>, EngineError> {
         let (card, mut events) = (Rc::clone(&self.card), Vec::new());
-        let (queues, pieces) = (&card.profiled[..self.arrangement.queues()], self.pieces());
-        for first in (0..pieces).step_by(queues.len()) {
+        let queues = &card.profiled[..self.arrangement.queues()];
+        for wave in self.waves() {
             for phases in Phase::ALL.chunks(if queues.len() > 1 { 1 } else { Phase::ALL.len() }) {
-                let wave = first..pieces.min(first + queues.len());
-                self.run(queues, (wave, phases), |phase, event| events.push((phase, event)))?;
+                let keep = |phase, event| events.push((phase, event));
+                self.run_phases(queues, wave.clone(), phases, keep)?;
             }
         }
         Ok(phases::total(
             events.iter().map(|(phase, event)| (*phase, event.as_ref().and_then(ticks))),
         ))
+    }
+
+    /// It uses the same queues as a plain call, and asks for no events.
+    fn split_call(&mut self) -> Result<Option<Split>, EngineError> {
+        let card = Rc::clone(&self.card);
+        let queues = &card.plain[..self.arrangement.queues()];
+        let empty = self.churn.empty()?;
+        let mut split = Split::default();
+        for wave in self.waves() {
+            split.upload +=
+                self.time_beside_launches(queues, wave.clone(), Some(Phase::Upload), &empty)?;
+            let start = Instant::now();
+            self.run_phases(queues, wave.clone(), &[Phase::Kernel], |_, event| drop(event))?;
+            split.kernel += start.elapsed().as_nanos() as u64;
+            split.readback +=
+                self.time_beside_launches(queues, wave.clone(), Some(Phase::Readback), &empty)?;
+            split.launch += self.time_beside_launches(queues, wave, None, &empty)?;
+        }
+        Ok(Some(split))
     }
 
     fn poison(&mut self, pattern: [u8; 4]) -> Result<(), EngineError> {

@@ -23,5 +23,5 @@ pub use publish::Report;
 pub use sheet::Sheet;
 pub use store::Store;
 pub use terminal::layout::{Align, grid, paragraph};
-pub use terminal::{call_times, remarks, table};
+pub use terminal::{SuiteRow, View, remarks, suite_table, table};
 pub use verdict::sentence;

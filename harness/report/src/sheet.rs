@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use overtake_array::{DeviceKind, HostMemory, Point};
-use overtake_measure::analysis::{Cell, Crossover, Share, Summary, Verdict};
+use overtake_array::{DeviceKind, EngineRole, HostMemory, Point};
+use overtake_measure::analysis::{
+    Cell, Course, Crossover, Finding, Rival, Share, Summary, Verdict,
+};
 use overtake_measure::record::Phases;
-use overtake_measure::{Nanos, stream};
+use overtake_measure::{BLAS, Nanos, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::words;
@@ -74,6 +76,7 @@ pub(crate) struct Line {
     pub interval_ns: Option<(Nanos, Nanos)>,
     pub setup_ns: Option<Nanos>,
     pub phases: Option<Phases>,
+    /// These three are against `blas`.
     pub speedup: Option<f64>,
     pub speedup_interval: Option<(f64, f64)>,
     pub verdict: Option<Verdict>,
@@ -86,6 +89,40 @@ pub(crate) struct Line {
     pub error: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<EngineRole>,
+    /// What really ran.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub method: String,
+    /// The phases, less this, are the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlap_ns: Option<Nanos>,
+    /// What the phases added up to as they were measured, before they were fitted to the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split_ns: Option<Nanos>,
+    /// A profiled call's total, where `phases` are not that call's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profiled_ns: Option<Nanos>,
+    /// Against the library baseline, and against the fastest CPU engine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<Versus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fastest: Option<Versus>,
+    /// Against the run's main rival. An import has none.
+    #[serde(skip)]
+    pub main: Option<Versus>,
+    /// Its device's, where that is not the origin's.
+    #[serde(skip)]
+    pub host_memory: Option<HostMemory>,
+}
+
+/// A line's time against another engine's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Versus {
+    pub engine: String,
+    pub speedup: f64,
+    pub interval: Option<(f64, f64)>,
+    pub verdict: Option<Verdict>,
 }
 
 /// One engine's lines along the axis.
@@ -116,7 +153,7 @@ impl From<Summary> for Sheet {
             unit: header.unit.clone(),
             data: header.data.clone().unwrap_or_default(),
             precision: header.precision.clone(),
-            host_memory: Some(header.host_memory),
+            host_memory: Some(host_memory(&summary)),
         };
         let lines = summary.cells.iter().map(|cell| line(&summary, cell, chip(&cell.engine)));
         Self {
@@ -128,9 +165,35 @@ impl From<Summary> for Sheet {
     }
 }
 
+/// That of the run's first device, which an engine from outside chooses for itself.
+pub(crate) fn host_memory(summary: &Summary) -> HostMemory {
+    let mut devices = summary.engines.iter().filter_map(|entry| entry.identity.device.as_ref());
+    devices.next().map_or(summary.header.host_memory, |device| device.host_memory)
+}
+
+pub(crate) fn versus(
+    summary: &Summary,
+    point: &Point,
+    engine: &str,
+    rival: &Rival,
+) -> Option<Versus> {
+    let matchup = summary.matchup(point, engine, rival)?;
+    Some(Versus {
+        engine: matchup.against.to_owned(),
+        speedup: matchup.speedup.median,
+        interval: matchup.speedup.interval,
+        verdict: matchup.verdict,
+    })
+}
+
 fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
     let figures = cell.figures();
-    let (time, speedup) = (figures.map(|f| f.time), figures.and_then(|f| f.speedup));
+    let time = figures.map(|f| f.time);
+    let against = |rival: Rival| versus(summary, &cell.point, &cell.engine, &rival);
+    let blas = against(Rival::Engine(BLAS.to_owned()));
+    let profiled = figures.and_then(|f| f.profiled);
+    let attribution = figures.and_then(|f| f.attribution).filter(|_| summary.attributes_calls());
+    let own_memory = summary.device(&cell.engine).map(|device| device.host_memory);
     let status = match cell.gap() {
         _ if !summary.complete => "incomplete",
         Some(gap) => words::status(gap.kind),
@@ -150,10 +213,21 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
         median_ns: time.map(|time| Nanos::rounded(time.median)),
         interval_ns: interval.map(|(low, high)| (Nanos::rounded(low), Nanos::rounded(high))),
         setup_ns: figures.map(|f| f.setup),
-        phases: figures.and_then(|f| f.phases),
-        speedup: speedup.map(|speedup| speedup.median),
-        speedup_interval: speedup.and_then(|speedup| speedup.interval),
-        verdict: figures.and_then(|f| f.verdict),
+        phases: attribution
+            .map(|own| own.phases)
+            .or(profiled.filter(|_| !summary.attributes_calls())),
+        overlap_ns: attribution.map(|own| own.overlap),
+        split_ns: attribution.and_then(|own| Some(own.measured?.total())),
+        profiled_ns: attribution.and(profiled).map(|call| call.total()),
+        speedup: blas.as_ref().map(|blas| blas.speedup),
+        speedup_interval: blas.as_ref().and_then(|blas| blas.interval),
+        verdict: blas.and_then(|blas| blas.verdict),
+        library: summary.library().and_then(against),
+        fastest: against(Rival::Fastest),
+        main: against(summary.main_rival()),
+        role: summary.role(&cell.engine),
+        method: figures.and_then(|f| f.method.clone()).unwrap_or_default(),
+        host_memory: own_memory.filter(|&own| own != host_memory(summary)),
         share: summary.share(&cell.point, &cell.engine),
         format: summary.format(&cell.engine),
         error: figures.map(|f| f.error.into()),
@@ -179,9 +253,9 @@ impl Sheet {
         self.lines.iter().any(|line| stream::burst(&line.point).is_some())
     }
 
-    /// Whether the engine is only a yardstick for one of Overtake's own.
-    pub(crate) fn is_peer(&self, engine: &str) -> bool {
-        self.summary().is_some_and(|summary| summary.counterpart(engine).is_some())
+    /// Whether the engine's times are in the table of peers, and not in the main one.
+    pub(crate) fn is_cpu_peer(&self, engine: &str) -> bool {
+        self.summary().is_some_and(|summary| crate::yardsticks::is_cpu_peer(summary, engine))
     }
 
     /// Later for a newer run. An import that does not say when it ran counts from its import.
@@ -198,9 +272,9 @@ impl Sheet {
         self.summary().is_none().then(|| format!("published by {source}, not measured here"))
     }
 
-    /// Whether the sweep asked for this point, which bisection's differ from run to run.
+    /// Whether the sweep asked for this point. Those that a run adds differ from run to run.
     pub(crate) fn planned(&self, point: &Point) -> bool {
-        self.summary().is_none_or(|summary| !summary.bisected.contains(point))
+        self.summary().is_none_or(|summary| !summary.added.contains(point))
     }
 
     /// The lines of each point in turn.
@@ -267,24 +341,79 @@ impl<'a> Series<'a> {
         self.lines.first()?.device.as_ref()
     }
 
-    pub fn crossover(&self) -> Option<Crossover> {
-        let judged = |line: &&Line| Some((self.sheet.size(&line.point), line.winner()?));
-        Crossover::find(&self.lines.iter().filter_map(judged).collect::<Vec<_>>())
+    pub fn host_memory(&self) -> Option<HostMemory> {
+        self.lines.first()?.host_memory.or(self.sheet.origin.host_memory)
+    }
+
+    /// One for each rival, with the main one last. A CPU engine has none.
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        let Some(summary) = self.sheet.summary() else {
+            let judged = |line: &&Line| Some((self.sheet.size(&line.point), line.winner()?));
+            let crossover =
+                Crossover::find(&self.lines.iter().filter_map(judged).collect::<Vec<_>>());
+            let has_fastest = self.lines.iter().any(|line| line.fastest.is_some());
+            let outcome = Outcome {
+                against: if has_fastest { Rival::Fastest } else { Rival::Engine(BLAS.to_owned()) },
+                result: crossover.map(|own| (Course::of_verdicts(&own), own)),
+                unjudged: Vec::new(),
+            };
+            return Vec::from_iter(self.device().map(|_| outcome));
+        };
+        let findings = summary.findings.iter();
+        let own = findings.filter(|own| own.engine == self.engine && own.fixed == self.fixed);
+        own.map(Outcome::from).collect()
     }
 
     /// Whether the crossover rests on medians with no interval.
     pub fn is_by_medians(&self) -> bool {
-        self.lines.iter().any(|line| line.verdict.is_none() && line.winner().is_some())
+        let is_unjudged = |line: &&Line| line.versus().is_some_and(|own| own.verdict.is_none());
+        self.lines.iter().any(|line| is_unjudged(line) && line.winner().is_some())
+    }
+}
+
+/// What a series comes to against one rival.
+pub(crate) struct Outcome {
+    pub against: Rival,
+    /// Absent where there is no verdict.
+    pub result: Option<(Course, Crossover)>,
+    /// Sizes that were asked for and have no verdict.
+    pub unjudged: Vec<u64>,
+}
+
+impl From<&Finding> for Outcome {
+    fn from(finding: &Finding) -> Self {
+        Self {
+            against: finding.against.clone(),
+            result: finding.course.zip(finding.crossover.clone()),
+            unjudged: finding.unjudged.clone(),
+        }
     }
 }
 
 impl Line {
+    /// Against the main rival. For an import that is the fastest CPU engine, or else `blas`.
+    pub fn versus(&self) -> Option<Versus> {
+        let blas = self.speedup.map(|speedup| Versus {
+            engine: BLAS.to_owned(),
+            speedup,
+            interval: self.speedup_interval,
+            verdict: self.verdict,
+        });
+        self.main.clone().or(self.fastest.clone()).or(blas)
+    }
+
     /// A line that counts its rounds has been judged, if it could be. Any other is an import, and
     /// has only its speed-up to go by.
     pub fn winner(&self) -> Option<Verdict> {
+        let Some(versus) = self.versus() else { return self.verdict };
         let unjudged = self.device.is_some() && self.rounds.is_none() && self.status == COMPLETE;
-        let range = self.speedup_interval.or(self.speedup.map(|speedup| (speedup, speedup)));
-        self.verdict.or(range.filter(|_| unjudged).map(Verdict::of))
+        let range = versus.interval.unwrap_or((versus.speedup, versus.speedup));
+        versus.verdict.or(unjudged.then(|| Verdict::of(range)))
+    }
+
+    /// The call that its phases describe.
+    pub fn phases_total(&self) -> Option<Nanos> {
+        Some(self.phases?.total() - self.overlap_ns.unwrap_or_default())
     }
 }
 

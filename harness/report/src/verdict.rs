@@ -1,12 +1,15 @@
 //! A finding in words.
 
-use overtake_array::{DeviceKind, Point, text};
-use overtake_measure::BASELINE;
+use overtake_array::{DeviceKind, EngineRole, Point, text};
 use overtake_measure::analysis::{
-    Crossover, FEWEST_ROUNDS, Finding, Loss, Phase, Summary, Withheld,
+    Course, Crossover, FEWEST_ROUNDS, Finding, Loss, Phase, Rival, Summary, Withheld,
 };
 
+use crate::sheet::Outcome;
 use crate::words::listed;
+
+/// This many ties below a win make a level stretch, which is said.
+const LEVEL_TIES: usize = 4;
 
 /// The verdict in one sentence.
 pub fn sentence(summary: &Summary, finding: &Finding) -> String {
@@ -16,97 +19,159 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
         Point::UNFUSED => " without fusion".to_owned(),
         sizes => format!(" at {sizes}"),
     };
-    let Some(crossover) = &finding.crossover else {
+    let rival = rival(summary, finding);
+    let Some(outcome) = outcome(&finding.into(), &summary.header.axis, &rival) else {
         let why = match &finding.withheld {
             Some(Withheld::Incomplete) => "the run is incomplete".to_owned(),
             Some(Withheld::TooFewRounds) => format!("one needs --rounds {FEWEST_ROUNDS} or more"),
-            Some(Withheld::NoBaseline) => format!("{BASELINE}, the baseline, was not measured"),
+            Some(Withheld::NoBaseline) => "no baseline was measured".to_owned(),
             Some(Withheld::Handicap { reason }) => format!("the baseline is crippled ({reason})"),
             Some(Withheld::NothingToCompare) | None => {
-                "no size has a sound time from both sides".to_owned()
+                format!("no size has a sound time from both {} and {rival}", finding.engine)
             }
         };
         return format!("No verdict{series}: {why}.");
     };
-    let (subject, rival) = match summary.device(&finding.engine) {
-        Some(device) if device.kind == DeviceKind::Cpu => {
-            (format!("{} on this CPU", finding.engine), "BLAS")
-        }
-        Some(device) if summary.counterpart(&finding.engine).is_some() => {
-            (format!("{} on {}", finding.engine, device.name), "the CPU")
-        }
-        device => (device.map_or(finding.engine.clone(), |d| d.name.clone()), "the CPU"),
+    let is_alone = summary.with_role(EngineRole::Device).count() == 1;
+    let subject = match summary.device(&finding.engine) {
+        Some(device) if device.kind == DeviceKind::Cpu => format!("{} on this CPU", finding.engine),
+        Some(device) if is_alone => device.name.clone(),
+        Some(device) => format!("{} on {}", finding.engine, device.name),
+        None => finding.engine.clone(),
     };
-    let outcome = outcome(crossover, &summary.header.axis, rival, &finding.unjudged);
     format!("Verdict{series}: {subject} {outcome}.")
 }
 
-/// What a device does against its `rival`, as the rest of a sentence.
-pub(crate) fn outcome(crossover: &Crossover, axis: &str, rival: &str, unjudged: &[u64]) -> String {
-    let Crossover { wins_from, last_loss, measured: (first, last), reversed_wins, ties } =
-        crossover;
-    let [first_text, last_text] = [*first, *last].map(text::count);
-    let mut clauses = vec![match (*wins_from, *last_loss) {
-        (None, _) if reversed_wins.is_empty() => {
-            format!("never overtakes {rival}, up to {axis} {last_text}")
+/// Only the fastest of the run's CPU engines stands for the CPU.
+fn rival(summary: &Summary, finding: &Finding) -> String {
+    let is_on_cpu = summary.device(&finding.engine).is_some_and(|own| own.kind == DeviceKind::Cpu);
+    match (&finding.against, &summary.cpu_engines().collect::<Vec<_>>()[..]) {
+        (Rival::Engine(name), _) => name.clone(),
+        (Rival::Fastest, [only]) if is_on_cpu => (*only).to_owned(),
+        (Rival::Fastest, [] | [_]) => "the CPU".to_owned(),
+        (Rival::Fastest, _) => "the fastest CPU engine".to_owned(),
+    }
+}
+
+/// What a device does against its `rival`, as the rest of a sentence. `None` if there is no verdict.
+pub(crate) fn outcome(outcome: &Outcome, axis: &str, rival: &str) -> Option<String> {
+    let (course, crossover) = outcome.result.as_ref()?;
+    let last = text::count(crossover.measured.1);
+    let main = match *course {
+        Course::Never if crossover.reversed_wins.is_empty() => {
+            format!("never overtakes {rival}, up to {axis} {last}")
         }
-        (None, _) => format!("never stays ahead of {rival}, up to {axis} {last_text}"),
-        (Some(from), _) if from == *first => {
-            format!("beats {rival} from the first size, {axis} {first_text}")
+        Course::Never => format!("never stays ahead of {rival}, up to {axis} {last}"),
+        Course::Level { from } => format!(
+            "runs level with {rival} from {axis} {}, and is not clearly ahead up to {last}",
+            text::count(from)
+        ),
+        Course::Ahead { from } if from == crossover.measured.0 => {
+            format!("beats {rival} from the first size, {axis} {}", text::count(from))
         }
-        (Some(from), None) => {
+        Course::Ahead { from } => {
             format!("beats {rival} from {axis} {}, and ties below", text::count(from))
         }
-        (Some(from), Some(loss)) => {
+        Course::Between { low, high } => {
             format!(
                 "overtakes {rival} between {axis} {} and {}",
-                text::count(loss),
-                text::count(from)
+                text::count(low),
+                text::count(high)
             )
         }
-    }];
-    if !reversed_wins.is_empty() {
-        clauses.push(format!("it wins at {} but loses again above", sizes(reversed_wins)));
-    }
-    let open_ties = if wins_from.is_some() { crossover.unresolved() } else { ties.clone() };
-    if !open_ties.is_empty() {
-        clauses.push(format!("it is still tied at {}", sizes(&open_ties)));
-    }
-    if !unjudged.is_empty() {
-        clauses.push(format!("there is no comparison at {}", sizes(unjudged)));
-    }
-    clauses.join("; ")
+        Course::Overtakes { estimate, low, high } => format!(
+            "overtakes {rival} at about {axis} {} ({})",
+            text::count(estimate),
+            range([low, high], crossover, text::count)
+        ),
+    };
+    Some([vec![main], reservations(outcome)].concat().join("; "))
 }
 
-/// Where a device overtakes, short enough for a table's cell.
-pub(crate) fn bracket(crossover: Option<&Crossover>) -> String {
-    let Some(crossover) = crossover else { return "no verdict".to_owned() };
+/// What else there is to know of the curve, a clause each.
+pub(crate) fn reservations(outcome: &Outcome) -> Vec<String> {
+    let Some((course, crossover)) = &outcome.result else { return Vec::new() };
+    let mut clauses = Vec::new();
+    if !crossover.reversed_wins.is_empty() {
+        clauses
+            .push(format!("it wins at {} but loses again above", sizes(&crossover.reversed_wins)));
+    }
+    let above = crossover.unresolved();
+    let below = &crossover.ties[..crossover.ties.len() - above.len()];
+    match (course, below) {
+        (Course::Never, [_, ..]) => clauses.push(format!("it is still tied at {}", sizes(below))),
+        (Course::Overtakes { .. } | Course::Between { .. }, [first, .., last])
+            if below.len() >= LEVEL_TIES =>
+        {
+            let [first, last] = [*first, *last].map(text::count);
+            clauses.push(format!("the two run level from {first} to {last}"));
+        }
+        _ => {}
+    }
+    if !above.is_empty() {
+        clauses.push(format!("it is still tied at {}", sizes(&above)));
+    }
+    if !outcome.unjudged.is_empty() {
+        clauses.push(format!("there is no comparison at {}", sizes(&outcome.unjudged)));
+    }
+    clauses
+}
+
+/// An end that is absent lies beyond the sizes measured.
+fn range([low, high]: [Option<u64>; 2], crossover: &Crossover, count: fn(u64) -> String) -> String {
     let (first, last) = crossover.measured;
-    match (crossover.wins_from, crossover.last_loss) {
-        (None, _) if crossover.reversed_wins.is_empty() => {
-            format!("never, up to {}", text::count(last))
+    let low = low.map_or(format!("{} or less", count(first)), count);
+    let high = high.map_or(format!("{} or more", count(last)), count);
+    format!("{low} to {high}")
+}
+
+/// Where a device overtakes, short enough for a table's cell. `count` writes a size.
+pub(crate) fn brief(outcome: &Outcome, count: fn(u64) -> String) -> String {
+    let Some((course, crossover)) = &outcome.result else { return "no verdict".to_owned() };
+    let (first, last) = crossover.measured;
+    match *course {
+        Course::Never if crossover.reversed_wins.is_empty() => {
+            format!("never, up to {}", count(last))
         }
-        (None, _) => format!("never for good, up to {}", text::count(last)),
-        (Some(from), _) if from == first => format!("from the first size, {}", text::count(first)),
-        (Some(from), None) => format!("from {}, and tied below", text::count(from)),
-        (Some(from), Some(loss)) => {
-            format!("between {} and {}", text::count(loss), text::count(from))
+        Course::Never => format!("never for good, up to {}", count(last)),
+        Course::Level { from } => format!("level from {}", count(from)),
+        Course::Ahead { from } if from == first => format!("from the first size, {}", count(first)),
+        Course::Ahead { from } => format!("from {}, and tied below", count(from)),
+        Course::Between { low, high } => format!("between {} and {}", count(low), count(high)),
+        Course::Overtakes { estimate, low, high } => {
+            format!("about {} ({})", count(estimate), range([low, high], crossover, count))
         }
     }
 }
 
-/// The verdict, why it is no better, and when setup is repaid. A peer gets only the verdict.
-pub(crate) fn explained(summary: &Summary, finding: &Finding) -> Vec<String> {
-    let axis = &summary.header.axis;
-    let mut lines = vec![sentence(summary, finding)];
-    if summary.counterpart(&finding.engine).is_some() {
-        return lines;
+/// A rival in a heading or a label.
+pub(crate) fn short_name(rival: &Rival) -> &str {
+    match rival {
+        Rival::Engine(name) => name,
+        Rival::Fastest => "the fastest",
     }
+}
+
+/// For each device and series: its verdicts, and then what explains the main one.
+pub(crate) fn explained(summary: &Summary) -> Vec<(Vec<String>, Vec<String>)> {
+    let alike = summary.findings.chunk_by(|a, b| a.engine == b.engine && a.fixed == b.fixed);
+    let each = alike.map(|findings| {
+        let mut verdicts: Vec<String> = findings.iter().map(|own| sentence(summary, own)).collect();
+        verdicts.dedup();
+        (verdicts, explanation(summary, &findings[findings.len() - 1]))
+    });
+    each.collect()
+}
+
+/// Why the verdict is no better, and when setup is repaid.
+fn explanation(summary: &Summary, finding: &Finding) -> Vec<String> {
+    let axis = &summary.header.axis;
     let wins_from = finding.crossover.as_ref().and_then(|crossover| crossover.wins_from);
     let question = if wins_from.is_some() { "Why not sooner" } else { "Why not" };
-    lines.extend(finding.loss.iter().map(|loss| {
+    let why = |loss: &Loss| {
         format!("{question}: at {axis} {}, {}.", text::count(loss.size), reason(loss))
-    }));
+    };
+    let mut lines = Vec::from_iter(finding.loss.as_ref().map(why));
     let mut paybacks =
         finding.paybacks.iter().filter(|p| wins_from.is_some_and(|from| p.size >= from));
     let ends = [paybacks.next(), paybacks.next_back()].into_iter().flatten();

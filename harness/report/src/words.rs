@@ -1,9 +1,9 @@
 //! Wording that every kind of output shares.
 
-use overtake_array::{DeviceKind, Point, text};
+use overtake_array::{DeviceKind, EngineRole, Point, text};
 use overtake_measure::analysis::Summary;
 use overtake_measure::record::EngineEntry;
-use overtake_measure::{BASELINE, GapKind, REFERENCE};
+use overtake_measure::{BLAS, GapKind, Nanos};
 
 /// `a`, `a and b`, `a, b and c`.
 pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
@@ -46,6 +46,10 @@ pub(crate) fn factor(median: f64, interval: Option<(f64, f64)>) -> String {
     }
 }
 
+pub(crate) fn time(nanoseconds: f64) -> String {
+    Nanos::rounded(nanoseconds).to_string()
+}
+
 pub(crate) fn per_second(rate: f64) -> String {
     let scales = [(1e9, " G"), (1e6, " M"), (1e3, " k")];
     let (scale, prefix) =
@@ -61,16 +65,13 @@ pub(crate) fn kind(kind: DeviceKind) -> &'static str {
     }
 }
 
-pub(crate) fn phases_caption(summary: Option<&Summary>, engine: &str) -> String {
-    let mut cells = summary.iter().flat_map(|s| &s.cells).filter(|cell| cell.engine == engine);
-    let cut = cells.any(|cell| cell.figures().is_some_and(|figures| figures.overlapped));
-    let overlap = if cut { "do not overlap their phases, and " } else { "" };
-    format!("Where {engine}'s time goes, from profiled calls, which {overlap}have their own total")
-}
-
 /// Each measured engine's number formats, and its worst error.
 pub(crate) fn formats(summary: &Summary) -> Option<String> {
-    let engines = summary.header.engines.iter().filter(|engine| *engine != REFERENCE);
+    let engines = summary
+        .header
+        .engines
+        .iter()
+        .filter(|engine| summary.role(engine) != Some(EngineRole::Reference));
     let each = engines.filter_map(|engine| {
         let cells = summary.cells.iter().filter(|cell| cell.engine == *engine);
         let worst = cells.filter_map(|cell| Some(cell.figures()?.error)).reduce(f32::max)?;
@@ -86,20 +87,33 @@ pub(crate) fn size(point: &Point, flag: &str) -> Option<String> {
     Some(if flag == Point::UNFUSED { "yes".to_owned() } else { text::count(size) })
 }
 
+/// The CPU that a run's verdicts are about.
+pub(crate) fn cpu(summary: &Summary) -> String {
+    let header = &summary.header;
+    format!("{} ({})", header.host.cpu, text::counted(header.threads() as u64, "thread"))
+}
+
 /// What an engine ran on.
-pub(crate) fn engine(summary: &Summary, entry: &EngineEntry) -> String {
-    let (host, identity) = (&summary.header.host, &entry.identity);
-    match (&identity.device, &identity.core) {
-        (Some(device), _) => {
-            format!("{} ({}); {}", device.name, kind(device.kind), identity.library)
-        }
-        (None, core) if entry.engine == BASELINE => {
+pub(crate) fn engine(entry: &EngineEntry) -> String {
+    let identity = &entry.identity;
+    let library = match (&identity.device, &identity.core) {
+        (Some(device), _) => format!(
+            "{} ({}), {} host memory; {}",
+            device.name,
+            kind(device.kind),
+            device.host_memory,
+            identity.library
+        ),
+        (None, Some(core)) => {
             let library: Vec<&str> = identity.library.split_whitespace().take(2).collect();
-            let kernels = core.as_ref().map_or(String::new(), |core| format!(", {core} kernels"));
-            let threads = text::counted(host.usable_threads as u64, "thread");
-            format!("{} ({threads}); {}{kernels}", host.cpu, library.join(" "))
+            format!("{} for {core}", library.join(" "))
         }
-        (None, _) => identity.library.clone(),
+        (None, None) => identity.library.clone(),
+    };
+    if entry.engine == BLAS {
+        format!("{library}, and kernels and threads of its own")
+    } else {
+        library
     }
 }
 

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use overtake_array::Point;
+use overtake_array::{EngineRole, Point};
 use overtake_measure::analysis::{self, Cell, Outcome, Share, Summary};
-use overtake_measure::{BASELINE, Nanos, OPENCL, stream};
+use overtake_measure::{Nanos, stream};
 
 use crate::document::{Block, Table};
 use crate::terminal::layout::Align::{self, Left, Right};
@@ -13,33 +13,70 @@ use crate::words::{factor, per_second, size, status};
 
 /// Each table with its caption.
 pub(crate) fn tables(summary: &Summary) -> Vec<(String, Block)> {
-    let mut all = Vec::from_iter(peers(summary).into_iter().chain(fusion(summary)));
-    let devices = summary.engines.iter().filter(|entry| entry.identity.device.is_some());
-    let own = devices.filter(|entry| summary.counterpart(&entry.engine).is_none());
-    all.extend(own.filter_map(|entry| rates(summary, &entry.engine)));
-    all.into_iter().map(|(caption, table)| (caption, Block::Table(table))).collect()
+    let devices = summary.with_role(EngineRole::Device);
+    let limits =
+        devices.filter(|_| !is_stream(summary)).filter_map(|engine| rates(summary, engine));
+    asked_for(summary).into_iter().chain(limits.map(boxed)).collect()
 }
 
+/// Those that only a flag brings: of peers, of `--no-fuse` and of `--stream`.
+pub(crate) fn asked_for(summary: &Summary) -> Vec<(String, Block)> {
+    let mut all = Vec::from_iter(peers(summary));
+    let first_of = |role| summary.with_role(role).next();
+    all.extend(fusion(summary, [first_of(EngineRole::Tuned), first_of(EngineRole::Device)]));
+    let devices = summary.with_role(EngineRole::Device).filter(|_| is_stream(summary));
+    all.extend(devices.filter_map(|engine| rates(summary, engine)));
+    all.into_iter().map(boxed).collect()
+}
+
+fn boxed((caption, table): (String, Table)) -> (String, Block) {
+    (caption, Block::Table(table))
+}
+
+fn is_stream(summary: &Summary) -> bool {
+    summary.points.iter().any(|(point, _)| stream::burst(point).is_some())
+}
+
+/// Whether it is a CPU engine that comes after the first of its role.
+pub(crate) fn is_cpu_peer(summary: &Summary, engine: &str) -> bool {
+    let mut later = [EngineRole::Library, EngineRole::Tuned]
+        .into_iter()
+        .flat_map(|role| summary.with_role(role).skip(1));
+    later.any(|own| own == engine)
+}
+
+/// A CPU peer is a yardstick for both baselines, and a later device for the first.
 fn peers(summary: &Summary) -> Option<(String, Table)> {
-    let engines = summary.header.engines.iter();
-    let pairs: Vec<_> =
-        engines.filter_map(|peer| Some((peer, summary.counterpart(peer)?))).collect();
-    let names =
-        pairs.iter().flat_map(|&(peer, own)| [(peer.clone(), Right), (format!("{own} is"), Right)]);
+    let baselines: Vec<&str> =
+        summary.cpu_engines().filter(|own| !is_cpu_peer(summary, own)).collect();
+    let cpu_peers = summary.cpu_engines().filter(|own| is_cpu_peer(summary, own));
+    let mut pairs: Vec<(&str, Vec<&str>)> =
+        cpu_peers.map(|peer| (peer, baselines.clone())).collect();
+    let mut devices = summary.with_role(EngineRole::Device);
+    let first = Vec::from_iter(devices.next());
+    pairs.extend(devices.map(|peer| (peer, first.clone())));
+    let names = pairs.iter().flat_map(|(peer, ours)| {
+        let ratios = ours.iter().map(|own| format!("{own} is"));
+        std::iter::once((*peer).to_owned()).chain(ratios).map(|name| (name, Right))
+    });
     let table = by_point(summary, names.collect(), |point| {
-        let each = pairs.iter().flat_map(|&(peer, own)| {
-            let rounds = |engine| summary.figures(point, engine).map(|figures| &figures.rounds);
-            let faster = rounds(peer).zip(rounds(own)).and_then(|(a, b)| analysis::speedup(a, b));
-            let faster = faster.map(|faster| factor(faster.median, faster.interval));
-            [summary.cell(point, peer).map(time), faster]
+        let rounds = |engine| summary.figures(point, engine).map(|figures| &figures.rounds);
+        let each = pairs.iter().flat_map(|(peer, ours)| {
+            let faster = ours.iter().map(|own| {
+                let faster = analysis::speedup(rounds(peer)?, rounds(own)?)?;
+                Some(factor(faster.median, faster.interval))
+            });
+            std::iter::once(summary.cell(point, peer).map(time)).chain(faster)
         });
         each.collect()
     });
-    let caption = "Each peer's time, and how many times as fast Overtake's engine on the same side is, with its 95% interval:";
+    let caption = "Each peer's time, and how many times as fast the other engines on its side are, with 95% intervals:";
     (!pairs.is_empty()).then(|| (caption.to_owned(), table))
 }
 
-fn fusion(summary: &Summary) -> Option<(String, Table)> {
+/// `engines` are the CPU's and the device's.
+fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Table)> {
+    let [cpu, device] = engines.map(Option::unwrap_or_default);
     let twin = |point: &Point| point.clone().with(Point::UNFUSED, 1);
     let points = summary.points.iter().map(|(point, _)| point);
     let fused: Vec<&Point> =
@@ -47,8 +84,8 @@ fn fusion(summary: &Summary) -> Option<(String, Table)> {
     let mut flags = shown_flags(summary);
     flags.retain(|&flag| flag != Point::UNFUSED);
     let names = [
-        format!("{BASELINE} call"),
-        format!("{OPENCL} call"),
+        format!("{cpu} call"),
+        format!("{device} call"),
         "its kernels".into(),
         "unfused".into(),
         "ratio".into(),
@@ -61,26 +98,26 @@ fn fusion(summary: &Summary) -> Option<(String, Table)> {
                 .and_then(|(own, twin)| analysis::speedup(&twin.rounds, &own.rounds))?;
             Some(factor(gain.median, gain.interval))
         };
-        let kernels =
-            both(OPENCL).and_then(|(own, twin)| Some((own.phases?.kernel, twin.phases?.kernel)));
+        let kernels = both(device)
+            .and_then(|(own, twin)| Some((own.profiled?.kernel, twin.profiled?.kernel)));
         vec![
-            call(BASELINE),
-            call(OPENCL),
+            call(cpu),
+            call(device),
             kernels.map(|(own, _)| own.to_string()),
             kernels.map(|(_, twin)| twin.to_string()),
             kernels.map(|(own, twin)| factor(twin.as_f64() / own.as_f64(), None)),
         ]
     });
-    let caption = "What fusion bought: how many times as fast a call is as the same call unfused, with its 95% interval; and the kernels alone:";
+    let caption = "What fusion bought: how many times as fast a call is as the same call unfused, with its 95% interval; and the kernels alone, by the device's timer:";
     (!fused.is_empty()).then(|| (caption.to_owned(), table))
 }
 
 fn rates(summary: &Summary, engine: &str) -> Option<(String, Table)> {
-    let streamed = summary.points.iter().any(|(point, _)| stream::burst(point).is_some());
+    let streamed = is_stream(summary);
     let limited = summary.points.iter().any(|(point, _)| summary.share(point, engine).is_some());
     let unit = &summary.header.unit;
     let names = [
-        (format!("{BASELINE} {unit}/s"), Right),
+        (format!("CPU {unit}/s"), Right),
         (format!("{engine} {unit}/s"), Right),
         ("limit".to_owned(), Left),
         ("it allows".to_owned(), Right),
@@ -91,7 +128,7 @@ fn rates(summary: &Summary, engine: &str) -> Option<(String, Table)> {
         let rate = |engine| Some(per_second(summary.items(point) as f64 * 1e9 / median(engine)?));
         let share = summary.share(point, engine);
         vec![
-            rate(BASELINE),
+            summary.matchup(point, engine, &summary.main_rival()).and_then(|own| rate(own.against)),
             rate(engine),
             share.map(|share| share.limit.word().to_owned()),
             share
@@ -129,7 +166,7 @@ pub(crate) fn shown_flags(summary: &Summary) -> Vec<&str> {
     shown
 }
 
-fn by_point(
+pub(crate) fn by_point(
     summary: &Summary,
     columns: Vec<(String, Align)>,
     cells: impl Fn(&Point) -> Vec<Option<String>>,

@@ -212,6 +212,14 @@ impl FromStr for Resident {
 pub(crate) const DEFAULT_TOP: i64 = 100;
 
 impl Resident {
+    /// Makes its file's path, if that is relative, start from `folder`.
+    #[doc(hidden)]
+    pub fn rebase(&mut self, folder: &std::path::Path) {
+        if let Contents::File(path) = &mut self.contents {
+            *path = folder.join(&path);
+        }
+    }
+
     pub(crate) fn is_random(&self) -> bool {
         matches!(self.contents, Contents::Random(_))
     }

@@ -12,9 +12,9 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_array::DType;
 use overtake_plan::Product;
 
-use super::convert::Narrow;
 use super::direct::prefetch;
-use super::math::{LANES, Real, across_lanes, vectorised};
+use crate::vector::convert::Narrow;
+use crate::vector::math::{LANES, Real, across_lanes, vectorised};
 
 /// The columns that take a row together, so that each of its numbers is loaded once for them all.
 const COLUMNS: usize = 4;

@@ -4,7 +4,7 @@
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use overtake_array::{DeviceKind, Precision};
@@ -47,7 +47,11 @@ pub struct Chosen {
 
 impl DeviceChoice {
     pub fn resolve(self, timeout: Duration) -> Result<Vec<Chosen>, Refusal> {
-        if self == Self::None { Ok(Vec::new()) } else { self.among(&discover(timeout)?) }
+        static FOUND: OnceLock<Result<Vec<Facts>, Refusal>> = OnceLock::new();
+        if self == Self::None {
+            return Ok(Vec::new());
+        }
+        self.among(FOUND.get_or_init(|| discover(timeout)).as_ref().map_err(Refusal::clone)?)
     }
 
     pub fn among(self, all: &[Facts]) -> Result<Vec<Chosen>, Refusal> {

@@ -3,6 +3,7 @@
 mod device;
 mod home;
 mod peers;
+mod precompile;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,13 +12,14 @@ use std::time::Duration;
 pub use device::{Chosen, DeviceChoice, capable};
 pub use home::{Home, MACHINE_VARIABLE, read_machine};
 use overtake_array::{DeviceKind, Environment, HostMemory, Precision};
-use overtake_measure::worker::Contender;
-use overtake_measure::{BASELINE, OPENCL, REFERENCE, Refusal};
+use overtake_measure::worker::EngineSpec;
+use overtake_measure::{BLAS, NDARRAY, OPENCL, REFERENCE, Refusal};
 use peers::{ONNX_RUNTIME, PEERS, TORCH_GPU};
+pub use precompile::{cache_folder, compile_claimed};
 
 use crate::{model, output, selection};
 
-const BUILT_IN: [&str; 3] = [REFERENCE, BASELINE, OPENCL];
+const BUILT_IN: [&str; 4] = [REFERENCE, NDARRAY, BLAS, OPENCL];
 
 /// The BLAS library starts its threads when the binary loads, and they spin. A schedule that wants
 /// them says so in its own environment.
@@ -37,7 +39,7 @@ pub struct EngineFlags {
     pub host_memory: HostMemory,
     /// Add an engine that speaks the worker protocol; no shell is involved
     #[arg(long, value_name = "NAME=COMMAND", value_parser = external)]
-    engine_command: Vec<Contender>,
+    engine_command: Vec<EngineSpec>,
     /// How long a worker may stay silent before it counts as hung
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Duration,
@@ -48,23 +50,54 @@ pub struct EngineFlags {
 /// The engines to compare on one device, or on none.
 pub struct Lineup {
     pub device: Option<Chosen>,
-    pub contenders: Vec<Contender>,
+    pub specs: Vec<EngineSpec>,
     /// The name to file its runs under.
     pub machine: Option<String>,
 }
 
 impl Lineup {
     /// The same engines, with the built-in ones' workers taken from another `bench`.
-    pub fn served_by(&self, binary: &Path) -> Vec<Contender> {
-        let mut contenders = self.contenders.clone();
-        for contender in contenders.iter_mut().filter(|c| BUILT_IN.contains(&c.name.as_str())) {
-            contender.command[0] = binary.into();
+    pub fn served_by(&self, binary: &Path) -> Vec<EngineSpec> {
+        let mut specs = self.specs.clone();
+        for spec in specs.iter_mut().filter(|c| BUILT_IN.contains(&c.name.as_str())) {
+            spec.command[0] = binary.into();
         }
-        contenders
+        specs
     }
 }
 
 impl EngineFlags {
+    /// The first `count` of the engine commands will run in this folder.
+    pub fn run_commands_in(&mut self, folder: &Path, count: usize) {
+        let own = self.engine_command.iter_mut().take(count);
+        own.for_each(|spec| spec.directory = Some(folder.to_owned()));
+    }
+
+    pub fn command_count(&self) -> usize {
+        self.engine_command.len()
+    }
+
+    /// `names`, and the `baseline` too where that would not run otherwise. It must be a CPU engine.
+    pub fn with_baseline(
+        &self,
+        names: &[String],
+        baseline: Option<&str>,
+    ) -> Result<Vec<String>, Refusal> {
+        let Some(baseline) = baseline else { return Ok(names.to_vec()) };
+        if [OPENCL, TORCH_GPU].contains(&baseline) {
+            return Err(Refusal(format!(
+                "--baseline {baseline}: a baseline runs on the CPU, as {NDARRAY} and {BLAS} do"
+            )));
+        }
+        let external = self.engine_command.iter().map(|spec| spec.name.as_str());
+        let usual: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
+        Ok(match names {
+            [] if usual.contains(&baseline) => Vec::new(),
+            [] => usual.into_iter().chain([baseline]).map(str::to_owned).collect(),
+            _ => names.iter().cloned().chain([baseline.to_owned()]).collect(),
+        })
+    }
+
     /// Refuses an engine that cannot run one of these workloads. None stands for built-in ones.
     pub fn require_suited(&self, names: &[String], workloads: &[String]) -> Result<(), Refusal> {
         let is_named = names.iter().any(|name| name.trim() == ONNX_RUNTIME)
@@ -77,7 +110,7 @@ impl EngineFlags {
 
     /// One lineup for each chosen device. With no `names`, every engine but the peers takes part.
     pub fn lineups(&self, names: &[String], precision: Precision) -> Result<Vec<Lineup>, Refusal> {
-        let external = self.engine_command.iter().map(|contender| contender.name.as_str());
+        let external = self.engine_command.iter().map(|spec| spec.name.as_str());
         let mut known: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
             let name = known[twice];
@@ -131,24 +164,18 @@ impl EngineFlags {
         }
         let (binary, several) = (own_binary()?.into_os_string(), devices.len() > 1);
         let lineup = |device: Option<Chosen>| {
-            let contenders =
-                chosen.iter().filter_map(|name| self.contender(&binary, name, device.as_ref()));
+            let specs = chosen.iter().filter_map(|name| self.spec(&binary, name, device.as_ref()));
             let machine = self.home.name(device.as_ref(), several);
-            Lineup { contenders: contenders.collect(), device, machine }
+            Lineup { specs: specs.collect(), device, machine }
         };
         Ok(devices.into_iter().map(lineup).collect())
     }
 
-    fn contender(
-        &self,
-        binary: &OsString,
-        name: &str,
-        device: Option<&Chosen>,
-    ) -> Option<Contender> {
+    fn spec(&self, binary: &OsString, name: &str, device: Option<&Chosen>) -> Option<EngineSpec> {
         if !BUILT_IN.contains(&name) {
-            let own = self.engine_command.iter().find(|contender| contender.name == name);
+            let own = self.engine_command.iter().find(|spec| spec.name == name);
             return Some(
-                own.cloned().unwrap_or_else(|| peers::contender(name, device, self.host_memory)),
+                own.cloned().unwrap_or_else(|| peers::spec(name, device, self.host_memory)),
             );
         }
         let mut command = vec![binary.clone(), "worker".into(), name.into()];
@@ -168,7 +195,7 @@ impl EngineFlags {
                 environment.insert(PIN_THREADS.to_owned(), Some("1".to_owned()));
             }
         }
-        Some(Contender { name: name.to_owned(), command, environment })
+        Some(EngineSpec { name: name.to_owned(), command, environment, directory: None })
     }
 }
 
@@ -177,7 +204,7 @@ pub fn own_binary() -> Result<PathBuf, Refusal> {
         .map_err(|error| Refusal(format!("cannot find this program's file: {error}")))
 }
 
-fn external(text: &str) -> Result<Contender, &'static str> {
+fn external(text: &str) -> Result<EngineSpec, &'static str> {
     let (name, command) = text.split_once('=').ok_or("write it as NAME=COMMAND")?;
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if name.is_empty() || !name.chars().all(plain) {
@@ -186,7 +213,12 @@ fn external(text: &str) -> Result<Contender, &'static str> {
     let words = shlex::split(command).filter(|words| !words.is_empty());
     let command = words.ok_or("the command is empty, or has an unclosed quote")?;
     let command = command.into_iter().map(OsString::from).collect();
-    Ok(Contender { name: name.to_owned(), command, environment: Default::default() })
+    Ok(EngineSpec {
+        name: name.to_owned(),
+        command,
+        environment: Default::default(),
+        directory: None,
+    })
 }
 
 pub fn host_memory(text: &str) -> Result<HostMemory, &'static str> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use overtake_array::{DeviceKind, HostMemory};
 use overtake_baselines::{PEER_LAUNCHER, PEER_MODULES};
-use overtake_measure::worker::Contender;
+use overtake_measure::worker::EngineSpec;
 
 use super::Chosen;
 
@@ -19,7 +19,7 @@ pub const PEERS: [&str; 4] = ["numpy", "torch-cpu", TORCH_GPU, ONNX_RUNTIME];
 /// Names the Python that has the peers' libraries.
 const PYTHON_VARIABLE: &str = "OVERTAKE_PYTHON";
 
-pub fn contender(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Contender {
+pub fn spec(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> EngineSpec {
     let python = std::env::var_os(PYTHON_VARIABLE).filter(|name| !name.is_empty());
     let mut command = vec![python.unwrap_or("python3".into()), "-c".into(), PEER_LAUNCHER.into()];
     let main = format!("{}_engine", name.split('-').next().unwrap_or(name));
@@ -34,5 +34,5 @@ pub fn contender(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -
         let card = device.filter(|device| device.facts.kind == DeviceKind::Gpu);
         command.extend(card.map(|card| format!("--card={}", card.facts.name).into()));
     }
-    Contender { name: name.to_owned(), command, environment: Default::default() }
+    EngineSpec { name: name.to_owned(), command, environment: Default::default(), directory: None }
 }

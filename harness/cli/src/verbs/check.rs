@@ -6,8 +6,8 @@ use overtake_array::{Array, Point, Port, SplitMix64, Workload, text};
 use overtake_measure::check::{Checked, STEPS, tolerance};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
-use overtake_measure::worker::{Contender, Crew};
-use overtake_measure::{Gap, OPENCL, Refusal, Rig};
+use overtake_measure::worker::{EngineSpec, WorkerHandle};
+use overtake_measure::{Gap, OPENCL, Refusal, SharedArrays};
 use overtake_report::{Align, grid, paragraph};
 
 use crate::engines::EngineFlags;
@@ -69,18 +69,18 @@ pub fn run(args: &Args) -> Outcome {
             ));
         }
     }
-    let contenders = contenders(args)?;
+    let specs = specs(args)?;
 
     let (mut rows, mut remarks, mut status) = (Vec::new(), Vec::new(), Status::Done);
     let mut progress = Progress::new();
     for (name, workload, points) in &cases {
-        let mut rig = Rig::new(&**workload, args.flags.timeout)?;
-        progress.begin(&format!("checking {name}"), contenders.len());
-        for (contender, device) in &contenders {
-            let engine = &contender.name;
+        let mut shared = SharedArrays::new(&**workload, args.flags.timeout)?;
+        progress.begin(&format!("checking {name}"), specs.len());
+        for (spec, device) in &specs {
+            let engine = &spec.name;
             progress.step(engine);
-            let found = match rig.muster(contender) {
-                Ok(mut crew) => examine(&mut rig, &mut crew, &**workload, points, args.seed),
+            let found = match shared.spawn(spec) {
+                Ok(mut worker) => examine(&mut shared, &mut worker, &**workload, points, args.seed),
                 Err(gap) => Examination { gaps: vec![gap], ..Examination::default() },
             };
             let statuses = found.gaps.iter().map(super::status);
@@ -156,17 +156,17 @@ fn points(
 }
 
 /// Each CPU engine once, and opencl on each device, with that device's description.
-fn contenders(args: &Args) -> Result<Vec<(Contender, String)>, Refusal> {
+fn specs(args: &Args) -> Result<Vec<(EngineSpec, String)>, Refusal> {
     let mut all = Vec::new();
     for (index, lineup) in
         args.flags.lineups(&args.engines, args.own.precision)?.into_iter().enumerate()
     {
-        for contender in lineup.contenders {
+        for spec in lineup.specs {
             match &lineup.device {
-                Some(d) if contender.name == OPENCL => {
-                    all.push((contender, format!("{} ({})", d.facts.name, d.facts.kind)));
+                Some(d) if spec.name == OPENCL => {
+                    all.push((spec, format!("{} ({})", d.facts.name, d.facts.kind)));
                 }
-                _ if index == 0 => all.push((contender, String::new())),
+                _ if index == 0 => all.push((spec, String::new())),
                 _ => {}
             }
         }
@@ -175,8 +175,8 @@ fn contenders(args: &Args) -> Result<Vec<(Contender, String)>, Refusal> {
 }
 
 fn examine(
-    rig: &mut Rig<'_>,
-    crew: &mut Crew,
+    shared: &mut SharedArrays<'_>,
+    worker: &mut WorkerHandle,
     workload: &dyn Workload,
     points: &[Point],
     seed: u64,
@@ -184,7 +184,7 @@ fn examine(
     let mut found = Examination::default();
     let mut call = |point: &Point, given: Option<&[Array]>| -> Result<Vec<Array>, Gap> {
         let program = workload.program(point)?;
-        let schedules = rig.admit(crew, &program, 1)?;
+        let schedules = shared.admit(worker, &program, 1)?;
         let (ports, steps) =
             (program.fresh(), if program.updates().is_empty() { 1 } else { STEPS });
         let mut drawn: Vec<Array> = (0..steps).flat_map(|_| &ports).map(Port::zeros).collect();
@@ -195,7 +195,7 @@ fn examine(
             }
             let checked;
             (outputs, checked) =
-                rig.call_once(crew, point, schedule, given.unwrap_or(&drawn), true)?;
+                shared.call_once(worker, point, schedule, given.unwrap_or(&drawn), true)?;
             found.checked += checked;
         }
         Ok(outputs)

@@ -12,7 +12,7 @@ use overtake_opencl::{Facts, OpenCl, Tally};
 use overtake_report::{Align, export, grid};
 
 use crate::selection::Choice;
-use crate::{Outcome, Status, output, suite};
+use crate::{Outcome, Status, gate_suite, output};
 
 /// Each count's column, and its heading in the table.
 const COUNTS: [(&str, &str); 8] = [
@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Outcome {
     let unwritable = |error: csv::Error| Refusal(error.to_string());
     let columns = ["workload", "point"].into_iter().chain(COUNTS.map(|(column, _)| column));
     csv.write_record(columns).map_err(unwritable)?;
-    for Choice { workload, sweep, .. } in suite::choices(true)? {
+    for Choice { workload, sweep, .. } in gate_suite::choices(true)? {
         for point in sweep.points() {
             let name = workload.about().name;
             let counts = match count(device, &*workload, &point) {

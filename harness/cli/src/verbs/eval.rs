@@ -6,7 +6,7 @@ use std::slice::from_ref;
 use overtake_array::{Array, DType, Point, Port, Precision, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
 use overtake_measure::check::tolerance;
-use overtake_measure::{Gap, REFERENCE, Refusal, Rig};
+use overtake_measure::{Gap, REFERENCE, Refusal, SharedArrays};
 use overtake_report::paragraph;
 use overtake_source::xetal::Script;
 
@@ -56,14 +56,14 @@ fn call(
 ) -> Result<Result<Vec<Array>, Status>, Refusal> {
     let program = workload.program(point)?;
     let lineups = args.flags.lineups(from_ref(&args.engine), args.own.precision)?;
-    let mut rig = Rig::new(workload, args.flags.timeout)?;
+    let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
     let call = || -> Result<Vec<Array>, Gap> {
-        let mut crew = rig.muster(&lineups[0].contenders[0])?;
-        let schedules = rig.admit(&mut crew, &program, 1)?;
+        let mut worker = shared.spawn(&lineups[0].specs[0])?;
+        let schedules = shared.admit(&mut worker, &program, 1)?;
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         fill(&mut inputs);
         workload.rehearse(point, Some(&inputs))?;
-        Ok(rig.call_once(&mut crew, point, &schedules[0], &inputs, false)?.0)
+        Ok(shared.call_once(&mut worker, point, &schedules[0], &inputs, false)?.0)
     };
     Ok(call().map_err(|gap| {
         output::error(&format!("{}: {gap}", super::at(&args.engine, point)));

@@ -32,6 +32,8 @@ enum Format {
     Csv,
     Json,
     Parquet,
+    /// CSV, with a row for each crossover
+    Crossovers,
     /// The Bencher Metric Format
     Bencher,
     /// github-action-benchmark's customSmallerIsBetter
@@ -64,6 +66,7 @@ pub fn run(args: &Args) -> Outcome {
         Format::Csv => export::csv(&sheets).map(String::into_bytes),
         Format::Json => export::json(&sheets).map(String::into_bytes),
         Format::Parquet => export::parquet(&sheets),
+        Format::Crossovers => export::crossovers(&sheets).map(String::into_bytes),
         Format::Bencher => export::bencher(&sheets).map(String::into_bytes),
         Format::Github => export::github(&sheets).map(String::into_bytes),
     };

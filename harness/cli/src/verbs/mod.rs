@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod compare;
+pub mod compile;
 pub mod counts;
 pub mod devices;
 pub mod eval;
@@ -15,6 +16,7 @@ pub mod regress;
 pub mod report;
 pub mod run;
 pub mod show;
+pub mod suite;
 pub mod tune;
 pub mod worker;
 

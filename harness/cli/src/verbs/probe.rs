@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use overtake_array::{Engine, EngineError, HostMemory, text};
-use overtake_measure::run::{Observer, Turn};
+use overtake_measure::run::{MachineLock, Observer};
 use overtake_measure::{Refusal, calibrate, record};
 use overtake_opencl::{OpenCl, Probed};
 use overtake_report::{Align, files, grid, paragraph};
@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> Outcome {
     args.home.furnish(&mut devices)?;
     let files = devices.iter().map(|device| args.home.open(device, devices.len() > 1));
     let files: Vec<_> = files.collect::<Result<_, _>>()?;
-    let _turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
+    let _lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut status = Status::Done;
     for (device, (path, mut file)) in devices.iter().zip(files) {
         match probe(device) {

@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use overtake_array::DeviceKind;
 use overtake_measure::analysis::Summary;
 use overtake_measure::analysis::gate::{SCREENING, STRETCH};
-use overtake_measure::run::{Duel, Job, Turn, duel};
-use overtake_measure::{REFERENCE, Refusal};
+use overtake_measure::run::{Job, MachineLock, PairedRun, run_paired};
+use overtake_measure::{NDARRAY, REFERENCE, Refusal};
 use overtake_report::Sheet;
 use overtake_report::compare::Terms;
 
@@ -16,7 +16,7 @@ use super::compare::Judging;
 use crate::engines::{self, EngineFlags};
 use crate::progress::Progress;
 use crate::selection::{Choice, WorkloadFlags};
-use crate::{Outcome, suite};
+use crate::{Outcome, gate_suite};
 
 /// So much that no cell is skipped: one that has become very slow must not drop out of the gate.
 const BUDGET: Duration = Duration::from_secs(3600);
@@ -37,7 +37,7 @@ pub struct Args {
     /// The most new pairs of rounds that a suspect gets
     #[arg(long, default_value_t = 3 * STRETCH, value_name = "N", value_parser = clap::value_parser!(u32).range(i64::from(STRETCH)..=1000))]
     pairs: u32,
-    /// The engines to measure [default: all but the evaluator]
+    /// The engines to measure [default: blas, opencl, and any --engine-command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     #[command(flatten)]
@@ -72,23 +72,29 @@ pub fn run(args: &Args) -> Outcome {
     });
     let mut lineups = args.flags.lineups(&args.engines, args.own.precision)?;
 
-    let turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
+    let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut sheets: [Vec<Sheet>; 2] = Default::default();
     for lineup in &mut lineups {
-        lineup.contenders.retain(|engine| engine.name != REFERENCE || !args.engines.is_empty());
+        // The first release has no ndarray worker, and each cell more makes the gate slower.
+        let is_usual = |name: &str| ![REFERENCE, NDARRAY].contains(&name);
+        lineup.specs.retain(|engine| is_usual(&engine.name) || !args.engines.is_empty());
         let on_card = lineup.device.as_ref().is_some_and(|d| d.facts.kind == DeviceKind::Gpu);
         let choices = match &args.workload {
             Some(name) => vec![args.own.choose(name, None)?],
-            None => suite::choices(on_card)?,
+            None => gate_suite::choices(on_card)?,
         };
         for Choice { workload, sweep, .. } in &choices {
             let job = |binary: &Binary| Job {
                 workload: &**workload,
                 sweep,
-                contenders: lineup.served_by(&binary.path),
+                specs: lineup.served_by(&binary.path),
                 inputs: None,
                 rounds: SCREENING,
                 budget: BUDGET,
+                deadline: None,
+                precompile: &|_, _| {},
+                baseline: None,
+                thread_cap: None,
                 timeout: args.flags.timeout,
                 seed,
                 host_memory: args.flags.host_memory,
@@ -97,8 +103,10 @@ pub fn run(args: &Args) -> Outcome {
                 commit: binary.commit.clone(),
             };
             let (threshold, most_pairs) = (args.judging.threshold, args.pairs);
-            let both = Duel { base: job(&base), new: job(&new), threshold, most_pairs };
-            for (side, run) in sheets.iter_mut().zip(duel(&both, &turn, &mut Progress::new())?) {
+            let both = PairedRun { base: job(&base), new: job(&new), threshold, most_pairs };
+            for (side, run) in
+                sheets.iter_mut().zip(run_paired(&both, &lock, &mut Progress::new())?)
+            {
                 run.interruption.map_or(Ok(()), Err)?;
                 side.push(Summary::new(&run.record).into());
             }

@@ -1,7 +1,7 @@
 //! `bench report`: reports/, from results/ alone.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use overtake_array::text;
 use overtake_measure::Refusal;
@@ -20,17 +20,21 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let mut store = Store::open(&args.dir);
+    write(&args.dir, args.workload.as_deref())
+}
+
+pub fn write(dir: &Path, workload: Option<&str>) -> Outcome {
+    let mut store = Store::open(dir);
     let status = output::skipped(&store);
     if store.sheets.is_empty() {
-        return Err(super::no_records(&args.dir));
+        return Err(super::no_records(dir));
     }
-    let pages = match &args.workload {
+    let pages = match workload {
         Some(typed) => {
             narrow(&mut store, typed)?;
-            Report::new(&store.sheets)?.write_alone(&args.dir, recorded_name(typed))?
+            Report::new(&store.sheets)?.write_alone(dir, recorded_name(typed))?
         }
-        None => Report::new(&store.sheets)?.write(&args.dir)?,
+        None => Report::new(&store.sheets)?.write(dir)?,
     };
     let records = text::counted(store.sheets.len() as u64, "record");
     output::print(&paragraph(&format!("From {records}: {}", pages.join(", "))))?;

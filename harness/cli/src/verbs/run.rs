@@ -1,18 +1,26 @@
 //! `bench WORKLOAD`: measure, record, and give the verdict. Each device gets a run of its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use overtake_measure::REFERENCE;
+use overtake_array::Point;
 use overtake_measure::analysis::Summary;
-use overtake_measure::run::{Job, Turn};
+use overtake_measure::run::{Deadline, Finished, Job, MachineLock, Observer};
+use overtake_measure::{REFERENCE, Refusal};
 
 use super::StreamFlag;
-use crate::engines::{self, EngineFlags};
-use crate::output::{self, Format};
+use crate::engines::{self, EngineFlags, Lineup};
+use crate::model::is_onnx;
+use crate::output::{self, Printing};
 use crate::progress::Progress;
 use crate::selection::{Choice, WorkloadFlags};
+use crate::source::is_xetal;
 use crate::{Outcome, Status};
+
+const USUAL_BUDGET: Duration = Duration::from_secs(20);
+
+/// Compiling ahead may take the time that there is over this.
+pub const COMPILING_PART: u32 = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,61 +29,43 @@ pub struct Args {
     /// The workload to measure: a name from `bench list`, an .xtl file or an .onnx file
     #[arg(required = true)]
     workload: Option<String>,
-    /// The engines to measure; numpy, torch-cpu, torch-gpu and onnxruntime run only if named [default: evaluator,blas,opencl, and any --engine-command]
+    /// The engines to measure; numpy, torch-cpu, torch-gpu and onnxruntime run only if named [default: evaluator,ndarray,blas,opencl, and any --engine-command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
+    /// Give verdicts against this CPU engine alone [default: against ndarray, and against the fastest at each size]
+    #[arg(long, value_name = "ENGINE")]
+    baseline: Option<String>,
+    /// The most threads for a CPU engine [default: all that this process may use]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
     #[command(flatten)]
-    flags: EngineFlags,
+    pub flags: EngineFlags,
     /// Your own inputs, a row per item, as .npy, .npz, .xta, .fvecs or safetensors; they are cut into batches
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
     /// Worker processes for each engine; fewer than 6 give no verdict
     #[arg(long, default_value_t = 6, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     rounds: u32,
-    /// The time that each engine may spend over all rounds; points beyond it are skipped
-    #[arg(long, default_value = "20", value_name = "SECONDS", value_parser = engines::seconds)]
-    budget: Duration,
+    /// The time that each engine may spend over all rounds; points beyond it are skipped [default: 20]
+    #[arg(long, value_name = "SECONDS", value_parser = engines::seconds)]
+    budget: Option<Duration>,
     /// Decides the inputs, the order of the engines, and which calls are checked
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
     #[command(flatten)]
     stream: StreamFlag,
-    /// How to print the results
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    printing: Printing,
 }
 
 pub fn run(args: &Args) -> Outcome {
-    args.flags.require_suited(&args.engines, args.workload.as_slice())?;
-    let name = args.workload.as_deref().unwrap_or_default();
-    let Choice { workload, inputs, mut sweep, .. } =
-        args.own.choose(name, args.inputs.as_deref())?;
-    let mut lineups = args.flags.lineups(&args.engines, args.own.precision)?;
-    if let Some(batches) = args.stream.batches {
-        sweep = sweep.streamed(batches);
-        for lineup in lineups.iter_mut().filter(|_| args.engines.is_empty()) {
-            lineup.contenders.retain(|engine| engine.name != REFERENCE);
-        }
-    }
-
-    let turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
-    let (mut summaries, mut status) = (Vec::new(), Status::Done);
-    for lineup in lineups {
-        let job = Job {
-            workload: &*workload,
-            sweep: &sweep,
-            contenders: lineup.contenders,
-            inputs: inputs.as_ref(),
-            rounds: args.rounds,
-            budget: args.budget,
-            timeout: args.flags.timeout,
-            seed: args.seed,
-            host_memory: args.flags.host_memory,
-            machine: lineup.machine,
-            dir: args.flags.home.dir.clone(),
-            commit: crate::COMMIT.to_owned(),
-        };
-        let finished = overtake_measure::run::run(&job, &turn, &mut Progress::new());
+    let choice = args.choose()?;
+    let lineups = args.lineups()?;
+    let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
+    let mut summaries = Vec::new();
+    let mut status = Status::Done;
+    for lineup in &lineups {
+        let finished = args.measure(&choice, lineup, None, (&lock, &mut Progress::new()));
         // A refusal on one device must not hide the results of the others.
         let refusal = finished.map_or_else(Some, |finished| {
             summaries.push(Summary::new(&finished.record));
@@ -88,12 +78,95 @@ pub fn run(args: &Args) -> Outcome {
     }
     if !summaries.is_empty() {
         let sheets: Vec<_> = summaries.iter().cloned().map(Into::into).collect();
-        output::print_runs(&sheets, args.format)?;
+        output::print_runs(&sheets, args.printing)?;
     }
     if let Some(cell) = summaries.iter().find_map(Summary::refusal) {
         let reason = cell.gap().map_or("", |gap| &gap.reason);
         output::error(&format!("{} was refused for {}: {reason}", cell.point, cell.engine));
-        status = Status::Refused;
     }
-    Ok(if summaries.iter().any(Summary::has_fault) { Status::Fault } else { status })
+    Ok(summaries.iter().map(status_of).fold(status, Status::max))
+}
+
+pub fn status_of(summary: &Summary) -> Status {
+    match summary.refusal() {
+        _ if summary.has_fault() => Status::Fault,
+        Some(_) => Status::Refused,
+        None => Status::Done,
+    }
+}
+
+impl Args {
+    /// Reads the workload's files, and finds its points.
+    pub fn choose(&self) -> Result<Choice, Refusal> {
+        self.flags.require_suited(&self.engine_names()?, self.workload.as_slice())?;
+        let name = self.workload.as_deref().unwrap_or_default();
+        let _spinner = Progress::while_reading(name);
+        let mut choice = self.own.choose(name, self.inputs.as_deref())?;
+        if let Some(batches) = self.stream.batches {
+            choice.sweep = choice.sweep.streamed(batches);
+        }
+        Ok(choice)
+    }
+
+    pub fn lineups(&self) -> Result<Vec<Lineup>, Refusal> {
+        let mut lineups = self.flags.lineups(&self.engine_names()?, self.own.precision)?;
+        if self.stream.batches.is_some() && self.engines.is_empty() {
+            lineups
+                .iter_mut()
+                .for_each(|lineup| lineup.specs.retain(|spec| spec.name != REFERENCE));
+        }
+        Ok(lineups)
+    }
+
+    /// Under a `deadline`, that is each engine's budget unless one was given.
+    pub fn measure(
+        &self,
+        choice: &Choice,
+        lineup: &Lineup,
+        deadline: Option<Deadline>,
+        (lock, observer): (&MachineLock, &mut dyn Observer),
+    ) -> Result<Finished, Refusal> {
+        let allowed = deadline.map_or(USUAL_BUDGET, |own| USUAL_BUDGET.max(own.aim - own.start));
+        let precompile = |points: &[Point], observer: &mut dyn Observer| {
+            let limit =
+                deadline.map_or(self.flags.timeout, |own| (own.aim - own.start) / COMPILING_PART);
+            lineup.precompile(&self.uncached(choice, lineup, points), limit, observer);
+        };
+        let job = Job {
+            precompile: &precompile,
+            workload: &*choice.workload,
+            sweep: &choice.sweep,
+            specs: lineup.specs.clone(),
+            inputs: choice.inputs.as_ref(),
+            rounds: self.rounds,
+            budget: self.budget.unwrap_or(allowed),
+            deadline,
+            timeout: self.flags.timeout,
+            seed: self.seed,
+            host_memory: self.flags.host_memory,
+            baseline: self.baseline.clone(),
+            thread_cap: self.threads.map(usize::from),
+            machine: lineup.machine.clone(),
+            dir: self.flags.home.dir.clone(),
+            commit: crate::COMMIT.to_owned(),
+        };
+        overtake_measure::run::run(&job, lock, observer)
+    }
+
+    pub fn uncached(&self, choice: &Choice, lineup: &Lineup, points: &[Point]) -> Vec<String> {
+        lineup.uncached(&*choice.workload, points, self.flags.host_memory)
+    }
+
+    /// Makes every relative path of the workload's start from `folder`.
+    pub fn rebase(&mut self, folder: &Path) {
+        for name in self.workload.iter_mut().filter(|name| is_xetal(name) || is_onnx(name)) {
+            *name = folder.join(&name).to_string_lossy().into_owned();
+        }
+        self.inputs = self.inputs.take().map(|path| folder.join(path));
+        self.own.rebase(folder);
+    }
+
+    fn engine_names(&self) -> Result<Vec<String>, Refusal> {
+        self.flags.with_baseline(&self.engines, self.baseline.as_deref())
+    }
 }

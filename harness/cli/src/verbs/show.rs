@@ -6,23 +6,22 @@ use overtake_measure::Refusal;
 use overtake_report::Store;
 
 use crate::Outcome;
-use crate::output::{self, Format};
+use crate::output::{self, Printing};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Records from under results/, or folders of them
     #[arg(required = true, value_name = "RECORD")]
     records: Vec<PathBuf>,
-    /// How to print them
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    #[command(flatten)]
+    printing: Printing,
 }
 
 pub fn run(args: &Args) -> Outcome {
     let store = Store::read(&args.records);
     let status = output::skipped(&store);
     if !store.sheets.is_empty() {
-        output::print_runs(&store.sheets, args.format)?;
+        output::print_runs(&store.sheets, args.printing)?;
     } else if store.problems.is_empty() {
         return Err(Refusal("there is no record there; `bench WORKLOAD` makes one".to_owned()));
     }

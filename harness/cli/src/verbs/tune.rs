@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use overtake_array::{Point, Program, Workload, text};
-use overtake_measure::run::{Audition, Observer, Turn};
-use overtake_measure::{Gap, GapKind, Nanos, OPENCL, Refusal, Rig};
+use overtake_measure::run::{MachineLock, Observer, TuningTrial};
+use overtake_measure::{Gap, GapKind, Nanos, OPENCL, Refusal, SharedArrays};
 use overtake_opencl::{Knob, Machine, Offers, Settings, Shape};
 use overtake_report::{Align, files, grid, paragraph};
 
@@ -56,7 +56,7 @@ struct Found {
 pub fn run(args: &Args) -> Outcome {
     let tasks = tasks(args)?;
     let lineups = args.flags.lineups(&[OPENCL.to_owned()], args.own.precision)?;
-    let _turn = Turn::wait(&std::env::temp_dir(), &mut Progress::new());
+    let _lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut status = Status::Done;
     for lineup in &lineups {
         let Some(device) = &lineup.device else { continue };
@@ -110,8 +110,9 @@ fn tune(
     let (mut progress, mut unreached) = (Progress::new(), 0);
     progress.begin(&format!("tuning for {}", device.facts.name), left);
     for (workload, points, axis) in tasks {
-        let (name, mut rig) = (workload.about().name, Rig::new(&**workload, args.flags.timeout)?);
-        let mut crew = rig.muster(&lineup.contenders[0]);
+        let (name, mut shared) =
+            (workload.about().name, SharedArrays::new(&**workload, args.flags.timeout)?);
+        let mut worker = shared.spawn(&lineup.specs[0]);
         for point in points {
             let share = end.saturating_duration_since(Instant::now()) / left as u32;
             let (purpose, deadline) = (format!("{name} at {point}"), Instant::now() + share);
@@ -128,10 +129,11 @@ fn tune(
                 machine: &machine,
                 host_memory: args.flags.host_memory,
             };
-            let found = crew.as_mut().map_err(|gap| gap.clone()).and_then(|crew| {
-                let mut audition = Audition::new((&mut rig, crew), &**workload, point, args.seed)?;
+            let found = worker.as_mut().map_err(|gap| gap.clone()).and_then(|worker| {
+                let mut trial =
+                    TuningTrial::new((&mut shared, worker), &**workload, point, args.seed)?;
                 search(
-                    &mut audition,
+                    &mut trial,
                     (offers, &program),
                     &settled,
                     (deadline, share.max(LEAST_PATIENCE)),
@@ -182,14 +184,14 @@ fn tune(
 /// Turns one knob at a time, and keeps each clear gain. The offers are always tried, since the
 /// saved schedule replaces them.
 fn search(
-    audition: &mut Audition<'_, '_>,
+    trial: &mut TuningTrial<'_, '_>,
     (offers, program): (Offers<'_>, &Program),
     settled: &BTreeSet<Shape>,
     (deadline, patience): (Instant, Duration),
 ) -> Result<Found, Gap> {
     let mut starts = offers.of(program, None);
     let best = starts.remove(0);
-    let first = audition.time(&best.schedule(), patience)?;
+    let first = trial.time(&best.schedule(), patience)?;
     let mut found = Found {
         best,
         time: first,
@@ -202,10 +204,10 @@ fn search(
     let mut contest = |found: &mut Found, rival: Settings| -> Result<(), Gap> {
         found.trials += 1;
         let beats = |time: Nanos, best: Nanos| time.as_f64() < MARGIN * best.as_f64();
-        match audition.time(&rival.schedule(), patience) {
+        match trial.time(&rival.schedule(), patience) {
             Ok(time) if beats(time, found.time) => {
-                found.time = audition.time(&found.best.schedule(), patience)?;
-                let again = audition.time(&rival.schedule(), patience)?;
+                found.time = trial.time(&found.best.schedule(), patience)?;
+                let again = trial.time(&rival.schedule(), patience)?;
                 if beats(again, found.time) {
                     found.gain *= found.time.as_f64() / again.as_f64();
                     (found.best, found.time) = (rival, again);

@@ -1,15 +1,14 @@
 //! `bench worker`: one built-in engine, behind the worker protocol.
 
-use std::path::PathBuf;
 use std::time::SystemTime;
 
 use overtake_array::{Engine, EngineError, HostMemory};
-use overtake_baselines::{Blas, Evaluator};
+use overtake_baselines::{Blas, Evaluator, Ndarray};
 use overtake_measure::Refusal;
-use overtake_measure::worker::{COLD_VARIABLE, serve};
+use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE, serve};
 use overtake_opencl::OpenCl;
 
-use crate::engines::{MACHINE_VARIABLE, read_machine};
+use crate::engines::{MACHINE_VARIABLE, cache_folder, read_machine};
 use crate::{Outcome, Status, engines};
 
 #[derive(clap::Args)]
@@ -26,6 +25,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum BuiltIn {
     Evaluator,
+    Ndarray,
     Blas,
     Opencl,
 }
@@ -37,9 +37,14 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
+    let cap = std::env::var(THREADS_VARIABLE)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .filter(|&cap| cap > 0);
     Ok(match args.engine {
         BuiltIn::Evaluator => Box::new(Evaluator::default()),
-        BuiltIn::Blas => Box::new(Blas::default()),
+        BuiltIn::Ndarray => Box::new(Ndarray::capped(cap)),
+        BuiltIn::Blas => Box::new(Blas::capped(cap)),
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
             if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {
@@ -56,11 +61,4 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
             Box::new(engine)
         }
     })
-}
-
-/// Where the system keeps caches for its user.
-fn cache_folder() -> Option<PathBuf> {
-    let usual = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    let given = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
-    Some(given.or_else(|| Some(std::env::home_dir()?.join(usual)))?.join("overtake"))
 }

@@ -68,7 +68,7 @@ fn large_but_ordinary_values_are_measured_and_not_called_wrong() -> Tested {
             .exits(0);
         assert_says(
             &ran.stdout,
-            "Skipped: evaluator, blas and opencl at batch 512: --inputs holds 1 of the 4",
+            "Skipped: evaluator, ndarray, blas and opencl at batch 512: --inputs holds 1 of the 4",
         );
     }
     Ok(())

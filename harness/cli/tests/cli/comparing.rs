@@ -27,7 +27,7 @@ fn a_slowdown_fails_and_names_its_phase_and_its_crossover() -> Tested {
     );
     assert_says(&ran.stdout, "moved most is the kernel time, from 5.00 µs to 19.0 µs.");
     assert_says(&ran.stdout, "Crossover moved later: world-model on box");
-    assert_says(&ran.stdout, "it was between 16 and 32, and is between 32 and 256.");
+    assert_says(&ran.stdout, "it was about 27 (26 to 27), and is between 32 and 256.");
     assert_says(&ran.stdout, "Regression: 1 of 8 cells slower by more than 5%.");
     assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100), "{}", ran.stdout);
 
@@ -99,7 +99,7 @@ fn other_circumstances_are_never_compared_silently() -> Tested {
         assert_says(&compare(&base, &other, "--anyway")?.exits(0).stdout, difference);
     }
     let ran = compare(&base, &changed("0.3.21", "0.3.30")?, "")?.exits(0);
-    assert_says(&ran.stdout, "Changed: blas was AMD EPYC (2 threads); OpenBLAS 0.3.21");
+    assert_says(&ran.stdout, "Changed: blas was OpenBLAS 0.3.21");
     Ok(())
 }
 

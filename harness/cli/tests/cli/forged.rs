@@ -35,7 +35,7 @@ pub fn run(day: u32, batches: &[u64], rounds: u32) -> Tested<Record> {
         entries.push(Entry::Point {
             point: point.clone(),
             cost: *cost,
-            bisection: false,
+            added: false,
             read_bytes: None,
             items: None,
         });

@@ -45,13 +45,14 @@ fn a_run_without_fusion_measures_both_ways() -> Tested {
 #[test]
 fn tables_name_each_sides_formats_and_error() -> Tested {
     let sandbox = Sandbox::new()?;
-    let run = "decode --width 40 --weights-format int4 --precision f16 --rounds 1";
+    let run = "decode --width 40 --weights-format int4 --precision f16 --rounds 1 --details";
     let table = sandbox.bench(run)?.exits(0).stdout;
     sandbox.bench("report")?.exits(0);
     let rows = sandbox.bench("export")?.exits(0).rows()?;
     let page = sandbox.read(&format!("reports/cards/{}.md", rows[0]["machine"]))?;
     let formats = [
         "f64",
+        "f16 widened for arithmetic with int4 widened for arithmetic",
         "f16 computed in f32 with int4 unpacked as it is read",
         "f16 summed in f32 with int4 unpacked as it is read",
     ];

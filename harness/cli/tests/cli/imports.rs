@@ -66,7 +66,7 @@ fn an_import_is_marked_everywhere_and_gets_no_interval() -> Tested {
         ["source", "median_ns", "speedup", "low_ns", "speedup_low", "verdict", "host_memory"];
     assert_eq!(columns.map(|c| &rows[3][c]), ["a blog", "2750000", "1.5", "", "", "", ""]);
     sandbox.bench("report")?.exits(0);
-    assert_says(&sandbox.read("reports/README.md")?, "between 64 and 1,936 (1.50× at 1,936)");
+    assert_says(&sandbox.read("reports/README.md")?, "between 64 and 1,936; 1.50× at 1,936");
     let plots = ["plots/speedup-world-model.svg", "plots/old-world-model-time.svg"];
     let pages = ["README.md", "index.html", "cards/old.md"].into_iter().chain(plots);
     let mut texts: Vec<String> =

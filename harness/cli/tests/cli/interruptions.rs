@@ -137,3 +137,33 @@ fn a_full_disk_ends_the_run_and_leaves_a_valid_record() -> Tested {
     assert!(blocks(&sandbox) >= 28);
     Ok(())
 }
+
+#[test]
+fn a_killed_suite_goes_on_where_it_stopped_unless_it_is_restarted() -> Tested {
+    let complete = |sandbox: &Sandbox| {
+        let records = sandbox.records().into_iter().filter_map(|path| Record::read(&path).ok());
+        let mut workloads: Vec<String> =
+            records.filter(Record::is_complete).map(|own| own.header.workload).collect();
+        workloads.sort();
+        workloads
+    };
+    for (flag, expected) in [("", &["saxpy", "sum"][..]), ("--restart", &["saxpy", "sum", "sum"])] {
+        let sandbox = Sandbox::new()?;
+        // The second line's engine says that it has started, and waits until its input closes.
+        sandbox.write("lists/engine", "touch waiting; cat >/dev/null")?;
+        let list = "sum --batch 4\nsaxpy --batch 4 --engine-command 'mine=sh engine'\n";
+        sandbox.write("lists/suite", list)?;
+        let arguments = "suite lists/suite --device none --rounds 1 --minutes 600 --timeout 600";
+        let suite = start(&sandbox, arguments)?;
+        let waiting = sandbox.path().join("lists/waiting");
+        eventually("the second line", || waiting.exists().then_some(()))?;
+        drop(suite);
+        assert_eq!(complete(&sandbox), ["sum"]);
+
+        let worker = format!("exec {} worker blas", shlex::try_quote(BENCH)?);
+        sandbox.write("lists/engine", worker)?;
+        sandbox.bench(&format!("{arguments} {flag}"))?.exits(0);
+        assert_eq!(complete(&sandbox), expected);
+    }
+    Ok(())
+}

@@ -37,7 +37,7 @@ fn a_probe_keeps_the_owners_words_and_gives_every_result_a_share() -> Tested {
     assert!((floor / expected - 1.0).abs() < 0.001, "{floor} against {expected}");
     assert!(rows.iter().all(|row| row["limit"].is_empty() == (row["engine"] == "blas")));
     assert_says(
-        &sandbox.bench("show results")?.exits(0).stdout,
+        &sandbox.bench("show results --details")?.exits(0).stdout,
         "opencl's share of the measured limit",
     );
     sandbox.bench("report")?.exits(0);

@@ -21,6 +21,7 @@ mod reports;
 mod retrieval;
 mod sandbox;
 mod streams;
+mod suite;
 mod training;
 mod tuning;
 mod verbs;

@@ -15,28 +15,52 @@ fn a_run_prints_its_table_and_leaves_a_record_that_shows_the_same() -> Tested {
     let ran = sandbox.bench("world-model --batch 1,33,1031")?.exits(0);
     assert_says(
         &ran.stdout,
-        "Score on evaluator, blas and opencl: 1,897 of 1,936 exact; 348 of 387 held out; 240 of 279",
+        "Score on evaluator, ndarray, blas and opencl: 1,897 of 1,936 exact; 348 of 387 held out; 240 of 279",
     );
     assert_says(&ran.stdout, "pinned host memory, 6 rounds");
-    assert_says(&ran.stdout, "Verdict: ");
+    let verdicts: Vec<_> = ran.stdout.match_indices("Verdict: ").map(|(at, _)| at).collect();
+    let table = ran.stdout.find("95% interval").ok_or("no table")?;
+    assert!(verdicts.len() == 2 && verdicts[1] < table, "{}", ran.stdout);
     assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100), "{}", ran.stdout);
 
     let [record] = &sandbox.records()[..] else { return Err("expected one record".into()) };
     let show =
         |format: &str| sandbox.bench(&format!("show '{}' --format {format}", record.display()));
     assert_eq!(show("table")?.exits(0).stdout, ran.stdout);
+    let phases = "Where opencl's time goes";
+    assert!(!ran.stdout.contains(phases));
+    assert_says(&show("table --details")?.exits(0).stdout, phases);
 
     let csv = show("csv")?.exits(0);
     assert!(csv.stdout.starts_with(COLUMNS), "{}", csv.stdout);
     let rows = csv.rows()?;
-    assert_eq!(rows.len(), 9);
+    assert_eq!(rows.len(), 12);
     for row in &rows {
         let number = |column: &str| row[column].parse::<f64>();
         assert_eq!((&*row["status"], &*row["source"]), ("complete", "measured"));
+        if row["role"] == "reference" {
+            continue;
+        }
         assert!(0.0 < number("low_ns")? && number("low_ns")? <= number("median_ns")?);
         assert!(number("median_ns")? <= number("high_ns")? && number("samples")? >= 18.0);
         assert_eq!(row["verdict"].is_empty(), row["engine"] != "opencl");
         assert!(row["engine"] != "blas" || number("speedup")? == 1.0);
+    }
+    for point in rows.chunks(4) {
+        let roles: Vec<&str> = point.iter().map(|row| &*row["role"]).collect();
+        assert_eq!(roles, ["reference", "library", "tuned", "device"]);
+        let time = |row: usize, column: &str| point[row][column].parse::<u64>();
+        assert!(time(0, "median_ns")? > 0 && !point[2]["method"].is_empty());
+        let mut phases = 0;
+        for column in ["upload_ns", "kernel_ns", "readback_ns", "other_ns"] {
+            phases += time(3, column)?;
+        }
+        assert_eq!(phases - time(3, "overlap_ns")?, time(3, "median_ns")?);
+        assert!(time(3, "split_ns")? > 0);
+        let fastest = if point[3]["fastest_engine"] == "ndarray" { 1 } else { 2 };
+        assert!(time(fastest, "median_ns")? <= time(3 - fastest, "median_ns")?);
+        let twin = if fastest == 1 { "library_speedup" } else { "speedup" };
+        assert_eq!(point[3]["fastest_speedup"], point[3][twin]);
     }
     let json: serde_json::Value = serde_json::from_str(&show("json")?.exits(0).stdout)?;
     assert_eq!(json["rows"][8]["median_ns"].to_string(), rows[8]["median_ns"]);
@@ -97,10 +121,11 @@ fn a_size_beyond_memory_is_refused_while_the_others_run() -> Tested {
     assert_says(&ran.stderr, "error: batch 4,000,000,000 was refused");
     let rows = ran.rows()?;
     let statuses: Vec<&str> = rows.iter().map(|row| &*row["status"]).collect();
-    assert_eq!(statuses, ["complete", "complete", "complete", "refused", "refused", "refused"]);
-    assert_says(&rows[4]["reason"], "of host memory");
-    assert_says(&rows[5]["reason"], "of device memory");
-    assert_eq!(rows[5]["median_ns"], "");
+    assert_eq!(statuses, [["complete"; 4], ["refused"; 4]].concat());
+    assert_says(&rows[5]["reason"], "of host memory");
+    assert_says(&rows[6]["reason"], "of host memory");
+    assert_says(&rows[7]["reason"], "of device memory");
+    assert_eq!(rows[7]["median_ns"], "");
     Ok(())
 }
 
@@ -111,7 +136,7 @@ fn an_engine_that_cannot_start_fails_the_run_but_not_the_others() -> Tested {
     let sandbox = Sandbox::new()?;
     let ran = sandbox.bench(&format!("world-model {flags}"))?.exits(1);
     assert_says(&ran.stdout, "Failed: gone at batch 2: the worker did not start");
-    assert_says(&ran.stdout, "Score on evaluator and blas");
+    assert_says(&ran.stdout, "Score on evaluator, ndarray and blas");
     assert!(!sandbox.path().join("x").exists(), "no shell reads the command");
     Ok(())
 }
@@ -120,7 +145,8 @@ fn an_engine_that_cannot_start_fails_the_run_but_not_the_others() -> Tested {
 #[test]
 fn openblas_on_prescott_kernels_is_started_again_with_the_right_ones() -> Tested {
     let sandbox = Sandbox::new()?;
-    let mut command = sandbox.command(BENCH, "world-model --batch 2 --rounds 1 --engines blas");
+    let mut command =
+        sandbox.command(BENCH, "world-model --batch 2 --rounds 1 --engines blas --details");
     let ran = Ran::of(command.env("OPENBLAS_CORETYPE", "Prescott"))?.exits(0);
     assert_says(&ran.stdout, "Corrected: OpenBLAS chose its Prescott kernels");
     let record = Record::read(&sandbox.records()[0])?;
@@ -157,5 +183,25 @@ fn threads_are_swept_up_to_what_the_process_may_use() -> Tested {
             allowed.and_then(|list| list.trim().split([',', '-']).next()).ok_or("no cores")?;
         assert_eq!(most_threads("taskset", &format!("--cpu-list {core} '{BENCH}'"))?, Some(1));
     }
+    Ok(())
+}
+
+#[test]
+fn a_baseline_and_a_cap_on_threads_are_kept_to_and_recorded() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let flags = "--batch 512 --engines blas,opencl --baseline ndarray --threads 1";
+    let ran = sandbox.bench(&format!("world-model {flags}"))?.exits(0);
+    assert_says(&ran.stdout, "(1 thread)");
+    let rows = sandbox.bench("export --format crossovers")?.exits(0).rows()?;
+    assert!(rows.iter().map(|row| &row["against"]).eq(["ndarray"]), "{rows:?}");
+    for entry in Record::read(&sandbox.records()[0])?.entries {
+        if let Entry::Schedule { engine, tried, .. } = entry {
+            let threads = Some(1).filter(|_| engine != "opencl");
+            assert!(tried.iter().all(|trial| trial.schedule.threads == threads), "{engine}");
+        }
+    }
+    sandbox.bench("world-model --baseline opencl")?.refuses(&["a baseline runs on the CPU"]);
+    sandbox.bench("world-model --baseline ndaray")?.refuses(&["there is no engine"]);
+    sandbox.bench("world-model --threads 0")?.refuses(&["--threads"]);
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Stored records keep opening, and the figures in the docs are those of the stored records.
 
-use overtake_measure::analysis::Summary;
+use overtake_measure::analysis::{Cell, Summary};
 use overtake_measure::record::{Conditions, Entry, Record};
+use overtake_report::View;
 
 use crate::forged::VERSION_1;
 use crate::sandbox::Sandbox;
@@ -33,11 +34,11 @@ fn a_record_cut_anywhere_is_incomplete_and_gives_no_verdict() -> Tested {
     let header = VERSION_1.find('\n').ok_or("no header")?;
     for end in (header..VERSION_1.len() - 2).step_by(97) {
         let summary = Summary::new(&Record::parse(&VERSION_1.as_bytes()[..end])?);
-        assert_says(&overtake_report::table(&summary), "INCOMPLETE");
+        assert_says(&overtake_report::table(&summary, View::Brief), "INCOMPLETE");
         assert!(summary.findings.iter().all(|finding| finding.crossover.is_none()));
-        assert!(
-            summary.cells.iter().filter_map(|cell| cell.figures()).all(|f| f.verdict.is_none())
-        );
+        let rival = summary.main_rival();
+        let verdict = |cell: &Cell| summary.matchup(&cell.point, &cell.engine, &rival)?.verdict;
+        assert_eq!(summary.cells.iter().find_map(verdict), None);
     }
     Ok(())
 }
@@ -90,7 +91,7 @@ fn published_figures_are_their_records() -> Tested {
     for block in blocks {
         let mut lines = block.lines().take_while(|line| *line != "```");
         let record = Record::read(&repository().join(lines.next().ok_or("no record")?))?;
-        let table = overtake_report::table(&Summary::new(&record));
+        let table = overtake_report::table(&Summary::new(&record), View::Brief);
         for line in lines.filter(|line| *line != "…") {
             assert!(table.lines().any(|shown| shown == line), "{line}\n{table}");
         }

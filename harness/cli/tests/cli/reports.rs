@@ -54,7 +54,7 @@ fn a_cards_page_has_both_baselines_the_phases_and_the_setup() -> Tested {
     sandbox.store("a", &run(1, &BATCHES, 6)?)?;
     sandbox.bench("report")?.exits(0);
     let page = sandbox.read("reports/cards/box.md")?;
-    assert_says(&page, "**Verdict: Test Card overtakes the CPU between batch 16 and 32.**");
+    assert_says(&page, "**Verdict: Test Card overtakes the CPU at about batch 27 (26 to 27).**");
     assert_says(
         &page,
         "| 256 | 7.70 ms | 257 µs | 84.2 µs | **3.05× (3.05–3.05)** | 91.4× (91.4–91.4) | opencl | 3.04 M |",
@@ -62,7 +62,7 @@ fn a_cards_page_has_both_baselines_the_phases_and_the_setup() -> Tested {
     assert_says(&page, "| 256 | 64.0 µs | 5.00 µs | 1.00 µs | 30.0 µs | 100 µs |");
     assert_says(
         &sandbox.read("reports/README.md")?,
-        "| pinned: between 16 and 32 (3.05× at 256) |",
+        "| pinned: about 27 (26 to 27); 3.05× at 256 |",
     );
     Ok(())
 }

@@ -12,10 +12,10 @@ fn each_side_gets_a_sustained_rate() -> Tested {
         let ran = sandbox
             .bench(&format!("{workload} --batch 3 --stream --rounds 1 --budget 600"))?
             .exits(0);
-        assert_says(&ran.stdout, &format!("blas {unit}/s opencl {unit}/s"));
+        assert_says(&ran.stdout, &format!("CPU {unit}/s opencl {unit}/s"));
     }
     let rows = sandbox.bench("export")?.exits(0).rows()?;
-    assert_eq!(rows.len(), 6, "the evaluator is left out");
+    assert_eq!(rows.len(), 9, "the evaluator is left out");
     for row in rows {
         assert_eq!((&row["status"][..], &row["items"][..]), ("complete", "96"));
         assert_says(&row["params"], "stream=32");

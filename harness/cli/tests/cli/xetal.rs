@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use overtake_array::{Array, DType, Point, Schedule};
-use overtake_measure::Rig;
+use overtake_measure::SharedArrays;
 use overtake_source::xetal::{Function, Options};
 
 use crate::sandbox::{Ran, Sandbox};
-use crate::support::{BENCH, Tested, assert_says, contender, script};
+use crate::support::{BENCH, Tested, assert_says, script, spec};
 
 const LAYER: &str = r#""gp:" u_se< "Gpu"
 "ac:" u_se< "Accel"
@@ -136,7 +136,7 @@ fn a_function_is_measured_recorded_and_reported() -> Tested {
     let bound = format!("'{}' --input x=f32[batch,6] --resident wb=wb.npy", file.display());
     let rows =
         sandbox.bench(&format!("{bound} --batch 2,64 --budget 2 --format csv"))?.exits(0).rows()?;
-    assert_eq!(rows.len(), 6);
+    assert_eq!(rows.len(), 8);
     assert!(
         rows.iter()
             .all(|row| row["workload"] == "layer.xtl u:l_ayer" && !row["median_ns"].is_empty())
@@ -207,15 +207,16 @@ fn each_batch_gets_the_residents_that_were_computed_for_it() -> Tested {
     sandbox.write("f.xtl", "u:f_ := { _r + (s_hape _r) r_eshape 1 2 * t_ally _r }")?;
     let options = Options { inputs: vec!["x=i64[batch,2]".parse()?], ..Options::default() };
     let function = Function::open(&sandbox.path().join("f.xtl"), &options)?;
-    let mut rig = Rig::new(&function, Duration::from_secs(60)).map_err(|refusal| refusal.0)?;
-    let worker = contender("evaluator", &[BENCH, "worker", "evaluator"]);
-    let mut crew = rig.muster(&worker).map_err(|gap| gap.reason)?;
+    let mut shared =
+        SharedArrays::new(&function, Duration::from_secs(60)).map_err(|refusal| refusal.0)?;
+    let worker = spec("evaluator", &[BENCH, "worker", "evaluator"]);
+    let mut worker = shared.spawn(&worker).map_err(|gap| gap.reason)?;
     for rows in [3, 5] {
         let (point, zeros) = (
             Point::default().with(Point::BATCH, rows as u64),
             Array::zeros(DType::Int, &[rows, 2]),
         );
-        let called = rig.call_once(&mut crew, &point, &Schedule::default(), &[zeros], true);
+        let called = shared.call_once(&mut worker, &point, &Schedule::default(), &[zeros], true);
         assert_eq!(
             called.map_err(|gap| gap.reason)?.0[0].ints()[..2],
             [rows as i64, 2 * rows as i64]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use overtake_array::{Engine, HostMemory, Program, Schedule};
-use overtake_baselines::{Blas, Evaluator};
+use overtake_baselines::{Blas, Evaluator, Ndarray};
 use overtake_measure::check::Checked;
 use overtake_plan::RowWise;
 
@@ -58,6 +58,17 @@ fn the_evaluator_as_an_engine() -> Tested {
 #[test]
 fn blas_under_every_schedule() -> Tested {
     all_agree(&mut Blas::default(), &programs(600)?).map(drop)
+}
+
+#[test]
+fn ndarray_under_every_schedule() -> Tested {
+    let mut programs = programs(800)?;
+    programs.extend([
+        shapes::attention([33, 3, 17, 20, 19, 5])?,
+        shapes::search([259, 9, 1031, 100], true)?,
+        shapes::convolution([2, 13, 64, 70])?,
+    ]);
+    all_agree(&mut Ndarray::default(), &programs).map(drop)
 }
 
 #[test]
@@ -145,6 +156,7 @@ fn every_product_mechanism_handles_ragged_edges_and_transposes() -> Tested {
             let (_, stages) = agree(&mut card, &program, &Schedule::default())?;
             assert!(stages[0].starts_with(mechanism), "{sizes:?}: {stages:?}");
             agree(&mut Blas::default(), &program, &Schedule::default())?;
+            agree(&mut Ndarray::default(), &program, &Schedule::default())?;
         }
     }
     for (sizes, transposed) in [([2, 7, 36, 131], false), ([1, 5, 33, 65], true)] {

@@ -1,5 +1,5 @@
-//! A `blas` call allocates nothing. That also shows that its products reach BLAS: ndarray's
-//! fallback packs its operands in memory from Rust's allocator, and BLAS does not.
+//! A call of `blas` or `ndarray` allocates nothing. That also shows that its products reach BLAS:
+//! ndarray's fallback packs its operands in memory from Rust's allocator, and BLAS does not.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -8,7 +8,7 @@ use std::cell::Cell;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, s};
 use overtake_array::{Engine, Program, SplitMix64};
-use overtake_baselines::Blas;
+use overtake_baselines::{Blas, Ndarray};
 
 use crate::generator;
 use crate::support::Tested;
@@ -45,12 +45,15 @@ fn allocations(work: impl FnOnce()) -> usize {
 
 fn assert_no_allocation(program: &Program) -> Tested {
     let residents = random_arrays(&program.residents(), &mut SplitMix64::new(1));
-    let mut engine = Blas::default();
-    for mut schedule in engine.schedules(program) {
-        // Every tile and part runs on the thread that is being watched.
-        schedule.threads = Some(1);
-        let mut session = engine.open(program, &bytes(&residents), &schedule)?;
-        assert_eq!(allocations(|| assert!(session.call().is_ok())), 0, "{schedule:?}");
+    let engines: [Box<dyn Engine>; 2] = [Box::new(Blas::default()), Box::new(Ndarray::default())];
+    for mut engine in engines {
+        let role = engine.identity().role;
+        for mut schedule in engine.schedules(program) {
+            // Every tile and part runs on the thread that is being watched.
+            schedule.threads = Some(1);
+            let mut session = engine.open(program, &bytes(&residents), &schedule)?;
+            assert_eq!(allocations(|| assert!(session.call().is_ok())), 0, "{role:?} {schedule:?}");
+        }
     }
     Ok(())
 }

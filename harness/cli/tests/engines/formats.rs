@@ -3,7 +3,7 @@
 use overtake_array::DType::{Half, Int4, Int8, Ternary};
 use overtake_array::Precision::{F16, F32, F64};
 use overtake_array::{Engine, HostMemory, Precision, Program, Schedule, SplitMix64, Value};
-use overtake_baselines::{Blas, Evaluator, Reference, Tensor};
+use overtake_baselines::{Blas, Evaluator, Ndarray, Reference, Tensor};
 
 use crate::agreement::programs;
 use crate::shapes;
@@ -39,8 +39,10 @@ fn first_agrees(engine: &mut dyn Engine, programs: &[Program]) -> Tested<Vec<Str
     each.collect()
 }
 
-fn blas_agrees(programs: &[Program]) -> Tested {
+fn cpu_agrees(programs: &[Program]) -> Tested {
     for (index, program) in programs.iter().enumerate() {
+        agree(&mut Ndarray::default(), program, &Schedule::default())
+            .map_err(|e| format!("program {index} in {} on ndarray: {e}", program.precision()))?;
         for schedule in Blas::default().schedules(program) {
             agree(&mut Blas::default(), program, &schedule).map_err(|e| {
                 format!("program {index} in {}, {schedule:?}: {e}", program.precision())
@@ -67,7 +69,7 @@ fn the_cpu_engines_in_f16_and_f64() -> Tested {
     let programs = [programs(200)?, mechanisms()?, vec![shapes::long_rows(40_009)?]].concat();
     for precision in [F16, F64] {
         let programs = converted(&programs, precision)?;
-        blas_agrees(&programs)?;
+        cpu_agrees(&programs)?;
         first_agrees(&mut Evaluator::default(), &programs[..20])?;
     }
     Ok(())
@@ -95,7 +97,7 @@ fn f64_ranks_scores_that_f32_cannot_tell_apart() -> Tested {
     b.output("ids", ids)?;
     b.output("scores", scores)?;
     let programs = [b.finish()?];
-    blas_agrees(&programs)?;
+    cpu_agrees(&programs)?;
     first_agrees(&mut as_card(2)?, &programs).map(drop)
 }
 
@@ -107,7 +109,7 @@ fn packed_weights_at_every_alignment() -> Tested {
         let programs = sizes.map(|sizes| shapes::packed(dtype, sizes)).into_iter();
         let programs = programs.collect::<Result<Vec<_>, _>>()?;
         for precision in [F16, F32, F64] {
-            blas_agrees(&converted(&programs, precision)?)?;
+            cpu_agrees(&converted(&programs, precision)?)?;
         }
         let stages = first_agrees(&mut as_card(2)?, &programs)?;
         let streamed = stages.iter().map(|words| words.starts_with("long products"));
@@ -137,7 +139,7 @@ fn halves_use_the_matrix_instruction_where_it_is_declared() -> Tested {
 fn long_rows_and_state_in_place() -> Tested {
     let programs =
         [shapes::long_rows(1 << 15)?, shapes::long_rows(40_009)?, shapes::states(1031, 33)?];
-    blas_agrees(&programs)?;
+    cpu_agrees(&programs)?;
     first_agrees(&mut opencl(HostMemory::Pinned)?, &programs)?;
     let stages = first_agrees(&mut as_card(2)?, &programs)?;
     assert!(stages[2].ends_with("4 cells an item"), "{stages:?}");
@@ -148,7 +150,7 @@ fn long_rows_and_state_in_place() -> Tested {
 fn unfused_programs_give_the_same_answers() -> Tested {
     let programs = [mechanisms()?, programs(200)?].concat();
     let programs: Vec<Program> = programs.into_iter().map(Program::unfused).collect();
-    blas_agrees(&programs)?;
+    cpu_agrees(&programs)?;
     first_agrees(&mut as_card(2)?, &programs[3..10])?;
     let card = as_card(2)?;
     for program in &programs {

@@ -6,7 +6,7 @@ use std::process::Command;
 use overtake_array::{DType, Precision, Program, Schedule};
 use overtake_opencl::Settings;
 
-use crate::support::{BENCH, Tested, assert_says, contender};
+use crate::support::{BENCH, Tested, assert_says, spec};
 use crate::trial::{agree_in_worker_under, tiled, workload};
 use crate::{formats, generator, shapes};
 
@@ -31,8 +31,7 @@ fn simulate(
         "--log",
         &log.path().to_string_lossy(),
     ];
-    let mut worker =
-        contender("opencl", &[&checks, options, &[BENCH, "worker", "opencl"]].concat());
+    let mut worker = spec("opencl", &[&checks, options, &[BENCH, "worker", "opencl"]].concat());
     worker.environment.insert("OPENCL_DYLIB_PATH".to_owned(), runtime);
     let answers = agree_in_worker_under(&worker, programs, schedule);
     Ok((answers, std::fs::read_to_string(log.path())?))

@@ -6,7 +6,7 @@ use std::process::Command;
 use overtake_array::{DType, Precision, Program};
 
 use crate::agreement::programs;
-use crate::support::{Tested, assert_says, contender, python, repository, script, torch_python};
+use crate::support::{Tested, assert_says, python, repository, script, spec, torch_python};
 use crate::trial::{agree_in_worker, workload};
 use crate::{formats, shapes};
 
@@ -27,7 +27,7 @@ fn in_every_format() -> Tested<Vec<Program>> {
 
 #[test]
 fn numpy_through_the_worker_protocol() -> Tested {
-    let numpy = contender("numpy", &[python(), &script("baselines/peers/numpy_engine.py")]);
+    let numpy = spec("numpy", &[python(), &script("baselines/peers/numpy_engine.py")]);
     agree_in_worker(&numpy, &in_every_format()?)
 }
 
@@ -36,7 +36,7 @@ fn numpy_through_the_worker_protocol() -> Tested {
 fn torch_through_the_worker_protocol() -> Tested {
     let command = [&torch_python(), "-B", &script("baselines/peers/torch_engine.py"), "cpu"];
     let programs = in_every_format()?;
-    agree_in_worker(&contender("torch-cpu", &command), &programs)
+    agree_in_worker(&spec("torch-cpu", &command), &programs)
 }
 
 /// A pattern that stopped matching would leave every answer right, and the yardstick slow.

@@ -1,7 +1,7 @@
 //! No schedule changes an answer: tiles, chains, chunks, buffers used in place, and bursts.
 
 use overtake_array::{Array, Engine, HostMemory, Program, Schedule, SplitMix64};
-use overtake_baselines::Blas;
+use overtake_baselines::{Blas, Ndarray};
 use overtake_measure::check::Checker;
 use overtake_opencl::{Arrangement, Facts, Machine, Offers, Settings};
 
@@ -112,8 +112,12 @@ fn unified_memory_is_not_copied_unless_it_is_the_callers_own() -> Tested {
 #[test]
 fn each_batch_of_a_burst_gets_its_own_answer() -> Tested {
     const BURST: usize = 6;
-    let engines: [Box<dyn Engine>; 3] =
-        [Box::new(Blas::default()), Box::new(opencl(HostMemory::Pinned)?), Box::new(as_card(2)?)];
+    let engines: [Box<dyn Engine>; 4] = [
+        Box::new(Ndarray::default()),
+        Box::new(Blas::default()),
+        Box::new(opencl(HostMemory::Pinned)?),
+        Box::new(as_card(2)?),
+    ];
     for mut engine in engines {
         for (program, residents) in
             [workload("world-model", &[("batch", 37)])?, workload("retrieval", &RETRIEVAL)?]
@@ -155,6 +159,7 @@ fn a_program_with_state_is_not_streamed() -> Tested {
     let programs = programs(50)?;
     let stateful =
         programs.iter().find(|program| !program.updates().is_empty()).ok_or("no state")?;
+    assert!(Ndarray::default().burst_schedules(stateful, 32).is_empty());
     assert!(Blas::default().burst_schedules(stateful, 32).is_empty());
     assert!(as_card(2)?.burst_schedules(stateful, 32).is_empty());
     Ok(())

@@ -1,7 +1,7 @@
 //! Top-k, fused with a product.
 
 use overtake_array::{Array, Engine, HostMemory, Schedule};
-use overtake_baselines::{Blas, Evaluator};
+use overtake_baselines::{Blas, Evaluator, Ndarray};
 use overtake_opencl::Facts;
 use overtake_plan::Plan;
 
@@ -20,8 +20,13 @@ fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {
 
     let program = shapes::search([3, 1, 1031, 100], true)?;
     let (own, card) = (opencl(HostMemory::Pinned)?, as_card(1)?);
-    let engines: [Box<dyn Engine>; 4] =
-        [Box::new(Evaluator::default()), Box::new(Blas::default()), Box::new(own), Box::new(card)];
+    let engines: [Box<dyn Engine>; 5] = [
+        Box::new(Evaluator::default()),
+        Box::new(Ndarray::default()),
+        Box::new(Blas::default()),
+        Box::new(own),
+        Box::new(card),
+    ];
     for mut engine in engines {
         let mut schedule = Schedule::default();
         schedule.threads = Some(3);

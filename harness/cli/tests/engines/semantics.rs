@@ -2,14 +2,20 @@
 
 use overtake_array::DType::{Float, Int};
 use overtake_array::{Array, Builder, Engine, HostMemory, Program, Schedule};
-use overtake_baselines::{Blas, Evaluator};
+use overtake_baselines::{Blas, Evaluator, Ndarray};
 
 use crate::support::Tested;
 use crate::trial::{as_card, bytes, call, opencl};
 
-fn engines() -> Tested<[Box<dyn Engine>; 4]> {
+fn engines() -> Tested<[Box<dyn Engine>; 5]> {
     let (own, card) = (opencl(HostMemory::Pinned)?, as_card(2)?);
-    Ok([Box::new(Evaluator::default()), Box::new(Blas::default()), Box::new(own), Box::new(card)])
+    Ok([
+        Box::new(Evaluator::default()),
+        Box::new(Ndarray::default()),
+        Box::new(Blas::default()),
+        Box::new(own),
+        Box::new(card),
+    ])
 }
 
 fn assert_ints(program: &Program, inputs: &[Array], expected: &[&[i64]]) -> Tested {
@@ -106,15 +112,19 @@ fn positions_beyond_32_bits_do_not_wrap() -> Tested {
 #[test]
 fn a_long_sum_of_alike_terms_does_not_drift() -> Tested {
     const TERMS: usize = 30_000;
-    let mut b = Builder::new();
-    let x = b.fresh("x", Float, &[TERMS])?;
-    let total = b.sum(x, 0)?;
-    b.output("total", total)?;
-    let (program, inputs) = (b.finish()?, [Array::from_floats(&[TERMS], &[0.1; TERMS])]);
-    for mut engine in engines()? {
-        let mut session = engine.open(&program, &[], &Schedule::default())?;
-        let total = call(&mut *session, &program, &inputs)?[0].floats()[0];
-        assert!((total / 3000.0 - 1.0).abs() < 5e-6, "{total} on {}", engine.identity().library);
+    for shape in [&[TERMS][..], &[TERMS, 3]] {
+        let mut b = Builder::new();
+        let x = b.fresh("x", Float, shape)?;
+        let total = b.sum(x, 0)?;
+        b.output("total", total)?;
+        let program = b.finish()?;
+        let inputs = [Array::from_floats(shape, &vec![0.1; shape.iter().product()])];
+        for mut engine in engines()? {
+            let mut session = engine.open(&program, &[], &Schedule::default())?;
+            let total = call(&mut *session, &program, &inputs)?[0].floats()[0];
+            let library = engine.identity().library;
+            assert!((total / 3000.0 - 1.0).abs() < 5e-6, "{total} of {shape:?} on {library}");
+        }
     }
     Ok(())
 }

@@ -7,9 +7,9 @@ use overtake_array::{
     SplitMix64, Workload, WorkloadError,
 };
 use overtake_baselines::Reference;
-use overtake_measure::Rig;
+use overtake_measure::SharedArrays;
 use overtake_measure::check::{Checked, Checker};
-use overtake_measure::worker::Contender;
+use overtake_measure::worker::EngineSpec;
 use overtake_opencl::{OpenCl, Settings};
 
 use crate::support::Tested;
@@ -129,23 +129,24 @@ impl Workload for Listed<'_> {
 }
 
 /// Checks one call of each program, through the worker protocol.
-pub fn agree_in_worker(contender: &Contender, programs: &[Program]) -> Tested {
-    agree_in_worker_under(contender, programs, &Schedule::default())
+pub fn agree_in_worker(spec: &EngineSpec, programs: &[Program]) -> Tested {
+    agree_in_worker_under(spec, programs, &Schedule::default())
 }
 
 pub fn agree_in_worker_under(
-    contender: &Contender,
+    spec: &EngineSpec,
     programs: &[Program],
     schedule: &Schedule,
 ) -> Tested {
     let workload = Listed(programs);
-    let mut rig = Rig::new(&workload, Duration::from_secs(600))?;
-    let mut crew = rig.muster(contender)?;
+    let mut shared = SharedArrays::new(&workload, Duration::from_secs(600))?;
+    let mut worker = shared.spawn(spec)?;
     for (index, program) in (0..).zip(programs) {
         let point = Point::default().with("index", index);
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         workload.draw(&point, &mut SplitMix64::new(index), &mut inputs);
-        rig.call_once(&mut crew, &point, schedule, &inputs, true)
+        shared
+            .call_once(&mut worker, &point, schedule, &inputs, true)
             .map_err(|gap| format!("program {index}: {gap}"))?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use overtake_measure::Nanos;
 use overtake_measure::analysis::Verdict;
-use overtake_measure::record::Entry;
+use overtake_measure::record::{Entry, Phases};
 
 use crate::scripted::Script;
 use crate::support::{Tested, assert_says};
@@ -12,10 +12,12 @@ fn ticks_of_another_length_give_the_same_phases_and_never_touch_the_headline() -
     let played = Script::new("4", 1, &[("apple", "device=41.666667 fixed=1000000")]).play()?;
     let figures = played.figures(4, "apple");
     assert_eq!(figures.time.median, 1e6, "profiled calls take twice as long, and must not count");
-    let phases = figures.phases.ok_or("the phases are unavailable")?;
-    let microseconds = <[Nanos; 4]>::from(phases).map(|ns| (ns.as_f64() / 1e3).round());
-    assert_eq!(microseconds, [600.0, 100.0, 200.0, 1100.0]);
-    assert_eq!(phases.total(), Nanos(2_000_000));
+    let microseconds =
+        |phases: Phases| <[Nanos; 4]>::from(phases).map(|ns| (ns.as_f64() / 1e3).round());
+    assert_eq!(figures.profiled.map(microseconds), Some([600.0, 100.0, 200.0, 1100.0]));
+    let phases = figures.attribution.ok_or("the phases are unavailable")?.phases;
+    assert_eq!(microseconds(phases), [600.0, 100.0, 200.0, 100.0]);
+    assert_eq!(phases.total(), Nanos(1_000_000));
     Ok(())
 }
 
@@ -24,7 +26,7 @@ fn a_dead_timer_leaves_the_wall_time_and_the_verdict() -> Tested {
     let played = Script::new("4", 6, &[("blas", ""), ("card", "device=0 fixed=500")]).play()?;
     let figures = played.figures(4, "card");
     assert_eq!(
-        (figures.time.median, figures.phases, figures.verdict),
+        (figures.time.median, figures.attribution, played.verdict(4, "card")),
         (500.0, None, Some(Verdict::Gpu))
     );
     assert_says(&played.table, "4 unavailable unavailable unavailable");
@@ -42,8 +44,8 @@ fn an_impossible_rate_is_flagged_and_wins_nothing() -> Tested {
     ];
     let played = Script::new("1", 6, &engines).play()?;
     let (call, kernel) = (played.figures(1, "call"), played.figures(1, "kernel"));
-    assert_eq!((call.phases, call.verdict), (None, None));
-    assert_eq!((kernel.phases, kernel.verdict), (None, Some(Verdict::Gpu)));
+    assert_eq!((call.attribution, played.verdict(1, "call")), (None, None));
+    assert_eq!((kernel.attribution, played.verdict(1, "kernel")), (None, Some(Verdict::Gpu)));
     assert_says(&played.table, "kernel shows an impossible rate");
     Ok(())
 }
@@ -52,7 +54,7 @@ fn an_impossible_rate_is_flagged_and_wins_nothing() -> Tested {
 fn drift_between_processes_makes_no_winner_and_is_flagged() -> Tested {
     let played =
         Script::new("2", 6, &[("blas", "drift=1.1"), ("card", "device=1 drift=1.1")]).play()?;
-    assert_eq!(played.figures(2, "card").verdict, Some(Verdict::Tie));
+    assert_eq!(played.verdict(2, "card"), Some(Verdict::Tie));
     assert_says(&played.table, "blas's times drifted: its last rounds took 2.");
     Ok(())
 }

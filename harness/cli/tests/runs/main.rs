@@ -2,11 +2,14 @@
 //! fast anything really is.
 
 mod answers;
-mod auditions;
 mod clocks;
+mod coverage;
 mod freshness;
 mod gate;
+mod phases;
+mod roles;
 mod scripted;
+mod tuning;
 mod verdicts;
 mod workers;
 mod workloads;

@@ -1,16 +1,17 @@
 //! Runs a workload, by default the world model, on `support/fake_engine.py`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use overtake_array::{HostMemory, Point, Workload};
 use overtake_measure::Gap;
-use overtake_measure::analysis::{Figures, Summary};
+use overtake_measure::analysis::{Figures, Summary, Verdict};
 use overtake_measure::arrays::Inputs;
 use overtake_measure::record::Record;
-use overtake_measure::run::{Job, Observer, Turn, run};
+use overtake_measure::run::{Deadline, Job, MachineLock, Observer, run};
 use overtake_measure::sweep::Sweep;
+use overtake_report::View;
 
-use crate::support::{Tested, contender, python, script};
+use crate::support::{Tested, python, script, spec};
 
 #[derive(Default)]
 struct Notices(String);
@@ -29,6 +30,10 @@ pub struct Script<'a> {
     pub budget: Duration,
     pub timeout: Duration,
     pub inputs: Option<&'a Inputs>,
+    pub baseline: Option<&'a str>,
+    pub thread_cap: Option<usize>,
+    /// Whether it runs as a suite's line does, with ample time.
+    pub in_suite: bool,
     /// Each engine's name and options.
     pub engines: &'a [(&'a str, &'a str)],
 }
@@ -36,6 +41,7 @@ pub struct Script<'a> {
 pub struct Played {
     pub record: Record,
     pub summary: Summary,
+    /// With its details.
     pub table: String,
     pub notices: String,
     /// What the workers noted, as words.
@@ -46,26 +52,44 @@ impl<'a> Script<'a> {
     pub fn new(batch: &'a str, rounds: u32, engines: &'a [(&'a str, &'a str)]) -> Self {
         let ample = Duration::from_secs(600);
         let workload = overtake_workloads::all().swap_remove(0);
-        Self { workload, batch, rounds, budget: ample, timeout: ample, inputs: None, engines }
+        Self {
+            workload,
+            batch,
+            rounds,
+            budget: ample,
+            timeout: ample,
+            inputs: None,
+            baseline: None,
+            thread_cap: None,
+            in_suite: false,
+            engines,
+        }
     }
 
     pub fn play(&self) -> Tested<Played> {
         let dir = tempfile::tempdir()?;
         let journal = dir.path().join("journal");
-        let contenders = self.engines.iter().map(|(name, options)| {
+        let specs = self.engines.iter().map(|(name, options)| {
             let fake = script("harness/cli/tests/support/fake_engine.py");
             let (own, journal) = (format!("name={name}"), format!("journal={}", journal.display()));
             let command =
                 [python(), &fake, &own, &journal].into_iter().chain(options.split_whitespace());
-            contender(name, &command.collect::<Vec<_>>())
+            spec(name, &command.collect::<Vec<_>>())
         });
         let workload = &self.workload;
         let about = workload.about();
         let typed = about.flags.iter().map(|flag| (flag.name.clone(), self.batch.to_owned()));
+        let sweep = Sweep::new(&about, &typed.collect())?;
+        let start = Instant::now();
+        let end = start + Duration::from_secs(36_000);
         let job = Job {
             workload: &**workload,
-            sweep: &Sweep::new(&about, &typed.collect())?,
-            contenders: contenders.collect(),
+            sweep: &if self.in_suite { sweep.open_ended() } else { sweep },
+            deadline: self.in_suite.then_some(Deadline { start, aim: end, limit: end }),
+            baseline: self.baseline.map(str::to_owned),
+            thread_cap: self.thread_cap,
+            precompile: &|_, _| {},
+            specs: specs.collect(),
             inputs: self.inputs,
             rounds: self.rounds,
             budget: self.budget,
@@ -77,7 +101,7 @@ impl<'a> Script<'a> {
             commit: "0".to_owned(),
         };
         let mut notices = Notices::default();
-        let finished = run(&job, &Turn::wait(dir.path(), &mut notices), &mut notices)?;
+        let finished = run(&job, &MachineLock::wait(dir.path(), &mut notices), &mut notices)?;
         let record = Record::read(&finished.path)?;
         assert_eq!(record, finished.record, "the file holds all that is shown");
         let summary = Summary::new(&record);
@@ -86,7 +110,7 @@ impl<'a> Script<'a> {
             journal.lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect();
         Ok(Played {
             notices: notices.0,
-            table: overtake_report::table(&summary),
+            table: overtake_report::table(&summary, View::Details),
             record,
             summary,
             journal,
@@ -102,6 +126,15 @@ impl Played {
     #[track_caller]
     pub fn figures(&self, size: u64, engine: &str) -> &Figures {
         self.summary.figures(&batch(size), engine).unwrap_or_else(|| panic!("{}", self.table))
+    }
+
+    /// Against the main rival.
+    pub fn verdict(&self, size: u64, engine: &str) -> Option<Verdict> {
+        self.summary.matchup(&batch(size), engine, &self.summary.main_rival())?.verdict
+    }
+
+    pub fn sizes(&self) -> Vec<u64> {
+        self.summary.points.iter().map(|(point, _)| point.batch()).collect()
     }
 
     #[track_caller]

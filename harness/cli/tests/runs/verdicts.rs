@@ -1,4 +1,4 @@
-//! From scripted times to the crossover, its bracket, and the reasons.
+//! From scripted times to the crossover, its range, and the reasons.
 
 use std::time::Duration;
 
@@ -10,28 +10,41 @@ use crate::support::{Tested, assert_says};
 
 /// 1 µs a row, against 42 µs a call.
 const RACE: [(&str, &str); 2] =
-    [("blas", "fixed=0 per_row=1000"), ("card", "device=1 fixed=42000 setup=600000")];
+    [("blas", "fixed=0 per_row=1000"), ("card", "device=1 fixed=42000 setup=600000 split=1")];
 
 #[test]
-fn the_bracket_is_narrowed_and_explained() -> Tested {
+fn the_crossover_is_estimated_and_explained_before_the_table() -> Tested {
     let played = Script::new("16..128", 6, &RACE).play()?;
-    let expected =
-        std::fs::read_to_string(crate::support::script("harness/cli/tests/fixtures/race.txt"))?;
     // The heading names this machine's CPU, and the notes may name its load.
     let shown: Vec<&str> = played.table.split("\n\n").collect();
-    assert_eq!([shown[1], shown[2], shown[4]].join("\n\n"), expected);
+    assert_eq!(shown[1..4].join("\n\n") + "\n", include_str!("../fixtures/race.txt"));
     Ok(())
 }
 
 #[test]
-fn both_ends_of_a_bracket_with_a_tie_inside_are_narrowed() -> Tested {
-    let played = Script::new("16..64", 6, &[RACE[0], ("card", "device=1 fixed=32000")]).play()?;
-    assert_eq!(
-        played.figures(32, "card").rounds.len(),
-        12,
-        "the tie shares the bisection's rounds"
-    );
-    assert_says(&played.table, "overtakes the CPU between batch 28 and 40.");
+fn sizes_are_added_near_the_crossover_alone_and_share_the_rounds() -> Tested {
+    let played = Script::new("4..1024", 6, &RACE).play()?;
+    assert_eq!(played.sizes(), [4, 8, 16, 32, 48, 64, 128, 256, 512, 1024]);
+    assert!(played.figures(48, "card").rounds.keys().copied().eq(0..6));
+    Ok(())
+}
+
+#[test]
+fn a_wide_range_gets_more_rounds_at_the_sizes_near_it() -> Tested {
+    let engines = [RACE[0], ("card", "device=1 fixed=42000 at=48 stalls=2")];
+    let played = Script::new("4..256", 6, &engines).play()?;
+    let rounds = [4, 32, 48, 64, 256].map(|size| played.figures(size, "card").rounds.len());
+    assert_eq!(rounds, [6, 9, 9, 9, 6], "{}", played.table);
+    assert_says(&played.table, "overtakes the CPU at about batch 42 (42 to 42).");
+    Ok(())
+}
+
+#[test]
+fn a_suite_follows_the_crossover_beyond_either_end() -> Tested {
+    for sizes in ["2..8", "256..512"] {
+        let played = Script { in_suite: true, ..Script::new(sizes, 6, &RACE) }.play()?;
+        assert_says(&played.table, "overtakes the CPU at about batch 42 (42 to 42).");
+    }
     Ok(())
 }
 
@@ -50,7 +63,7 @@ fn a_stall_above_a_win_gets_more_rounds_until_it_is_outvoted() -> Tested {
             .play()?;
     let (first, stalled) = (played.figures(1, "card"), played.figures(2, "card"));
     assert_eq!(
-        (first.rounds.len(), stalled.rounds.len(), stalled.verdict),
+        (first.rounds.len(), stalled.rounds.len(), played.verdict(2, "card")),
         (6, 9, Some(Verdict::Gpu))
     );
     assert_says(&played.table, "Fake Card beats the CPU from the first size, batch 1.");
@@ -82,7 +95,7 @@ fn a_reversal_is_said() -> Tested {
 fn five_rounds_give_no_verdict() -> Tested {
     let played = Script::new("64", 5, &RACE).play()?;
     assert_eq!(
-        (played.figures(64, "card").verdict, played.figures(64, "card").time.interval),
+        (played.verdict(64, "card"), played.figures(64, "card").time.interval),
         (None, None)
     );
     assert_says(&played.table, "No verdict: one needs --rounds 6 or more.");
@@ -94,10 +107,10 @@ fn a_crippled_baseline_is_corrected_or_withholds_the_verdict() -> Tested {
     let card = ("card", "device=1 fixed=500");
     let fixed = Script::new("1", 6, &[("blas", "handicap=fixable"), card]).play()?;
     assert_says(&fixed.table, "Corrected: old kernels, so its workers run with FAKE_CORE=new.");
-    assert_eq!(fixed.figures(1, "card").verdict, Some(Verdict::Gpu));
+    assert_eq!(fixed.verdict(1, "card"), Some(Verdict::Gpu));
     let stuck = Script::new("1", 6, &[("blas", "handicap=stuck"), card]).play()?;
     assert_says(&stuck.table, "No verdict: the baseline is crippled (old kernels).");
-    assert_eq!(stuck.figures(1, "card").verdict, None);
+    assert_eq!(stuck.verdict(1, "card"), None);
     Ok(())
 }
 

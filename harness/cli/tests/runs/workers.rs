@@ -50,7 +50,7 @@ fn every_block_warms_up_on_other_work_and_a_card_longest_after_idling() -> Teste
         let notes = played.journal.iter().filter(|words| words[..2] == [engine, "exercise"]);
         notes.map(|words| words[2].as_str()).collect::<Vec<_>>()
     };
-    assert_eq!(exercise("blas"), ["8000000", "8000000"]);
-    assert_eq!(exercise("card"), ["150000000", "8000000"]);
+    assert_eq!(exercise("blas"), ["4000000", "4000000"]);
+    assert_eq!(exercise("card"), ["150000000", "4000000"]);
     Ok(())
 }

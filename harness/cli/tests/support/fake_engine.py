@@ -2,6 +2,8 @@
 
 fixed, per_row   a call's scripted nanoseconds
 device           pose as a GPU; its value is the nanoseconds in a tick, or 0 for a dead timer
+role, memory     the role that it declares, and its device's host memory
+split            its split calls' parts add up to this many times a call
 fault, at        misbehave at this batch size
 on_threads       misbehave only on this many threads
 handicap         `fixable` or `stuck`
@@ -53,8 +55,13 @@ class Fake(NumpyWorker):
 
     def identity(self):
         identity = {"library": "fake"}
+        if "role" in OPTIONS:
+            identity["role"] = OPTIONS["role"]
+        if "split" in OPTIONS:
+            identity["splits_calls"] = True
         if "device" in OPTIONS:
-            device = {"name": "Fake Card", "kind": "gpu", "host_memory": "pinned"}
+            memory = OPTIONS.get("memory", "pinned")
+            device = {"name": "Fake Card", "kind": "gpu", "host_memory": memory}
             identity["device"] = device | {"rate_ceiling": number("ceiling", 1e15)}
         handicap = OPTIONS.get("handicap")
         if handicap == "stuck" or (handicap == "fixable" and "FAKE_CORE" not in os.environ):
@@ -78,6 +85,14 @@ class Fake(NumpyWorker):
         if len(request["series"]) > 1:
             self.note("exercise", request["exercise_ns"])
         return super()._block(request)
+
+    def _series(self, session, slots, series):
+        calls = super()._series(session, slots, series)
+        for call in calls if series.get("split") else []:
+            # Each of the first three parts holds the launch, which is a tenth of the call.
+            whole = call["ns"] * number("split", 1)
+            call["split"] = [int(whole * share) for share in (0.7, 0.2, 0.3, 0.1)]
+        return calls
 
     def ticks(self, nanoseconds):
         return int(nanoseconds / number("device", 0)) if number("device", 0) else 0

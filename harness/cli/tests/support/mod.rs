@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use overtake_measure::worker::Contender;
+use overtake_measure::worker::EngineSpec;
 
 pub type Tested<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -35,12 +35,13 @@ pub fn torch_python() -> String {
     std::env::var("OVERTAKE_PYTHON").unwrap_or_else(|_| python().to_owned())
 }
 
-pub fn contender(name: &str, command: &[&str]) -> Contender {
+pub fn spec(name: &str, command: &[&str]) -> EngineSpec {
     let environment = [("OPENBLAS_NUM_THREADS".to_owned(), Some("1".to_owned()))].into();
-    Contender {
+    EngineSpec {
         name: name.into(),
         command: command.iter().map(OsString::from).collect(),
         environment,
+        directory: None,
     }
 }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use overtake_array::{Cost, Device, Point, Schedule};
 
 use super::gate::Rounds;
-use super::{Estimate, Phase, Summary, Verdict, estimate, median};
+use super::{Attribution, Estimate, Summary, estimate, median};
 use crate::record::{Block, Entry, Phases, Record};
-use crate::{BASELINE, Gap, Nanos};
+use crate::{Gap, Nanos};
 
 /// Bytes per second that no link between a host and a card reaches.
 const LINK_CEILING: f64 = 1e12;
@@ -24,7 +24,7 @@ pub struct Cell {
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Measured(Figures),
+    Measured(Box<Figures>),
     Gap(Gap),
     /// The run ended first.
     NotReached,
@@ -39,32 +39,19 @@ pub struct Figures {
     pub threads: Option<usize>,
     /// The rest of the schedule, as the engine names it.
     pub settings: BTreeMap<String, u64>,
+    /// What really ran, in the engine's words.
+    pub method: Option<String>,
     pub setup: Nanos,
-    pub phases: Option<Phases>,
+    pub attribution: Option<Attribution>,
+    /// A typical profiled call, by the device's timer.
+    pub profiled: Option<Phases>,
     pub device_bytes: Option<u64>,
     /// The worst that its checked calls had, as a share of the output's scale.
     pub error: f32,
-    /// An unprofiled call is cut into pieces whose phases overlap.
-    pub overlapped: bool,
-    /// The baseline's time over this engine's, round by round.
-    pub speedup: Option<Estimate>,
-    /// Only an engine with a device gets one.
-    pub verdict: Option<Verdict>,
-    /// The clocks gave a rate that the device cannot reach, so what rests on them is withheld.
-    pub impossible: bool,
-}
-
-impl Figures {
-    /// The unprofiled call, by phase. Profiling inflates "other", so that is what the rest leave.
-    pub fn split(&self) -> Option<[(Phase, Nanos); 4]> {
-        let Phases { upload, kernel, readback, .. } = self.phases?;
-        Some([
-            (Phase::Upload, upload),
-            (Phase::Kernel, kernel),
-            (Phase::Readback, readback),
-            (Phase::Other, Nanos::rounded(self.time.median) - (upload + kernel + readback)),
-        ])
-    }
+    /// The host's clock, or the device's timer, gave a rate that the device cannot reach. What rests
+    /// on that clock is withheld.
+    pub impossible_call: bool,
+    pub impossible_phases: bool,
 }
 
 impl Cell {
@@ -89,6 +76,7 @@ struct Evidence<'a> {
     blocks: Vec<&'a Block>,
     schedule: Option<&'a Schedule>,
     device_bytes: Option<u64>,
+    method: Option<&'a String>,
     gap: Option<&'a Gap>,
 }
 
@@ -113,9 +101,11 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
     for entry in &record.entries {
         match entry {
             Entry::Block(b) => evidence.entry((&b.point, &b.engine)).or_default().blocks.push(b),
-            Entry::Schedule { engine, point, chosen, device_bytes, .. } => {
+            Entry::Schedule { engine, point, chosen, device_bytes, method, .. } => {
                 let own = evidence.entry((point, engine)).or_default();
-                (own.schedule, own.device_bytes) = (Some(chosen), *device_bytes);
+                own.schedule = Some(chosen);
+                own.device_bytes = *device_bytes;
+                own.method = method.as_ref();
             }
             Entry::Gap { engine, point, gap } => {
                 evidence.entry((point, engine)).or_default().gap = Some(gap);
@@ -123,17 +113,16 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
             _ => {}
         }
     }
-    let (nothing, may_judge) = (Evidence::default(), summary.withheld().is_none());
+    let nothing = Evidence::default();
     let mut cells = Vec::new();
     for (point, cost) in &summary.points {
         let of = |engine| evidence.get(&(point, engine)).unwrap_or(&nothing);
-        let baseline = of(BASELINE).medians();
         for engine in summary.header.engines.iter().map(String::as_str) {
             let device =
                 summary.device(engine).map(|device| (device, summary.uses_matrices(device)));
-            let figures = figures(of(engine), &baseline, device, cost, may_judge);
+            let figures = figures(of(engine), device, cost);
             let outcome = match (figures, of(engine).gap) {
-                (Some(figures), _) => Outcome::Measured(figures),
+                (Some(figures), _) => Outcome::Measured(Box::new(figures)),
                 (None, Some(gap)) => Outcome::Gap(gap.clone()),
                 (None, None) => Outcome::NotReached,
             };
@@ -145,15 +134,13 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
 
 fn figures(
     evidence: &Evidence<'_>,
-    baseline: &Rounds,
     device: Option<(&Device, bool)>,
     cost: &Cost,
-    may_judge: bool,
 ) -> Option<Figures> {
     let medians = evidence.medians();
     let time = estimate(medians.values().copied())?;
-    let speedup = speedup(baseline, &medians);
-    let phases = typical(evidence.blocks.iter().flat_map(|b| b.profiled.iter().copied()).collect());
+    let profiled =
+        typical(evidence.blocks.iter().flat_map(|b| b.profiled.iter().copied()).collect());
 
     let too_fast = |amount: u64, nanos: f64, ceiling: Option<f64>| {
         ceiling.is_some_and(|ceiling| amount as f64 * 1e9 > ceiling * nanos)
@@ -165,9 +152,17 @@ fn figures(
     let impossible = |kernel: f64, upload: f64| {
         too_fast(cost.operations, kernel, arithmetic) || too_fast(cost.fresh_bytes, upload, link)
     };
-    let bad_call = impossible(time.median, time.median);
-    let bad_phases = phases.is_some_and(|p| impossible(p.kernel.as_f64(), p.upload.as_f64()));
-    let judged = may_judge && device.is_some() && !bad_call;
+    let impossible_call = impossible(time.median, time.median);
+    let impossible_phases =
+        profiled.is_some_and(|p| impossible(p.kernel.as_f64(), p.upload.as_f64()));
+    let profiled = profiled.filter(|_| !impossible_phases);
+
+    let call = Nanos::rounded(time.median);
+    let overlaps =
+        evidence.schedule.is_some_and(|s| s.burst.is_some() || s.settings.get("chunks") > Some(&1));
+    let split: Vec<_> = evidence.blocks.iter().flat_map(|block| &block.split).copied().collect();
+    let attribution = Attribution::of_split_calls(call, &split, overlaps)
+        .or_else(|| Some(Attribution::of_profiled_call(call, profiled?, overlaps)));
     Some(Figures {
         time,
         rounds: medians,
@@ -175,21 +170,23 @@ fn figures(
         threads: evidence.schedule.and_then(|schedule| schedule.threads),
         settings: evidence.schedule.map(|schedule| schedule.settings.clone()).unwrap_or_default(),
         setup: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.total().as_f64()))?),
-        phases: phases.filter(|_| !bad_phases),
+        method: evidence.method.cloned(),
+        attribution: attribution.filter(|_| !impossible_call),
+        profiled,
         device_bytes: evidence.device_bytes,
         error: evidence.blocks.iter().map(|block| block.checked.worst_error).fold(0.0, f32::max),
-        overlapped: evidence
-            .schedule
-            .is_some_and(|s| s.burst.is_some() || s.settings.get("chunks") > Some(&1)),
-        speedup,
-        verdict: speedup.and_then(|ratio| ratio.interval).filter(|_| judged).map(Verdict::of),
-        impossible: bad_call || bad_phases,
+        impossible_call,
+        impossible_phases,
     })
 }
 
 /// A baseline's time over an engine's, round by round.
 pub fn speedup(baseline: &Rounds, own: &Rounds) -> Option<Estimate> {
-    estimate(own.iter().filter_map(|(round, own)| Some(baseline.get(round)? / own)))
+    estimate(ratios(baseline, own).into_values())
+}
+
+pub(super) fn ratios(baseline: &Rounds, own: &Rounds) -> Rounds {
+    own.iter().filter_map(|(&round, own)| Some((round, baseline.get(&round)? / own))).collect()
 }
 
 /// The mean of the middle half of the calls, by total. Unlike four medians, it still adds up.

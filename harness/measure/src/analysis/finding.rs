@@ -1,23 +1,29 @@
 //! A device's result along one series of sizes: where it wins, what that takes, and why not sooner.
 
-use overtake_array::{Cost, Point};
+use std::collections::BTreeMap;
+
+use overtake_array::{Cost, EngineRole, Point};
 use serde::Serialize;
 
-use super::{Crossover, Figures, Summary, Verdict};
-use crate::record::Phases;
-use crate::{BASELINE, Nanos};
+use super::{Course, Crossover, Figures, Rival, Summary, Verdict};
+use crate::Nanos;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub engine: String,
+    pub against: Rival,
     /// The flags that are the same all along the series.
     pub fixed: Point,
-    /// Exactly one of these two is present.
+    /// Either the first two are present, or `withheld` is.
     pub crossover: Option<Crossover>,
+    #[serde(flatten)]
+    pub course: Option<Course>,
     pub withheld: Option<Withheld>,
+    #[serde(skip)]
+    pub judged: Vec<u64>,
     /// Sizes that were asked for and have no verdict.
     pub unjudged: Vec<u64>,
-    /// At the CPU's last win.
+    /// At the rival's last win.
     pub loss: Option<Loss>,
     /// At each size that the device wins.
     pub paybacks: Vec<Payback>,
@@ -45,11 +51,16 @@ pub enum Phase {
     Other,
 }
 
+impl Phase {
+    /// In the order of [`Phases`](crate::record::Phases).
+    pub const ALL: [Self; 4] = [Self::Upload, Self::Kernel, Self::Readback, Self::Other];
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Loss {
     pub size: u64,
     pub operations_per_uploaded_byte: Option<f64>,
-    /// The longest phase, and its share of the call. Absent without a device timer.
+    /// The longest phase, and its share of them all. Absent where the phases are unavailable.
     pub dominant: Option<(Phase, f64)>,
     /// The call without its kernels. Absent where the phases cannot show which side would then win.
     pub free_kernel_ns: Option<Nanos>,
@@ -66,37 +77,54 @@ pub struct Payback {
 pub(super) fn findings(summary: &Summary) -> Vec<Finding> {
     let same_series =
         |a: &(Point, Cost), b: &(Point, Cost)| summary.locate(&a.0).0 == summary.locate(&b.0).0;
-    let devices = summary.engines.iter().filter(|entry| entry.identity.device.is_some());
-    let each =
-        |engine| summary.points.chunk_by(same_series).map(move |s| finding(summary, engine, s));
-    devices.map(|entry| entry.engine.as_str()).flat_map(each).collect()
+    let mut all = Vec::new();
+    for engine in summary.with_role(EngineRole::Device) {
+        for series in summary.points.chunk_by(same_series) {
+            all.extend(
+                summary.rivals().into_iter().map(|rival| finding(summary, engine, rival, series)),
+            );
+        }
+    }
+    all
 }
 
-fn finding(summary: &Summary, engine: &str, series: &[(Point, Cost)]) -> Finding {
-    let (mut verdicts, mut unjudged, mut paybacks, mut last_loss) = (vec![], vec![], vec![], None);
+fn finding(summary: &Summary, engine: &str, rival: Rival, series: &[(Point, Cost)]) -> Finding {
+    let mut verdicts = Vec::new();
+    let mut speedups = BTreeMap::new();
+    let mut unjudged = Vec::new();
+    let mut paybacks = Vec::new();
+    let mut last_loss = None;
     for (point, cost) in series {
         let size = summary.locate(point).1;
-        let both = summary.figures(point, engine).zip(summary.figures(point, BASELINE));
-        let Some((verdict, (device, cpu))) = both.and_then(|(device, _)| device.verdict).zip(both)
-        else {
-            unjudged.push(size);
+        let judged = summary.matchup(point, engine, &rival).and_then(|matchup| {
+            let sides = summary.figures(point, engine).zip(summary.figures(point, matchup.against));
+            Some((matchup.verdict?, matchup.ratios, sides?))
+        });
+        let Some((verdict, ratios, (device, cpu))) = judged else {
+            unjudged.extend(Some(size).filter(|_| !summary.added.contains(point)));
             continue;
         };
         verdicts.push((size, verdict));
+        speedups.insert(size, ratios);
         match verdict {
             Verdict::Gpu => paybacks.extend(payback(size, device, cpu)),
-            Verdict::Cpu => last_loss = Some(loss(size, cost, device, cpu)),
+            Verdict::Cpu => {
+                let launch = summary.limits(engine).and_then(|limits| limits.launch_ns);
+                last_loss = Some(loss(size, cost, [device, cpu], launch.map(Nanos::rounded)));
+            }
             Verdict::Tie => {}
         }
     }
     let crossover = Crossover::find(&verdicts);
+    let withheld = || summary.withheld(&rival).unwrap_or(Withheld::NothingToCompare);
     Finding {
         engine: engine.to_owned(),
         fixed: summary.locate(&series[0].0).0,
-        withheld: crossover
-            .is_none()
-            .then(|| summary.withheld().unwrap_or(Withheld::NothingToCompare)),
+        withheld: crossover.is_none().then(withheld),
+        against: rival,
+        course: crossover.as_ref().map(|crossover| Course::of_rounds(crossover, &speedups)),
         crossover,
+        judged: speedups.into_keys().collect(),
         unjudged,
         loss: last_loss,
         paybacks,
@@ -109,58 +137,32 @@ fn payback(size: u64, device: &Figures, cpu: &Figures) -> Option<Payback> {
     (saved > 0.0).then_some(Payback { size, calls })
 }
 
-fn loss(size: u64, cost: &Cost, device: &Figures, cpu: &Figures) -> Loss {
-    let [call, baseline_ns] = [device, cpu].map(|side| Nanos::rounded(side.time.median));
-    let dominant = device.split().and_then(|phases| {
-        let whole: f64 = phases.iter().map(|(_, time)| time.as_f64()).sum();
-        let (phase, time) = phases.into_iter().max_by_key(|&(_, time)| time)?;
-        Some((phase, time.as_f64() / whole))
+/// `probed_launch` is what the device's probe measured for one launch and its wait.
+fn loss(
+    size: u64,
+    cost: &Cost,
+    [device, cpu]: [&Figures; 2],
+    probed_launch: Option<Nanos>,
+) -> Loss {
+    let baseline_ns = Nanos::rounded(cpu.time.median);
+    let dominant = device.attribution.and_then(|own| {
+        let times = Phase::ALL.into_iter().zip(<[Nanos; 4]>::from(own.phases));
+        let (phase, time) = times.max_by_key(|&(_, time)| time)?;
+        Some((phase, time.as_f64() / own.phases.total().as_f64()))
+    });
+    // The end that is nearer the baseline is given, if both are on one side of it.
+    let free_kernel_ns = device.attribution.and_then(|own| {
+        let measured_launch = own.measured.filter(|_| own.overlap.0 == 0).map(|parts| parts.other);
+        let [least, most] =
+            own.without_kernels(probed_launch.max(measured_launch).unwrap_or_default());
+        if least > baseline_ns { Some(least) } else { (most <= baseline_ns).then_some(most) }
     });
     Loss {
         size,
         operations_per_uploaded_byte: (cost.fresh_bytes > 0)
             .then(|| cost.operations as f64 / cost.fresh_bytes as f64),
         dominant,
-        free_kernel_ns: device
-            .phases
-            .and_then(|p| without_kernels(call, p, device.overlapped, baseline_ns)),
+        free_kernel_ns,
         baseline_ns,
-    }
-}
-
-/// The call less its kernels, where that means something. Where the kernels are most of a call, the
-/// difference is mostly their noise and what profiling adds to each launch; where phases overlap, it
-/// is no time at all. The answer is then only known to lie between the transfers alone and all the
-/// rest of a profiled call, and the end that is nearer the baseline is given, if both are on one side.
-fn without_kernels(call: Nanos, p: Phases, overlapped: bool, baseline: Nanos) -> Option<Nanos> {
-    let least = if overlapped { p.upload.max(p.readback) } else { p.upload + p.readback };
-    let (rest, most) = (call - p.kernel, (p.total() - p.kernel).min(call));
-    if rest >= p.kernel && !overlapped {
-        Some(rest)
-    } else if least > baseline {
-        Some(least.min(call))
-    } else {
-        (most <= baseline).then_some(most)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_free_kernel_is_judged_only_where_the_phases_can_tell() {
-        let rest = |call, kernel, overlapped, baseline| {
-            let phases = [3, kernel, 2, 20].map(Nanos).into();
-            without_kernels(Nanos(call), phases, overlapped, Nanos(baseline)).map(|time| time.0)
-        };
-        assert_eq!(rest(40, 4, false, 10), Some(36));
-        for call in [990, 1015, 1100] {
-            assert_eq!(
-                [4, 10, 500].map(|cpu| rest(call, 1000, false, cpu)),
-                [Some(5), None, Some(25)]
-            );
-        }
-        assert_eq!([2, 4, 30].map(|cpu| rest(40, 4, true, cpu)), [Some(3), None, Some(25)]);
     }
 }

@@ -1,27 +1,37 @@
 //! What follows from a record: figures, verdicts, crossovers and warnings. Nothing here measures.
 
+mod attribution;
 mod cell;
 mod change;
+mod course;
 mod crossover;
 mod finding;
 pub mod gate;
 mod limit;
+mod narrowing;
+mod rival;
 mod stats;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use attribution::Attribution;
+use cell::ratios;
 pub use cell::{Cell, Figures, Outcome, speedup};
 use change::{Change, holm};
+pub use course::Course;
+pub(crate) use course::crossing;
 pub use crossover::{Crossover, Verdict};
 pub use finding::{Finding, Loss, Payback, Phase, Withheld};
 pub use limit::{Limit, Share};
-use overtake_array::{Cost, Device, Point, Precision, Score};
+pub use narrowing::next_rounds;
+use overtake_array::{Cost, Device, EngineRole, Point, Precision, Score};
+pub use rival::{Matchup, Rival};
 pub use stats::{Estimate, FEWEST_ROUNDS, estimate, median};
 
+use crate::GapKind;
 use crate::check::Checked;
 use crate::record::{EngineEntry, Entry, Header, Record, Setup};
-use crate::{BASELINE, GapKind, OPENCL, REFERENCE};
 
 /// Everything that is shown of one run.
 #[derive(Clone, Debug)]
@@ -32,10 +42,11 @@ pub struct Summary {
     pub engines: Vec<EngineEntry>,
     /// By the flags off the axis, and then along it.
     pub points: Vec<(Point, Cost)>,
-    /// The points that bisection added.
-    pub bisected: BTreeSet<Point>,
+    /// The points that the run added to those asked for. They differ from run to run.
+    pub added: BTreeSet<Point>,
     /// By point, and then in the order of the header's engines.
     pub cells: Vec<Cell>,
+    /// By device, then by series, and then by rival.
     pub findings: Vec<Finding>,
     pub quality: Vec<(String, Vec<Score>)>,
     pub cold_setups: Vec<(String, Point, Setup)>,
@@ -54,7 +65,7 @@ impl Summary {
             complete: record.is_complete(),
             engines: Vec::new(),
             points: Vec::new(),
-            bisected: BTreeSet::new(),
+            added: BTreeSet::new(),
             cells: Vec::new(),
             findings: Vec::new(),
             quality: Vec::new(),
@@ -68,9 +79,9 @@ impl Summary {
         let mut points = BTreeMap::new();
         for entry in &record.entries {
             match entry {
-                Entry::Point { point, cost, items, bisection, read_bytes } => {
+                Entry::Point { point, cost, items, added, read_bytes } => {
                     summary.read_bytes.extend(read_bytes.map(|bytes| (point.clone(), bytes)));
-                    summary.bisected.extend(bisection.then(|| point.clone()));
+                    summary.added.extend(added.then(|| point.clone()));
                     summary.items.extend(items.map(|items| (point.clone(), items)));
                     points.insert(summary.locate(point), (point.clone(), *cost));
                 }
@@ -106,8 +117,8 @@ impl Summary {
     /// The number formats that an engine worked in.
     pub fn format(&self, engine: &str) -> String {
         let precision = &self.header.precision;
-        let Some(entry) = self.engine(engine).filter(|_| engine != REFERENCE) else {
-            return if engine == REFERENCE { "f64" } else { precision }.to_owned();
+        let Some(entry) = self.engine(engine).filter(|_| engine != crate::REFERENCE) else {
+            return if engine == crate::REFERENCE { "f64" } else { precision }.to_owned();
         };
         let formats = &entry.identity.formats;
         let weights = formats.iter().filter(|(name, _)| *name != precision).map(|(_, words)| words);
@@ -158,17 +169,16 @@ impl Summary {
         self.cell(point, engine)?.figures()
     }
 
-    /// The engine of Overtake's own that a peer is a yardstick for, if that ran too.
-    pub fn counterpart(&self, peer: &str) -> Option<&'static str> {
-        let own = if self.device(peer).is_some() { OPENCL } else { BASELINE };
-        let is_peer = ![REFERENCE, BASELINE, OPENCL].contains(&peer) && self.engine(peer).is_some();
-        self.engine(own).filter(|_| is_peer).map(|_| own)
+    /// Whether its engines declared their roles, as those of the first release did not. That release
+    /// published profiled calls as its phases, which its records still do.
+    pub fn attributes_calls(&self) -> bool {
+        self.engines.iter().any(|entry| entry.identity.role.is_some())
     }
 
-    /// The calls that repay a device's setup, at a point where it wins.
+    /// The calls that repay a device's setup, at a point where it beats the main rival.
     pub fn payback(&self, point: &Point, engine: &str) -> Option<u64> {
         let (fixed, size) = self.locate(point);
-        let finding = self.findings.iter().find(|f| f.engine == engine && f.fixed == fixed)?;
+        let finding = self.findings.iter().rfind(|f| f.engine == engine && f.fixed == fixed)?;
         finding.paybacks.iter().find(|payback| payback.size == size).map(|payback| payback.calls)
     }
 
@@ -177,24 +187,16 @@ impl Summary {
         self.cells.iter().filter_map(Cell::gap).any(|gap| gap.kind.is_fault())
     }
 
-    /// The first cell that was refused. The reference alone being too large is only a skip: it holds
-    /// every step whole in f64, and is not what a user came to measure.
+    /// The first cell that was asked for and refused. The reference alone being too large is only a
+    /// skip: it holds every step whole in f64, and is not what a user came to measure.
     pub fn refusal(&self) -> Option<&Cell> {
-        self.cells.iter().find(|cell| match cell.gap().map(|gap| gap.kind) {
-            Some(GapKind::TooLarge) => cell.engine != REFERENCE || self.header.engines.len() == 1,
+        let mut asked = self.cells.iter().filter(|cell| !self.added.contains(&cell.point));
+        asked.find(|cell| match cell.gap().map(|gap| gap.kind) {
+            Some(GapKind::TooLarge) => {
+                self.role(&cell.engine) != Some(EngineRole::Reference)
+                    || self.header.engines.len() == 1
+            }
             kind => kind == Some(GapKind::Refused),
         })
-    }
-
-    /// Why this run can give no verdict at any size, if so.
-    fn withheld(&self) -> Option<Withheld> {
-        let Some(baseline) = self.engine(BASELINE) else { return Some(Withheld::NoBaseline) };
-        if !self.complete {
-            Some(Withheld::Incomplete)
-        } else if let Some(handicap) = &baseline.identity.handicap {
-            Some(Withheld::Handicap { reason: handicap.reason.clone() })
-        } else {
-            (self.header.rounds < FEWEST_ROUNDS).then_some(Withheld::TooFewRounds)
-        }
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use overtake_array::Point;
 
 use super::cell::block_median;
-use super::{Cell, FEWEST_ROUNDS, Summary, Verdict, median};
+use super::{Cell, FEWEST_ROUNDS, Figures, Summary, Verdict, median};
+use crate::Nanos;
 use crate::record::{Block, Conditions, Entry, Record};
-use crate::{BASELINE, Nanos};
 
 /// A change in time by this factor, either way, is drift.
 const DRIFT: f64 = 1.25;
@@ -39,14 +39,17 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
             let reason = &handicap.reason;
             warnings.push(format!("{engine} is crippled: {reason}. Install a build for this CPU."));
         }
+        let mut own = summary.cells.iter().filter(|cell| cell.engine == *engine);
         if entry.identity.device.is_some() && entry.timer_scale.is_none() {
+            let phases = if entry.identity.splits_calls { "unconfirmed" } else { "unavailable" };
             warnings.push(format!(
-                "{engine}'s timer does not follow the host's clock, so its phases are unavailable. \
+                "{engine}'s timer does not follow the host's clock, so its phases are {phases}. \
                  Whole calls are timed by the host, and stand."
             ));
         }
-        let mut own = summary.cells.iter().filter(|cell| cell.engine == *engine);
-        if let Some(cell) = own.find(|cell| cell.figures().is_some_and(|f| f.impossible)) {
+        warnings.extend(clocks_disagree(engine, own.clone().filter_map(Cell::figures)));
+        let is_impossible = |f: &Figures| f.impossible_call || f.impossible_phases;
+        if let Some(cell) = own.find(|cell| cell.figures().is_some_and(is_impossible)) {
             warnings.push(format!(
                 "{engine} shows an impossible rate for its device, first at {}, so what rests on \
                  it is withheld. Suspect the driver's timer, or work that was not waited for.",
@@ -75,12 +78,27 @@ fn surroundings(conditions: &[Conditions], threads: usize) -> Vec<String> {
     warnings
 }
 
-/// A win is suspect where the baseline took longer than it did for a larger size.
+fn clocks_disagree<'a>(engine: &str, cells: impl Iterator<Item = &'a Figures>) -> Option<String> {
+    let agreements: Vec<bool> =
+        cells.filter_map(|own| own.attribution?.agrees_with(&own.profiled?)).collect();
+    let disputed = agreements.iter().filter(|agrees| !**agrees).count();
+    (2 * disputed > agreements.len()).then(|| {
+        format!(
+            "The host's clock and {engine}'s timer disagree on the kernel time at {disputed} of {} \
+             points. Trust its phases less; whole calls stand.",
+            agreements.len()
+        )
+    })
+}
+
+/// A win is suspect where the rival took longer than it did for a larger size.
 fn slow_baseline(summary: &Summary) -> Option<String> {
-    let interval = |point: &Point| summary.figures(point, BASELINE)?.time.interval;
-    let wins = |cell: &&Cell| cell.figures().is_some_and(|f| f.verdict == Some(Verdict::Gpu));
-    summary.cells.iter().filter(wins).find_map(|Cell { point, .. }| {
-        let ((fixed, size), (least, _)) = (summary.locate(point), interval(point)?);
+    summary.cells.iter().find_map(|Cell { point, engine, .. }| {
+        let matchup = summary.matchup(point, engine, &summary.main_rival())?;
+        let rival = Some(matchup.against).filter(|_| matchup.verdict == Some(Verdict::Gpu))?;
+        let interval = |point: &Point| summary.figures(point, rival)?.time.interval;
+        let (fixed, size) = summary.locate(point);
+        let (least, _) = interval(point)?;
         let (larger, _) = summary.points.iter().find(|(other, _)| {
             let (other_fixed, other_size) = summary.locate(other);
             other_fixed == fixed
@@ -88,7 +106,7 @@ fn slow_baseline(summary: &Summary) -> Option<String> {
                 && interval(other).is_some_and(|(_, most)| most < least)
         })?;
         Some(format!(
-            "{BASELINE} took longer at {point} than at {larger}, so its loss there may be a missed \
+            "{rival} took longer at {point} than at {larger}, so its loss there may be a missed \
              schedule. Run again."
         ))
     })

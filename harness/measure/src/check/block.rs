@@ -13,13 +13,14 @@ use crate::{Gap, GapKind};
 const MOST_CALLS: usize = 8;
 
 /// Scans every call that ran, and judges a seeded sample of the timed ones and any that look
-/// wrong. `ran` holds the slots of each series, in the order that they ran.
+/// wrong. `ran` holds the slots of each series, in the order that they ran. Under one `seed`,
+/// blocks that timed the same slots get the same sample.
 pub(crate) fn check_block<'a>(
     checker: &Checker<'_>,
     slot: impl Fn(usize) -> Slot<'a>,
     ran: &[Range<usize>],
     timed: Range<usize>,
-    random: &mut SplitMix64,
+    seed: u64,
 ) -> Result<Checked, Gap> {
     // State is reset before each series, so only a series' first step can be reproduced.
     let stateless = checker.program.updates().is_empty();
@@ -27,7 +28,8 @@ pub(crate) fn check_block<'a>(
     let affordable =
         BLOCK_OPERATIONS / checker.program.cost().operations.max(rows * ROW_OPERATIONS);
     let mut picks: Vec<usize> = timed.take(if stateless { usize::MAX } else { 1 }).collect();
-    random.shuffle(&mut picks);
+    let random = |index: usize| SplitMix64::derived(seed, &[index as u64]);
+    picks.sort_by_cached_key(|&index| random(index).next_u64());
     picks.truncate((affordable as usize).clamp(1, MOST_CALLS));
 
     let mut previous = Vec::new();
@@ -56,7 +58,8 @@ pub(crate) fn check_block<'a>(
     let mut checked = Checked::default();
     for index in BTreeSet::from_iter(picks) {
         let (inputs, outputs) = slot(index);
-        checked += checker.judge(&inputs, &outputs, checker.sample(&outputs, random).as_deref())?;
+        let rows = checker.sample(&outputs, &mut random(index));
+        checked += checker.judge(&inputs, &outputs, rows.as_deref())?;
     }
     Ok(checked)
 }

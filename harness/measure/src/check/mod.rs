@@ -1,21 +1,24 @@
 //! Checking a call's outputs against the reference. A wrong answer gets no time.
 
+mod answers;
 mod block;
 mod compare;
+mod cross;
 mod rounding;
 mod scan;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod tolerance;
-mod witness;
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub(crate) use answers::Answers;
 pub(crate) use block::check_block;
 use compare::{Basis, Miss, place};
+pub(crate) use cross::CrossCheck;
 use overtake_array::{Cost, Port, Program, SplitMix64, Value};
 use overtake_baselines::{Reference, Tensor, working_bytes};
 use overtake_plan::RowWise;
@@ -24,7 +27,6 @@ pub use scan::{Scan, scan};
 use serde::{Deserialize, Serialize};
 use tolerance::scale;
 pub use tolerance::tolerance;
-pub(crate) use witness::Witness;
 
 use crate::{Gap, GapKind};
 
@@ -72,11 +74,18 @@ pub struct Checker<'a> {
     residents: Vec<&'a [u8]>,
     outputs: Vec<Port>,
     row_wise: Option<RowWise>,
+    known: Option<&'a Answers>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(program: &'a Program, residents: Vec<&'a [u8]>) -> Self {
-        Self { program, residents, outputs: program.outputs(), row_wise: RowWise::analyse(program) }
+        let row_wise = RowWise::analyse(program);
+        Self { program, residents, outputs: program.outputs(), row_wise, known: None }
+    }
+
+    /// The same checker, which keeps the reference's answers in `known` and looks there first.
+    pub(crate) fn remembering(self, known: &'a Answers) -> Self {
+        Self { known: Some(known), ..self }
     }
 
     /// Checks one call: whole, or at these rows of a row-wise program.
@@ -110,8 +119,10 @@ impl<'a> Checker<'a> {
         let mut found: Vec<(f64, Vec<Miss>)> =
             vec![(scale(precision, [].into_iter()), Vec::new()); bases.len()];
         for rows in rows.chunks(self.row_wise.as_ref().map_or(1, piece_rows)) {
-            let reference = self.reference(rows.len());
-            let answers = reference.evaluate(&slices(&pick(inputs, rows)), &wanted, &|x| x);
+            let picked = pick(inputs, rows);
+            let evaluate =
+                || self.reference(rows.len()).evaluate(&slices(&picked), &wanted, &|x| x);
+            let answers = self.known.map_or_else(evaluate, |known| known.to(&picked, evaluate));
             for (output, (answer, given)) in answers.iter().zip(pick(outputs, rows)).enumerate() {
                 let (largest, misses) = &mut found[output];
                 misses.extend(bases[output].misses(answer, &given, lengths[output]));

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use overtake_array::Point;
 use serde::Serialize;
 
 use super::{Entry, Header, RESULTS, Record};
@@ -40,6 +41,16 @@ impl Journal {
     /// For a job that is refused: removes the machine's folder if it holds nothing.
     pub fn abandon(&self) {
         self.path.parent().map(std::fs::remove_dir);
+    }
+
+    /// Takes back all that is known of a point. The file must not have been created yet.
+    pub fn forget(&mut self, unwanted: &Point) {
+        self.record.entries.retain(|entry| match entry {
+            Entry::Point { point, .. }
+            | Entry::Schedule { point, .. }
+            | Entry::Gap { point, .. } => point != unwanted,
+            _ => true,
+        });
     }
 
     pub fn create(&mut self) -> Result<(), Refusal> {

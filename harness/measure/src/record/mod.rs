@@ -7,12 +7,12 @@ mod read;
 
 pub(crate) use journal::Journal;
 pub use journal::slug;
-use overtake_array::{Cost, HostMemory, Identity, Point, Schedule, Score};
+use overtake_array::{Cost, EngineRole, HostMemory, Identity, Point, Schedule, Score, Split};
 pub use read::{format_of, parse_lines, read_with};
 use serde::{Deserialize, Serialize};
 
 use crate::check::Checked;
-use crate::{Gap, Nanos};
+use crate::{Gap, Nanos, REFERENCE};
 
 pub const FORMAT: &str = "overtake-run";
 pub const VERSION: u32 = 1;
@@ -28,6 +28,15 @@ pub fn stamp(moment: jiff::Timestamp) -> String {
 /// This moment, as [`stamp`] writes it.
 pub fn now() -> String {
     stamp(jiff::Timestamp::now())
+}
+
+/// The role that an engine declared. Records and workers of the first release declare none.
+pub(crate) fn role(name: &str, identity: &Identity) -> EngineRole {
+    identity.role.unwrap_or(match identity.device {
+        Some(_) => EngineRole::Device,
+        None if name == REFERENCE => EngineRole::Reference,
+        None => EngineRole::Tuned,
+    })
 }
 
 /// A run: its first line, and the others in order.
@@ -65,6 +74,19 @@ pub struct Header {
     /// Present where the run was measured in turn with another binary's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pair: Option<Pair>,
+    /// `--baseline`: the one engine that verdicts are against.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+    /// `--threads`, where that is fewer than the host has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread_cap: Option<usize>,
+}
+
+impl Header {
+    /// The most threads that a CPU engine had.
+    pub fn threads(&self) -> usize {
+        self.thread_cap.unwrap_or(self.host.usable_threads)
+    }
 }
 
 /// Two runs with the same `id` have paired rounds. Those after the header's `rounds` measure
@@ -89,7 +111,9 @@ pub enum Entry {
     Point {
         point: Point,
         cost: Cost,
-        bisection: bool,
+        /// Whether the run added it to the sizes that were asked for.
+        #[serde(rename = "bisection")]
+        added: bool,
         /// How many of the header's unit a call handles, where that is not the batch.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         items: Option<u64>,
@@ -116,6 +140,9 @@ pub enum Entry {
         /// The memory that a session under the chosen schedule holds on its device.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         device_bytes: Option<u64>,
+        /// What really ran, in the engine's words.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        method: Option<String>,
     },
     Conditions(Conditions),
     Block(Block),
@@ -136,6 +163,12 @@ pub struct EngineEntry {
     pub correction: Option<String>,
     /// Nanoseconds per tick of the device's timer; absent where there is none to trust.
     pub timer_scale: Option<f64>,
+}
+
+impl EngineEntry {
+    pub fn role(&self) -> EngineRole {
+        role(&self.engine, &self.identity)
+    }
 }
 
 /// One schedule of the sweep. Its calls count towards no figure.
@@ -164,7 +197,10 @@ pub struct Block {
     pub setup: Setup,
     /// Unprofiled calls, in order.
     pub calls_ns: Vec<Nanos>,
-    /// The profiled calls that could be split.
+    /// Calls that the host's clock timed phase by phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub split: Vec<Split>,
+    /// Calls that the device's timer saw, where its readings make sense.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub profiled: Vec<Phases>,
     pub checked: Checked,
@@ -186,7 +222,7 @@ impl Setup {
     }
 }
 
-/// A profiled call. The four add up to what the host's clock saw.
+/// Where a call's time goes. `other` is launching, waiting and the host's work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "[Nanos; 4]", into = "[Nanos; 4]")]
 pub struct Phases {

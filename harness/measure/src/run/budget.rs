@@ -7,59 +7,79 @@ use overtake_array::{Cost, Point};
 use super::block::Counts;
 use crate::{Gap, GapKind, Nanos};
 
-/// A block stops taking calls after this much call time.
-const LONGEST_BLOCK: Duration = Duration::from_millis(20);
+/// A block stops taking calls after this much call time. The gate looks for smaller differences.
+const BLOCK: Duration = Duration::from_millis(10);
+const LONG_BLOCK: Duration = Duration::from_millis(20);
 
 /// Bytes a second at which a call's arrays are drawn, copied and scanned, outside the clock.
-const HANDLING_RATE: f64 = 2e9;
+pub(super) const HANDLING_RATE: f64 = 2e9;
 
 /// Bytes a second at which a session takes in its residents.
-const BINDING_RATE: f64 = 4e9;
+pub(super) const BINDING_RATE: f64 = 4e9;
 
 /// Operations a second that every engine is expected to beat.
 const SLOWEST_RATE: f64 = 2e8;
 
 /// One engine's share of the budget for a round.
-pub(super) struct Purse {
+pub(super) struct TimeBudget {
     budget: Duration,
     rounds: u32,
     left: Duration,
-    profiled: bool,
+    /// The flag that a user can raise it with.
+    flag: &'static str,
     /// The call time after which a block takes no more than its fewest calls.
     pub block_limit: Duration,
     /// Each point that was tried, with its operations and the least that a call takes.
     tried: Vec<(Point, u64, Duration)>,
 }
 
-impl Purse {
-    pub fn new(budget: Duration, rounds: u32, points: usize, profiled: bool) -> Self {
+impl TimeBudget {
+    pub fn new(budget: Duration, rounds: u32, points: usize) -> Self {
         let left = budget / rounds;
-        let block_limit = LONGEST_BLOCK.min(left / (4 * points as u32));
-        Self { budget, rounds, left, profiled, block_limit, tried: Vec::new() }
+        let block_limit = BLOCK.min(left / (4 * points as u32));
+        Self { budget, rounds, left, flag: "--budget", block_limit, tried: Vec::new() }
+    }
+
+    pub fn raised_by(self, flag: &'static str) -> Self {
+        Self { flag, ..self }
+    }
+
+    pub fn with_long_blocks(self) -> Self {
+        Self { block_limit: LONG_BLOCK, ..self }
     }
 
     /// Refuses a point that is out of reach even if time grows no faster than by doubling. For one
     /// that a slow engine could not afford, gives the time after which a call may be cut off.
-    pub fn allow_trial(&self, point: &Point, cost: &Cost) -> Result<Option<Duration>, Gap> {
+    pub fn allow_trial(
+        &self,
+        point: &Point,
+        cost: &Cost,
+        calls: usize,
+    ) -> Result<Option<Duration>, Gap> {
         // Fewer operations are not enough: one query of a long index is slow for its count.
         let within = |other: &Point| other.iter().all(|(flag, size)| point.get(flag) >= Some(size));
         let smaller = self.tried.iter().rfind(|(other, ..)| within(other));
         let growth = |operations: u64| (cost.operations as f64 / operations.max(1) as f64).min(2.0);
         // A short call may be all overhead, which does not grow.
         let least = smaller.map_or(Duration::ZERO, |&(_, operations, time)| {
-            if time > LONGEST_BLOCK { time.mul_f64(growth(operations)) } else { time }
+            if time > LONG_BLOCK { time.mul_f64(growth(operations)) } else { time }
         });
-        self.afford(cost, least)?;
+        self.afford(cost, least, calls)?;
         let slowest = Duration::from_secs_f64(cost.operations as f64 / SLOWEST_RATE);
         Ok((slowest > self.left).then_some(self.left))
     }
 
-    /// Spends a block of calls that take `time` each, and returns what that cost.
-    pub fn spend(&mut self, point: &Point, cost: &Cost, time: Duration) -> Result<Duration, Gap> {
+    /// Spends a block of at least `calls` that take `time` each.
+    pub fn spend(
+        &mut self,
+        point: &Point,
+        cost: &Cost,
+        time: Duration,
+        calls: usize,
+    ) -> Result<(), Gap> {
         self.note(point, cost, time);
-        let block = self.afford(cost, time)?;
-        self.left -= block;
-        Ok(block)
+        self.left -= self.afford(cost, time, calls)?;
+        Ok(())
     }
 
     /// Learns that a call at `point` takes at least `time`.
@@ -70,16 +90,16 @@ impl Purse {
     /// The gap for a call that was cut off.
     pub fn overrun(&self) -> Gap {
         GapKind::OverBudget.because(format!(
-            "one call took longer than a round's share of the {} budget; raise --budget",
-            Nanos::from(self.budget)
+            "one call took longer than a round's share of the {} budget; raise {}",
+            Nanos::from(self.budget),
+            self.flag
         ))
     }
 
     /// What a round's block would cost, if that much is left.
-    pub fn afford(&self, cost: &Cost, time: Duration) -> Result<Duration, Gap> {
+    pub fn afford(&self, cost: &Cost, time: Duration, calls: usize) -> Result<Duration, Gap> {
         let handling = (cost.fresh_bytes + cost.output_bytes) as f64 / HANDLING_RATE;
-        let calls = Counts::fewest(self.profiled).total() as u32;
-        let fewest = (time + Duration::from_secs_f64(handling)).saturating_mul(calls);
+        let fewest = (time + Duration::from_secs_f64(handling)).saturating_mul(calls as u32);
         let needed =
             fewest.max(self.block_limit.min(time.saturating_mul(Counts::MOST_TIMED as u32)));
         let needed = needed + Duration::from_secs_f64(cost.resident_bytes as f64 / BINDING_RATE);
@@ -89,8 +109,9 @@ impl Purse {
         let [needed, left] =
             [needed, self.left].map(|t| Nanos::from(t.saturating_mul(self.rounds)));
         Err(GapKind::OverBudget.because(format!(
-            "it needs at least {needed}, and {left} of the {} budget is left; raise --budget",
-            Nanos::from(self.budget)
+            "it needs at least {needed}, and {left} of the {} budget is left; raise {}",
+            Nanos::from(self.budget),
+            self.flag
         )))
     }
 }
@@ -101,27 +122,30 @@ mod tests {
 
     #[test]
     fn the_points_that_are_kept_fit_the_budget_together() {
-        let mut purse = Purse::new(Duration::from_secs(6), 6, 10, false);
+        let mut budget = TimeBudget::new(Duration::from_secs(6), 6, 10);
         let mut tried = Vec::new();
         for size in (0..10).map(|power| 1 << power) {
             let mut cost = Cost::default();
             cost.operations = size * 1_000_000;
             let point = Point::default().with(Point::BATCH, size);
-            if purse.allow_trial(&point, &cost).is_ok() {
-                tried.push((size, purse.spend(&point, &cost, Duration::from_millis(size)).is_ok()));
+            if budget.allow_trial(&point, &cost, 4).is_ok() {
+                tried.push((
+                    size,
+                    budget.spend(&point, &cost, Duration::from_millis(size), 4).is_ok(),
+                ));
             }
         }
-        // A round has 1 s. Sizes up to 64 take 0.54 s of it, and four calls at 128 another 0.51 s.
+        // A round has 1 s. Sizes up to 64 take 0.52 s of it, and four calls at 128 another 0.51 s.
         assert_eq!(tried, [1, 2, 4, 8, 16, 32, 64].map(|size| (size, true)));
     }
 
     #[test]
     fn a_slow_point_rules_out_only_those_that_are_larger_in_every_size() {
-        let (mut purse, cost) = (Purse::new(Duration::from_secs(6), 6, 10, false), Cost::default());
+        let (mut budget, cost) = (TimeBudget::new(Duration::from_secs(6), 6, 10), Cost::default());
         let at = |docs, batch| Point::from_iter([("docs", docs), ("batch", batch)]);
-        purse.note(&at(1000, 1), &cost, Duration::from_millis(15));
-        purse.left = Duration::from_millis(50);
-        assert!(purse.allow_trial(&at(1000, 2), &cost).is_err());
-        assert!(purse.allow_trial(&at(10, 256), &cost).is_ok());
+        budget.note(&at(1000, 1), &cost, Duration::from_millis(15));
+        budget.left = Duration::from_millis(50);
+        assert!(budget.allow_trial(&at(1000, 2), &cost, 4).is_err());
+        assert!(budget.allow_trial(&at(10, 256), &cost, 4).is_ok());
     }
 }

@@ -7,11 +7,11 @@ use std::path::Path;
 use super::Observer;
 
 /// The right to measure. The system takes it back when the process ends, however that happens.
-pub struct Turn {
+pub struct MachineLock {
     _lock: Option<File>,
 }
 
-impl Turn {
+impl MachineLock {
     /// Waits for any other run that uses this folder for its lock. Where no lock can be had, it
     /// warns and goes on.
     pub fn wait(folder: &Path, observer: &mut dyn Observer) -> Self {

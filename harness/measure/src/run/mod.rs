@@ -1,48 +1,63 @@
-//! A run, from start to end: screening, a pilot pass, the rounds, and the narrowing of the crossover.
+//! A run, from start to end: meeting the engines, the pilot, the rounds, and more rounds near each
+//! crossover.
 
-mod audition;
+mod batches;
 mod block;
 mod budget;
-mod duel;
+mod checking;
+mod deadline;
 mod lock;
+mod paired;
 mod pilot;
-mod refine;
 mod rounds;
-mod screen;
+mod schedules;
+mod sizes;
+mod startup;
+mod tuning;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-pub use audition::Audition;
-use budget::Purse;
-pub use duel::{Duel, duel};
-pub use lock::Turn;
-use overtake_array::{HostMemory, Picture, Point, Program, Schedule, Workload, text};
+use batches::Batches;
+use budget::TimeBudget;
+pub use deadline::Deadline;
+pub use lock::MachineLock;
+use overtake_array::{
+    Cost, EngineRole, HostMemory, Picture, Point, Program, Schedule, Workload, text,
+};
+pub use paired::{PairedRun, run_paired};
+pub use sizes::sizes_near;
+pub use tuning::TuningTrial;
 
 use crate::arrays::{Destination, Inputs};
 use crate::fresh::Source;
-use crate::record::{self, Entry, Header, Journal, Record};
+use crate::record::{self, Entry, Header, Journal, Record, Trial};
 use crate::sweep::Sweep;
-use crate::worker::{Contender, Crew};
-use crate::{Gap, Refusal, Rig, host, stream};
-
-/// About what a block takes at any size: filling its slots, and warming up.
-const BLOCK_OVERHEAD: Duration = Duration::from_millis(50);
+use crate::worker::{EngineSpec, WorkerHandle};
+use crate::{Gap, Refusal, SharedArrays, host, stream};
 
 /// What to measure, and how.
 pub struct Job<'a> {
     pub workload: &'a dyn Workload,
     pub sweep: &'a Sweep,
-    pub contenders: Vec<Contender>,
+    pub specs: Vec<EngineSpec>,
     pub inputs: Option<&'a Inputs>,
     pub rounds: u32,
     /// The time that each engine's calls may take, over all the planned rounds.
     pub budget: Duration,
+    /// With one, the run takes only the sizes that it has time for.
+    pub deadline: Option<Deadline>,
     /// How long a worker may stay silent beyond the time that its calls should take.
     pub timeout: Duration,
     pub seed: u64,
     pub host_memory: HostMemory,
+    /// The one engine that verdicts are against, if one was chosen.
+    pub baseline: Option<String>,
+    /// The most threads for a CPU engine.
+    pub thread_cap: Option<usize>,
+    /// Is given the points before they are piloted, while nothing is being timed.
+    pub precompile: &'a dyn Fn(&[Point], &mut dyn Observer),
     /// The CPU's name is used where there is none.
     pub machine: Option<String>,
     pub dir: PathBuf,
@@ -53,6 +68,21 @@ impl Job<'_> {
     /// All of a run's programs have this one's formats.
     fn first_program(&self) -> Option<Program> {
         self.workload.program(self.sweep.points().first()?).ok()
+    }
+
+    fn cost(&self, point: &Point) -> Result<Cost, Refusal> {
+        let program = self.workload.program(point);
+        let program = program.map_err(|error| Refusal(format!("{point}: {error}")))?;
+        Ok(stream::cost(point, program.cost()))
+    }
+
+    /// From the least work to the most.
+    fn by_work(&self, points: Vec<Point>) -> Result<Vec<Point>, Refusal> {
+        let costed = points.into_iter().map(|point| Ok((self.cost(&point)?.operations, point)));
+        let mut costed: Vec<(u64, Point)> = costed.collect::<Result<_, Refusal>>()?;
+        costed.sort();
+        costed.dedup();
+        Ok(costed.into_iter().map(|(_, point)| point).collect())
     }
 }
 
@@ -71,10 +101,14 @@ pub struct Finished {
     pub interruption: Option<Refusal>,
 }
 
-/// Takes the machine's [`Turn`], to show that no other run is measuring.
-pub fn run(job: &Job<'_>, _turn: &Turn, observer: &mut dyn Observer) -> Result<Finished, Refusal> {
-    let (mut run, mut entrants, points) = Run::start(job, header(job), &[], observer)?;
-    let outcome = run.measure(&mut entrants, &points);
+/// Takes the [`MachineLock`], to show that no other run is measuring.
+pub fn run(
+    job: &Job<'_>,
+    _lock: &MachineLock,
+    observer: &mut dyn Observer,
+) -> Result<Finished, Refusal> {
+    let (mut run, mut engines, points) = Run::start(job, header(job), &[], observer)?;
+    let outcome = run.measure(&mut engines, &points);
     Ok(run.finish(outcome))
 }
 
@@ -82,62 +116,82 @@ struct Run<'a> {
     job: &'a Job<'a>,
     observer: &'a mut dyn Observer,
     journal: Journal,
-    rig: Rig<'a>,
+    shared: SharedArrays<'a>,
     source: Source<'a>,
+    batches: Batches,
+    started: Instant,
     next_round: u32,
     /// Of the last engine's scored call.
     picture: Option<Picture>,
 }
 
 /// An engine that started.
-struct Entrant {
-    crew: Crew,
+struct EngineRun {
+    worker: WorkerHandle,
     timer_scale: Option<f64>,
-    purse: Purse,
+    budget: TimeBudget,
+    /// Whether it is a reference beside other engines, whose times are shown and decide nothing.
+    is_bystander: bool,
+    /// What starting a worker took.
+    start_time: Duration,
+    /// Why it is trusted with no cell, if so.
+    fault: Option<Gap>,
     /// The points that it will be timed at. A gap removes one.
-    cells: BTreeMap<Point, Fit>,
+    cells: BTreeMap<Point, Piloted>,
 }
 
-/// What the pilot pass learned of a cell.
+/// What the pilot learned of a cell.
 #[derive(Clone)]
-struct Fit {
+struct Piloted {
     schedule: Schedule,
-    /// All that the engine offered.
+    /// All that the engine offered, and those that were timed, with the winner first.
     offered: Vec<Schedule>,
-    estimate: Duration,
-    /// About what a block takes, setup included.
-    block: Duration,
+    tried: Vec<Trial>,
+    call: Duration,
+    /// Opening a session, and apart from that, compiling its kernels.
+    open: Duration,
+    compile: Duration,
+}
+
+impl EngineRun {
+    fn name(&self) -> &str {
+        self.worker.name()
+    }
+
+    fn is_device(&self) -> bool {
+        self.worker.role() == EngineRole::Device
+    }
 }
 
 impl<'a> Run<'a> {
-    /// Meets the engines, and creates the record. Engines that are among the `leaders` take their
-    /// schedules from there where they can.
+    /// Meets the engines, pilots them, and creates the record. Engines that are among the `leaders`
+    /// take their schedules from there where they can. Returns the engines, and the points to measure.
     fn start(
         job: &'a Job<'a>,
         header: Header,
-        leaders: &[Entrant],
+        leaders: &[EngineRun],
         observer: &'a mut dyn Observer,
-    ) -> Result<(Self, Vec<Entrant>, Vec<Point>), Refusal> {
+    ) -> Result<(Self, Vec<EngineRun>, Vec<Point>), Refusal> {
         let mut run = Run {
             job,
             observer,
             journal: Journal::new(&job.dir, header)?,
-            rig: Rig::new(job.workload, job.timeout)?,
+            shared: SharedArrays::new(job.workload, job.timeout)?,
             source: match job.inputs {
                 Some(inputs) => Source::File(inputs),
                 None => Source::Drawn { workload: job.workload, seed: job.seed },
             },
+            batches: Batches::default(),
+            started: Instant::now(),
             next_round: 0,
             picture: None,
         };
-        let points = run.declare(job.sweep.points(), false);
-        let prepared = points.and_then(|points| Ok((run.enter(&points, leaders)?, points)));
-        let (entrants, points) = prepared.inspect_err(|_| run.journal.abandon())?;
+        let (engines, points) = run.pilot(leaders).inspect_err(|_| run.journal.abandon())?;
         run.journal.create()?;
         let path = run.journal.path().to_owned();
         run.observer.notice(&format!("recording to {}", path.display()));
         run.save_picture(&path.with_extension("png"));
-        Ok((run, entrants, points))
+        Ok((run, engines, points))
     }
 
     fn finish(mut self, outcome: Result<(), Refusal>) -> Finished {
@@ -145,25 +199,30 @@ impl<'a> Run<'a> {
         Finished { path: self.journal.path().to_owned(), record: self.journal.record, interruption }
     }
 
-    fn measure(&mut self, entrants: &mut [Entrant], points: &[Point]) -> Result<(), Refusal> {
+    fn measure(&mut self, engines: &mut [EngineRun], points: &[Point]) -> Result<(), Refusal> {
         self.journal.add(Entry::Conditions(host::conditions()))?;
-        self.announce(entrants);
-        self.rounds("measuring", entrants, &|_, _| true, points, self.job.rounds)?;
-        self.refine(entrants)?;
-        self.journal.add(Entry::Conditions(host::conditions()))
+        self.announce(engines, points);
+        let latest = self.planned_rounds(engines, points)?;
+        self.extra_rounds(engines, points, &latest)?;
+        self.journal.add(Entry::Conditions(host::conditions()))?;
+        engines.iter_mut().try_for_each(|engine| self.cold_setup(engine, points))
     }
 
-    fn announce(&mut self, entrants: &[Entrant]) {
-        let cells = entrants.iter().flat_map(|entrant| entrant.cells.values());
-        let round: Duration = cells.map(|fit| fit.block + BLOCK_OVERHEAD).sum();
-        let seconds = (round * self.job.rounds).as_secs();
+    /// The gate compares calls' times alone, and has a minute.
+    fn is_gate(&self) -> bool {
+        self.journal.record.header.pair.is_some()
+    }
+
+    fn announce(&mut self, engines: &[EngineRun], points: &[Point]) {
+        let seconds = self.forecast(engines, points).as_secs();
         let time = match seconds {
-            ..10 => return,
-            10..115 => format!("{} s", (seconds + 5) / 10 * 10),
+            ..20 => return,
+            20..115 => format!("{} s", (seconds + 5) / 10 * 10),
             _ => format!("{} min", text::count((seconds + 30) / 60)),
         };
-        self.observer
-            .notice(&format!("the rounds will take about {time}, and a crossover adds more"));
+        if self.job.deadline.is_none() {
+            self.observer.notice(&format!("the rounds will take about {time}"));
+        }
     }
 
     /// The measurements matter more than the picture, so a failure is only a notice.
@@ -175,26 +234,15 @@ impl<'a> Run<'a> {
         });
     }
 
-    /// Records the points, and returns them from the least work to the most.
-    fn declare(&mut self, points: Vec<Point>, bisection: bool) -> Result<Vec<Point>, Refusal> {
-        let mut ordered = BTreeSet::new();
-        for point in points {
-            let program = match self.job.workload.program(&point) {
-                Ok(program) => program,
-                // A size between two valid ones need not be valid, such as a width for some heads.
-                Err(_) if bisection => continue,
-                Err(error) => return Err(Refusal(format!("{point}: {error}"))),
-            };
-            let cost = stream::cost(&point, program.cost());
-            ordered.insert((cost.operations, point.clone()));
-            let batches = stream::burst(&point).unwrap_or(1) as u64;
-            let items = Some(self.job.workload.items(&point).saturating_mul(batches))
-                .filter(|&n| n != point.batch());
-            let read_bytes =
-                Some(program.resident_bytes_read()).filter(|&n| n != cost.resident_bytes);
-            self.journal.add(Entry::Point { point, cost, bisection, items, read_bytes })?;
-        }
-        Ok(ordered.into_iter().map(|(_, point)| point).collect())
+    /// Records a point. `added` says that the sweep did not ask for it.
+    fn declare(&mut self, point: &Point, added: bool) -> Result<(), Refusal> {
+        let program = self.job.workload.program(point)?;
+        let cost = stream::cost(point, program.cost());
+        let batches = stream::burst(point).unwrap_or(1) as u64;
+        let items = Some(self.job.workload.items(point).saturating_mul(batches))
+            .filter(|&n| n != point.batch());
+        let read_bytes = Some(program.resident_bytes_read()).filter(|&n| n != cost.resident_bytes);
+        self.journal.add(Entry::Point { point: point.clone(), cost, added, items, read_bytes })
     }
 
     fn add_gap(&mut self, engine: &str, point: &Point, gap: Gap) -> Result<(), Refusal> {
@@ -203,10 +251,18 @@ impl<'a> Run<'a> {
         }
         self.journal.add(Entry::Gap { engine: engine.to_owned(), point: point.clone(), gap })
     }
+
+    /// Ends a cell: it gets no more blocks, and those that it has are void.
+    fn void(&mut self, engine: &mut EngineRun, point: &Point, gap: Gap) -> Result<(), Refusal> {
+        engine.cells.remove(point);
+        self.add_gap(engine.name(), point, gap)
+    }
 }
 
 fn header(job: &Job<'_>) -> Header {
-    let (about, host, now) = (job.workload.about(), host::describe(), jiff::Timestamp::now());
+    let about = job.workload.about();
+    let host = host::describe();
+    let now = jiff::Timestamp::now();
     let unique = (now.subsec_nanosecond() as u32 ^ std::process::id()) & 0xffff;
     Header {
         format: record::FORMAT.to_owned(),
@@ -219,13 +275,14 @@ fn header(job: &Job<'_>) -> Header {
         started: record::stamp(now),
         commit: job.commit.clone(),
         machine: job.machine.clone().unwrap_or_else(|| record::slug(&host.cpu)),
+        thread_cap: job.thread_cap.filter(|&cap| cap < host.usable_threads),
         host,
         workload: about.name,
         workload_version: about.version,
         unit: about.unit,
         data: about.data,
         axis: job.sweep.axis().to_owned(),
-        engines: job.contenders.iter().map(|contender| contender.name.clone()).collect(),
+        engines: job.specs.iter().map(|spec| spec.name.clone()).collect(),
         precision: job
             .first_program()
             .map(|program| program.precision())
@@ -237,5 +294,6 @@ fn header(job: &Job<'_>) -> Header {
         rounds: job.rounds,
         budget_ns: job.budget.into(),
         pair: None,
+        baseline: job.baseline.clone(),
     }
 }

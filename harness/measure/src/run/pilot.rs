@@ -1,233 +1,197 @@
-//! The pilot pass: each point is tried once before the rounds. It sweeps the schedules, shows what
-//! the budget affords, and fills the driver's cache. None of its calls counts towards a figure.
+//! The pilot: each point is tried once before the rounds. That picks its schedule, shows what the time
+//! allows and where each crossover lies, and fills the driver's cache. None of its calls counts towards
+//! a figure.
 
-use std::cmp::Reverse;
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use overtake_array::{Point, Schedule};
+use overtake_array::{Point, text};
 
-use super::block::{self, Counts};
-use super::{Entrant, Fit, Purse, Run};
-use crate::analysis::median;
-use crate::check::Checker;
-use crate::fresh::Feed;
-use crate::record::{Entry, Setup, Trial};
-use crate::rig::Staged;
-use crate::worker::Crew;
-use crate::worker::protocol::{Opened, Series};
-use crate::{Gap, GapKind, Nanos, Refusal, stream};
+use super::block::Counts;
+use super::{EngineRun, Run};
+use crate::analysis::FEWEST_ROUNDS;
+use crate::fresh::{Feed, Source};
+use crate::record::Entry;
+use crate::{Gap, GapKind, Refusal, stream};
 
-const MOST_CALLS: usize = 24;
-const TRIAL_TIME: Nanos = Nanos(8_000_000);
-const EXERCISE: Duration = Duration::from_millis(4);
+/// The passes after the first, where a deadline makes the pilot feel its way. Each restarts the workers.
+const MOST_LATER_PASSES: usize = 4;
 
-/// The best few schedules are timed again, since the fastest of many is partly the luckiest.
-const FINALISTS: usize = 3;
-
-/// A first call this long is taken as it is: warming up would not change what follows from it.
-const LONG_CALL: Nanos = Nanos(50_000_000);
-
-/// Calls this long are tried from the most threads down, until a count is `PRUNED_RATIO` slower
-/// than a higher one.
-const PRUNED_CALL: Nanos = Nanos(5_000_000);
-const PRUNED_RATIO: f64 = 1.4;
-
-/// A round's number that no real round has.
-const PILOT_ROUND: u64 = u64::MAX;
+/// The engines, in the job's order.
+#[derive(Default)]
+struct Lineup {
+    started: Vec<EngineRun>,
+    /// Each with why it did not start.
+    failed: Vec<(String, Gap)>,
+}
 
 impl Run<'_> {
-    /// Where the `leader` was offered the same schedules, the entrant takes its choice and its
-    /// counts of calls. Two sweeps can pick different winners by luck, and every round would show it.
+    /// Returns the engines that started, and the points to measure from the least work to the most.
+    /// Refuses the job if that leaves nothing to measure, unless an engine is to blame.
     pub(super) fn pilot(
         &mut self,
-        entrant: &mut Entrant,
-        points: &[Point],
-        leader: Option<&Entrant>,
-    ) -> Result<(), Refusal> {
-        let engine = entrant.crew.name().to_owned();
-        for point in points {
-            self.observer.step(&format!("{engine}, {point}"));
-            match self.sweep_schedules(entrant, point, leader.and_then(|l| l.cells.get(point))) {
-                Ok((fit, Opened { stages, device_bytes, .. }, tried)) => {
-                    let (engine, chosen) = (engine.clone(), fit.schedule.clone());
-                    entrant.cells.insert(point.clone(), fit);
-                    let point = point.clone();
-                    self.journal.add(Entry::Schedule {
-                        engine,
-                        point,
-                        chosen,
-                        stages,
-                        tried,
-                        device_bytes,
-                    })?;
-                }
-                Err(gap) => self.add_gap(&engine, point, gap)?,
-            }
-        }
-        Ok(())
-    }
+        leaders: &[EngineRun],
+    ) -> Result<(Vec<EngineRun>, Vec<Point>), Refusal> {
+        let asked = self.job.by_work(self.job.sweep.points())?;
+        asked.iter().try_for_each(|point| self.declare(point, false))?;
+        let supplied = self.supplied(&asked)?;
+        let (mut points, mut waiting) = self.first_pass_points(supplied)?;
+        let mut lineup = self.first_pass(&points, leaders)?;
 
-    fn sweep_schedules(
-        &mut self,
-        Entrant { crew, purse, timer_scale, .. }: &mut Entrant,
-        point: &Point,
-        lead: Option<&Fit>,
-    ) -> Result<(Fit, Opened, Vec<Trial>), Gap> {
-        let program = self.job.workload.program(point)?;
-        let (cost, calls) =
-            (stream::cost(point, program.cost()), Counts::fewest(timer_scale.is_some()).total());
-        let mut schedules = self.rig.admit_burst(crew, &program, calls, stream::burst(point))?;
-        let (offered, lead) = (schedules.clone(), lead.filter(|lead| lead.offered == schedules));
-        if let Some(lead) = lead {
-            schedules = vec![lead.schedule.clone()];
-        }
-        let patience = purse.allow_trial(point, &cost)?;
-        let staged = self.rig.stage(point)?;
-        let feed = Feed::new(self.source, point, &program.fresh(), PILOT_ROUND);
-        let slots = block::fill_for_trials(&mut self.rig, &staged, feed, MOST_CALLS)?;
-
-        // The most threads first: the budget is judged by the schedule most likely to meet it.
-        let widest = schedules.iter().map(|schedule| schedule.threads).max().flatten();
-        let first = schedules.iter().position(|schedule| schedule.threads == widest).unwrap_or(0);
-        schedules[..=first].rotate_right(1);
-        let pilot = Pilot { staged: &staged, slots, purse };
-        let (time, setup, mut opened) = match pilot.trial(crew, &schedules[0], patience) {
-            Err(gap) if gap.kind == GapKind::OverBudget => {
-                purse.note(point, &cost, patience.unwrap_or_default());
-                return Err(gap);
-            }
-            outcome => outcome?,
+        let passes = match self.job.deadline {
+            _ if self.is_gate() => 0,
+            Some(_) => MOST_LATER_PASSES,
+            None => 1,
         };
-        let mut tried = vec![Trial { schedule: schedules[0].clone(), median_ns: time }];
-        if schedules.len() > 1 && purse.afford(&cost, Duration::from(time) / 2).is_ok() {
-            tried = pilot.contest(crew, tried, &mut schedules[1..])?;
-        }
-        // The record describes the winner. Only a device's engine has anything to say.
-        if tried[0].schedule != schedules[0] && opened.device_bytes.is_some() {
-            opened = staged.open(crew, &tried[0].schedule)?;
-            crew.close()?;
-        }
-        let estimate = tried[0].median_ns.into();
-        let beside = Duration::from(setup.bind_ns) + Checker::sample_time(&program);
-        let block = purse.spend(point, &cost, estimate)? + beside;
-        let own = Fit { schedule: tried[0].schedule.clone(), offered, estimate, block };
-        // The environment follows from the rest of a schedule, and would double the record.
-        tried.iter_mut().for_each(|trial| trial.schedule.environment.clear());
-        Ok((lead.cloned().unwrap_or(own), opened, tried))
-    }
-}
-
-struct Pilot<'a> {
-    staged: &'a Staged,
-    slots: usize,
-    purse: &'a Purse,
-}
-
-impl Pilot<'_> {
-    /// Times the other schedules, and returns all with the winner first.
-    fn contest(
-        &self,
-        crew: &mut Crew,
-        mut tried: Vec<Trial>,
-        rest: &mut [Schedule],
-    ) -> Result<Vec<Trial>, Gap> {
-        let long = tried[0].median_ns >= PRUNED_CALL;
-        if long {
-            rest.sort_by_key(|schedule| Reverse(schedule.threads.unwrap_or(usize::MAX)));
-        }
-        for schedule in rest {
-            if long && more_threads_paid(&tried, schedule.threads) {
+        let mut considered: BTreeSet<Point> = asked.into_iter().collect();
+        for pass in 0..passes {
+            let has_verdicts = self.job.rounds >= FEWEST_ROUNDS;
+            let mut wanted = self.wanted_sizes(&lineup.started, &waiting);
+            wanted.retain(|point| {
+                has_verdicts && !considered.contains(point) && self.job.cost(point).is_ok()
+            });
+            let next = self.affordable(&lineup.started, &points, [&wanted, &waiting])?;
+            if next.is_empty() {
                 break;
             }
-            let median_ns = self.trial(crew, schedule, None)?.0;
-            tried.push(Trial { schedule: schedule.clone(), median_ns });
-        }
-        tried.sort_by_key(|trial| trial.median_ns);
-        // One stall can sink a schedule with many threads, and a baseline on too few would hand
-        // the device a false win. So the best at each count above the leader's is timed again too.
-        let (mut finalists, mut others) = (Vec::<Trial>::new(), Vec::new());
-        for trial in tried {
-            let threads = trial.schedule.threads;
-            let counts = || finalists.iter().map(|finalist| finalist.schedule.threads);
-            let wider = counts().next() < Some(threads) && counts().all(|other| other != threads);
-            if finalists.len() < FINALISTS || wider {
-                finalists.push(trial);
-            } else {
-                others.push(trial);
+            waiting.retain(|point| !next.contains(point));
+            wanted.retain(|point| next.contains(point));
+            wanted.iter().try_for_each(|point| self.declare(point, true))?;
+            considered.extend(wanted.iter().cloned());
+            let next = self.supplied(&next)?;
+            self.later_pass(&mut lineup, &next, pass)?;
+            points.extend(next);
+            for point in &wanted {
+                if self.is_useless(&lineup.started, point) {
+                    self.journal.forget(point);
+                    lineup.started.iter_mut().for_each(|engine| _ = engine.cells.remove(point));
+                    points.retain(|kept| kept != point);
+                }
             }
         }
-        let mut times: Vec<Vec<f64>> =
-            finalists.iter().map(|t| vec![t.median_ns.as_f64()]).collect();
-        for _ in 0..2 {
-            for (trial, times) in finalists.iter().zip(&mut times) {
-                times.push(self.trial(crew, &trial.schedule, None)?.0.as_f64());
+        lineup.started.iter_mut().for_each(|engine| engine.worker.stop());
+        for point in &waiting {
+            self.skip_for_all(point, &super::deadline::no_time())?;
+        }
+        self.require_a_cell(&lineup.started)?;
+        Ok((lineup.started, self.job.by_work(points)?))
+    }
+
+    fn first_pass(&mut self, points: &[Point], leaders: &[EngineRun]) -> Result<Lineup, Refusal> {
+        let mut lineup = Lineup::default();
+        (self.job.precompile)(points, self.observer);
+        self.observer.begin("preparing", self.job.specs.len() * (points.len() + 1));
+        for spec in self.job.specs.iter().filter(|_| !points.is_empty()) {
+            lineup.started.iter_mut().for_each(|engine| engine.worker.stop());
+            match self.meet(spec)? {
+                Ok(mut engine) => {
+                    let leader = leaders.iter().find(|leader| leader.name() == spec.name);
+                    self.pilot_engine(&mut engine, points, leader)?;
+                    if !self.is_gate() {
+                        self.score(&mut engine)?;
+                    }
+                    lineup.started.push(engine);
+                }
+                Err(gap) => {
+                    self.observer.notice(&format!("{}: {gap}", spec.name));
+                    self.note_failure(&spec.name, &gap, points)?;
+                    lineup.failed.push((spec.name.clone(), gap));
+                }
             }
         }
-        for (trial, times) in finalists.iter_mut().zip(times) {
-            trial.median_ns = median(times).map_or(trial.median_ns, Nanos::rounded);
-        }
-        finalists.sort_by_key(|trial| trial.median_ns);
-        Ok([finalists, others].concat())
+        Ok(lineup)
     }
 
-    /// A schedule's time for a call, its setup, and what its session said of itself.
-    fn trial(
-        &self,
-        crew: &mut Crew,
-        schedule: &Schedule,
-        patience: Option<Duration>,
-    ) -> Result<(Nanos, Setup, Opened), Gap> {
-        let Some((setup, opened)) = block::begin(crew, self.staged, schedule, patience)? else {
-            return Err(self.purse.overrun());
-        };
-        // Some drivers finish compiling within the first call.
-        let mut time = setup.first_call_ns;
-        if time < LONG_CALL || setup.compile_ns.0 > 0 {
-            let least = if time < LONG_CALL { 3 } else { 1 };
-            let series = Series {
-                first: 1,
-                least,
-                most: self.slots - 1,
-                limit_ns: TRIAL_TIME,
-                profiled: false,
-            };
-            let [calls] = crew.block(&self.staged.slots, EXERCISE, [series], time.into())?;
-            time = block::trial_time(&calls).unwrap_or(time);
+    /// It goes through the engines the other way than the pass before, whose last worker is still alive.
+    fn later_pass(
+        &mut self,
+        lineup: &mut Lineup,
+        points: &[Point],
+        pass: usize,
+    ) -> Result<(), Refusal> {
+        let engines = &mut lineup.started;
+        (self.job.precompile)(points, self.observer);
+        self.observer.begin("preparing more sizes", engines.len() * points.len());
+        let mut order: Vec<usize> = (0..engines.len()).collect();
+        if pass.is_multiple_of(2) {
+            order.reverse();
         }
-        crew.close()?;
-        Ok((time, setup, opened))
+        for index in order {
+            let others = engines.iter_mut().enumerate().filter(|(other, _)| *other != index);
+            others.for_each(|(_, engine)| engine.worker.stop());
+            match engines[index].fault.clone() {
+                Some(gap) => self.note_failure(engines[index].name(), &gap, points)?,
+                None => self.pilot_engine(&mut engines[index], points, None)?,
+            }
+        }
+        lineup.failed.iter().try_for_each(|(name, gap)| self.note_failure(name, gap, points))
     }
-}
 
-/// Whether every schedule on the next count above `threads` was well behind one on still more.
-fn more_threads_paid(tried: &[Trial], threads: Option<usize>) -> bool {
-    let above =
-        || tried.iter().filter(|trial| threads.is_some() && trial.schedule.threads > threads);
-    let next = above().map(|trial| trial.schedule.threads).min().flatten();
-    let best = |on_next: bool| {
-        let trials = above().filter(|trial| (trial.schedule.threads == next) == on_next);
-        trials.map(|trial| trial.median_ns).min().map(Nanos::as_f64)
-    };
-    best(true).zip(best(false)).is_some_and(|(next, wider)| next >= PRUNED_RATIO * wider)
-}
+    /// For a failure that has had its notice.
+    fn note_failure(&mut self, engine: &str, gap: &Gap, points: &[Point]) -> Result<(), Refusal> {
+        points.iter().try_for_each(|point| {
+            let gap = gap.clone();
+            self.journal.add(Entry::Gap { engine: engine.to_owned(), point: point.clone(), gap })
+        })
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fewer_threads_are_tried_until_they_clearly_lose() {
-        let paid = |times: &[(usize, u64)], threads| {
-            let trials = times.iter().map(|&(threads, ns)| {
-                let mut schedule = Schedule::default();
-                schedule.threads = Some(threads);
-                Trial { schedule, median_ns: Nanos(ns) }
-            });
-            more_threads_paid(&trials.collect::<Vec<_>>(), Some(threads))
+    /// Whether an added point can compare no device with the CPU, though no engine failed there.
+    fn is_useless(&self, engines: &[EngineRun], point: &Point) -> bool {
+        let has_time = |is_device: bool| {
+            let mut side = engines.iter().filter(|e| !e.is_bystander && e.is_device() == is_device);
+            side.any(|engine| engine.cells.contains_key(point))
         };
-        assert!(paid(&[(16, 10), (8, 19), (8, 15)], 4));
-        assert!(!paid(&[(16, 10), (8, 19)], 8), "the count's other schedules get their turn");
-        assert!(!paid(&[(16, 10), (8, 19), (8, 12)], 4));
-        assert!(!paid(&[(16, 30), (8, 10)], 4));
+        let has_fault = self.gaps().any(|(own, gap)| own == point && gap.kind.is_fault());
+        !(has_fault || has_time(true) && has_time(false))
+    }
+
+    fn require_a_cell(&self, engines: &[EngineRun]) -> Result<(), Refusal> {
+        let blameless = self.gaps().all(|(_, gap)| !gap.kind.is_fault());
+        match self.gaps().min_by_key(|(point, _)| *point) {
+            Some((point, gap)) if blameless && engines.iter().all(|e| e.cells.is_empty()) => {
+                Err(Refusal(format!("no size can be measured. At {point}, {gap}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn gaps(&self) -> impl Iterator<Item = (&Point, &Gap)> {
+        self.journal.record.entries.iter().filter_map(|entry| match entry {
+            Entry::Gap { point, gap, .. } => Some((point, gap)),
+            _ => None,
+        })
+    }
+
+    fn skip_for_all(&mut self, point: &Point, gap: &Gap) -> Result<(), Refusal> {
+        self.job.specs.iter().try_for_each(|spec| self.add_gap(&spec.name, point, gap.clone()))
+    }
+
+    /// The points for which `--inputs` holds enough distinct batches.
+    fn supplied(&mut self, points: &[Point]) -> Result<Vec<Point>, Refusal> {
+        let Source::File(inputs) = self.source else { return Ok(points.to_vec()) };
+        let mut kept = Vec::new();
+        for point in points {
+            let needed = Counts::FEWEST.total() * stream::burst(point).unwrap_or(1);
+            let batches = inputs.rows() / point.batch() as usize;
+            let program = self.job.workload.program(point)?;
+            let mut distinct = 0;
+            // Rows that fit the sizes asked for need not fit one that was added.
+            if batches > 0 && inputs.require_fit(&program).is_ok() {
+                let mut feed = Feed::new(self.source, point, &program.fresh(), 0);
+                distinct = (0..needed).take_while(|_| feed.next().is_some()).count();
+            }
+            if distinct == needed {
+                kept.push(point.clone());
+                continue;
+            }
+            let repeats =
+                if distinct < batches { ", since the others repeat their rows" } else { "" };
+            let gap = GapKind::FewInputs.because(format!(
+                "--inputs holds {distinct} of the {needed} distinct batches that a session needs\
+                 {repeats}; give at least {} different rows",
+                text::count(needed as u64 * point.batch())
+            ));
+            self.skip_for_all(point, &gap)?;
+        }
+        Ok(kept)
     }
 }

@@ -1,26 +1,29 @@
 //! Rounds. The process is the unit of replication: in each round every engine gets a new worker,
 //! one engine at a time, in shuffled order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use overtake_array::{Point, SplitMix64};
 
-use super::block::FIRST_TIMED;
-use super::{Entrant, Run};
-use crate::check::{STEPS, Witness};
+use super::batches::Draw;
+use super::block::Unchecked;
+use super::checking::{self, CrossChecks};
+use super::{EngineRun, Job, Run};
+use crate::analysis::{Summary, next_rounds};
 use crate::record::Entry;
-use crate::rig::Staged;
+use crate::shared::slot_bytes;
 use crate::{Gap, Refusal};
 
-/// The most memory that a round keeps in engines' answers, for the others to match.
-const WITNESS_BYTES: u64 = 128 << 20;
+/// A bystander is timed in every round at its quickest points, while one call at each takes this long
+/// in all. At the others, and under a deadline, it gets the first round only.
+const BYSTANDERS_CALLS: Duration = Duration::from_millis(25);
 
-/// The round's first whole answer at each point that the reference only sampled.
-#[derive(Default)]
-struct Witnesses {
-    by_point: BTreeMap<Point, Witness>,
-    bytes: u64,
-}
+/// Extra rounds may take the planned ones' time over this, or more in a run that is within its budget.
+const EXTRA_PART: u32 = 6;
+
+/// Cells, by engine and point.
+pub(super) type Cells = BTreeSet<(String, Point)>;
 
 /// A round that is under way.
 pub(super) struct Round {
@@ -28,109 +31,220 @@ pub(super) struct Round {
     /// How often each worker goes through its points, with a new session each time.
     pub passes: u32,
     label: String,
-    witnesses: Witnesses,
+    cross_checks: CrossChecks,
+    times: RoundTimes,
+}
+
+/// What a round took by the wall clock.
+#[derive(Default)]
+pub(super) struct RoundTimes {
+    pub whole: Duration,
+    /// Drawing, blocks and checks. Checks run side by side, so these may add up to more than `whole`.
+    pub by_point: BTreeMap<Point, Duration>,
+}
+
+impl RoundTimes {
+    /// About what the round would take without some of its points.
+    pub fn without(&self, is_left_out: impl Fn(&Point) -> bool) -> Duration {
+        let all: Duration = self.by_point.values().sum();
+        let left_out = self.by_point.iter().filter(|(point, _)| is_left_out(point));
+        let saved: Duration = left_out.map(|(_, time)| *time).sum();
+        self.whole.mul_f64(1.0 - saved.div_duration_f64(all.max(self.whole)).min(1.0))
+    }
+
+    fn add(&mut self, point: &Point, time: Duration) {
+        *self.by_point.entry(point.clone()).or_default() += time;
+    }
+}
+
+impl EngineRun {
+    /// How many of the planned rounds it is timed in, where a call takes this long.
+    pub(super) fn rounds_for(&self, call: Duration, job: &Job<'_>) -> u32 {
+        let quicker = self.cells.values().map(|cell| cell.call).filter(|&own| own < call);
+        let is_slow = quicker.sum::<Duration>() + call > BYSTANDERS_CALLS;
+        if self.is_bystander && (is_slow || job.deadline.is_some()) { 1 } else { job.rounds }
+    }
 }
 
 impl Run<'_> {
-    /// Measures each entrant at those of `points` that it `takes`, for `count` more rounds.
-    pub(super) fn rounds(
+    /// Returns what the last of them took.
+    pub(super) fn planned_rounds(
         &mut self,
-        stretch: &str,
-        entrants: &mut [Entrant],
-        takes: &dyn Fn(&Entrant, &Point) -> bool,
+        engines: &mut [EngineRun],
         points: &[Point],
-        count: u32,
-    ) -> Result<(), Refusal> {
-        let mut order: Vec<usize> = (0..entrants.len()).collect();
-        self.observer.begin(stretch, count as usize * order.len() * points.len());
+    ) -> Result<RoundTimes, Refusal> {
+        let job = self.job;
+        let count = job.rounds;
+        let due = |engines: &[EngineRun], nth: u32| -> Cells {
+            let cells = engines.iter().flat_map(|engine| {
+                let is_due = move |call| nth <= engine.rounds_for(call, job);
+                let due = engine.cells.iter().filter(move |(_, cell)| is_due(cell.call));
+                due.map(|(point, _)| (engine.name().to_owned(), point.clone()))
+            });
+            cells.collect()
+        };
+        self.observer.begin("measuring", (1..=count).map(|nth| due(engines, nth).len()).sum());
+        let mut latest = RoundTimes::default();
         for nth in 1..=count {
-            let mut round = self.next_round(nth, count);
-            SplitMix64::derived(self.job.seed, &[round.number.into(), 0, 0]).shuffle(&mut order);
-            for &index in &order {
-                self.turn(&mut round, entrants, index, takes, points)?;
+            let cells = due(engines, nth);
+            let round = self.next_round(nth, count);
+            latest = self.round(round, engines, &cells, points)?;
+            self.keep_to_deadline(engines, &latest, count - nth)?;
+        }
+        Ok(latest)
+    }
+
+    /// More rounds for the cells near each crossover, while its range is wide and time is left.
+    pub(super) fn extra_rounds(
+        &mut self,
+        engines: &mut [EngineRun],
+        points: &[Point],
+        planned: &RoundTimes,
+    ) -> Result<(), Refusal> {
+        let share = planned.whole * self.job.rounds / EXTRA_PART;
+        let usual_end = (self.started + self.job.budget).max(Instant::now() + share);
+        let end = self.job.deadline.map_or(usual_end, |own| own.aim);
+        let mut latest = None;
+        while let Some((cells, count)) = next_rounds(&self.so_far(), self.next_round) {
+            let is_settled = |point: &Point| cells.iter().all(|(_, own)| own != point);
+            let expected = latest.as_ref().unwrap_or(planned).without(is_settled) * count;
+            if Instant::now() + expected > end {
+                break;
+            }
+            self.observer.begin("narrowing the crossover", count as usize * cells.len());
+            for nth in 1..=count {
+                let round = self.next_round(nth, count);
+                latest = Some(self.round(round, engines, &cells, points)?);
             }
         }
         Ok(())
     }
 
     pub(super) fn next_round(&mut self, nth: u32, count: u32) -> Round {
+        self.discard_batches();
         self.next_round += 1;
-        let label = format!("round {nth} of {count}");
-        Round { number: self.next_round - 1, passes: 1, label, witnesses: Witnesses::default() }
+        Round {
+            number: self.next_round - 1,
+            passes: 1,
+            label: format!("round {nth} of {count}"),
+            cross_checks: CrossChecks::default(),
+            times: RoundTimes::default(),
+        }
     }
 
-    /// One worker's life: in each pass, a block at each point that `entrants[index]` takes.
+    fn round(
+        &mut self,
+        mut round: Round,
+        engines: &mut [EngineRun],
+        cells: &Cells,
+        points: &[Point],
+    ) -> Result<RoundTimes, Refusal> {
+        let start = Instant::now();
+        let mut order: Vec<usize> = (0..engines.len()).collect();
+        SplitMix64::derived(self.job.seed, &[round.number.into(), 0, 0]).shuffle(&mut order);
+        for index in order {
+            self.turn(&mut round, engines, index, cells, points)?;
+        }
+        Ok(RoundTimes { whole: start.elapsed(), ..round.times })
+    }
+
+    /// One worker's life: in each pass, a block at each of `cells` that `engines[index]` has.
     pub(super) fn turn(
         &mut self,
         round: &mut Round,
-        entrants: &mut [Entrant],
+        engines: &mut [EngineRun],
         index: usize,
-        takes: &dyn Fn(&Entrant, &Point) -> bool,
+        cells: &Cells,
         points: &[Point],
     ) -> Result<(), Refusal> {
-        let engine = entrants[index].crew.name().to_owned();
+        let engine = &engines[index];
+        let name = engine.name().to_owned();
+        let is_due = |point: &&Point| cells.contains(&(name.clone(), (*point).clone()));
+        let mut due: Vec<&Point> = points.iter().filter(is_due).collect();
+        // Another environment takes another process, so those that share one go together.
+        due.sort_by_key(|point| engine.cells.get(point).map(|cell| &cell.schedule.environment));
+
+        let mut unchecked = Vec::new();
         let mut waking = true;
-        for (pass, point) in (0..round.passes).flat_map(|n| points.iter().map(move |p| (n, p))) {
-            self.observer.step(&format!("{}, {engine}, {point}", round.label));
-            let entrant = &mut entrants[index];
-            if !(entrant.cells.contains_key(point) && takes(entrant, point)) {
+        for (pass, point) in (0..round.passes).flat_map(|n| due.iter().map(move |&p| (n, p))) {
+            self.observer.step(&format!("{}, {name}, {point}", round.label));
+            if !engines[index].cells.contains_key(point) {
                 continue;
             }
-            let gaps = match self.block(entrant, point, (round.number, pass), waking) {
-                Err(gap) => vec![(engine.clone(), gap)],
-                Ok((block, staged)) => {
-                    let partly = block.checked.sampled > 0 || !staged.program.updates().is_empty();
-                    let gaps = if partly && pass == 0 {
-                        self.cross_check(&mut round.witnesses, &engine, point, &staged)
-                    } else {
-                        Vec::new()
-                    };
-                    if gaps.iter().all(|(at_fault, _)| *at_fault != engine) {
-                        self.journal.add(Entry::Block(block))?;
-                    }
-                    gaps
-                }
-            };
-            waking = !gaps.is_empty();
-            for (at_fault, gap) in gaps {
-                let entrant = entrants.iter_mut().find(|e| e.crew.name() == at_fault);
-                entrant.map(|entrant| entrant.cells.remove(point));
-                self.add_gap(&at_fault, point, gap)?;
+            let draw = Draw::of(round.number, pass);
+            let slots = self.slots_wanted(engines, point);
+            if self.would_displace(point, draw, slots) {
+                self.check(round, engines, std::mem::take(&mut unchecked))?;
+            }
+            let start = Instant::now();
+            let staged = self.batches(point, draw, slots);
+            let block = staged.and_then(|staged| {
+                let engine = &mut engines[index];
+                let call = engine.cells[point].call;
+                let counts = engine.counts(call, staged.slots.stride).shrunk_to(staged.filled)?;
+                self.shared.poison(&staged, counts.total());
+                engine.block((point, staged), counts, round.number, waking)
+            });
+            // A worker's first block holds its start, which no point is to blame for.
+            let starting = if waking { engines[index].start_time } else { Duration::ZERO };
+            round.times.add(point, start.elapsed().saturating_sub(starting));
+            waking = block.is_err();
+            match block {
+                Ok(block) => unchecked.push(block),
+                Err(gap) => self.void(&mut engines[index], point, gap)?,
             }
         }
-        entrants[index].crew.dismiss();
+        // A driver can take longer to let go of its device than the check does.
+        let ending = engines[index].worker.stop_in_background();
+        let checked = self.check(round, engines, unchecked);
+        let _ = ending.join();
+        checked
+    }
+
+    /// As many as the engine that makes the most calls at this point needs.
+    fn slots_wanted(&self, engines: &[EngineRun], point: &Point) -> usize {
+        let bytes =
+            self.job.workload.program(point).map_or(1, |program| slot_bytes(point, &program));
+        let wanted =
+            |engine: &EngineRun| Some(engine.counts(engine.cells.get(point)?.call, bytes).total());
+        engines.iter().filter_map(wanted).max().unwrap_or(0)
+    }
+
+    /// Records the blocks whose answers are right, and voids the cells of any that are not.
+    fn check(
+        &mut self,
+        round: &mut Round,
+        engines: &mut [EngineRun],
+        blocks: Vec<Unchecked>,
+    ) -> Result<(), Refusal> {
+        let contents = self.shared.contents();
+        for outcome in checking::check(blocks, contents, self.job.seed, &mut round.cross_checks) {
+            round.times.add(&outcome.point, outcome.took);
+            outcome.block.map_or(Ok(()), |block| self.journal.add(Entry::Block(block)))?;
+            self.blame(engines, &outcome.point, outcome.faults)?;
+        }
         Ok(())
     }
 
-    /// Compares a block's first timed calls in full with another engine's, and names who is wrong.
-    fn cross_check(
-        &self,
-        witnesses: &mut Witnesses,
-        engine: &str,
+    fn blame(
+        &mut self,
+        engines: &mut [EngineRun],
         point: &Point,
-        staged: &Staged,
-    ) -> Vec<(String, Gap)> {
-        let steps = if staged.program.updates().is_empty() { 1 } else { STEPS };
-        let calls: Vec<_> = (0..steps)
-            .map(|step| self.rig.batch(staged, (FIRST_TIMED + step) * staged.burst))
-            .collect();
-        let Some(witness) = witnesses.by_point.get(point) else {
-            let bytes = witnesses.bytes + staged.program.cost().output_bytes;
-            if bytes <= WITNESS_BYTES {
-                witnesses.bytes = bytes;
-                witnesses.by_point.insert(point.clone(), Witness::new(engine, &calls));
-            }
-            return Vec::new();
-        };
-        let earlier = witness.engine.clone();
-        let [theirs, ours] = witness.confront(&self.rig.checker(staged), &calls);
-        if theirs.is_some() {
-            witnesses.by_point.remove(point);
-            if ours.is_none() {
-                witnesses.by_point.insert(point.clone(), Witness::new(engine, &calls));
+        faults: Vec<(String, Gap)>,
+    ) -> Result<(), Refusal> {
+        for (name, gap) in faults {
+            let is_at_fault = |e: &&mut EngineRun| e.name() == name && e.cells.contains_key(point);
+            if let Some(engine) = engines.iter_mut().find(is_at_fault) {
+                self.void(engine, point, gap)?;
             }
         }
-        let findings = [(earlier, theirs), (engine.to_owned(), ours)];
-        findings.into_iter().filter_map(|(engine, gap)| Some((engine, gap?))).collect()
+        Ok(())
+    }
+
+    /// The summary that the run would have if it ended now.
+    fn so_far(&self) -> Summary {
+        let mut record = self.journal.record.clone();
+        record.entries.push(Entry::End);
+        Summary::new(&record)
     }
 }

@@ -21,10 +21,6 @@ impl Mapped {
         Self::of(file)
     }
 
-    pub fn open(path: &str) -> io::Result<Self> {
-        Self::of(File::options().read(true).write(true).open(path)?)
-    }
-
     /// Some bytes of a file, to read. The rest does not count towards this process's memory.
     pub fn part(path: &str, bytes: Range<usize>) -> io::Result<Mmap> {
         let (file, mut options) = (File::open(path)?, MmapOptions::new());
@@ -32,16 +28,24 @@ impl Mapped {
         unsafe { options.offset(bytes.start as u64).len(bytes.len()).populate().map(&file) }
     }
 
+    /// Some bytes of a file, to read and write. Its pages are mapped now: a fault between two calls
+    /// would disturb the second one's caches.
+    pub fn part_mut(path: &str, bytes: Range<usize>) -> io::Result<MmapMut> {
+        let file = File::options().read(true).write(true).open(path)?;
+        let mut options = MmapOptions::new();
+        // SAFETY: as in `of`.
+        unsafe { options.offset(bytes.start as u64).len(bytes.len()).populate().map_mut(&file) }
+    }
+
     fn of(file: File) -> io::Result<Self> {
-        // Pages are mapped now: a fault between two calls would disturb the second one's caches.
         // SAFETY: the parent and its one worker take turns with the file, which never shrinks.
-        Ok(Self { map: unsafe { MmapOptions::new().populate().map_mut(&file) }?, file })
+        Ok(Self { map: unsafe { MmapMut::map_mut(&file) }?, file })
     }
 
     /// Makes at least `bytes` available, and keeps the contents.
     pub fn reserve(&mut self, bytes: usize) -> io::Result<()> {
         if bytes > self.map.len() {
-            self.file.set_len(self.file.metadata()?.len().max(bytes as u64))?;
+            self.file.set_len(bytes as u64)?;
             self.map = Self::of(self.file.try_clone()?)?.map;
         }
         Ok(())

@@ -1,7 +1,6 @@
 //! The parent's handle on one worker process. Dropping it leaves no process behind.
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
@@ -11,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use overtake_array::Environment;
 
+use super::EngineSpec;
 use super::protocol::{Reply, Request};
 use crate::Gap;
 use crate::GapKind::Failed;
@@ -28,14 +28,17 @@ pub(super) struct Process {
 
 impl Process {
     pub fn spawn(
-        command: &[OsString],
+        spec: &EngineSpec,
         environment: &Environment,
         inherited: [RawFd; 2],
     ) -> io::Result<Self> {
-        let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let (program, arguments) = spec.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
         // In a group of its own, so that whatever it starts can be ended with it.
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+        if let Some(directory) = &spec.directory {
+            command.current_dir(directory);
+        }
         for (name, value) in environment {
             match value {
                 Some(value) => command.env(name, value),

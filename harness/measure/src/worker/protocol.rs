@@ -1,7 +1,7 @@
 //! The messages: one JSON object to a line. Within a version, fields are only ever added, with
 //! defaults.
 
-use overtake_array::{Identity, Program, Schedule, Ticks};
+use overtake_array::{Identity, Program, Schedule, Split, Ticks};
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
@@ -10,6 +10,9 @@ pub const VERSION: u32 = 1;
 
 /// Set for the one worker whose setup must not be helped by any cache.
 pub const COLD_VARIABLE: &str = "OVERTAKE_COLD";
+
+/// The most threads that a CPU engine may offer a schedule for. It is set only under `--threads`.
+pub const THREADS_VARIABLE: &str = "OVERTAKE_THREADS";
 
 /// Fills outputs before a call. Repeated, it is a NaN in every float format, and no likely integer.
 pub const POISON: [u8; 4] = [0xf7, 0x7f, 0xf7, 0x7f];
@@ -92,13 +95,16 @@ pub struct Slots {
 }
 
 /// Calls on consecutive slots: at least `least`, then more until `most` or `limit_ns` of call time.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Series {
     pub first: usize,
     pub least: usize,
     pub most: usize,
     pub limit_ns: Nanos,
     pub profiled: bool,
+    /// Asks for split calls, of an engine that has declared them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub split: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -109,6 +115,8 @@ pub struct Opened {
     pub compile_reused_ns: Nanos,
     pub stages: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub device_bytes: Option<u64>,
 }
 
@@ -117,4 +125,6 @@ pub struct Call {
     pub ns: Nanos,
     #[serde(default)]
     pub ticks: Option<Ticks>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split: Option<Split>,
 }

@@ -6,3 +6,6 @@ __kernel void churn(__global uint *out, const uint turns) {
     for (uint turn = 0; turn < turns; turn++) x = (x ^ (x >> 7)) * 2654435761u + turn;
     out[get_global_id(0)] = x;
 }
+
+// What a split call launches in place of each of a program's kernels.
+__kernel void empty(const uint unused) {}

@@ -143,7 +143,7 @@ impl Machine {
         Ok(facts)
     }
 
-    pub(crate) fn limits(&self, host_memory: HostMemory) -> Option<Limits> {
+    pub fn limits(&self, host_memory: HostMemory) -> Option<Limits> {
         let (measured, mut limits) = (&self.measured, Limits::default());
         let link = match host_memory {
             HostMemory::Pinned => [measured.pinned_upload_gb_s, measured.pinned_readback_gb_s],

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use overtake_array::{Point, text};
+use overtake_array::Point;
 use overtake_measure::analysis::{Cell, Outcome, Summary};
 use overtake_measure::record::slug;
 
@@ -45,16 +45,16 @@ impl<'a> Held<'a> {
 }
 
 pub(crate) fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
-    let (header, host) = (&summary.header, &summary.header.host);
-    let threads = text::counted(host.usable_threads as u64, "thread");
+    let header = &summary.header;
+    let host_memory = summary.device(engine).map_or(header.host_memory, |own| own.host_memory);
     let or = |given: &Option<String>, otherwise: &str| given.as_deref().unwrap_or(otherwise).into();
     [
         ("machine", slug(&header.machine)),
-        ("CPU", format!("{} ({threads})", host.cpu)),
+        ("CPU", crate::words::cpu(summary)),
         ("device", or(&summary.device(engine).map(|device| device.name.clone()), "none")),
         ("workload version", header.workload_version.to_string()),
         ("precision", header.precision.clone()),
-        ("host memory", header.host_memory.to_string()),
+        ("host memory", host_memory.to_string()),
         ("data", or(&header.data, "the workload's own")),
         ("inputs", or(&header.inputs, "the workload's own")),
     ]

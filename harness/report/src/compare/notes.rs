@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::{Point, text};
+use overtake_measure::Nanos;
 use overtake_measure::analysis::{Crossover, Figures, Phase};
 
 use super::{Compared, Comparison, Held, screening};
-use crate::verdict::bracket;
+use crate::verdict::{brief, short_name};
 use crate::words::{self, listed};
 
 impl Held<'_> {
@@ -29,8 +30,9 @@ impl Compared<'_> {
     pub(super) fn cause(&self) -> String {
         let [base, new] = self.figures;
         let sign = (self.judgement.ratio - 1.0).signum();
-        let moved = base.split().zip(new.split()).and_then(|(base, new)| {
-            let both = base.into_iter().zip(new).map(|((phase, from), (_, to))| (phase, from, to));
+        let moved = base.attribution.zip(new.attribution).and_then(|(base, new)| {
+            let [from, to] = [base, new].map(|own| <[Nanos; 4]>::from(own.phases));
+            let both = (0..Phase::ALL.len()).map(|at| (Phase::ALL[at], from[at], to[at]));
             both.max_by_key(|(_, from, to)| (sign * (to.as_f64() - from.as_f64())) as i64)
         });
         let mut cause = match moved {
@@ -83,22 +85,25 @@ impl Comparison<'_> {
         {
             for now in new.summary.findings.iter().filter(|f| f.engine == new.cell.engine) {
                 let mut earlier = base.summary.findings.iter();
-                let then = earlier.find(|f| f.engine == now.engine && f.fixed == now.fixed);
-                let Some((from, to)) =
-                    then.and_then(|f| f.crossover.as_ref()).zip(now.crossover.as_ref())
-                else {
-                    continue;
-                };
+                let then = earlier.find(|f| {
+                    f.engine == now.engine && f.fixed == now.fixed && f.against == now.against
+                });
+                let Some(then) = then else { continue };
+                let (Some(from), Some(to)) = (&then.crossover, &now.crossover) else { continue };
                 if is_later(to, from) || is_later(from, to) {
                     let fixed = new.summary.varying(&now.fixed).to_string();
+                    let rival = match new.summary.rivals().len() {
+                        1 => String::new(),
+                        _ => format!(", against {}", short_name(&now.against)),
+                    };
                     lines.push(format!(
-                        "Crossover moved {}: {}{}{fixed}, by {}: it was {}, and is {}.",
+                        "Crossover moved {}: {}{}{fixed}, by {}{rival}: it was {}, and is {}.",
                         if is_later(to, from) { "later" } else { "sooner" },
                         new.run(),
                         if fixed.is_empty() { "" } else { ", " },
                         new.summary.header.axis,
-                        bracket(Some(from)),
-                        bracket(Some(to)),
+                        brief(&then.into(), text::count),
+                        brief(&now.into(), text::count),
                     ));
                 }
             }
@@ -111,9 +116,8 @@ impl Comparison<'_> {
         let mut lines = BTreeSet::new();
         for held @ [base, new] in self.runs() {
             let engine = &new.cell.engine;
-            let about = held.map(|side| side.summary.engine(engine).map(|e| (side.summary, e)));
+            let about = held.map(|side| side.summary.engine(engine).map(words::engine));
             if let [Some(from), Some(to)] = about
-                && let [from, to] = [from, to].map(|(summary, entry)| words::engine(summary, entry))
                 && from != to
             {
                 lines.insert(format!("Changed: {engine} was {from}, and is {to}."));

@@ -2,6 +2,7 @@
 //! end.
 
 use overtake_array::Point;
+use overtake_measure::Nanos;
 use overtake_measure::analysis::Verdict;
 
 use crate::sheet::{Chip, Line, Origin};
@@ -14,7 +15,7 @@ pub(crate) enum Column {
 
 use Column::{Real, Text, Whole};
 
-pub(crate) static COLUMNS: [(&str, Column); 40] = [
+pub(crate) static COLUMNS: [(&str, Column); 53] = [
     ("run", Text(|o, _| Some(o.run.clone()))),
     ("commit", Text(|o, _| Some(o.commit.clone()))),
     ("source", Text(|o, _| Some(o.source.clone()))),
@@ -27,7 +28,7 @@ pub(crate) static COLUMNS: [(&str, Column); 40] = [
     ("batch", Whole(|_, l| Some(l.point.batch()))),
     ("engine", Text(|_, l| Some(l.engine.clone()))),
     ("precision", Text(|o, _| Some(o.precision.clone()))),
-    ("host_memory", Text(|o, _| Some(o.host_memory?.to_string()))),
+    ("host_memory", Text(|o, l| Some(l.host_memory.or(o.host_memory)?.to_string()))),
     ("threads", Whole(|_, l| l.threads)),
     ("samples", Whole(|_, l| l.samples)),
     ("median_ns", Whole(|_, l| Some(l.median_ns?.0))),
@@ -39,10 +40,10 @@ pub(crate) static COLUMNS: [(&str, Column); 40] = [
     ("readback_ns", Whole(|_, l| Some(l.phases?.readback.0))),
     ("other_ns", Whole(|_, l| Some(l.phases?.other.0))),
     ("speedup", Real(|_, l| l.speedup.map(six_digits))),
-    ("verdict", Text(|_, l| l.verdict.map(|verdict| word(verdict).to_owned()))),
+    ("verdict", Text(|_, l| l.verdict.map(word))),
     ("speedup_low", Real(|_, l| Some(six_digits(l.speedup_interval?.0)))),
     ("speedup_high", Real(|_, l| Some(six_digits(l.speedup_interval?.1)))),
-    ("profiled_ns", Whole(|_, l| Some(l.phases?.total().0))),
+    ("profiled_ns", Whole(|_, l| Some(profiled(l)?.0))),
     ("rounds", Whole(|_, l| l.rounds)),
     ("reason", Text(|_, l| Some(l.reason.clone()))),
     ("items", Whole(|_, l| l.items)),
@@ -55,7 +56,25 @@ pub(crate) static COLUMNS: [(&str, Column); 40] = [
     ("number_format", Text(|_, l| Some(l.format.clone()))),
     ("worst_error", Real(|_, l| l.error.map(six_digits))),
     ("device_bytes", Whole(|_, l| l.device_bytes)),
+    ("role", Text(|_, l| Some(l.role?.to_string()))),
+    ("method", Text(|_, l| Some(l.method.clone()))),
+    ("overlap_ns", Whole(|_, l| Some(l.overlap_ns?.0))),
+    ("split_ns", Whole(|_, l| Some(l.split_ns?.0))),
+    ("library_speedup", Real(|_, l| Some(six_digits(l.library.as_ref()?.speedup)))),
+    ("library_low", Real(|_, l| Some(six_digits(l.library.as_ref()?.interval?.0)))),
+    ("library_high", Real(|_, l| Some(six_digits(l.library.as_ref()?.interval?.1)))),
+    ("library_verdict", Text(|_, l| l.library.as_ref()?.verdict.map(word))),
+    ("fastest_engine", Text(|_, l| Some(l.fastest.as_ref()?.engine.clone()))),
+    ("fastest_speedup", Real(|_, l| Some(six_digits(l.fastest.as_ref()?.speedup)))),
+    ("fastest_low", Real(|_, l| Some(six_digits(l.fastest.as_ref()?.interval?.0)))),
+    ("fastest_high", Real(|_, l| Some(six_digits(l.fastest.as_ref()?.interval?.1)))),
+    ("fastest_verdict", Text(|_, l| l.fastest.as_ref()?.verdict.map(word))),
 ];
+
+/// Phases that have no overlap beside them are a profiled call's own.
+fn profiled(line: &Line) -> Option<Nanos> {
+    line.profiled_ns.or(line.phases.filter(|_| line.overlap_ns.is_none()).map(|own| own.total()))
+}
 
 /// A CPU engine's row names the device that it was measured against.
 fn device<'a>(origin: &'a Origin, line: &'a Line) -> &'a Chip {
@@ -72,12 +91,12 @@ pub(crate) fn params(point: &Point) -> String {
     flags(&point.clone().without(Point::BATCH))
 }
 
-fn word(verdict: Verdict) -> &'static str {
-    match verdict {
+fn word(verdict: Verdict) -> String {
+    String::from(match verdict {
         Verdict::Gpu => "gpu",
         Verdict::Cpu => "cpu",
         Verdict::Tie => "tie",
-    }
+    })
 }
 
 fn six_digits(x: f64) -> f64 {

@@ -48,11 +48,16 @@ pub(crate) fn pretty(value: &impl Serialize) -> Result<String, String> {
 }
 
 fn run(summary: &Summary) -> Value {
-    let findings = summary.findings.iter().map(|finding| {
-        let mut value = json!(finding);
-        value["sentence"] = sentence(summary, finding).into();
-        value
-    });
+    let findings = |is_main: bool| {
+        let own =
+            summary.findings.iter().filter(|own| (own.against == summary.main_rival()) == is_main);
+        let each = own.map(|finding| {
+            let mut value = json!(finding);
+            value["sentence"] = sentence(summary, finding).into();
+            value
+        });
+        each.collect::<Vec<_>>()
+    };
     let scores = summary.quality.iter().map(|(e, scores)| json!({ "engine": e, "scores": scores }));
     let cold = summary.cold_setups.iter();
     let cold = cold.map(|(e, point, setup)| json!({ "engine": e, "point": point, "setup": setup }));
@@ -64,6 +69,7 @@ fn run(summary: &Summary) -> Value {
         "cold_setups": cold.collect::<Vec<_>>(),
         "checked": summary.checked,
         "warnings": summary.warnings,
-        "findings": findings.collect::<Vec<_>>(),
+        "findings": findings(true),
+        "library_findings": findings(false),
     })
 }

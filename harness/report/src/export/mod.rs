@@ -1,12 +1,14 @@
 //! Runs for programs to read.
 
 mod columns;
+mod crossovers;
 mod frame;
 mod json;
 mod trackers;
 
 pub use columns::flags;
 pub(crate) use columns::{COLUMNS, Column, params, unguarded};
+pub use crossovers::crossovers;
 pub(crate) use frame::frame;
 pub use frame::{csv, parquet};
 pub use json::json;

@@ -68,7 +68,10 @@ fn name(sheet: &Sheet, line: &Line) -> String {
         flags(&line.point),
         line.engine.clone(),
         origin.precision.clone(),
-        origin.host_memory.map(|memory| memory.to_string()).unwrap_or_default(),
+        line.host_memory
+            .or(origin.host_memory)
+            .map(|memory| memory.to_string())
+            .unwrap_or_default(),
         origin.data.clone(),
         header.and_then(|h| h.inputs.as_ref()).map(|i| format!("inputs {i}")).unwrap_or_default(),
         sheet.credit().unwrap_or_default(),

@@ -10,9 +10,9 @@ use std::io::Read;
 use std::path::Path;
 
 pub use numbers::Decimal;
-use overtake_array::{Point, text};
+use overtake_array::{EngineRole, Point, text};
 use overtake_measure::record::{RESULTS, slug, stamp};
-use overtake_measure::{BASELINE, REFERENCE, Refusal};
+use overtake_measure::{BLAS, REFERENCE, Refusal};
 use table::Table;
 
 use crate::sheet::{Chip, Line, MEASURED, Origin};
@@ -88,7 +88,7 @@ fn lacks(lines: &[Line]) -> impl Iterator<Item = String> {
         Some(format!("{} at {} has {lack}", line.engine, line.point))
     };
     let untimed = first(|l| l.median_ns.is_none() && l.reason.is_empty(), "no time");
-    let alone = |l: &Line| l.device.is_some() && l.median_ns.is_some() && l.speedup.is_none();
+    let alone = |l: &Line| l.device.is_some() && l.median_ns.is_some() && l.versus().is_none();
     untimed.into_iter().chain(first(alone, "no blas time beside it, and so no speed-up"))
 }
 
@@ -156,7 +156,9 @@ impl Run {
                 origin.axis
             ));
         }
-        let proven = all().filter(|line| line.verdict.is_some() || line.phases.is_some());
+        let proven = all().filter(|line| {
+            line.verdict.is_some() || line.phases.is_some() || line.role == Some(EngineRole::Device)
+        });
         let named = terms.on_device.iter().map(|name| name.trim().to_lowercase());
         let offloading: BTreeSet<String> = proven.map(|l| l.engine.clone()).chain(named).collect();
         let mut devices: BTreeMap<&String, (u64, &Chip)> = BTreeMap::new();
@@ -176,7 +178,7 @@ impl Run {
             origin.device = (*device).clone();
         }
         let finish = |(.., line): &(u64, Chip, Line)| {
-            let baseline = given.get(&(line.point.clone(), BASELINE.to_owned()));
+            let baseline = given.get(&(line.point.clone(), BLAS.to_owned()));
             let times = baseline.and_then(|(.., baseline)| baseline.median_ns).zip(line.median_ns);
             Line {
                 device: devices.get(&line.engine).map(|(_, device)| (*device).clone()),
@@ -188,7 +190,7 @@ impl Run {
         // The order of the rows in the file must not change the record.
         lines.sort_by_cached_key(|Line { point, engine, .. }| {
             let (fixed, size) = (point.clone().without(&origin.axis), point.get(&origin.axis));
-            (fixed, size, engine != REFERENCE, engine != BASELINE, engine.clone())
+            (fixed, size, engine != REFERENCE, engine != BLAS, engine.clone())
         });
         Ok((origin, lines))
     }

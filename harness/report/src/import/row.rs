@@ -7,7 +7,7 @@ use overtake_measure::record::{slug, stamp};
 use serde::de::DeserializeOwned;
 
 use super::table::Row;
-use crate::sheet::{COMPLETE, Chip, Line, MEASURED, Origin};
+use crate::sheet::{COMPLETE, Chip, Line, MEASURED, Origin, Versus};
 
 const STATUSES: [&str; 6] = [COMPLETE, "incomplete", "skipped", "refused", "wrong", "failed"];
 
@@ -55,6 +55,7 @@ pub(super) fn line(row: Row<'_>) -> Result<Line, String> {
     let speedup = row.number("speedup")?;
     let interval = around(row, row.number("median_ns")?, ["low_ns", "high_ns"])?;
     let phases = ["upload_ns", "kernel_ns", "readback_ns", "other_ns"];
+    let overlap_ns = row.time("overlap_ns")?;
     Ok(Line {
         point: point(row)?,
         engine: required(row, "engine")?,
@@ -76,7 +77,29 @@ pub(super) fn line(row: Row<'_>) -> Result<Line, String> {
         format: row.text("number_format").to_owned(),
         error: row.number("worst_error")?,
         device_bytes: row.count("device_bytes")?,
+        role: word(row, "role", "reference, library, tuned or device")?,
+        method: row.text("method").to_owned(),
+        overlap_ns,
+        split_ns: row.time("split_ns")?,
+        // Without an overlap, the phases are the profiled call's, and it is their sum.
+        profiled_ns: row.time("profiled_ns")?.filter(|_| overlap_ns.is_some()),
+        library: versus(row, "library")?,
+        fastest: versus(row, "fastest")?,
+        main: None,
+        host_memory: None,
     })
+}
+
+/// The columns that start with a rival's name.
+fn versus(row: Row<'_>, rival: &str) -> Result<Option<Versus>, String> {
+    let [engine, speedup, low, high, verdict] =
+        ["engine", "speedup", "low", "high", "verdict"].map(|column| format!("{rival}_{column}"));
+    let speedup = row.number(&speedup)?;
+    let interval = around(row, speedup, [&low, &high])?;
+    let verdict = word(row, &verdict, "gpu, cpu or tie")?;
+    let engine =
+        Some(row.text(&engine)).filter(|name| !name.is_empty()).unwrap_or(rival).to_lowercase();
+    Ok(speedup.map(|speedup| Versus { engine, speedup, interval, verdict }))
 }
 
 fn share(row: Row<'_>) -> Result<Option<Share>, String> {

@@ -10,6 +10,7 @@ use super::{Gallery, figures, history, roofline, tables};
 use crate::Sheet;
 use crate::document::{self, Block, Cell};
 use crate::sheet::{Series, beyond};
+use crate::terminal::View;
 use crate::terminal::notes::notes;
 use crate::verdict::{explained, outcome};
 use crate::words::{self, listed};
@@ -87,9 +88,9 @@ impl Machine<'_> {
 
 impl Sheet {
     /// For the terminal.
-    pub fn text(&self) -> String {
+    pub fn text(&self, view: View) -> String {
         match self.summary() {
-            Some(summary) => crate::table(summary),
+            Some(summary) => crate::table(summary, view),
             None => {
                 let title =
                     Block::Heading(1, format!("{}: {}", self.origin.device.name, heading(self)));
@@ -109,10 +110,20 @@ fn heading(sheet: &Sheet) -> String {
         sheet.origin.unusual_precision(),
         sheet.is_stream().then(|| "streamed".to_owned()),
         memory,
+        choices(sheet),
         sheet.credit(),
         incomplete,
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What `--baseline` and `--threads` made of a run.
+pub(super) fn choices(sheet: &Sheet) -> Option<String> {
+    let header = &sheet.summary()?.header;
+    let baseline = header.baseline.as_ref().map(|name| format!("against {name}"));
+    let cap =
+        header.thread_cap.map(|cap| format!("at most {}", text::counted(cap as u64, "thread")));
+    baseline.into_iter().chain(cap).reduce(|first, second| format!("{first}, {second}"))
 }
 
 fn stem(sheet: &Sheet) -> String {
@@ -134,11 +145,8 @@ fn section(sheet: &Sheet, plots: &mut dyn FnMut(&Sheet) -> Vec<Block>) -> Vec<Bl
         blocks.extend([Block::Paragraph(caption), table]);
     }
     blocks.extend(plots(sheet));
-    for line in sheet.engines().into_iter().filter(|line| line.device.is_some()) {
-        let Some(table) = tables::phases(sheet, &line.engine) else { continue };
-        let caption =
-            format!("{}; and its setup:", words::phases_caption(sheet.summary(), &line.engine));
-        blocks.extend([Block::Paragraph(caption), Block::Table(table)]);
+    for (caption, table) in tables::device_tables(sheet) {
+        blocks.extend([Block::Paragraph(caption), table]);
     }
     blocks.push(Block::List(particulars(sheet).into_iter().map(Cell::from).collect()));
     blocks
@@ -146,9 +154,9 @@ fn section(sheet: &Sheet, plots: &mut dyn FnMut(&Sheet) -> Vec<Block>) -> Vec<Bl
 
 fn verdicts(summary: &Summary) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for mut lines in summary.findings.iter().map(|finding| explained(summary, finding)) {
-        blocks.push(Block::Verdict(lines.remove(0)));
-        blocks.extend((!lines.is_empty()).then(|| Block::Paragraph(lines.join(" "))));
+    for (verdicts, explanation) in explained(summary) {
+        blocks.extend(verdicts.into_iter().map(Block::Verdict));
+        blocks.extend((!explanation.is_empty()).then(|| Block::Paragraph(explanation.join(" "))));
     }
     if blocks.is_empty() {
         blocks.push(Block::Paragraph("No verdict: no device was measured.".to_owned()));
@@ -159,11 +167,11 @@ fn verdicts(summary: &Summary) -> Vec<Block> {
 fn imported_verdicts(sheet: &Sheet) -> Vec<Block> {
     let constants = sheet.constants();
     let verdict = |series: &Series<'_>| {
-        let (device, crossover) = (series.device()?, series.crossover()?);
+        let device = series.device()?;
         let basis = if series.is_by_medians() { "By its medians alone" } else { "As published" };
         let own = beyond(&series.fixed, &constants).to_string();
         let at = if own.is_empty() { own } else { format!(", at {own}") };
-        let outcome = outcome(&crossover, &sheet.origin.axis, "the CPU", &[]);
+        let outcome = outcome(series.outcomes().last()?, &sheet.origin.axis, "the CPU")?;
         Some(Block::Verdict(format!(
             "{basis}{at}: {} on {} {outcome}.",
             series.engine, device.name
@@ -197,11 +205,10 @@ fn particulars(sheet: &Sheet) -> Vec<String> {
         sheet.file, origin.commit, origin.started
     );
     lines.insert(0, record);
+    lines.push(format!("CPU: {}.", words::cpu(summary)));
     let engines = summary.engines.iter();
-    lines.extend(
-        engines.map(|entry| format!("{}: {}.", entry.engine, words::engine(summary, entry))),
-    );
-    lines.extend(notes(summary));
+    lines.extend(engines.map(|entry| format!("{}: {}.", entry.engine, words::engine(entry))));
+    lines.extend(notes(summary, View::Details));
     lines
 }
 
@@ -213,30 +220,31 @@ fn plots(sheet: &Sheet, name: &str, data: Option<&str>, gallery: &mut Gallery) -
     let mut blocks = Vec::new();
     for alike in (0..count).map(|n| all[n * (all.len() - 1) / (count - 1).max(1)]) {
         let own = beyond(&alike[0].fixed, &constants).to_string();
-        let memory = origin.host_memory.filter(|_| alike.iter().any(|s| s.device().is_some()));
-        let parts = [
-            Some(own.clone()),
-            origin.unusual_precision(),
-            data.map(str::to_owned),
-            memory.map(|kind| format!("{kind} host memory")),
-            sheet.credit(),
-        ];
-        let subtitle = |first: &str| {
-            let all = std::iter::once(first).chain(parts.iter().flatten().map(String::as_str));
-            all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
+        let caption = |first: &str, devices: &[&Series<'_>]| {
+            let kinds: BTreeSet<String> = devices
+                .iter()
+                .filter_map(|s| s.host_memory())
+                .map(|kind| kind.to_string())
+                .collect();
+            let parts = [
+                Some(first.to_owned()),
+                Some(own.clone()),
+                origin.unusual_precision(),
+                data.map(str::to_owned),
+                (!kinds.is_empty()).then(|| format!("{} host memory", listed(kinds))),
+                sheet.credit(),
+            ];
+            let parts: Vec<String> =
+                parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
+            (plot_title(sheet, devices), parts.join("; "))
         };
-        let kind = origin.device.kind.filter(|_| !origin.device.is_card());
-        let kind = kind.map(|kind| format!(" ({})", words::kind(kind))).unwrap_or_default();
-        let streamed = if sheet.is_stream() { ", streamed," } else { "" };
-        let title = format!("{}{streamed} on {}{kind}", origin.workload, origin.device.name);
-        let plot = figures::times(alike, title.clone(), subtitle(figures::basis(alike)));
+        let devices: Vec<&Series<'_>> = alike.iter().filter(|s| s.device().is_some()).collect();
+        let (title, subtitle) = caption(figures::basis(alike), &devices);
+        let plot = figures::times(alike, title, subtitle);
         blocks.extend(plot.map(|plot| gallery.hang(&format!("{name}-{own}-time"), plot)));
-        for series in alike.iter().filter(|series| !sheet.is_peer(series.engine)) {
-            let plot = figures::phases(
-                series,
-                title.clone(),
-                subtitle(&format!("Phases of {}", series.engine)),
-            );
+        for series in devices {
+            let (title, subtitle) = caption(&format!("Phases of {}", series.engine), &[series]);
+            let plot = figures::phases(series, title, subtitle);
             blocks.extend(plot.map(|plot| gallery.hang(&format!("{name}-{own}-phases"), plot)));
         }
     }
@@ -245,4 +253,17 @@ fn plots(sheet: &Sheet, name: &str, data: Option<&str>, gallery: &mut Gallery) -
             .push(Block::Paragraph(format!("The plots show {count} of the {} series.", all.len())));
     }
     blocks
+}
+
+fn plot_title(sheet: &Sheet, devices: &[&Series<'_>]) -> String {
+    let mut chips: Vec<_> = devices.iter().filter_map(|series| series.device()).collect();
+    if chips.is_empty() {
+        chips.push(&sheet.origin.device);
+    }
+    let names = chips.into_iter().map(|chip| match chip.kind.filter(|_| !chip.is_card()) {
+        Some(kind) => format!("{} ({})", chip.name, words::kind(kind)),
+        None => chip.name.clone(),
+    });
+    let streamed = if sheet.is_stream() { ", streamed," } else { "" };
+    format!("{}{streamed} on {}", sheet.origin.workload, listed(names.collect::<BTreeSet<_>>()))
 }

@@ -74,6 +74,7 @@ fn kind(sheet: &Sheet) -> impl Ord {
         pageable,
         &origin.data,
         inputs,
+        super::card::choices(sheet),
     )
 }
 

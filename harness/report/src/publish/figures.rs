@@ -1,14 +1,18 @@
 //! From series of lines to plots.
 
 use overtake_array::text;
-use overtake_measure::{BASELINE, Nanos, REFERENCE};
+use overtake_measure::analysis::Course;
+use overtake_measure::{BLAS, Nanos, REFERENCE};
 
 use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
-use crate::sheet::{Line, Series};
-use crate::verdict::bracket;
+use crate::sheet::{Line, Outcome, Series};
+use crate::verdict::{brief, short_name};
 
 /// More bars than this leave no room for their labels.
 const MOST_BARS: usize = 16;
+
+/// More crossovers than this leave the curves too little room below the legend.
+const MOST_MARKS: usize = 4;
 
 /// Time against size, for the engines of one run at the same flags.
 pub(super) fn times(alike: &[Series<'_>], title: String, subtitle: String) -> Option<Plot> {
@@ -20,25 +24,26 @@ pub(super) fn times(alike: &[Series<'_>], title: String, subtitle: String) -> Op
         .skip(usize::from(ordered[0].device().is_none()));
     let (mut traces, mut marks) = (Vec::new(), Vec::new());
     for series in ordered {
-        let Some(style) = (if series.engine == BASELINE { Some(1) } else { styles.next() }) else {
+        let Some(style) = (if series.engine == BLAS { Some(1) } else { styles.next() }) else {
             continue;
         };
         traces.push(trace(series, series.engine.to_owned(), style, |line| {
             let interval = line.interval_ns.map(|(low, high)| (low.as_f64(), high.as_f64()));
             Some((line.median_ns?.as_f64(), interval))
         }));
-        if let Some(crossover) =
-            series.crossover().filter(|_| marks.len() < 2 && !series.sheet.is_peer(series.engine))
-        {
-            // With no loss, the stretch is open towards the smaller sizes.
-            let stretch =
-                crossover.wins_from.map(|to| (crossover.last_loss.unwrap_or(0) as f64, to as f64));
-            marks.push((
-                format!("{} overtakes: {}", series.engine, bracket(Some(&crossover))),
-                stretch,
-            ));
+        let outcomes = series.outcomes();
+        for outcome in outcomes.iter().filter(|own| own.result.is_some()) {
+            let rival = if outcomes.len() > 1 {
+                format!(" {}", short_name(&outcome.against))
+            } else {
+                String::new()
+            };
+            let label =
+                format!("{} overtakes{rival}: {}", series.engine, brief(outcome, text::count));
+            marks.push((label, stretch(outcome)));
         }
     }
+    marks.truncate(MOST_MARKS);
     traces.retain(|trace| !trace.points.is_empty());
     let x = sizes(&alike[0], &traces)?;
     let y = Axis::amounts("time for a call", traces.iter().flat_map(Trace::heights), time);
@@ -51,6 +56,17 @@ pub(super) fn times(alike: &[Series<'_>], title: String, subtitle: String) -> Op
     })
 }
 
+/// The sizes that a crossover lies between. An open end lies beyond the axis.
+fn stretch(outcome: &Outcome) -> Option<(f64, f64)> {
+    let (low, high) = match outcome.result.as_ref()?.0 {
+        Course::Overtakes { low, high, .. } => (low.unwrap_or(0), high.unwrap_or(u64::MAX)),
+        Course::Between { low, high } => (low, high),
+        Course::Ahead { from } => (0, from),
+        Course::Level { .. } | Course::Never => return None,
+    };
+    Some((low as f64, high as f64))
+}
+
 /// Speed-up against size, a line for each labelled series.
 pub(super) fn speedups(
     cards: &[(String, &Series<'_>)],
@@ -58,7 +74,9 @@ pub(super) fn speedups(
     subtitle: String,
 ) -> Option<Plot> {
     let traces = cards.iter().zip(0..MOST_TRACES).map(|((label, series), style)| {
-        trace(series, label.clone(), style, |line| Some((line.speedup?, line.speedup_interval)))
+        trace(series, label.clone(), style, |line| {
+            line.versus().map(|own| (own.speedup, own.interval))
+        })
     });
     let traces: Vec<Trace> = traces.filter(|trace| !trace.points.is_empty()).collect();
     let x = sizes(cards.first()?.1, &traces)?;
@@ -79,26 +97,30 @@ pub(super) fn speedups(
     })
 }
 
-/// Each phase's share of a profiled call. Times span too many powers of ten to be stacked.
+/// Each phase's share of them all. Times span too many powers of ten to be stacked.
 pub(super) fn phases(series: &Series<'_>, title: String, subtitle: String) -> Option<Plot> {
     let sheet = series.sheet;
     let planned = series.lines.iter().filter(|line| sheet.planned(&line.point));
-    let split: Vec<_> = planned.filter_map(|l| Some((sheet.size(&l.point), l.phases?))).collect();
+    let split: Vec<_> = planned.filter_map(|line| Some((*line, line.phases?))).collect();
     let every = split.len().div_ceil(MOST_BARS).max(1);
     // The first bar is drawn lowest, and a table has its smallest size on top.
     let split: Vec<_> =
         split.into_iter().rev().step_by(every).filter(|(_, p)| p.total().0 > 0).collect();
-    let bars = split.iter().map(|(_, phases)| {
+    let bars = split.iter().map(|(line, phases)| {
         let shares =
             <[Nanos; 4]>::from(*phases).map(|t| 100.0 * t.as_f64() / phases.total().as_f64());
-        (shares.to_vec(), phases.total().to_string())
+        (shares.to_vec(), line.phases_total().unwrap_or_default().to_string())
     });
+    let name = match split.iter().any(|(line, _)| line.overlap_ns.is_some()) {
+        true => "share of the phases, and the call's time",
+        false => "share of a profiled call, and its total",
+    };
     let parts = ["upload", "kernel", "readback", "other"].map(str::to_owned).to_vec();
-    let labels = split.iter().map(|(size, _)| text::count(*size)).collect();
+    let labels = split.iter().map(|(line, _)| text::count(sheet.size(&line.point))).collect();
     (!split.is_empty()).then(|| Plot {
         title,
         subtitle,
-        x: Axis::from_zero("share of a profiled call, and its total", 100.0, |x| format!("{x}%")),
+        x: Axis::from_zero(name, 100.0, |x| format!("{x}%")),
         y: Axis::places(&sheet.origin.axis, labels, MOST_BARS),
         content: Content::Bars { parts, bars: bars.collect() },
     })

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use overtake_array::Point;
-use overtake_measure::{Nanos, REFERENCE};
+use overtake_array::{EngineRole, Point};
+use overtake_measure::Nanos;
 use polars::prelude::{BooleanChunked, ChunkCompareEq, DataFrame, PolarsResult};
 
 use super::figures;
@@ -24,12 +24,14 @@ pub(super) struct History {
     pub table: Table,
 }
 
-/// For each engine but the evaluator that two or more comparable runs have timed. `all` is oldest
+/// For each engine but a reference that two or more comparable runs have timed. `all` is oldest
 /// first. The point is the one that the most runs share, and the largest of those.
 pub(super) fn histories(shown: &Sheet, all: &[&Sheet]) -> PolarsResult<Vec<History>> {
     let Some(summary) = shown.summary() else { return Ok(Vec::new()) };
     let mut histories = Vec::new();
-    for engine in summary.header.engines.iter().filter(|engine| *engine != REFERENCE) {
+    for engine in
+        summary.header.engines.iter().filter(|own| summary.role(own) != Some(EngineRole::Reference))
+    {
         let own = circumstances(summary, engine);
         let comparable = |sheet: &&Sheet| {
             let alike = |s| {
@@ -90,7 +92,7 @@ fn history(rows: &DataFrame, engine: &str, title: String) -> PolarsResult<Histor
     let days = if first == last { format!("on {last}") } else { format!("from {first} to {last}") };
     let (machine, memory) = (text("machine", 0)?, text("host_memory", 0)?);
     let subtitle = format!("{machine}, {memory}; {} runs {days}", rows.height());
-    let style = usize::from(engine == overtake_measure::BASELINE);
+    let style = usize::from(engine == overtake_measure::BLAS);
     let trace = Trace { label: engine.to_owned(), style, imported: false, points };
     let name =
         if labels.iter().any(|l| l.ends_with('+')) { "commit; + had changes" } else { "commit" };

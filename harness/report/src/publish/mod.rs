@@ -8,7 +8,7 @@ mod folder;
 mod history;
 mod overview;
 mod roofline;
-mod tables;
+pub(crate) mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -9,22 +9,24 @@ use super::choose::Machine;
 use super::{Gallery, figures, tables};
 use crate::document::{Block, Cell, Table};
 use crate::plot::MOST_TRACES;
-use crate::sheet::{Chip, Series, beyond, shared};
+use crate::sheet::{Chip, Outcome, Series, beyond, shared};
 use crate::terminal::layout::Align::Left;
-use crate::verdict::bracket;
+use crate::verdict::{brief, short_name};
 use crate::words::{self, listed};
 
 /// A workload with more rows than this has plots of those that the most cards share.
 const MOST_PLOTS: usize = 4;
 
-const KEY: &str = "Each cell gives the sizes between which the card overtakes, and in brackets its \
-    speed-up at the largest size. Pinned and pageable are kinds of host memory.";
+const KEY: &str = "Each cell gives the size from which the card overtakes, with its range; and then \
+    its speed-up at the largest size. Pinned and pageable are kinds of host memory.";
 
-const READING: &str = "A speed-up is the time of blas, the tuned CPU engine, over the device's, on \
-    the same machine and in the same run, with its 95% interval in brackets. A device wins at a size \
-    if that whole interval is above 1, and it has overtaken where it wins after the CPU's last win. \
-    A call includes its upload and its readback, and not its setup. The evaluator is Overtake's own \
-    reference, not X_eTaL's, unless an import says otherwise. Compare times only within one run.";
+const READING: &str = "A card has two crossovers: against ndarray, which is what a competent user of \
+    the CPU's BLAS library gets, and against the fastest CPU engine at each size. A speed-up is the \
+    CPU's time over the device's, on the same machine and in the same run, with its 95% interval in \
+    brackets. Where it names no rival, that is the fastest. A device wins at a size if that whole \
+    interval is above 1. A call includes its upload and its readback, and not its setup. The evaluator \
+    is Overtake's own reference, not X_eTaL's, unless an import says otherwise. Compare times only \
+    within one run.";
 
 /// What is measured: the workload, its axis, the flags off it, and its residents.
 type Row<'a> = (&'a str, &'a str, Point, &'a str);
@@ -59,7 +61,7 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
 
     let mut table = Table::new([("workload", Left)]);
     table.columns.extend(cards.iter().map(|card| (card.heading(&cards), Left)));
-    let (mut plots, mut brief) = (Vec::new(), table.clone());
+    let (mut plots, mut short) = (Vec::new(), table.clone());
     for alike in rows.chunk_by(|a, b| a.0 == b.0) {
         let mut plotted = alike.to_vec();
         let sizes = |row| {
@@ -77,13 +79,13 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
             table
                 .rows
                 .push(std::iter::once(label).chain(cards.iter().map(|c| c.cell(row))).collect());
-            brief.rows.extend(table.rows.last().filter(|_| *row == plotted[0]).cloned());
+            short.rows.extend(table.rows.last().filter(|_| *row == plotted[0]).cloned());
             if plotted.contains(row) {
                 plots.extend(speedups(row, &details, &cards, gallery));
             }
         }
     }
-    let [table, brief] = [table, brief].map(|table| match cards.is_empty() {
+    let [table, short] = [table, short].map(|table| match cards.is_empty() {
         true => Block::Paragraph("No run has measured a device yet.".to_owned()),
         false => Block::Table(table),
     });
@@ -91,7 +93,7 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
     let records: BTreeSet<String> = series.map(|(_, series)| series.sheet.file.clone()).collect();
     let records = Block::List(records.into_iter().map(Cell::from).collect());
     let records = Block::Folded("The records behind these figures".to_owned(), vec![records]);
-    let headline = [Some(brief), plots.first().cloned(), Some(records.clone())];
+    let headline = [Some(short), plots.first().cloned(), Some(records.clone())];
 
     let mut page = vec![
         Block::Heading(1, super::TITLE.to_owned()),
@@ -116,8 +118,7 @@ pub(super) fn overview<'a>(machines: &'a [Machine<'a>], gallery: &mut Gallery) -
 
 fn cards<'a>(machine: &'a Machine<'a>) -> Vec<Card<'a>> {
     let mut cards: BTreeMap<_, Card<'_>> = BTreeMap::new();
-    let all = machine.shown.iter().flat_map(|sheet| sheet.series());
-    for series in all.filter(|series| !series.sheet.is_peer(series.engine)) {
+    for series in machine.shown.iter().flat_map(|sheet| sheet.series()) {
         let (Some(device), origin) = (series.device(), &series.sheet.origin) else { continue };
         let credit = series.sheet.credit();
         let fresh = || Card { machine, device, credit: credit.clone(), cells: BTreeMap::new() };
@@ -127,7 +128,8 @@ fn cards<'a>(machine: &'a Machine<'a>) -> Vec<Card<'a>> {
         let traits = [
             (series.engine != OPENCL).then(|| series.engine.to_owned()),
             origin.unusual_precision(),
-            origin.host_memory.map(|kind| kind.to_string()),
+            series.host_memory().map(|kind| kind.to_string()),
+            super::card::choices(series.sheet),
             own_inputs.then(|| "own inputs".to_owned()),
         ];
         let traits = traits.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -163,16 +165,27 @@ impl<'a> Card<'a> {
 
     fn cell(&self, row: &Row<'a>) -> Cell {
         let Some(all) = self.cells.get(row) else { return "not measured".into() };
-        let line = |(traits, series): &(String, Series<'_>)| {
+        let lines = |(traits, series): &(String, Series<'_>)| {
+            let outcomes = series.outcomes();
+            let line = |outcome: &Outcome| {
+                let rival = format!("over {}", short_name(&outcome.against));
+                let lead = [&traits[..], if outcomes.len() > 1 { &rival } else { "" }];
+                let lead =
+                    lead.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
+                let colon = if lead.is_empty() { "" } else { ": " };
+                format!("{lead}{colon}{}", brief(outcome, text::count))
+            };
+            let mut lines: Vec<String> = outcomes.iter().map(line).collect();
             let judged = series.lines.iter().rfind(|line| line.winner().is_some());
-            let last = judged.and_then(|line| {
-                let (speedup, size) = (line.speedup?, text::count(series.sheet.size(&line.point)));
-                Some(format!(" ({} at {size})", tables::speedup(series.sheet, speedup, None)))
-            });
-            let lead = if traits.is_empty() { String::new() } else { format!("{traits}: ") };
-            format!("{lead}{}{}", bracket(series.crossover().as_ref()), last.unwrap_or_default())
+            if let Some((main, line)) = lines.last_mut().zip(judged)
+                && let Some(versus) = line.versus()
+            {
+                let speedup = tables::speedup(series.sheet, versus.speedup, None);
+                *main += &format!("; {speedup} at {}", text::count(series.sheet.size(&line.point)));
+            }
+            lines
         };
-        Cell::lines(all.iter().map(line))
+        Cell::lines(all.iter().flat_map(lines))
     }
 }
 

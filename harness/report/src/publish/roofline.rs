@@ -79,7 +79,7 @@ pub(super) fn plots(shown: &[&Sheet]) -> Vec<Plot> {
 }
 
 fn sample(summary: &Summary, point: &overtake_array::Point) -> Option<Sample> {
-    let kernel = summary.figures(point, OPENCL)?.phases?.kernel.as_f64();
+    let kernel = summary.figures(point, OPENCL)?.profiled?.kernel.as_f64();
     let operations = summary.cost(point)?.operations as f64;
     let sample = Sample {
         x: operations / summary.least_bytes(point)? as f64,

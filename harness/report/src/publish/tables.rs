@@ -1,23 +1,26 @@
-//! One run's two tables: its times and speed-ups, and each device's phases and setup.
+//! One run's tables: its times and speed-ups, and each device's phases and setup.
 
-use overtake_array::{Point, text};
-use overtake_measure::analysis::{self, Verdict};
-use overtake_measure::{BASELINE, REFERENCE};
+use overtake_array::{EngineRole, Point, text};
+use overtake_measure::analysis::{Rival, Verdict};
+use overtake_measure::{BLAS, REFERENCE};
 
 use crate::Sheet;
-use crate::document::{Cell, Table};
-use crate::sheet::{Line, beyond};
+use crate::document::{Block, Cell, Table};
+use crate::sheet::{Line, Versus, beyond, versus};
 use crate::terminal::layout::Align::{self, Left, Right};
 use crate::words::{factor, per_second, size};
 
 type Column<'a> = (String, Align, Box<dyn Fn(&[Line]) -> Option<Cell> + 'a>);
 
 pub(super) fn times(sheet: &Sheet) -> Table {
-    let (mut columns, mut engines) = (sizes(sheet), sheet.engines());
+    let mut columns = sizes(sheet);
+    let mut engines = sheet.engines();
     // They have a table of their own.
-    engines.retain(|line| !sheet.is_peer(&line.engine));
-    for Line { engine, .. } in &engines {
-        let threaded = engine == BASELINE && sheet.lines.iter().any(|line| line.threads.is_some());
+    engines.retain(|line| !sheet.is_cpu_peer(&line.engine));
+    for Line { engine, role, .. } in &engines {
+        let is_baseline =
+            matches!(role, Some(EngineRole::Library | EngineRole::Tuned)) || engine == BLAS;
+        let threaded = is_baseline && sheet.lines.iter().any(|line| line.threads.is_some());
         let name = if threaded { format!("{engine} (threads)") } else { engine.clone() };
         columns.push(column(name, engine, move |line| {
             let threads = line.threads.filter(|_| threaded).map(|n| format!(" ({n})"));
@@ -26,33 +29,23 @@ pub(super) fn times(sheet: &Sheet) -> Table {
                 None => line.status.clone().into(),
             })
         }));
+        if *role == Some(EngineRole::Tuned) {
+            let (name, _, cell) =
+                column(format!("{engine} ran"), engine, |line| Some(line.method.clone().into()));
+            columns.push((name, Left, cell));
+        }
     }
     let devices: Vec<&str> =
         engines.iter().filter(|l| l.device.is_some()).map(|l| &l.engine[..]).collect();
     for &engine in &devices {
         let whose = if devices.len() > 1 { format!("{engine}: ") } else { String::new() };
-        columns.push(column(format!("{whose}speed-up over {BASELINE}"), engine, |line| {
-            let won = line.winner() == Some(Verdict::Gpu);
-            Some(Cell::from(speedup(sheet, line.speedup?, line.speedup_interval)).strong_if(won))
-        }));
-        let over_reference =
-            move |lines: &[Line]| over_reference(sheet, lines, engine).map(Cell::from);
-        columns.push((format!("{whose}over {REFERENCE}"), Right, Box::new(over_reference)));
-        let mut winner = column(format!("{whose}winner"), engine, |line| {
-            Some(Cell::from(match line.winner()? {
-                Verdict::Gpu => &line.engine,
-                Verdict::Cpu => BASELINE,
-                Verdict::Tie => "tie",
-            }))
-        });
-        winner.1 = Left;
-        columns.push(winner);
+        columns.extend(comparisons(sheet, engine, &whose));
     }
     let unit = if sheet.origin.unit.is_empty() { "items" } else { &sheet.origin.unit };
     let best = |lines: &[Line]| {
         let time = lines
             .iter()
-            .filter(|line| !sheet.is_peer(&line.engine))
+            .filter(|line| !sheet.is_cpu_peer(&line.engine))
             .filter_map(|line| line.median_ns)
             .min()?;
         let items = lines[0].items.unwrap_or(lines[0].point.batch());
@@ -62,20 +55,108 @@ pub(super) fn times(sheet: &Sheet) -> Table {
     table(sheet, columns)
 }
 
-/// `None` if the run has neither phases nor setup for this engine.
-pub(super) fn phases(sheet: &Sheet, engine: &str) -> Option<Table> {
-    let own = || sheet.lines.iter().filter(|line| line.engine == engine);
-    own().find(|line| line.phases.is_some() || line.setup_ns.is_some())?;
+/// A device's speed-ups, and each point's winner. `whose` starts each heading.
+fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column<'a>> {
+    let shown = |own: &Versus, has_won: bool| {
+        Cell::from(speedup(sheet, own.speedup, own.interval)).strong_if(has_won)
+    };
+    let mut columns = Vec::new();
+    let rivals = sheet.summary().map(|summary| summary.rivals()).unwrap_or_default();
+    if let [Rival::Engine(library), _] = &rivals[..] {
+        columns.push(column(format!("{whose}speed-up over {library}"), engine, move |line| {
+            line.library.as_ref().map(|own| shown(own, own.verdict == Some(Verdict::Gpu)))
+        }));
+    }
+    let own = sheet.lines.iter().filter(|line| line.engine == engine);
+    let mut names: Vec<String> = own.filter_map(|line| Some(line.versus()?.engine)).collect();
+    names.dedup();
+    let rival = if rivals.len() > 1 || names.len() > 1 {
+        "the fastest"
+    } else {
+        names.first().map_or(BLAS, |own| own)
+    };
+    columns.push(column(format!("{whose}speed-up over {rival}"), engine, move |line| {
+        Some(shown(&line.versus()?, line.winner() == Some(Verdict::Gpu)))
+    }));
+    let references = sheet
+        .summary()
+        .map_or(vec![REFERENCE], |own| own.with_role(EngineRole::Reference).collect());
+    for reference in references {
+        let cell =
+            move |lines: &[Line]| over_reference(sheet, lines, engine, reference).map(Cell::from);
+        columns.push((format!("{whose}over {reference}"), Right, Box::new(cell)));
+    }
+    let (name, _, winner) = column(format!("{whose}winner"), engine, |line| {
+        Some(Cell::from(match line.winner()? {
+            Verdict::Gpu => line.engine.clone(),
+            Verdict::Cpu => line.versus().map_or(BLAS.to_owned(), |own| own.engine),
+            Verdict::Tie => "tie".to_owned(),
+        }))
+    });
+    columns.push((name, Left, winner));
+    columns
+}
+
+/// For each device, its phases and its setup, with their captions. Either is left out if the run lacks it.
+pub(crate) fn device_tables(sheet: &Sheet) -> Vec<(String, Block)> {
+    let mut all = Vec::new();
+    for Line { engine, .. } in sheet.engines().into_iter().filter(|line| line.device.is_some()) {
+        let any = |has: fn(&Line) -> bool| {
+            sheet.lines.iter().any(|line| line.engine == *engine && has(line))
+        };
+        if any(|line| line.phases.is_some())
+            || sheet.summary().is_some() && any(|line| line.median_ns.is_some())
+        {
+            let basis = match (
+                any(|line| line.split_ns.is_some()),
+                any(|line| line.overlap_ns.is_some()),
+            ) {
+                (true, _) => {
+                    ". Measured is what the phases came to before they were fitted to the call, and the last column is the device's own timer"
+                }
+                (_, true) => ", by the device's timer; other is what that leaves of the call",
+                _ => ", from profiled calls, which have their own total",
+            };
+            all.push((
+                format!("Where {engine}'s time goes{basis}:"),
+                Block::Table(phases(sheet, engine)),
+            ));
+        }
+        if any(|line| line.setup_ns.is_some()) {
+            all.push((format!("The setup of {engine}:"), Block::Table(setup(sheet, engine))));
+        }
+    }
+    all
+}
+
+fn phases(sheet: &Sheet, engine: &str) -> Table {
     let mut columns = sizes(sheet);
-    for (index, name) in ["upload", "kernel", "readback", "other", "total"].into_iter().enumerate()
-    {
+    for (index, name) in ["upload", "kernel", "readback", "other"].into_iter().enumerate() {
         columns.push(column(name.to_owned(), engine, move |line| match line.phases {
-            Some(p) => {
-                Some([p.upload, p.kernel, p.readback, p.other, p.total()][index].to_string().into())
-            }
+            Some(p) => Some([p.upload, p.kernel, p.readback, p.other][index].to_string().into()),
             None => line.median_ns.map(|_| "unavailable".into()),
         }));
     }
+    columns.push(column("overlap".to_owned(), engine, |line| {
+        Some(format!("−{}", line.overlap_ns.filter(|time| time.0 > 0)?).into())
+    }));
+    columns.push(column("total".to_owned(), engine, |line| {
+        Some(line.phases_total()?.to_string().into())
+    }));
+    columns.push(column("measured".to_owned(), engine, |line| {
+        let share = line.split_ns?.as_f64() / line.phases?.total().as_f64();
+        Some(format!("{:.0}%", 100.0 * share).into())
+    }));
+    columns.push(column("timer's kernel".to_owned(), engine, |line| {
+        let figures =
+            sheet.summary()?.figures(&line.point, engine).filter(|_| line.split_ns.is_some())?;
+        Some(figures.profiled?.kernel.to_string().into())
+    }));
+    table(sheet, columns)
+}
+
+fn setup(sheet: &Sheet, engine: &str) -> Table {
+    let mut columns = sizes(sheet);
     columns.push(column("memory".to_owned(), engine, |line| {
         Some(text::bytes(line.device_bytes?).into())
     }));
@@ -85,7 +166,7 @@ pub(super) fn phases(sheet: &Sheet, engine: &str) -> Option<Table> {
         let calls = sheet.summary()?.payback(&line.point, engine)?;
         Some(text::counted(calls, "call").into())
     }));
-    Some(table(sheet, columns))
+    table(sheet, columns)
 }
 
 /// An import's medians seldom have the digits for more than two decimals.
@@ -97,14 +178,13 @@ pub(super) fn speedup(sheet: &Sheet, median: f64, interval: Option<(f64, f64)>) 
     }
 }
 
-fn over_reference(sheet: &Sheet, lines: &[Line], engine: &str) -> Option<String> {
+fn over_reference(sheet: &Sheet, lines: &[Line], engine: &str, reference: &str) -> Option<String> {
     let Some(summary) = sheet.summary() else {
         let time = |engine| Some(lines.iter().find(|l| l.engine == engine)?.median_ns?.as_f64());
-        return Some(speedup(sheet, time(REFERENCE)? / time(engine)?, None));
+        return Some(speedup(sheet, time(reference)? / time(engine)?, None));
     };
-    let rounds = |engine| summary.figures(&lines[0].point, engine).map(|figures| &figures.rounds);
-    let estimate = analysis::speedup(rounds(REFERENCE)?, rounds(engine)?)?;
-    Some(speedup(sheet, estimate.median, estimate.interval))
+    let own = versus(summary, &lines[0].point, engine, &Rival::Engine(reference.to_owned()))?;
+    Some(speedup(sheet, own.speedup, own.interval))
 }
 
 /// The flags that vary, with the axis last.

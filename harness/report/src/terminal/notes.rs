@@ -4,10 +4,22 @@ use overtake_array::text;
 use overtake_measure::analysis::{Cell, Summary};
 use overtake_measure::check::tolerance;
 
+use super::View;
 use crate::words::{listed, status};
 
-pub(crate) fn notes(summary: &Summary) -> Vec<String> {
+pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
     let mut notes = scores(summary);
+    if view == View::Details {
+        notes.extend(particulars(summary));
+    }
+    notes.extend(gaps(summary));
+    notes.extend(summary.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    notes
+}
+
+/// The check, the cold setup, and handicaps that were removed.
+fn particulars(summary: &Summary) -> Vec<String> {
+    let mut notes = Vec::new();
     let checked = summary.checked;
     if checked.calls > 0 {
         let widened = match checked.widened {
@@ -37,8 +49,7 @@ pub(crate) fn notes(summary: &Summary) -> Vec<String> {
     }
     let corrections = summary.engines.iter().filter_map(|entry| entry.correction.as_ref());
     notes.extend(corrections.map(|correction| format!("Corrected: {correction}.")));
-    notes.extend(gaps(summary));
-    notes.extend(summary.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    notes.dedup();
     notes
 }
 

@@ -4,9 +4,11 @@
 mod tests;
 
 use std::io::{self, BufRead, Write};
+use std::ops::Range;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use memmap2::MmapMut;
 use overtake_array::{Engine, EngineError, Program, Session};
 
 use super::mapped::Mapped;
@@ -46,8 +48,15 @@ pub fn serve(start: impl FnOnce() -> Result<Box<dyn Engine>, EngineError>) -> io
 
 struct Worker {
     open: Option<Open>,
-    slots: Option<(String, Mapped)>,
+    slots: Option<Window>,
     engine: Box<dyn Engine>,
+}
+
+/// The slots that the latest block used. The rest of their file holds other points' batches.
+struct Window {
+    path: String,
+    bytes: Range<usize>,
+    map: MmapMut,
 }
 
 struct Open {
@@ -85,6 +94,7 @@ impl Worker {
                     compile_ns: setup.compile.into(),
                     compile_reused_ns: setup.compile_reused.into(),
                     stages: setup.stages,
+                    method: setup.method,
                     device_bytes: setup.device_bytes,
                 })
             }
@@ -105,16 +115,23 @@ impl Worker {
         series: &[Series],
     ) -> Result<Vec<Vec<Call>>, EngineError> {
         let open = self.open.as_mut().ok_or_else(|| failure("no session is open"))?;
-        let mapped = match &mut self.slots {
-            Some((path, mapped)) if *path == slots.path => mapped,
-            other => {
-                &mut other
-                    .insert((slots.path.clone(), Mapped::open(&slots.path).map_err(failure)?))
-                    .1
+        let first = series.iter().map(|series| series.first).min().unwrap_or(0);
+        let end = series.iter().map(|series| series.first + series.most).max().unwrap_or(0);
+        let bytes = first * slots.stride..end * slots.stride;
+        let window = match self.slots.take() {
+            Some(own)
+                if own.path == slots.path
+                    && own.bytes.start <= bytes.start
+                    && bytes.end <= own.bytes.end =>
+            {
+                own
+            }
+            _ => {
+                let map = Mapped::part_mut(&slots.path, bytes.clone()).map_err(failure)?;
+                Window { path: slots.path.clone(), bytes, map }
             }
         };
-        let count = series.iter().map(|series| series.first + series.most).max().unwrap_or(0);
-        mapped.reserve(count * slots.stride).map_err(failure)?;
+        let window = self.slots.insert(window);
         if !exercise.is_zero() {
             // The first turn may compile something, so it does not count.
             open.session.exercise()?;
@@ -123,11 +140,16 @@ impl Worker {
                 open.session.exercise()?;
             }
         }
-        series.iter().map(|series| open.run(series, slots, mapped.bytes_mut())).collect()
+        let run = |series: &Series| {
+            let start = series.first * slots.stride - window.bytes.start;
+            open.run(series, slots, &mut window.map[start..])
+        };
+        series.iter().map(run).collect()
     }
 }
 
 impl Open {
+    /// `file` starts at the series' first slot.
     fn run(
         &mut self,
         series: &Series,
@@ -139,11 +161,11 @@ impl Open {
         }
         let mut calls = Vec::with_capacity(series.most);
         let mut spent = Nanos(0);
-        for slot in file.chunks_mut(slots.stride).skip(series.first).take(series.most) {
+        for slot in file.chunks_mut(slots.stride).take(series.most) {
             if calls.len() >= series.least && spent >= series.limit_ns {
                 break;
             }
-            let call = call(&mut *self.session, slots, slot, series.profiled)?;
+            let call = call(&mut *self.session, slots, slot, series)?;
             spent = spent + call.ns;
             calls.push(call);
         }
@@ -156,7 +178,7 @@ fn call(
     session: &mut dyn Session,
     slots: &Slots,
     slot: &mut [u8],
-    profiled: bool,
+    series: &Series,
 ) -> Result<Call, EngineError> {
     (0..slots.outputs.len()).for_each(|index| protocol::poison(session.output(index)));
     for (index, &offset) in slots.inputs.iter().enumerate() {
@@ -164,13 +186,17 @@ fn call(
         input.copy_from_slice(&slot[offset..][..input.len()]);
     }
     session.poison(protocol::POISON)?;
-    let (ticks, ns) =
-        timed(|| if profiled { session.profiled_call() } else { session.call().map(|()| None) });
+    let (readings, ns) = timed(|| match (series.profiled, series.split) {
+        (true, _) => session.profiled_call().map(|ticks| (ticks, None)),
+        (_, true) => session.split_call().map(|split| (None, split)),
+        _ => session.call().map(|()| (None, None)),
+    });
+    let (ticks, split) = readings?;
     for (index, &offset) in slots.outputs.iter().enumerate() {
         let output = session.output(index);
         slot[offset..][..output.len()].copy_from_slice(output);
     }
-    Ok(Call { ns, ticks: ticks? })
+    Ok(Call { ns, ticks, split })
 }
 
 /// The file is unmapped again afterwards, so that it does not count towards this process's memory.

@@ -89,8 +89,9 @@ fn a_block_warms_up_resets_and_poisons_before_its_calls() -> Result<(), Box<dyn 
         residents,
     })?;
     let slots = Slots { path: file.path(), stride: 8, inputs: vec![0], outputs: vec![4] };
-    let capped = Series { first: 0, least: 2, most: 3, limit_ns: Nanos(0), profiled: false };
-    let profiled = Series { first: 3, least: 0, most: 1, limit_ns: Nanos(1), profiled: true };
+    let capped = Series { first: 0, least: 2, most: 3, ..Series::default() };
+    let profiled =
+        Series { first: 3, least: 0, most: 1, limit_ns: Nanos(1), profiled: true, split: false };
     worker.block(&slots, Duration::from_millis(1), &[capped, profiled])?;
 
     let letters = witness.letters.borrow();

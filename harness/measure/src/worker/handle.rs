@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::fd::RawFd;
+use std::path::PathBuf;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use overtake_array::{DType, Environment, Identity, Program, Schedule};
+use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule};
 
 use super::process::Process;
 use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
@@ -13,14 +15,16 @@ use crate::{Gap, Nanos};
 
 /// An engine's name, and the command that starts a worker for it.
 #[derive(Clone, Debug)]
-pub struct Contender {
+pub struct EngineSpec {
     pub name: String,
     pub command: Vec<OsString>,
     pub environment: Environment,
+    /// Where the command runs, if not here.
+    pub directory: Option<PathBuf>,
 }
 
-pub struct Crew {
-    contender: Contender,
+pub struct WorkerHandle {
+    spec: EngineSpec,
     inherited: [RawFd; 2],
     timeout: Duration,
     /// The live worker, and what its schedule added to its environment.
@@ -32,16 +36,16 @@ pub struct Crew {
     correction: Option<String>,
 }
 
-impl Crew {
+impl WorkerHandle {
     /// Starts a first worker to learn what the engine is. If that one is handicapped, it and all
     /// later ones are started with the remedy.
-    pub(crate) fn muster(
-        contender: &Contender,
+    pub(crate) fn spawn(
+        spec: &EngineSpec,
         inherited: [RawFd; 2],
         timeout: Duration,
     ) -> Result<Self, Gap> {
-        let mut crew = Self {
-            contender: contender.clone(),
+        let mut worker = Self {
+            spec: spec.clone(),
             inherited,
             timeout,
             live: None,
@@ -49,29 +53,33 @@ impl Crew {
             startup: Nanos(0),
             correction: None,
         };
-        crew.start(&Environment::new())?;
-        if let Some(handicap) = crew.identity.handicap.clone().filter(|h| !h.remedy.is_empty()) {
-            crew.contender.environment.extend(handicap.remedy.clone());
-            crew.start(&Environment::new())?;
-            if crew.identity.handicap.is_none() {
+        worker.start(&Environment::new())?;
+        if let Some(handicap) = worker.identity.handicap.clone().filter(|h| !h.remedy.is_empty()) {
+            worker.spec.environment.extend(handicap.remedy.clone());
+            worker.start(&Environment::new())?;
+            if worker.identity.handicap.is_none() {
                 let settings = handicap.remedy.iter().map(|(name, value)| match value {
                     Some(value) => format!("{name}={value}"),
                     None => format!("{name} unset"),
                 });
                 let settings = settings.collect::<Vec<_>>().join(", ");
-                crew.correction =
+                worker.correction =
                     Some(format!("{}, so its workers run with {settings}", handicap.reason));
             }
         }
-        Ok(crew)
+        Ok(worker)
     }
 
     pub fn name(&self) -> &str {
-        &self.contender.name
+        &self.spec.name
     }
 
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    pub(crate) fn role(&self) -> EngineRole {
+        crate::record::role(self.name(), &self.identity)
     }
 
     pub fn correction(&self) -> Option<&str> {
@@ -79,8 +87,14 @@ impl Crew {
     }
 
     /// Ends the live worker, so that its threads and its hold on a device are gone.
-    pub fn dismiss(&mut self) {
+    pub fn stop(&mut self) {
         self.live = None;
+    }
+
+    /// The worker is gone once the thread has been joined.
+    pub(crate) fn stop_in_background(&mut self) -> JoinHandle<()> {
+        let live = self.live.take();
+        std::thread::spawn(move || drop(live))
     }
 
     /// What the live worker took to load its library and create its context.
@@ -178,19 +192,25 @@ impl Crew {
     }
 
     fn start(&mut self, added: &Environment) -> Result<(), Gap> {
-        self.dismiss();
-        let mut environment = self.contender.environment.clone();
+        self.stop();
+        let mut environment = self.spec.environment.clone();
         environment.extend(added.clone());
-        let process = Process::spawn(&self.contender.command, &environment, self.inherited)
+        let process = Process::spawn(&self.spec, &environment, self.inherited)
             .map_err(|error| Failed.because(format!("the worker did not start: {error}")))?;
         self.live = Some((process, added.clone()));
         match self.receive(self.timeout)?.ok_or_else(|| self.hung())? {
             Reply::Hello { protocol: protocol::VERSION, identity, startup_ns } => {
-                (self.identity, self.startup) = (*identity, startup_ns);
+                self.identity = *identity;
+                self.startup = startup_ns;
+                if self.identity.role == Some(EngineRole::Device) && self.identity.device.is_none()
+                {
+                    self.stop();
+                    return Err(Failed.because("the worker's role is `device`, and it names none"));
+                }
                 Ok(())
             }
             Reply::Hello { protocol, .. } => {
-                self.dismiss();
+                self.stop();
                 Err(Failed.because(format!(
                     "the worker speaks protocol {protocol}, and this bench speaks {}",
                     protocol::VERSION
@@ -231,7 +251,7 @@ impl Crew {
     }
 
     fn confused(&mut self, step: &str) -> Gap {
-        self.dismiss();
+        self.stop();
         Failed.because(format!("the worker broke the protocol in its reply to `{step}`"))
     }
 }

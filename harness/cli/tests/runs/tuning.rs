@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use overtake_array::{Point, Schedule};
-use overtake_measure::run::Audition;
-use overtake_measure::{GapKind, Nanos, Rig};
+use overtake_measure::run::TuningTrial;
+use overtake_measure::{GapKind, Nanos, SharedArrays};
 
-use crate::support::{Tested, contender, python, script};
+use crate::support::{Tested, python, script, spec};
 
 #[test]
 fn a_faster_candidate_with_one_wrong_element_gets_no_time() -> Tested {
@@ -15,17 +15,17 @@ fn a_faster_candidate_with_one_wrong_element_gets_no_time() -> Tested {
     // The evaluator takes the small batch whole, and only some rows of the large one.
     for (batch, fault) in [(9, "middle"), (4099, "middle"), (4099, "idle")] {
         let (at, fault) = (format!("at={batch}"), format!("fault={fault}"));
-        let mut rig = Rig::new(&*workload, patience)?;
-        let mut crew = rig.muster(&contender(
+        let mut shared = SharedArrays::new(&*workload, patience)?;
+        let mut worker = shared.spawn(&spec(
             "fake",
             &[python(), &fake, &at, &fault, "on_threads=2", "best_threads=2"],
         ))?;
         let point = Point::default().with(Point::BATCH, batch);
-        let mut audition = Audition::new((&mut rig, &mut crew), &*workload, &point, 1)?;
+        let mut trial = TuningTrial::new((&mut shared, &mut worker), &*workload, &point, 1)?;
         let times = [1, 2, 4].map(|threads| {
             let mut schedule = Schedule::default();
             schedule.threads = Some(threads);
-            audition.time(&schedule, patience).map_err(|gap| gap.kind)
+            trial.time(&schedule, patience).map_err(|gap| gap.kind)
         });
         assert_eq!(times, [Ok(Nanos(2000)), Err(GapKind::WrongAnswer), Ok(Nanos(3000))]);
     }

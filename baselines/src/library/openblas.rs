@@ -5,6 +5,8 @@ use std::ffi::{CStr, c_char, c_int};
 
 use overtake_array::{Environment, Handicap, Identity};
 
+pub const NAME: &str = "OpenBLAS";
+
 /// Left alone, OpenBLAS takes every core, which the sweep tries anyway.
 pub const CHOOSES_THREADS: bool = false;
 

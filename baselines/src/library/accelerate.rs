@@ -2,12 +2,14 @@
 
 use overtake_array::{Environment, Identity};
 
+pub const NAME: &str = "Accelerate";
+
 /// Accelerate left to choose its own threads is also tried: its matrix unit is not a core.
 pub const CHOOSES_THREADS: bool = true;
 
 pub fn identity() -> Identity {
     let mut identity = Identity::default();
-    identity.library = "Accelerate".to_owned();
+    identity.library = NAME.to_owned();
     identity
 }
 

@@ -12,21 +12,21 @@ const DISPUTED_ROWS: usize = 16;
 
 /// One engine's whole answers, kept for the others to match: to one batch that was only sampled, or
 /// to the first few of a program with state.
-pub(crate) struct Witness {
+pub(crate) struct CrossCheck {
     pub engine: String,
     /// By call.
     outputs: Vec<Vec<Vec<u8>>>,
 }
 
-impl Witness {
+impl CrossCheck {
     pub fn new(engine: &str, calls: &[Slot<'_>]) -> Self {
         let outputs = calls.iter().map(|(_, outputs)| outputs.iter().map(|o| o.to_vec()).collect());
         Self { engine: engine.to_owned(), outputs: outputs.collect() }
     }
 
-    /// Compares another engine's answers to the same calls. Returns the findings on the witness and
+    /// Compares another engine's answers to the same calls. Returns the findings on this engine and
     /// on the other.
-    pub fn confront(&self, checker: &Checker<'_>, calls: &[Slot<'_>]) -> [Option<Gap>; 2] {
+    pub fn compare(&self, checker: &Checker<'_>, calls: &[Slot<'_>]) -> [Option<Gap>; 2] {
         let precision = checker.program.precision();
         let batch = checker.row_wise.as_ref().map_or(1, |rows| rows.batch());
         let mut differences = vec![0.0f64; batch];

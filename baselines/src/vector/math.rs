@@ -1,5 +1,7 @@
 //! The vector loops. Each is compiled for several instruction sets, and the CPU picks at run time.
 
+use std::iter::repeat;
+
 use bytemuck::Pod;
 use ndarray::NdFloat;
 use overtake_array::DType;
@@ -16,24 +18,36 @@ macro_rules! vectorised {
         $function
     )+};
 }
-pub(super) use vectorised;
+pub(crate) use vectorised;
 
 /// Independent partial results in a reduction, so that it fills a vector.
-pub(super) const LANES: usize = 16;
+pub(crate) const LANES: usize = 16;
+
+/// Where an elementwise loop finds an operand.
+#[derive(Clone, Copy)]
+pub(crate) enum Operand<'a, T> {
+    /// In the cells that the loop overwrites.
+    InPlace,
+    Each(&'a [T]),
+    /// The same for every cell.
+    Scalar(T),
+}
+
+use Operand::{Each, InPlace};
 
 /// An element type. Loops run over their operands' length; `out` may be longer.
-pub(super) trait Number: Pod + PartialOrd {
+pub(crate) trait Number: Pod + PartialOrd {
     /// Wide enough that a long sum loses nothing between strips.
     type Sum: Copy + Default;
 
-    fn unary(function: Unary, a: &[Self], out: &mut [Self]);
-    fn binary(function: Binary, a: &[Self], b: &[Self], out: &mut [Self]);
+    fn unary(function: Unary, a: Operand<Self>, out: &mut [Self]);
+    fn binary(function: Binary, a: Operand<Self>, b: Operand<Self>, out: &mut [Self]);
     fn accumulate(sum: Self::Sum, cells: &[Self]) -> Self::Sum;
     fn from_sum(sum: Self::Sum) -> Self;
 }
 
 /// The type that a session computes in.
-pub(super) trait Real: Number + NdFloat {
+pub(crate) trait Real: Number + NdFloat {
     const DTYPE: DType;
 
     fn of(x: f64) -> Self;
@@ -89,11 +103,11 @@ macro_rules! real {
         impl Number for $real {
             type Sum = f64;
 
-            fn unary(function: Unary, a: &[Self], out: &mut [Self]) {
+            fn unary(function: Unary, a: Operand<Self>, out: &mut [Self]) {
                 float_unary(function, a, out);
             }
 
-            fn binary(function: Binary, a: &[Self], b: &[Self], out: &mut [Self]) {
+            fn binary(function: Binary, a: Operand<Self>, b: Operand<Self>, out: &mut [Self]) {
                 float_binary(function, a, b, out);
             }
 
@@ -114,15 +128,15 @@ real!(f64, Double, double);
 impl Number for i64 {
     type Sum = i64;
 
-    fn unary(function: Unary, a: &[i64], out: &mut [i64]) {
+    fn unary(function: Unary, a: Operand<i64>, out: &mut [i64]) {
         match function {
-            Unary::Neg => map(a, out, i64::wrapping_neg),
-            Unary::Abs => map(a, out, i64::wrapping_abs),
+            Unary::Neg => apply(a, out, i64::wrapping_neg),
+            Unary::Abs => apply(a, out, i64::wrapping_abs),
             _ => unreachable!("{function:?} does not map integers to integers"),
         }
     }
 
-    fn binary(function: Binary, a: &[i64], b: &[i64], out: &mut [i64]) {
+    fn binary(function: Binary, a: Operand<i64>, b: Operand<i64>, out: &mut [i64]) {
         int_binary(function, a, b, out);
     }
 
@@ -136,22 +150,22 @@ impl Number for i64 {
 }
 
 vectorised! {
-    fn float_unary<R: Real>(function: Unary, a: &[R], out: &mut [R]) {
+    fn float_unary<R: Real>(function: Unary, a: Operand<R>, out: &mut [R]) {
         match function {
-            Unary::Neg => map(a, out, |x| -x),
-            Unary::Abs => map(a, out, R::abs),
-            Unary::Exp => map(a, out, R::quick_exp),
-            Unary::Log => map(a, out, R::ln),
-            Unary::Sqrt => map(a, out, R::sqrt),
-            Unary::Tanh => map(a, out, R::quick_tanh),
-            Unary::Sigmoid => map(a, out, R::sigmoid),
-            Unary::Erf => map(a, out, R::quick_erf),
-            Unary::Floor => map(a, out, R::floor),
+            Unary::Neg => apply(a, out, |x| -x),
+            Unary::Abs => apply(a, out, R::abs),
+            Unary::Exp => apply(a, out, R::quick_exp),
+            Unary::Log => apply(a, out, R::ln),
+            Unary::Sqrt => apply(a, out, R::sqrt),
+            Unary::Tanh => apply(a, out, R::quick_tanh),
+            Unary::Sigmoid => apply(a, out, R::sigmoid),
+            Unary::Erf => apply(a, out, R::quick_erf),
+            Unary::Floor => apply(a, out, R::floor),
             Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
         }
     }
 
-    fn float_binary<R: Real>(function: Binary, a: &[R], b: &[R], out: &mut [R]) {
+    fn float_binary<R: Real>(function: Binary, a: Operand<R>, b: Operand<R>, out: &mut [R]) {
         let truth = |holds| if holds { R::one() } else { R::zero() };
         match function {
             Binary::Add => zip(a, b, out, |x, y| x + y),
@@ -167,7 +181,7 @@ vectorised! {
         }
     }
 
-    fn int_binary(function: Binary, a: &[i64], b: &[i64], out: &mut [i64]) {
+    fn int_binary(function: Binary, a: Operand<i64>, b: Operand<i64>, out: &mut [i64]) {
         match function {
             Binary::Add => zip(a, b, out, i64::wrapping_add),
             Binary::Sub => zip(a, b, out, i64::wrapping_sub),
@@ -182,17 +196,27 @@ vectorised! {
         }
     }
 
-    pub(super) fn to_float<R: Real>(a: &[i64], out: &mut [R]) {
+    pub(crate) fn to_float<R: Real>(a: &[i64], out: &mut [R]) {
         map(a, out, R::of_int);
     }
 
-    pub(super) fn to_int<R: Real>(a: &[R], out: &mut [i64]) {
+    pub(crate) fn to_int<R: Real>(a: &[R], out: &mut [i64]) {
         map(a, out, R::whole);
     }
 
-    pub(super) fn select<M: Number, T: Number>(mask: &[M], a: &[T], b: &[T], out: &mut [T]) {
-        for (((out, &mask), &x), &y) in out.iter_mut().zip(mask).zip(a).zip(b) {
-            *out = if mask != M::zeroed() { x } else { y };
+    pub(crate) fn select<M: Number, T: Number>(
+        mask: &[M],
+        a: Operand<T>,
+        b: Operand<T>,
+        out: &mut [T],
+    ) {
+        let cells = out.iter_mut().zip(mask.iter().map(|&mask| mask != M::zeroed()));
+        match (a, b) {
+            (Each(a), Each(b)) => choose(cells, a.iter().copied(), b.iter().copied()),
+            (Each(a), Operand::Scalar(y)) => choose(cells, a.iter().copied(), repeat(y)),
+            (Operand::Scalar(x), Each(b)) => choose(cells, repeat(x), b.iter().copied()),
+            (Operand::Scalar(x), Operand::Scalar(y)) => choose(cells, repeat(x), repeat(y)),
+            _ => unreachable!("a select is never in place"),
         }
     }
 
@@ -207,7 +231,7 @@ vectorised! {
         long + fold(rest, R::zero(), |a, b| a + b)
     }
 
-    pub(super) fn across<R: Real>(function: Reduction, cells: &[R], columns: usize, out: &mut [R]) {
+    pub(crate) fn across<R: Real>(function: Reduction, cells: &[R], columns: usize, out: &mut [R]) {
         for (row, out) in cells.chunks(columns).zip(out) {
             *out = match function {
                 Reduction::Sum => fold(row, R::zero(), |a, b| a + b),
@@ -216,7 +240,7 @@ vectorised! {
         }
     }
 
-    pub(super) fn spread<T: Number>(per_row: &[T], columns: usize, out: &mut [T]) {
+    pub(crate) fn spread<T: Number>(per_row: &[T], columns: usize, out: &mut [T]) {
         for (&value, row) in per_row.iter().zip(out.chunks_mut(columns)) {
             let (vectors, rest) = row.as_chunks_mut::<LANES>();
             vectors.fill([value; LANES]);
@@ -224,26 +248,55 @@ vectorised! {
         }
     }
 
-    pub(super) fn all_equal(ids: &[i64]) -> bool {
+    pub(crate) fn all_equal(ids: &[i64]) -> bool {
         ids.iter().fold(true, |same, &id| same & (id == ids[0]))
     }
 
-    pub(super) fn largest<T: Number>(cells: &[T]) -> T {
+    pub(crate) fn largest<T: Number>(cells: &[T]) -> T {
         fold(cells, cells[0], |a, b| if b > a { b } else { a })
     }
 }
 
 #[inline(always)]
-pub(super) fn map<A: Copy, B>(a: &[A], out: &mut [B], function: impl Fn(A) -> B) {
+pub(crate) fn map<A: Copy, B>(a: &[A], out: &mut [B], function: impl Fn(A) -> B) {
     for (out, &x) in out.iter_mut().zip(a) {
         *out = function(x);
     }
 }
 
 #[inline(always)]
-fn zip<T: Copy>(a: &[T], b: &[T], out: &mut [T], function: impl Fn(T, T) -> T) {
-    for ((out, &x), &y) in out.iter_mut().zip(a).zip(b) {
-        *out = function(x, y);
+fn apply<T: Copy>(a: Operand<T>, out: &mut [T], function: impl Fn(T) -> T) {
+    match a {
+        InPlace => out.iter_mut().for_each(|cell| *cell = function(*cell)),
+        Each(a) => map(a, out, function),
+        Operand::Scalar(x) => out.fill(function(x)),
+    }
+}
+
+#[inline(always)]
+fn zip<T: Copy>(a: Operand<T>, b: Operand<T>, out: &mut [T], function: impl Fn(T, T) -> T) {
+    match (a, b) {
+        (Each(a), Each(b)) => {
+            for ((out, &x), &y) in out.iter_mut().zip(a).zip(b) {
+                *out = function(x, y);
+            }
+        }
+        (a, Operand::Scalar(y)) => apply(a, out, |x| function(x, y)),
+        (Operand::Scalar(x), b) => apply(b, out, |y| function(x, y)),
+        (InPlace, Each(b)) => out.iter_mut().zip(b).for_each(|(x, &y)| *x = function(*x, y)),
+        (Each(a), InPlace) => out.iter_mut().zip(a).for_each(|(y, &x)| *y = function(x, *y)),
+        (InPlace, InPlace) => apply(InPlace, out, |x| function(x, x)),
+    }
+}
+
+#[inline(always)]
+fn choose<'a, T: 'a>(
+    cells: impl Iterator<Item = (&'a mut T, bool)>,
+    a: impl Iterator<Item = T>,
+    b: impl Iterator<Item = T>,
+) {
+    for (((cell, is_chosen), x), y) in cells.zip(a).zip(b) {
+        *cell = if is_chosen { x } else { y };
     }
 }
 
@@ -258,7 +311,7 @@ fn fold<T: Copy>(cells: &[T], neutral: T, combine: impl Fn(T, T) -> T) -> T {
 }
 
 #[inline(always)]
-pub(super) fn across_lanes<T: Copy>(lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
+pub(crate) fn across_lanes<T: Copy>(lanes: [T; LANES], combine: impl Fn(T, T) -> T) -> T {
     let eight: [T; 8] = std::array::from_fn(|lane| combine(lanes[lane], lanes[lane + 8]));
     let [a, b, c, d] = std::array::from_fn(|lane| combine(eight[lane], eight[lane + 4]));
     combine(combine(a, c), combine(b, d))

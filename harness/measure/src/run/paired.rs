@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use overtake_array::{Point, SplitMix64, text};
 
-use super::{Entrant, Finished, Job, Observer, Run, Turn, header};
+use super::rounds::Cells;
+use super::{EngineRun, Finished, Job, MachineLock, Observer, Run, header};
 use crate::analysis::Summary;
 use crate::analysis::gate::{Evidence, STRETCH};
 use crate::record::{Entry, Header, Pair};
@@ -14,7 +15,7 @@ use crate::{Refusal, host};
 
 /// The jobs differ only in their workers' commands, their commits and their folders. Their `rounds`
 /// are the screening.
-pub struct Duel<'a> {
+pub struct PairedRun<'a> {
     pub base: Job<'a>,
     pub new: Job<'a>,
     pub threshold: f64,
@@ -26,44 +27,41 @@ pub struct Duel<'a> {
 /// much as two workers' do, and a block costs less than a worker.
 const PASSES: u32 = 3;
 
-/// Cells, by engine and point.
-type Cells = BTreeSet<(String, Point)>;
-
 struct Side<'a> {
     run: Run<'a>,
-    entrants: Vec<Entrant>,
+    engines: Vec<EngineRun>,
 }
 
 /// Returns the base's run and the new one's.
-pub fn duel(
-    duel: &Duel<'_>,
-    _turn: &Turn,
+pub fn run_paired(
+    paired_run: &PairedRun<'_>,
+    _lock: &MachineLock,
     observer: &mut dyn Observer,
 ) -> Result<[Finished; 2], Refusal> {
     let shared = RefCell::new(observer);
     let (mut first, mut second) = (&shared, &shared);
-    let own = header(&duel.base);
+    let own = header(&paired_run.base);
     let pair = Some(Pair { id: own.run.clone() });
     let paired = |header| Header { pair: pair.clone(), ..header };
-    let (run, entrants, points) = Run::start(&duel.base, paired(own), &[], &mut first)?;
-    let base = Side { run, entrants };
-    let (run, entrants, _) =
-        Run::start(&duel.new, paired(header(&duel.new)), &base.entrants, &mut second)?;
-    let mut sides = [base, Side { run, entrants }];
-    let outcome = duel.measure(&mut sides, &points);
+    let (run, engines, points) = Run::start(&paired_run.base, paired(own), &[], &mut first)?;
+    let base = Side { run, engines };
+    let (run, engines, _) =
+        Run::start(&paired_run.new, paired(header(&paired_run.new)), &base.engines, &mut second)?;
+    let mut sides = [base, Side { run, engines }];
+    let outcome = paired_run.measure(&mut sides, &points);
     Ok(sides.map(|side| side.run.finish(outcome.clone())))
 }
 
-impl Duel<'_> {
+impl PairedRun<'_> {
     fn measure(&self, sides: &mut [Side<'_>; 2], points: &[Point]) -> Result<(), Refusal> {
         let note_conditions = |sides: &mut [Side<'_>; 2]| {
             let seen = host::conditions();
             sides.iter_mut().try_for_each(|side| side.run.journal.add(Entry::Conditions(seen)))
         };
         note_conditions(sides)?;
-        let engines = self.new.contenders.iter().map(|contender| &contender.name);
+        let names = self.new.specs.iter().map(|spec| &spec.name);
         let mut cells: Cells =
-            engines.flat_map(|engine| points.iter().map(|p| (engine.clone(), p.clone()))).collect();
+            names.flat_map(|engine| points.iter().map(|p| (engine.clone(), p.clone()))).collect();
         let workload = self.new.workload.about().name;
         alternate(sides, &format!("screening {workload}"), &cells, points, self.new.rounds)?;
         for done in (0..self.most_pairs).step_by(STRETCH as usize) {
@@ -97,25 +95,19 @@ fn alternate(
     points: &[Point],
     count: u32,
 ) -> Result<(), Refusal> {
-    let engines: BTreeSet<&String> = cells.iter().map(|(engine, _)| engine).collect();
-    let takes = |entrant: &Entrant, point: &Point| {
-        cells.contains(&(entrant.crew.name().to_owned(), point.clone()))
-    };
-    sides[0]
-        .run
-        .observer
-        .begin(stretch, (count * PASSES) as usize * 2 * engines.len() * points.len());
+    let names: BTreeSet<&String> = cells.iter().map(|(engine, _)| engine).collect();
+    sides[0].run.observer.begin(stretch, (count * PASSES) as usize * 2 * cells.len());
     for nth in 1..=count {
         let mut rounds = sides.each_mut().map(|side| side.run.next_round(nth, count));
         rounds.iter_mut().for_each(|round| round.passes = PASSES);
         let path = [rounds[0].number.into(), 0, 1];
         let mut random = SplitMix64::derived(sides[0].run.job.seed, &path);
-        for engine in &engines {
+        for name in &names {
             let first = random.below(2);
             for side in [first, 1 - first] {
-                let Side { run, entrants } = &mut sides[side];
-                if let Some(index) = entrants.iter().position(|e| e.crew.name() == *engine) {
-                    run.turn(&mut rounds[side], entrants, index, &takes, points)?;
+                let Side { run, engines } = &mut sides[side];
+                if let Some(index) = engines.iter().position(|e| e.name() == *name) {
+                    run.turn(&mut rounds[side], engines, index, cells, points)?;
                 }
             }
         }

@@ -3,18 +3,28 @@
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use overtake_array::DType;
+use overtake_array::{Array, DType};
 
 use super::math::{Real, vectorised};
 
 /// Some real numbers as they are stored.
 #[derive(Clone, Copy)]
-pub(super) struct Narrow<'a> {
+pub(crate) struct Narrow<'a> {
     pub dtype: DType,
     pub bytes: &'a [u8],
 }
 
 impl Narrow<'_> {
+    /// All of them, as an array of f32 or f64.
+    pub fn widened(self, dtype: DType, shape: &[usize]) -> Array {
+        let mut wide = Array::zeros(dtype, shape);
+        match dtype {
+            DType::Double => self.widen::<f64>(0, 1, bytemuck::cast_slice_mut(wide.bytes_mut())),
+            _ => self.widen(0, 1, wide.floats_mut()),
+        }
+        wide
+    }
+
     /// Fills `cells` with every `stride`th number from `first` on.
     pub fn widen<R: Real>(self, first: usize, stride: usize, cells: &mut [R]) {
         let bits = self.dtype.bits();
@@ -76,7 +86,7 @@ fn from_halves(halves: &[f16], floats: &mut [f32]) {
     halves.convert_to_f32_slice(floats);
 }
 
-pub(super) fn to_halves(floats: &[f32], halves: &mut [f16]) {
+pub(crate) fn to_halves(floats: &[f32], halves: &mut [f16]) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("f16c") {
         // SAFETY: the feature was just detected.

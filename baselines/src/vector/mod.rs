@@ -1,0 +1,6 @@
+//! The loops over contiguous numbers that `blas` and `ndarray` share. The evaluator uses none.
+
+pub(crate) mod convert;
+mod erf;
+mod exponential;
+pub(crate) mod math;

@@ -1,0 +1,331 @@
+//! Finding an engine's fastest schedule at each point.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use overtake_array::{Point, Schedule};
+
+use super::batches::Draw;
+use super::block::{self, Counts};
+use super::{EngineRun, Piloted, Run, TimeBudget};
+use crate::analysis::median;
+use crate::record::{Entry, Setup, Trial};
+use crate::shared::{Staged, slot_bytes};
+use crate::worker::WorkerHandle;
+use crate::worker::protocol::Opened;
+use crate::{Gap, GapKind, Nanos, Refusal, stream};
+
+const MOST_CALLS: usize = 24;
+const TRIAL_TIME: Duration = Duration::from_millis(2);
+const EXERCISE: Duration = Duration::from_millis(2);
+
+/// The best few schedules are timed again, since the fastest of many is partly the luckiest.
+const FINALISTS: usize = 3;
+
+/// A first call this long is taken as it is: warming up would not change what follows from it.
+const LONG_CALL: Nanos = Nanos(50_000_000);
+
+/// Calls this long are tried from the most threads down, until a count has clearly lost to a higher one.
+const PRUNED_CALL: Nanos = Nanos(1_000_000);
+
+/// A schedule has clearly lost if it is this many times as slow as another.
+const CLEAR_LOSS: f64 = 1.4;
+
+/// Two trials within this factor need no third to decide between them.
+const AGREEMENT: f64 = 1.1;
+
+impl Run<'_> {
+    /// Where the `leader` was offered the same schedules, the engine takes its choice and its
+    /// counts of calls. Two sweeps can pick different winners by luck, and every round would show it.
+    pub(super) fn pilot_engine(
+        &mut self,
+        engine: &mut EngineRun,
+        points: &[Point],
+        leader: Option<&EngineRun>,
+    ) -> Result<(), Refusal> {
+        let name = engine.name().to_owned();
+        for point in points {
+            self.observer.step(&format!("{name}, {point}"));
+            let lead = leader.and_then(|leader| leader.cells.get(point));
+            match self.sweep_schedules(engine, point, lead) {
+                Ok((own, Opened { stages, device_bytes, method, .. })) => {
+                    let mut tried = own.tried.clone();
+                    // The environment follows from the rest of a schedule, and would double the record.
+                    tried.iter_mut().for_each(|trial| trial.schedule.environment.clear());
+                    self.journal.add(Entry::Schedule {
+                        engine: name.clone(),
+                        point: point.clone(),
+                        chosen: own.schedule.clone(),
+                        stages,
+                        tried,
+                        device_bytes,
+                        method,
+                    })?;
+                    engine.cells.insert(point.clone(), own);
+                }
+                Err(gap) => self.add_gap(&name, point, gap)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what the winner's session said of itself too.
+    fn sweep_schedules(
+        &mut self,
+        engine: &mut EngineRun,
+        point: &Point,
+        lead: Option<&Piloted>,
+    ) -> Result<(Piloted, Opened), Gap> {
+        if !engine.cells.is_empty() && self.pilot_is_late() {
+            return Err(super::deadline::no_time());
+        }
+        let program = self.job.workload.program(point)?;
+        let cost = stream::cost(point, program.cost());
+        let calls = engine.fewest_calls().total();
+        let burst = stream::burst(point);
+        let offered = self.shared.admit_burst(&mut engine.worker, &program, calls, burst)?;
+        let offered = within_cap(offered, self.job.thread_cap.filter(|_| !engine.is_device()))?;
+        let lead = lead.filter(|lead| lead.offered == offered);
+        let mut schedules = match lead {
+            Some(lead) => vec![lead.schedule.clone()],
+            None => shortlist(&offered, engine.trials_below(point)),
+        };
+        let patience = engine.budget.allow_trial(point, &cost, calls)?;
+        let slots = block::slots_for_trials(slot_bytes(point, &program), MOST_CALLS);
+        let staged = self.batches(point, Draw::PILOT, slots)?;
+        Counts::FEWEST.shrunk_to(staged.filled)?;
+
+        // The most threads first: the budget is judged by the schedule most likely to meet it.
+        schedules.sort_by_key(|schedule| Reverse(schedule.threads));
+        let mut sweep = Sweep {
+            worker: &mut engine.worker,
+            staged: &staged,
+            budget: &engine.budget,
+            is_bystander: engine.is_bystander,
+        };
+        let first = match sweep.trial(&schedules[0], patience) {
+            Err(gap) if gap.kind == GapKind::OverBudget => {
+                engine.budget.note(point, &cost, patience.unwrap_or_default());
+                return Err(gap);
+            }
+            outcome => outcome?,
+        };
+        let is_affordable =
+            engine.budget.afford(&cost, Duration::from(first.time) / 2, calls).is_ok();
+        let timed = sweep.contest(first, if is_affordable { &schedules[1..] } else { &[] })?;
+        let Timed { schedule, time, setup, opened } = &timed[0];
+        // The reference widens its residents, which can take far longer than its calls.
+        let opening = if engine.is_bystander {
+            Duration::from(setup.bind_ns) / calls as u32
+        } else {
+            Duration::ZERO
+        };
+        engine.budget.spend(point, &cost, Duration::from(*time) + opening, calls)?;
+        let trial = |own: &Timed| Trial { schedule: own.schedule.clone(), median_ns: own.time };
+        let own = Piloted {
+            schedule: schedule.clone(),
+            offered,
+            tried: timed.iter().map(trial).collect(),
+            call: lead.map_or((*time).into(), |lead| lead.call),
+            open: setup.bind_ns.into(),
+            compile: timed.iter().map(|own| own.compile()).sum(),
+        };
+        Ok((own, opened.clone()))
+    }
+}
+
+impl EngineRun {
+    /// The trials at the largest piloted point that differs from this one only by a smaller size.
+    fn trials_below(&self, point: &Point) -> &[Trial] {
+        let step = |other: &Point| {
+            let mut differing = point.iter().filter(|&(flag, size)| other.get(flag) != Some(size));
+            let (flag, size) = differing.next().filter(|_| differing.next().is_none())?;
+            other
+                .get(flag)
+                .filter(|&smaller| smaller < size)
+                .map(|smaller| size as f64 / smaller as f64)
+        };
+        let below = self.cells.iter().filter_map(|(other, cell)| Some((step(other)?, cell)));
+        below.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(&[], |(_, cell)| &cell.tried)
+    }
+}
+
+fn within_cap(mut offered: Vec<Schedule>, cap: Option<usize>) -> Result<Vec<Schedule>, Gap> {
+    let Some(cap) = cap else { return Ok(offered) };
+    offered.retain(|schedule| schedule.threads.is_none_or(|threads| threads <= cap));
+    if offered.is_empty() {
+        return Err(
+            GapKind::Unsupported.because(format!("it has no schedule within --threads {cap}"))
+        );
+    }
+    Ok(offered)
+}
+
+/// The schedules that are worth timing after these trials at a smaller size, whose winner is first.
+///
+/// More threads than won there are always tried. More work never wants far fewer, so a lower count is
+/// tried only while it keeps up. On the same count, a kind of schedule that clearly lost sits out this
+/// one size, since another cache may hold the next.
+fn shortlist(offered: &[Schedule], below: &[Trial]) -> Vec<Schedule> {
+    let Some(winner) = below.first() else { return offered.to_vec() };
+    let is_worth_timing = |schedule: &&Schedule| {
+        let Some((own, won)) = schedule.threads.zip(winner.schedule.threads) else { return true };
+        let on_count = || below.iter().filter(|trial| trial.schedule.threads == schedule.threads);
+        let same_kind = || {
+            on_count().filter(|trial| trial.schedule.settings.keys().eq(schedule.settings.keys()))
+        };
+        let keeps_up =
+            |trial: &Trial| trial.median_ns.as_f64() < CLEAR_LOSS * winner.median_ns.as_f64();
+        let has_lost = same_kind().next().is_some() && !same_kind().any(keeps_up);
+        own > won || on_count().any(keeps_up) && !has_lost
+    };
+    let shortlist: Vec<Schedule> = offered.iter().filter(is_worth_timing).cloned().collect();
+    if shortlist.is_empty() { offered.to_vec() } else { shortlist }
+}
+
+struct Sweep<'a> {
+    worker: &'a mut WorkerHandle,
+    staged: &'a Staged,
+    budget: &'a TimeBudget,
+    is_bystander: bool,
+}
+
+/// A schedule's time for a call, its setup, and what its session said of itself.
+struct Timed {
+    schedule: Schedule,
+    time: Nanos,
+    setup: Setup,
+    opened: Opened,
+}
+
+impl Timed {
+    fn compile(&self) -> Duration {
+        (self.opened.compile_ns - self.opened.compile_reused_ns).into()
+    }
+}
+
+impl Sweep<'_> {
+    /// Times the other schedules, which have falling thread counts, and returns all with the winner first.
+    fn contest(&mut self, first: Timed, rest: &[Schedule]) -> Result<Vec<Timed>, Gap> {
+        let is_long = first.time >= PRUNED_CALL;
+        // Another environment takes another process, which costs more than a short trial. So a schedule
+        // that has one to itself is timed again at once, whether or not it will be a finalist.
+        let environments: Vec<_> =
+            rest.iter().chain([&first.schedule]).map(|own| own.environment.clone()).collect();
+        let is_settled = |schedule: &Schedule| {
+            let sharing = environments.iter().filter(|&own| *own == schedule.environment);
+            !is_long && environments.len() > 1 && sharing.count() == 1
+        };
+        let mut timed = vec![first];
+        for schedule in rest.iter().map(Some).chain([None]) {
+            let best = timed.iter().map(|own| own.time).min().unwrap_or_default();
+            if let Some(latest) = timed.last_mut().filter(|own| is_settled(&own.schedule)) {
+                self.time_again(latest, best)?;
+            }
+            let so_far: Vec<_> = timed.iter().map(|own| (own.schedule.threads, own.time)).collect();
+            if let Some(schedule) =
+                schedule.filter(|own| !(is_long && more_threads_paid(&so_far, own.threads)))
+            {
+                timed.push(self.trial(schedule, None)?);
+            }
+        }
+        timed.sort_by_key(|own| own.time);
+        // One stall can sink a schedule with many threads, and a baseline on too few would hand
+        // the device a false win. So the best at each count above the leader's is timed again too.
+        let best = timed[0].time;
+        let close = CLEAR_LOSS * best.as_f64();
+        let mut finalists = Vec::<Timed>::new();
+        let mut others = Vec::new();
+        for own in timed {
+            let threads = own.schedule.threads;
+            let counts = || finalists.iter().map(|finalist| finalist.schedule.threads);
+            let is_wider =
+                counts().next() < Some(threads) && counts().all(|other| other != threads);
+            let is_close = finalists.len() < FINALISTS && (!is_long || own.time.as_f64() < close);
+            if is_close || is_wider { &mut finalists } else { &mut others }.push(own);
+        }
+        if finalists.len() > 1 {
+            let mut unsettled = finalists.iter_mut().filter(|own| !is_settled(&own.schedule));
+            unsettled.try_for_each(|own| self.time_again(own, best))?;
+        }
+        finalists.sort_by_key(|own| own.time);
+        finalists.extend(others);
+        Ok(finalists)
+    }
+
+    /// A second trial, and a third unless the two agree, or both clearly lose to the `best` time so far.
+    fn time_again(&mut self, own: &mut Timed, best: Nanos) -> Result<(), Gap> {
+        let mut times = vec![own.time.as_f64(), self.trial(&own.schedule, None)?.time.as_f64()];
+        times.sort_by(f64::total_cmp);
+        if times[1] > AGREEMENT * times[0] && times[0] < CLEAR_LOSS * best.as_f64() {
+            times.push(self.trial(&own.schedule, None)?.time.as_f64());
+        }
+        own.time = median(times).map_or(own.time, Nanos::rounded);
+        Ok(())
+    }
+
+    fn trial(&mut self, schedule: &Schedule, patience: Option<Duration>) -> Result<Timed, Gap> {
+        let Self { worker, staged, budget, is_bystander } = self;
+        let (setup, opened) =
+            block::begin(worker, staged, schedule, patience)?.ok_or_else(|| budget.overrun())?;
+        // Some drivers finish compiling within the first call.
+        let mut time = setup.first_call_ns;
+        let long_call = if *is_bystander { PRUNED_CALL } else { LONG_CALL };
+        if time < long_call || setup.compile_ns.0 > 0 {
+            let least = 1 + usize::from(time < LONG_CALL) + usize::from(time < PRUNED_CALL);
+            let series = staged.series(1, least..=staged.filled - 1, TRIAL_TIME);
+            let [calls] = worker.block(&staged.slots, EXERCISE, [series], time.into())?;
+            time = block::trial_time(&calls).unwrap_or(time);
+        }
+        worker.close()?;
+        Ok(Timed { schedule: schedule.clone(), time, setup, opened })
+    }
+}
+
+/// Whether every schedule on the next count above `threads` clearly lost to one on still more.
+fn more_threads_paid(timed: &[(Option<usize>, Nanos)], threads: Option<usize>) -> bool {
+    let above = || timed.iter().filter(|(own, _)| threads.is_some() && *own > threads);
+    let next = above().map(|(own, _)| *own).min().flatten();
+    let best = |on_next: bool| {
+        let trials = above().filter(|(own, _)| (*own == next) == on_next);
+        trials.map(|(_, time)| *time).min().map(Nanos::as_f64)
+    };
+    best(true).zip(best(false)).is_some_and(|(next, wider)| next >= CLEAR_LOSS * wider)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fewer_threads_are_tried_until_they_clearly_lose() {
+        let paid = |times: &[(usize, u64)], threads| {
+            let timed = times.iter().map(|&(threads, ns)| (Some(threads), Nanos(ns)));
+            more_threads_paid(&timed.collect::<Vec<_>>(), Some(threads))
+        };
+        assert!(paid(&[(16, 10), (8, 19), (8, 15)], 4));
+        assert!(!paid(&[(16, 10), (8, 19)], 8), "the count's other schedules get their turn");
+        assert!(!paid(&[(16, 10), (8, 19), (8, 12)], 4));
+        assert!(!paid(&[(16, 30), (8, 10)], 4));
+    }
+
+    #[test]
+    fn a_smaller_size_rules_out_few_threads_and_for_one_size_its_clear_losers() {
+        let schedule = |threads: usize, setting: &str| {
+            let mut schedule = Schedule::default();
+            schedule.threads = Some(threads);
+            schedule.settings.insert(setting.to_owned(), 1);
+            schedule
+        };
+        let trial = |threads, setting, ns| Trial {
+            schedule: schedule(threads, setting),
+            median_ns: Nanos(ns),
+        };
+        let offered =
+            [(1, "a"), (2, "a"), (4, "a"), (4, "b"), (8, "b")].map(|(n, s)| schedule(n, s));
+        let below = [trial(4, "a", 10), trial(2, "a", 13), trial(4, "b", 15), trial(8, "b", 900)];
+        assert_eq!(shortlist(&offered, &below), [1, 2, 4].map(|nth| offered[nth].clone()));
+        assert_eq!(shortlist(&offered, &below[..2]), offered[1..]);
+        assert_eq!(shortlist(&offered, &[]), offered);
+    }
+}

@@ -1,0 +1,157 @@
+//! What an engine is asked once in a run: what it is, its timer, its score, and its setup with cold
+//! caches.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use overtake_array::{EngineRole, Environment, Point};
+
+use super::batches::Draw;
+use super::{EngineRun, Run, TimeBudget, block};
+use crate::record::{EngineEntry, Entry};
+use crate::worker::{COLD_VARIABLE, EngineSpec, THREADS_VARIABLE};
+use crate::{Gap, Refusal, timer};
+
+/// Where drivers keep compiled kernels.
+const CACHE_VARIABLES: [&str; 3] = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"];
+
+/// Under a deadline, a bystander's budget is the others' over this.
+const BYSTANDERS_PART: u32 = 16;
+
+/// A cold setup is taken to need this long beside the pilot's, which a cache may have helped.
+const COLD_COMPILE: Duration = Duration::from_secs(1);
+
+impl Run<'_> {
+    /// Starts an engine's first worker, and records what it is.
+    pub(super) fn meet(&mut self, spec: &EngineSpec) -> Result<Result<EngineRun, Gap>, Refusal> {
+        let engine = match self.start_engine(spec) {
+            Ok(engine) => engine,
+            Err(gap) => return Ok(Err(gap)),
+        };
+        let worker = &engine.worker;
+        if let Some(correction) = worker.correction() {
+            self.observer.notice(correction);
+        }
+        let used = self.job.first_program().map(|program| program.formats()).unwrap_or_default();
+        let mut identity = worker.identity().clone();
+        identity.role = Some(worker.role());
+        identity.formats.retain(|name, _| used.iter().any(|dtype| dtype.to_string() == *name));
+        self.journal.add(Entry::Engine(EngineEntry {
+            engine: spec.name.clone(),
+            identity,
+            correction: worker.correction().map(str::to_owned),
+            timer_scale: engine.timer_scale,
+        }))?;
+        Ok(Ok(engine))
+    }
+
+    fn start_engine(&self, spec: &EngineSpec) -> Result<EngineRun, Gap> {
+        let job = self.job;
+        let mut spec = spec.clone();
+        let cap = job.thread_cap.map(|threads| threads.to_string());
+        spec.environment.insert(THREADS_VARIABLE.to_owned(), cap);
+        let start = Instant::now();
+        let mut worker = self.shared.spawn(&spec)?;
+        let start_time = start.elapsed();
+        let offloads = worker.identity().device.is_some();
+        let timer_scale =
+            if offloads { timer::calibrate(|amount| worker.fence(amount))? } else { None };
+        let is_bystander = worker.role() == EngineRole::Reference
+            && job.specs.len() > 1
+            && job.baseline.as_ref() != Some(&spec.name)
+            && !self.is_gate();
+        let points = job.sweep.points().len();
+        let budget = match job.deadline {
+            Some(_) if is_bystander => {
+                TimeBudget::new(job.budget / BYSTANDERS_PART, job.rounds, points)
+                    .raised_by("--minutes")
+            }
+            _ if self.is_gate() => {
+                TimeBudget::new(job.budget, job.rounds, points).with_long_blocks()
+            }
+            _ => TimeBudget::new(job.budget, job.rounds, points),
+        };
+        Ok(EngineRun {
+            worker,
+            timer_scale,
+            budget,
+            is_bystander,
+            start_time,
+            fault: None,
+            cells: BTreeMap::new(),
+        })
+    }
+
+    /// Makes the workload's scored call, if it has one.
+    pub(super) fn score(&mut self, engine: &mut EngineRun) -> Result<(), Refusal> {
+        let Some(quiz) = self.job.workload.quiz().filter(|_| !engine.cells.is_empty()) else {
+            return Ok(());
+        };
+        self.observer.step(&format!("{}, the score", engine.name()));
+        self.discard_batches();
+        let worker = &mut engine.worker;
+        let program = self.job.workload.program(&quiz.point).map_err(Gap::from);
+        let scored =
+            program.and_then(|program| self.shared.admit(worker, &program, 1)).and_then(|all| {
+                let called =
+                    self.shared.call_once(worker, &quiz.point, &all[0], &quiz.inputs, true);
+                called.map_err(|gap| gap.kind.because(format!("in the scored call, {gap}")))
+            });
+        match scored {
+            Ok((outputs, _)) => {
+                self.picture = self.job.workload.picture(&outputs);
+                let scores = (quiz.mark)(&outputs);
+                self.journal.add(Entry::Quality { engine: engine.name().to_owned(), scores })
+            }
+            Err(gap) => self.distrust(engine, gap, "score"),
+        }
+    }
+
+    /// Times a device's setup at its smallest point, in a worker whose caches are empty.
+    pub(super) fn cold_setup(
+        &mut self,
+        engine: &mut EngineRun,
+        points: &[Point],
+    ) -> Result<(), Refusal> {
+        let smallest = points.iter().find_map(|point| Some((point, engine.cells.get(point)?)));
+        let (Some((point, cell)), Ok(cache)) = (smallest, tempfile::tempdir()) else {
+            return Ok(());
+        };
+        let expected = engine.start_time + cell.compile + COLD_COMPILE;
+        let is_late = self.job.deadline.is_some_and(|own| Instant::now() + expected > own.aim);
+        if engine.worker.identity().device.is_none() || is_late {
+            return Ok(());
+        }
+        let folder = cache.path().to_string_lossy().into_owned();
+        let mut cold: Environment =
+            CACHE_VARIABLES.map(|v| (v.to_owned(), Some(folder.clone()))).into();
+        cold.insert(COLD_VARIABLE.to_owned(), Some("1".to_owned()));
+        let mut schedule = cell.schedule.clone();
+        schedule.environment.extend(cold);
+
+        self.discard_batches();
+        let staged = self.batches(point, Draw::PILOT, 1);
+        let begun =
+            staged.and_then(|staged| block::begin(&mut engine.worker, &staged, &schedule, None));
+        engine.worker.stop();
+        match begun {
+            Ok(None) => Ok(()),
+            Ok(Some((setup, _))) => {
+                let engine = engine.name().to_owned();
+                self.journal.add(Entry::ColdSetup { engine, point: point.clone(), setup })
+            }
+            Err(gap) => self.distrust(engine, gap, "cold setup"),
+        }
+    }
+
+    /// An engine that is at fault in one of these is trusted with no cell.
+    fn distrust(&mut self, engine: &mut EngineRun, gap: Gap, what: &str) -> Result<(), Refusal> {
+        if !gap.kind.is_fault() {
+            self.observer.notice(&format!("{} gets no {what}: {gap}", engine.name()));
+            return Ok(());
+        }
+        let cells = std::mem::take(&mut engine.cells);
+        engine.fault = Some(gap.clone());
+        cells.keys().try_for_each(|point| self.add_gap(engine.name(), point, gap.clone()))
+    }
+}

@@ -1,0 +1,78 @@
+//! Timing schedules that a tuner proposes, each on fresh inputs and with its answer checked. None of
+//! this enters a record.
+
+use std::time::Duration;
+
+use overtake_array::{Point, Schedule, SplitMix64, Workload};
+
+use super::block::{self, Counts, FIRST_TIMED};
+use crate::check::{CrossCheck, check_block};
+use crate::fresh::{Feed, Source};
+use crate::shared::{Staged, slot_bytes};
+use crate::worker::WorkerHandle;
+use crate::{Gap, GapKind, Nanos, SharedArrays};
+
+const MOST_CALLS: usize = 32;
+const TRIAL_TIME: Duration = Duration::from_millis(20);
+const EXERCISE: Duration = Duration::from_millis(8);
+
+/// One point, set up for any number of trials.
+pub struct TuningTrial<'a, 'w> {
+    shared: &'a mut SharedArrays<'w>,
+    worker: &'a mut WorkerHandle,
+    staged: Staged,
+    random: SplitMix64,
+    /// The first sound answer, where the reference can afford only some of its rows.
+    first_answer: Option<CrossCheck>,
+}
+
+impl<'a, 'w> TuningTrial<'a, 'w> {
+    pub fn new(
+        (shared, worker): (&'a mut SharedArrays<'w>, &'a mut WorkerHandle),
+        workload: &dyn Workload,
+        point: &Point,
+        seed: u64,
+    ) -> Result<Self, Gap> {
+        let program = workload.program(point)?;
+        shared.admit(worker, &program, Counts::FEWEST.total())?;
+        let slots = block::slots_for_trials(slot_bytes(point, &program), MOST_CALLS);
+        let source = Source::Drawn { workload, seed };
+        shared.clear_slots();
+        let staged = shared.draw(point, slots, |ports| Feed::new(source, point, ports, 0))?;
+        Counts::FEWEST.shrunk_to(staged.filled)?;
+        Ok(Self { shared, worker, staged, random: SplitMix64::new(seed), first_answer: None })
+    }
+
+    /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.
+    pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, Gap> {
+        let Self { shared, worker, staged, random, first_answer } = self;
+        shared.poison(staged, staged.filled);
+        let too_slow = || GapKind::OverBudget.because("one call takes too long; raise --budget");
+        let (setup, _) =
+            block::begin(worker, staged, schedule, Some(patience))?.ok_or_else(too_slow)?;
+        let expected = Duration::from(setup.first_call_ns);
+        let least = if expected < TRIAL_TIME { 3 } else { 2 };
+        let series = staged.series(FIRST_TIMED, least..=staged.filled - 1, TRIAL_TIME);
+        let [calls] =
+            worker.block(&staged.slots, EXERCISE, [series], expected.saturating_mul(3))?;
+        worker.close()?;
+
+        let contents = shared.contents();
+        let checker = contents.checker(staged);
+        let timed = FIRST_TIMED..FIRST_TIMED + calls.len();
+        let answer = [contents.batch(staged, FIRST_TIMED)];
+        match first_answer {
+            Some(first_answer) => {
+                let [theirs, ours] = first_answer.compare(&checker, &answer);
+                ours.or(theirs).map_or(Ok(()), Err)?;
+            }
+            None => {
+                let (batch, ran) = (|nth| contents.batch(staged, nth), 0..timed.end);
+                if check_block(&checker, batch, &[ran], timed, random.next_u64())?.sampled > 0 {
+                    *first_answer = Some(CrossCheck::new(worker.name(), &answer));
+                }
+            }
+        }
+        Ok(block::trial_time(&calls).unwrap_or(setup.first_call_ns))
+    }
+}

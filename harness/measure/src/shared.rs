@@ -1,0 +1,387 @@
+//! What the parent needs to put a point before an engine: the arrays, laid out for workers.
+
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+use overtake_array::{Array, Point, Port, Program, Schedule, Workload, text};
+use rayon::prelude::*;
+
+use crate::check::{Answers, Checked, Checker, Slot};
+use crate::fresh::Feed;
+use crate::worker::mapped::Mapped;
+use crate::worker::protocol::{self, Opened, Residents, Series, Slots};
+use crate::worker::{EngineSpec, WorkerHandle};
+use crate::{Gap, GapKind, Refusal, stream};
+
+/// The share of free memory that a point may plan to use.
+const MEMORY_SHARE: f64 = 0.9;
+
+/// The share of free memory in which earlier points' residents are kept for the next round.
+const KEPT_SHARE: f64 = 0.25;
+
+/// The share of free memory in which several points' batches are kept, for the round's other engines.
+const BATCHES_SHARE: f64 = 0.1;
+
+/// Copying fewer bytes takes less time than handing them to another thread.
+const BYTES_PER_TASK: usize = 1 << 19;
+
+/// Tells workers which ONNX file the programs were made from, if any.
+const MODEL_VARIABLE: &str = "OVERTAKE_MODEL_FILE";
+
+/// A point without its batch, and its residents' shapes and digest.
+type Key = (Point, Vec<Vec<usize>>, u64);
+
+pub struct SharedArrays<'a> {
+    workload: &'a dyn Workload,
+    timeout: Duration,
+    /// Read before anything is allocated, so that every point is judged against the same figure.
+    free_bytes: u64,
+    residents: Mapped,
+    /// What `residents` holds, and where.
+    kept: Vec<(Key, Range<usize>)>,
+    slots: Mapped,
+    /// The end of the slots that are in use, and the memory that checking them all at once takes.
+    slots_end: usize,
+    checking_bytes: u64,
+}
+
+/// The shared files, for checks to read on any thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Contents<'a> {
+    residents: &'a [u8],
+    slots: &'a [u8],
+}
+
+/// A program, and where its arrays lie in the shared files.
+pub(crate) struct Staged {
+    pub program: Program,
+    /// A slot for each call, which holds `burst` batches one after another.
+    pub slots: Slots,
+    pub burst: usize,
+    /// The number in the file of its first slot. Its other methods count from there.
+    base: usize,
+    /// How many of its slots hold inputs.
+    pub filled: usize,
+    answers: Answers,
+    fresh: Vec<Port>,
+    outputs: Vec<Port>,
+    residents: Residents,
+}
+
+impl<'a> SharedArrays<'a> {
+    pub fn new(workload: &'a dyn Workload, timeout: Duration) -> Result<Self, Refusal> {
+        let file =
+            || Mapped::create().map_err(|e| Refusal(format!("cannot map a file for workers: {e}")));
+        let free_bytes = overtake_files::free_bytes();
+        Ok(Self {
+            workload,
+            timeout,
+            free_bytes,
+            residents: file()?,
+            kept: Vec::new(),
+            slots: file()?,
+            slots_end: 0,
+            checking_bytes: 0,
+        })
+    }
+
+    pub fn spawn(&self, spec: &EngineSpec) -> Result<WorkerHandle, Gap> {
+        let (mut spec, model) = (spec.clone(), self.workload.about().model);
+        let model = model.map(|path| path.to_string_lossy().into_owned());
+        spec.environment.insert(MODEL_VARIABLE.to_owned(), model);
+        WorkerHandle::spawn(
+            &spec,
+            [self.residents.descriptor(), self.slots.descriptor()],
+            self.timeout,
+        )
+    }
+
+    /// The schedules worth trying, if the host and the device can hold `program` with `slots`
+    /// calls' arrays. Allocates nothing.
+    pub fn admit(
+        &self,
+        worker: &mut WorkerHandle,
+        program: &Program,
+        slots: usize,
+    ) -> Result<Vec<Schedule>, Gap> {
+        self.admit_burst(worker, program, slots, None)
+    }
+
+    /// As [`SharedArrays::admit`], where each call may be a `burst` of batches.
+    pub(crate) fn admit_burst(
+        &self,
+        worker: &mut WorkerHandle,
+        program: &Program,
+        slots: usize,
+        burst: Option<usize>,
+    ) -> Result<Vec<Schedule>, Gap> {
+        burst.map_or(Ok(()), |batches| stream::require_within_cap(batches, &program.cost()))?;
+        let too_large = |gap: Gap| match gap.kind {
+            GapKind::TooLarge => gap.kind.because(format!("{gap}; choose a smaller size")),
+            _ => gap,
+        };
+        let (session, schedules) = worker.assess(program, burst).map_err(too_large)?;
+        let cost = program.cost();
+        // Beside the slots, one batch is being drawn and the session holds the rest of its burst.
+        // The residents exist twice while they are written.
+        let exchange =
+            ((slots + 1) * burst.unwrap_or(1)) as u64 * (cost.fresh_bytes + cost.output_bytes);
+        let residents =
+            cost.resident_bytes + cost.resident_bytes.max(self.residents.bytes().len() as u64);
+        let needed = session.saturating_add(exchange + residents + Checker::working_bytes(program));
+        if needed as f64 > self.free_bytes as f64 * MEMORY_SHARE {
+            let (needed, free) = (text::bytes(needed), text::bytes(self.free_bytes));
+            let reason = format!("it needs about {needed} of host memory, and {free} is free");
+            return Err(too_large(GapKind::TooLarge.because(reason)));
+        }
+        Ok(schedules)
+    }
+
+    /// One untimed call. Its outputs are checked against the reference, in full if `whole`. For a
+    /// program with state, `inputs` may hold those of several calls, whose outputs then come in turn.
+    pub fn call_once(
+        &mut self,
+        worker: &mut WorkerHandle,
+        point: &Point,
+        schedule: &Schedule,
+        inputs: &[Array],
+        whole: bool,
+    ) -> Result<(Vec<Array>, Checked), Gap> {
+        self.clear_slots();
+        let staged = self.stage(point)?;
+        let batches = inputs.chunks(staged.fresh.len().max(1));
+        let count = batches.len().max(1);
+        self.reserve_slots(&staged, count)?;
+        for (nth, batch) in batches.chain([inputs]).take(count).enumerate() {
+            self.write_inputs(&staged, nth, batch)?;
+        }
+        self.poison(&staged, count);
+        staged.open(worker, schedule)?;
+        let series = staged.series(0, count..=count, Duration::ZERO);
+        worker.block(&staged.slots, Duration::ZERO, [series], Duration::ZERO)?;
+        worker.close()?;
+
+        let contents = self.contents();
+        let calls: Vec<_> = (0..count).map(|nth| contents.batch(&staged, nth)).collect();
+        let checker = Checker::new(&staged.program, contents.residents(&staged));
+        let checked = match &calls[..] {
+            [(inputs, outputs)] => {
+                let mut random = overtake_array::SplitMix64::new(0);
+                let rows = if whole { None } else { checker.sample(outputs, &mut random) };
+                checker.judge(inputs, outputs, rows.as_deref())?
+            }
+            _ => checker.judge_steps(&calls)?,
+        };
+        let arrays = calls.iter().flat_map(|(_, outputs)| staged.outputs.iter().zip(outputs));
+        Ok((
+            arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect(),
+            checked,
+        ))
+    }
+
+    /// Gives up every point's slots, for others to use.
+    pub(crate) fn clear_slots(&mut self) {
+        self.slots_end = 0;
+        self.checking_bytes = 0;
+    }
+
+    /// Whether [`Self::draw`] could add this point, and leave those before it where they are.
+    pub(crate) fn has_room(&self, point: &Point, slots: usize) -> Result<bool, Gap> {
+        let program = self.workload.program(point)?;
+        let ports = program.residents();
+        let key = self.key(point, &ports);
+        let is_kept = self.kept.iter().any(|(other, _)| *other == key);
+        let bytes = (self.slots_end + slots * slot_bytes(point, &program)) as u64;
+        let bytes = bytes + self.checking_bytes + Checker::working_bytes(&program);
+        Ok((is_kept || !self.must_evict_for(&ports))
+            && bytes as f64 <= self.free_bytes as f64 * BATCHES_SHARE)
+    }
+
+    /// Stages a point after those in use, and fills up to `slots` for as long as the feed that `open`
+    /// gives has fresh batches.
+    pub(crate) fn draw<'f>(
+        &mut self,
+        point: &Point,
+        slots: usize,
+        open: impl FnOnce(&[Port]) -> Feed<'f>,
+    ) -> Result<Staged, Gap> {
+        let mut staged = self.stage(point)?;
+        self.reserve_slots(&staged, slots)?;
+        self.checking_bytes += Checker::working_bytes(&staged.program);
+        let mut feed = open(&staged.fresh);
+        for nth in staged.batches(0..slots) {
+            let Some(batch) = feed.next() else { break };
+            self.write_inputs(&staged, nth, batch)?;
+            staged.filled = (nth + 1) / staged.burst;
+        }
+        Ok(staged)
+    }
+
+    /// Poisons the outputs of the first `slots`, or an earlier engine's right answer to the same batch
+    /// could pass for the next one's.
+    pub(crate) fn poison(&mut self, staged: &Staged, slots: usize) {
+        let Slots { stride, outputs, .. } = &staged.slots;
+        let all = &mut self.slots.bytes_mut()[staged.base * stride..][..slots * stride];
+        let batch_bytes = stride / staged.burst;
+        let batches =
+            all.par_chunks_mut(batch_bytes).with_min_len(BYTES_PER_TASK / batch_bytes + 1);
+        batches.for_each(|batch| protocol::poison(&mut batch[outputs[0]..]));
+    }
+
+    pub(crate) fn contents(&self) -> Contents<'_> {
+        Contents { residents: self.residents.bytes(), slots: self.slots.bytes() }
+    }
+
+    /// Writes the point's residents, unless they are there already.
+    fn stage(&mut self, point: &Point) -> Result<Staged, Gap> {
+        let program = self.workload.program(point)?;
+        let (fresh, outputs, ports) = (program.fresh(), program.outputs(), program.residents());
+        let offsets = lay_out(&ports, self.keep_residents(point, &ports)?).0;
+        let (input_offsets, end) = lay_out(&fresh, 0);
+        let (output_offsets, stride) = lay_out(&outputs, end);
+        let burst = stream::burst(point).unwrap_or(1);
+        let repeated = |offsets: Vec<usize>| {
+            (0..burst).flat_map(|nth| offsets.iter().map(move |at| nth * stride + at)).collect()
+        };
+        let slots = Slots {
+            path: self.slots.path(),
+            stride: burst * stride,
+            inputs: repeated(input_offsets),
+            outputs: repeated(output_offsets),
+        };
+        let residents = Residents { path: self.residents.path(), offsets };
+        let base = self.slots_end.div_ceil(slots.stride);
+        let answers = Answers::default();
+        Ok(Staged { program, slots, burst, base, filled: 0, answers, fresh, outputs, residents })
+    }
+
+    /// Where the point's residents start.
+    fn keep_residents(&mut self, point: &Point, ports: &[Port]) -> Result<usize, Gap> {
+        let key = self.key(point, ports);
+        if let Some((_, place)) = self.kept.iter().find(|(other, _)| *other == key) {
+            return Ok(place.start);
+        }
+        let bytes = lay_out(ports, 0).1;
+        // Rounds go through the points in order, so the latest is the one needed last.
+        while self.must_evict_for(ports) {
+            self.kept.pop();
+        }
+        let start = self.kept.last().map_or(0, |(_, place)| place.end);
+        let arrays = self.workload.residents(point)?;
+        self.residents.reserve(start + bytes).map_err(no_room)?;
+        write(self.residents.bytes_mut(), ports, &lay_out(ports, start).0, &arrays)?;
+        self.kept.push((key, start..start + bytes));
+        Ok(start)
+    }
+
+    fn key(&self, point: &Point, residents: &[Port]) -> Key {
+        (
+            point.clone().without(Point::BATCH).without(Point::UNFUSED),
+            residents.iter().map(|port| port.shape.clone()).collect(),
+            self.workload.residents_digest(point),
+        )
+    }
+
+    fn must_evict_for(&self, residents: &[Port]) -> bool {
+        let room = (self.free_bytes as f64 * KEPT_SHARE) as usize;
+        self.kept.last().is_some_and(|(_, place)| place.end + lay_out(residents, 0).1 > room)
+    }
+
+    /// The file grows by doubling, since mapping it anew loses its page tables. Pages that nothing has
+    /// touched take no memory.
+    fn reserve_slots(&mut self, staged: &Staged, slots: usize) -> Result<(), Gap> {
+        self.slots_end = (staged.base + slots) * staged.slots.stride;
+        self.slots.reserve(self.slots_end.next_power_of_two()).map_err(no_room)
+    }
+
+    fn write_inputs(&mut self, staged: &Staged, nth: usize, batch: &[Array]) -> Result<(), Gap> {
+        let place = &mut self.slots.bytes_mut()[staged.batch_start(nth)..];
+        write(place, &staged.fresh, &staged.slots.inputs, batch)
+    }
+}
+
+impl<'a> Contents<'a> {
+    /// The inputs and outputs of a point's `nth` batch.
+    pub fn batch(self, staged: &Staged, nth: usize) -> Slot<'a> {
+        let Slots { inputs, outputs, .. } = &staged.slots;
+        let place = &self.slots[staged.batch_start(nth)..];
+        (read(place, &staged.fresh, inputs), read(place, &staged.outputs, outputs))
+    }
+
+    pub fn checker(self, staged: &'a Staged) -> Checker<'a> {
+        Checker::new(&staged.program, self.residents(staged)).remembering(&staged.answers)
+    }
+
+    fn residents(self, staged: &Staged) -> Vec<&'a [u8]> {
+        read(self.residents, &staged.program.residents(), &staged.residents.offsets)
+    }
+}
+
+impl Staged {
+    /// The batches that these slots hold.
+    pub fn batches(&self, slots: Range<usize>) -> Range<usize> {
+        slots.start * self.burst..slots.end * self.burst
+    }
+
+    /// Plain calls from this slot on: at least the first number of `calls`, and more for as long as
+    /// `limit` of call time.
+    pub fn series(&self, slot: usize, calls: RangeInclusive<usize>, limit: Duration) -> Series {
+        let most = *calls.end();
+        let least = most.min(*calls.start());
+        Series { first: self.base + slot, least, most, limit_ns: limit.into(), ..Series::default() }
+    }
+
+    /// The batches that the first `calls` of a series took.
+    pub fn batches_of(&self, series: &Series, calls: usize) -> Range<usize> {
+        let first = series.first - self.base;
+        self.batches(first..first + calls)
+    }
+
+    fn batch_start(&self, nth: usize) -> usize {
+        (self.base * self.burst + nth) * (self.slots.stride / self.burst)
+    }
+
+    pub fn open(&self, worker: &mut WorkerHandle, schedule: &Schedule) -> Result<Opened, Gap> {
+        worker.open(&self.program, schedule, self.residents.clone())
+    }
+}
+
+/// What one call's inputs and outputs take.
+pub(crate) fn slot_bytes(point: &Point, program: &Program) -> usize {
+    let batch = lay_out(&[program.fresh(), program.outputs()].concat(), 0).1;
+    batch.saturating_mul(stream::burst(point).unwrap_or(1))
+}
+
+/// Each array's offset, on a cache line, and the end of the last.
+fn lay_out(ports: &[Port], start: usize) -> (Vec<usize>, usize) {
+    let mut end = start;
+    let offsets = ports.iter().map(|port| {
+        let offset = end;
+        end += port.bytes().next_multiple_of(64);
+        offset
+    });
+    (offsets.collect(), end)
+}
+
+fn read<'a>(file: &'a [u8], ports: &[Port], offsets: &[usize]) -> Vec<&'a [u8]> {
+    ports.iter().zip(offsets).map(|(port, &offset)| &file[offset..][..port.bytes()]).collect()
+}
+
+fn write(file: &mut [u8], ports: &[Port], offsets: &[usize], arrays: &[Array]) -> Result<(), Gap> {
+    for (index, (port, &offset)) in ports.iter().zip(offsets).enumerate() {
+        let fits = |array: &&Array| array.dtype() == port.dtype && array.shape() == port.shape;
+        let array = arrays.get(index).filter(fits).ok_or_else(|| {
+            let Port { name, dtype, shape, .. } = port;
+            GapKind::Refused.because(format!("the workload gave no {dtype}{shape:?} for {name}"))
+        })?;
+        let pieces = file[offset..][..port.bytes()].par_chunks_mut(BYTES_PER_TASK);
+        pieces
+            .zip(array.bytes().par_chunks(BYTES_PER_TASK))
+            .for_each(|(to, from)| to.copy_from_slice(from));
+    }
+    Ok(())
+}
+
+fn no_room(error: std::io::Error) -> Gap {
+    GapKind::TooLarge.because(format!("its arrays cannot be mapped: {error}"))
+}

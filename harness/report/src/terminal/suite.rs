@@ -1,0 +1,140 @@
+//! A suite's one table: where a card overtakes each rival, a row for each workload and series.
+
+use std::collections::BTreeSet;
+
+use overtake_array::{Point, text};
+use overtake_measure::analysis::Rival;
+
+use super::layout::Align::{Left, Right};
+use super::layout::paragraph;
+use crate::document::{self, Block, Cell, Table};
+use crate::sheet::Series;
+use crate::verdict::{brief, short_name};
+use crate::{Sheet, words};
+
+/// One line of a suite, on one device.
+pub enum SuiteRow<'a> {
+    Measured(&'a Sheet),
+    /// The line, and why it has no run.
+    Missing(&'a str, &'a str),
+}
+
+/// `rows` are one machine's.
+pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
+    let sheets = rows.iter().filter_map(|row| match row {
+        SuiteRow::Measured(sheet) => Some(*sheet),
+        SuiteRow::Missing(..) => None,
+    });
+    let sheets: Vec<&Sheet> = sheets.collect();
+    let all: Vec<Series<'_>> = sheets.iter().flat_map(|sheet| on_devices(sheet)).collect();
+    let mut rivals: Vec<Rival> = Vec::new();
+    for outcome in all.iter().flat_map(Series::outcomes) {
+        rivals.extend(Some(outcome.against).filter(|rival| !rivals.contains(rival)));
+    }
+    rivals.sort_by_key(|rival| *rival == Rival::Fastest);
+
+    let names: Vec<String> =
+        rivals.iter().map(|rival| format!("overtakes {}", short_name(rival))).collect();
+    let verdicts = names.iter().map(|name| (name.as_str(), Left));
+    let mut table = Table::new(
+        [("workload", Left), ("by", Left)].into_iter().chain(verdicts).chain([("speed-up", Right)]),
+    );
+    let mut remarks = Vec::new();
+    for row in rows {
+        match row {
+            SuiteRow::Missing(line, why) => remarks.push(format!("{line}: {why}.")),
+            SuiteRow::Measured(sheet) => {
+                let own = on_devices(sheet);
+                table.rows.extend(own.iter().map(|series| cells(series, &all, &rivals)));
+                remarks.extend(trouble(sheet, own.is_empty()));
+            }
+        }
+    }
+    let table = Some(Block::Table(table.trimmed())).filter(|_| !all.is_empty());
+    let key = rivals.last().map(|rival| {
+        let name = short_name(rival);
+        format!("The last column is the speed-up over {name}, at the largest size.")
+    });
+    let remarks: String = key.into_iter().chain(remarks).map(|own| paragraph(&own)).collect();
+    let parts = [heading(&sheets), document::terminal(table.as_slice()), remarks];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn on_devices(sheet: &Sheet) -> Vec<Series<'_>> {
+    sheet.series().into_iter().filter(|series| series.device().is_some()).collect()
+}
+
+/// The devices and the CPU that the verdicts are about.
+fn heading(sheets: &[&Sheet]) -> String {
+    let summaries = || sheets.iter().filter_map(|sheet| sheet.summary());
+    let devices =
+        summaries().flat_map(|own| &own.engines).filter_map(|own| own.identity.device.as_ref());
+    let devices: BTreeSet<String> =
+        devices.map(|own| format!("{} ({})", own.name, words::kind(own.kind))).collect();
+    let cpus: BTreeSet<String> = summaries().map(words::cpu).collect();
+    match devices.is_empty() {
+        true => String::new(),
+        false => paragraph(&format!("{} against {}", words::listed(devices), words::listed(cpus))),
+    }
+}
+
+fn cells(series: &Series<'_>, all: &[Series<'_>], rivals: &[Rival]) -> Vec<Cell> {
+    let origin = &series.sheet.origin;
+    let alike: Vec<_> = all
+        .iter()
+        .filter(|other| other.sheet.origin.workload == origin.workload)
+        .map(traits)
+        .collect();
+    let mut label = traits(series);
+    label.retain(|own| alike.iter().any(|others| !others.contains(own)));
+    label.insert(0, origin.workload.clone());
+
+    let outcomes = series.outcomes();
+    let verdicts = rivals.iter().map(|rival| {
+        let outcome = outcomes.iter().find(|own| own.against == *rival);
+        outcome
+            .map(|own| brief(own, compact).replace("from the first size,", "already at"))
+            .unwrap_or_default()
+    });
+    let last = series.lines.iter().rev().find_map(|line| {
+        let size = compact(series.sheet.size(&line.point));
+        Some(format!("{}× at {size}", words::ratio(line.main.as_ref()?.speedup)))
+    });
+    let cells = [label.join(", "), origin.axis.clone()].into_iter().chain(verdicts);
+    cells.chain([last.unwrap_or_default()]).map(Cell::from).collect()
+}
+
+/// All that may tell a series from another of its workload.
+fn traits(series: &Series<'_>) -> Vec<String> {
+    let origin = &series.sheet.origin;
+    let sizes = series.fixed.iter().map(|flag| Point::from_iter([flag]).to_string());
+    let others = [
+        origin.unusual_precision(),
+        Some(origin.data.trim_start_matches("random ").to_owned()).filter(|data| !data.is_empty()),
+        series.host_memory().map(|kind| kind.to_string()),
+        Some(series.engine.to_owned()),
+    ];
+    sizes.chain(others.into_iter().flatten()).collect()
+}
+
+/// What a run's rows cannot show.
+fn trouble(sheet: &Sheet, has_no_device: bool) -> Option<String> {
+    let summary = sheet.summary()?;
+    let fault = summary.cells.iter().find(|cell| cell.gap().is_some_and(|gap| gap.kind.is_fault()));
+    let words = match fault.or(summary.refusal()) {
+        Some(cell) => format!("{} at {}: {}", cell.engine, cell.point, cell.gap()?),
+        None if has_no_device => "no device was measured".to_owned(),
+        None => return None,
+    };
+    Some(format!("{}: {words}.", sheet.origin.workload))
+}
+
+/// From five digits on, two or three significant ones and a prefix.
+fn compact(size: u64) -> String {
+    match size {
+        ..10_000 => text::count(size),
+        10_000..999_500 => format!("{:.0}k", size as f64 / 1e3),
+        999_500..9_950_000 => format!("{:.1}M", size as f64 / 1e6),
+        _ => format!("{:.0}M", size as f64 / 1e6),
+    }
+}
