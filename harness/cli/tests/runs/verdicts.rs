@@ -31,11 +31,11 @@ fn sizes_are_added_near_the_crossover_alone_and_share_the_rounds() -> Tested {
 
 #[test]
 fn a_wide_range_gets_more_rounds_at_the_sizes_near_it() -> Tested {
-    let engines = [RACE[0], ("card", "device=1 fixed=42000 at=48 stalls=2")];
+    let engines = [RACE[0], ("card", "device=1 fixed=36000 at=48 stalls=2")];
     let played = Script::new("4..256", 6, &engines).play()?;
     let rounds = [4, 32, 48, 64, 256].map(|size| played.figures(size, "card").rounds.len());
     assert_eq!(rounds, [6, 9, 9, 9, 6], "{}", played.table);
-    assert_says(&played.table, "overtakes the CPU at about batch 42 (42 to 42).");
+    assert_says(&played.table, "overtakes the CPU at about batch 36 (36 to 36).");
     Ok(())
 }
 

@@ -45,8 +45,11 @@ impl Workload for Total {
 
 #[test]
 fn each_series_gets_its_own_crossover_and_state_is_checked_from_its_first_step() -> Tested {
-    let engines =
-        [("blas", "per_row=1000"), ("card", "device=1 fixed=4000"), ("bad", "fault=last at=2")];
+    let engines = [
+        ("blas", "per_row=1000"),
+        ("card", "device=1 fixed=4000"),
+        ("bad", "per_row=2000 fault=last at=2"),
+    ];
     let made = Rc::new(Cell::new(0));
     let script = Script {
         workload: Box::new(Total { values: 5, residents_made: Rc::clone(&made) }),
