@@ -68,7 +68,7 @@ fn tables_name_each_sides_formats_and_error() -> Tested {
         }
     }
     // Two matrices of 6,400 half bytes, and halves for 200 scales, 160 inner numbers and two tokens.
-    assert_eq!(rows[2]["device_bytes"], "7280");
+    assert_eq!(rows[3]["device_bytes"], "7280");
     Ok(())
 }
 

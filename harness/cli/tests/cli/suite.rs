@@ -66,7 +66,7 @@ fn every_wrong_line_is_named_before_anything_runs() -> Tested {
 fn one_lines_failure_costs_only_that_line() -> Tested {
     let sandbox = Sandbox::new()?;
     let fake = script("harness/cli/tests/support/fake_engine.py");
-    let card = shlex::try_join([python(), &fake, "device=1", "fixed=1", "fault=zeros", "at=2"])?;
+    let card = shlex::try_join([python(), &fake, "device=1", "fixed=500", "fault=zeros", "at=2"])?;
     sandbox.write("list", "world-model --batch 2\nsum --batch 4e9,3e9\nworld-model --batch 3\n")?;
     let mut command = sandbox.command(BENCH, "suite list --minutes 600");
     command.args(["--engines", "blas,card", "--engine-command", &format!("card={card}")]);
@@ -74,6 +74,21 @@ fn one_lines_failure_costs_only_that_line() -> Tested {
     assert_says(&ran.stdout, "world-model: card at batch 2: next_frame[");
     assert_says(&ran.stdout, "sum --batch 4e9,3e9: no size can be measured.");
     assert_says(&ran.stdout, "world-model batch already at 3");
+    Ok(())
+}
+
+#[test]
+fn the_summary_says_why_a_verdict_is_missing_and_which_runs_have_warnings() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let fake = script("harness/cli/tests/support/fake_engine.py");
+    // No card finishes a call in 1 ns.
+    let card = shlex::try_join([python(), &fake, "device=1", "fixed=1"])?;
+    sandbox.write("list", "world-model --batch 3 --rounds 1\n")?;
+    let mut command = sandbox.command(BENCH, "suite list --minutes 600");
+    command.args(["--engines", "blas,card", "--engine-command", &format!("card={card}")]);
+    let ran = Ran::of(&mut command)?.exits(0);
+    assert_says(&ran.stdout, "world-model: No verdict: one needs --rounds 6 or more.");
+    assert_says(&ran.stdout, "The report has warnings about world-model.");
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use super::layout::Align::{Left, Right};
 use super::layout::paragraph;
 use crate::document::{self, Block, Cell, Table};
 use crate::sheet::Series;
-use crate::verdict::{brief, short_name};
+use crate::verdict::{brief, sentence, short_name};
 use crate::{Sheet, words};
 
 /// One line of a suite, on one device.
@@ -50,6 +50,7 @@ pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
             }
         }
     }
+    remarks.extend(warned(&sheets));
     let table = Some(Block::Table(table.trimmed())).filter(|_| !all.is_empty());
     let key = rivals.last().map(|rival| {
         let name = short_name(rival);
@@ -122,11 +123,19 @@ fn trouble(sheet: &Sheet, has_no_device: bool) -> Option<String> {
     let summary = sheet.summary()?;
     let fault = summary.cells.iter().find(|cell| cell.gap().is_some_and(|gap| gap.kind.is_fault()));
     let words = match fault.or(summary.refusal()) {
-        Some(cell) => format!("{} at {}: {}", cell.engine, cell.point, cell.gap()?),
-        None if has_no_device => "no device was measured".to_owned(),
-        None => return None,
+        Some(cell) => format!("{} at {}: {}.", cell.engine, cell.point, cell.gap()?),
+        None if has_no_device => "no device was measured.".to_owned(),
+        None => sentence(summary, summary.findings.iter().find(|own| own.withheld.is_some())?),
     };
-    Some(format!("{}: {words}.", sheet.origin.workload))
+    Some(format!("{}: {words}", sheet.origin.workload))
+}
+
+fn warned(sheets: &[&Sheet]) -> Option<String> {
+    let has_warnings = |sheet: &Sheet| sheet.summary().is_some_and(|own| !own.warnings.is_empty());
+    let warned = sheets.iter().filter(|sheet| has_warnings(sheet));
+    let workloads: BTreeSet<String> = warned.map(|sheet| sheet.origin.workload.clone()).collect();
+    (!workloads.is_empty())
+        .then(|| format!("The report has warnings about {}.", words::listed(workloads)))
 }
 
 /// From five digits on, two or three significant ones and a prefix.
