@@ -12,9 +12,8 @@ use crate::vector::math::{self, Number, Operand, Real};
 /// A long row is summed in runs of this many, so that its rounding does not grow with its length.
 const RUN: usize = 4096;
 
-/// Down columns, this many are reduced at a time, and this many rows by a running sum.
-const COLUMNS: usize = 1024;
-const ROWS: usize = 16;
+/// Columns that are summed together.
+const COLUMNS: usize = 256;
 
 /// Scores that are ruled out together by their largest.
 const SCAN: usize = 128;
@@ -28,31 +27,29 @@ pub(super) fn reduce<T: Number>(function: Reduction, of: &[T], shape: [usize; 3]
                 out[0] = T::from_sum(block.chunks(RUN).fold(T::Sum::default(), T::accumulate));
             }
             (_, 1) => out[0] = math::largest(block),
+            (Reduction::Sum, _) => sum_columns(block, out),
             _ => {
-                let combine = if function == Reduction::Sum { Binary::Add } else { Binary::Max };
-                for (first, out) in (0..inner).step_by(COLUMNS).zip(out.chunks_mut(COLUMNS)) {
-                    pairwise(combine, &block[first..], inner, length, out);
+                out.copy_from_slice(&block[..inner]);
+                for row in block[inner..].chunks(inner) {
+                    T::binary(Binary::Max, Operand::InPlace, Operand::Each(row), out);
                 }
             }
         }
     }
 }
 
-/// Combines `rows` rows that start `stride` apart, half by half, since a running sum would drift.
-fn pairwise<T: Number>(combine: Binary, of: &[T], stride: usize, rows: usize, out: &mut [T]) {
-    let columns = out.len();
-    if rows <= ROWS {
-        out.copy_from_slice(&of[..columns]);
-        for row in of.chunks(stride).take(rows).skip(1) {
-            T::binary(combine, Operand::InPlace, Operand::Each(&row[..columns]), out);
+/// The running sums are wide, since in the element's own type they would drift.
+fn sum_columns<T: Number>(rows: &[T], out: &mut [T]) {
+    let width = out.len();
+    for (first, out) in (0..width).step_by(COLUMNS).zip(out.chunks_mut(COLUMNS)) {
+        let mut sums = [T::Sum::default(); COLUMNS];
+        for row in rows.chunks(width) {
+            T::accumulate_each(&mut sums[..out.len()], &row[first..]);
         }
-        return;
+        for (out, sum) in out.iter_mut().zip(sums) {
+            *out = T::from_sum(sum);
+        }
     }
-    let half = rows / 2;
-    let mut rest = [T::zeroed(); COLUMNS];
-    pairwise(combine, of, stride, half, out);
-    pairwise(combine, &of[half * stride..], stride, rows - half, &mut rest[..columns]);
-    T::binary(combine, Operand::InPlace, Operand::Each(&rest[..columns]), out);
 }
 
 /// The position of the first largest along the middle axis.

@@ -43,6 +43,8 @@ pub(crate) trait Number: Pod + PartialOrd {
     fn unary(function: Unary, a: Operand<Self>, out: &mut [Self]);
     fn binary(function: Binary, a: Operand<Self>, b: Operand<Self>, out: &mut [Self]);
     fn accumulate(sum: Self::Sum, cells: &[Self]) -> Self::Sum;
+    /// Adds each cell to the sum at its own position.
+    fn accumulate_each(sums: &mut [Self::Sum], cells: &[Self]);
     fn from_sum(sum: Self::Sum) -> Self;
 }
 
@@ -115,6 +117,10 @@ macro_rules! real {
                 sum + f64::from(float_sum(cells))
             }
 
+            fn accumulate_each(sums: &mut [f64], cells: &[Self]) {
+                add_widened(sums, cells);
+            }
+
             fn from_sum(sum: f64) -> Self {
                 sum as Self
             }
@@ -142,6 +148,10 @@ impl Number for i64 {
 
     fn accumulate(sum: i64, cells: &[i64]) -> i64 {
         cells.iter().fold(sum, |sum, &n| sum.wrapping_add(n))
+    }
+
+    fn accumulate_each(sums: &mut [i64], cells: &[i64]) {
+        int_binary(Binary::Add, InPlace, Each(&cells[..sums.len()]), sums);
     }
 
     fn from_sum(sum: i64) -> i64 {
@@ -237,6 +247,12 @@ vectorised! {
                 Reduction::Sum => fold(row, R::zero(), |a, b| a + b),
                 _ => fold(row, row[0], |a, b| if b > a { b } else { a }),
             };
+        }
+    }
+
+    fn add_widened<R: Copy + Into<f64>>(sums: &mut [f64], cells: &[R]) {
+        for (sum, &cell) in sums.iter_mut().zip(cells) {
+            *sum += cell.into();
         }
     }
 

@@ -61,7 +61,7 @@ fn each_series_gets_its_own_crossover_and_state_is_checked_from_its_first_step()
         assert_says(
             &played.table,
             &format!(
-                "Verdict at width {width}: Fake Card overtakes the CPU between batch 2 and 8."
+                "Verdict at width {width}: Fake Card overtakes the fastest CPU engine between batch 2 and 8."
             ),
         );
     }
