@@ -8,10 +8,10 @@ use crate::forged::VERSION_1;
 use crate::sandbox::Sandbox;
 use crate::support::{Tested, assert_says, repository};
 
-#[test]
-fn a_version_1_record_opens_whole() -> Tested {
-    let record = Record::parse(VERSION_1.as_bytes())?;
-    let mut lines = VERSION_1.lines().map(serde_json::from_str::<serde_json::Value>);
+/// `columns` is what the release that wrote `text` exported of it.
+fn opens_whole(text: &str, columns: &str) -> Tested {
+    let record = Record::parse(text.as_bytes())?;
+    let mut lines = text.lines().map(serde_json::from_str::<serde_json::Value>);
     let header = serde_json::to_string(&record.header);
     for written in std::iter::once(header).chain(record.entries.iter().map(serde_json::to_string)) {
         let stored = lines.next().ok_or("an entry too many")??;
@@ -21,12 +21,24 @@ fn a_version_1_record_opens_whole() -> Tested {
 
     // Later releases may add columns.
     let csv = overtake_report::export::csv(&[&Summary::new(&record).into()])?;
-    let first = include_str!("../fixtures/record-v1.csv");
-    assert_eq!(csv.lines().count(), first.lines().count());
-    for (now, then) in csv.lines().zip(first.lines()) {
+    assert_eq!(csv.lines().count(), columns.lines().count());
+    for (now, then) in csv.lines().zip(columns.lines()) {
         assert!(now.starts_with(then), "{now}\n{then}");
     }
     Ok(())
+}
+
+#[test]
+fn a_version_1_record_opens_whole() -> Tested {
+    opens_whole(VERSION_1, include_str!("../fixtures/record-v1.csv"))
+}
+
+#[test]
+fn a_version_1_record_with_roles_methods_and_split_calls_opens_whole() -> Tested {
+    opens_whole(
+        include_str!("../fixtures/record-v1-roles.jsonl"),
+        include_str!("../fixtures/record-v1-roles.csv"),
+    )
 }
 
 #[test]
