@@ -101,8 +101,13 @@ fn positions_beyond_32_bits_do_not_wrap() -> Tested {
     let far = b.slice(range, 0, 1..1 << 34, 1 << 32)?;
     b.output("far", far)?;
     let program = b.finish()?;
-    // The evaluator would hold the whole range.
-    for engine in &mut engines()?[1..] {
+    // The evaluator and ndarray would hold the whole range, and say so beforehand.
+    let mut engines = engines()?;
+    let (whole_array, fused) = engines.split_at_mut(2);
+    for engine in whole_array {
+        assert!(engine.host_bytes(&program)? >= 8 << 34);
+    }
+    for engine in fused {
         let outputs = call(&mut *engine.open(&program, &[], &Schedule::default())?, &program, &[])?;
         assert_eq!(outputs[0].ints(), [0, 1, 2, 3].map(|n| (n << 32) + 1));
     }
