@@ -103,6 +103,7 @@ fn a_suite_that_ran_out_of_time_goes_on_where_it_stopped() -> Tested {
     assert_says(&ran.stdout, "The time ran out. The same command goes on from here.");
     let ran = sandbox.bench("suite list --device none --minutes 600")?.exits(1);
     assert_says(&ran.stderr, "going on after 1 of 2 runs");
+    assert_says(&ran.stdout, "No device was measured for sum and world-model.");
     assert_eq!(sandbox.records().len(), 2);
     Ok(())
 }

@@ -9,10 +9,12 @@ use crate::document::{self, Block};
 use crate::words::ratio;
 use crate::yardsticks::{by_point, is_cpu_peer, time};
 
+type CellText<'a> = dyn Fn(&Point) -> Option<String> + 'a;
+
 struct Column<'a> {
     name: String,
     align: Align,
-    cell: Box<dyn Fn(&Point) -> Option<String> + 'a>,
+    cell: Box<CellText<'a>>,
 }
 
 fn column<'a>(

@@ -46,11 +46,15 @@ pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
             SuiteRow::Measured(sheet) => {
                 let own = on_devices(sheet);
                 table.rows.extend(own.iter().map(|series| cells(series, &all, &rivals)));
-                remarks.extend(trouble(sheet, own.is_empty()));
+                remarks.extend(trouble(sheet));
             }
         }
     }
-    remarks.extend(warned(&sheets));
+    let without_device = workloads(&sheets, |sheet| on_devices(sheet).is_empty());
+    remarks.extend(without_device.map(|names| format!("No device was measured for {names}.")));
+    let warned =
+        workloads(&sheets, |sheet| sheet.summary().is_some_and(|own| !own.warnings.is_empty()));
+    remarks.extend(warned.map(|names| format!("The report has warnings about {names}.")));
     let table = Some(Block::Table(table.trimmed())).filter(|_| !all.is_empty());
     let key = rivals.last().map(|rival| {
         let name = short_name(rival);
@@ -119,23 +123,21 @@ fn traits(series: &Series<'_>) -> Vec<String> {
 }
 
 /// What a run's rows cannot show.
-fn trouble(sheet: &Sheet, has_no_device: bool) -> Option<String> {
+fn trouble(sheet: &Sheet) -> Option<String> {
     let summary = sheet.summary()?;
     let fault = summary.cells.iter().find(|cell| cell.gap().is_some_and(|gap| gap.kind.is_fault()));
     let words = match fault.or(summary.refusal()) {
         Some(cell) => format!("{} at {}: {}.", cell.engine, cell.point, cell.gap()?),
-        None if has_no_device => "no device was measured.".to_owned(),
         None => sentence(summary, summary.findings.iter().find(|own| own.withheld.is_some())?),
     };
     Some(format!("{}: {words}", sheet.origin.workload))
 }
 
-fn warned(sheets: &[&Sheet]) -> Option<String> {
-    let has_warnings = |sheet: &Sheet| sheet.summary().is_some_and(|own| !own.warnings.is_empty());
-    let warned = sheets.iter().filter(|sheet| has_warnings(sheet));
-    let workloads: BTreeSet<String> = warned.map(|sheet| sheet.origin.workload.clone()).collect();
-    (!workloads.is_empty())
-        .then(|| format!("The report has warnings about {}.", words::listed(workloads)))
+/// The workloads of the chosen runs, in words, if there are any.
+fn workloads(sheets: &[&Sheet], is_chosen: impl Fn(&Sheet) -> bool) -> Option<String> {
+    let chosen = sheets.iter().filter(|sheet| is_chosen(sheet));
+    let names: BTreeSet<String> = chosen.map(|sheet| sheet.origin.workload.clone()).collect();
+    (!names.is_empty()).then(|| words::listed(names))
 }
 
 /// From five digits on, two or three significant ones and a prefix.
