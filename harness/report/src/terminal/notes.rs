@@ -63,11 +63,12 @@ fn scores(summary: &Summary) -> Vec<String> {
     lines.collect()
 }
 
-/// Neighbouring gaps of one kind share a line, with the first one's reason.
+/// An engine's successive gaps of one kind share a line, with the first one's reason.
 fn gaps(summary: &Summary) -> Vec<String> {
     let mut lines: Vec<(Vec<String>, &str, String)> = Vec::new();
     for engine in &summary.header.engines {
-        let own: Vec<&Cell> = summary.cells.iter().filter(|cell| cell.engine == *engine).collect();
+        let is_own_gap = |cell: &&Cell| cell.engine == *engine && cell.gap().is_some();
+        let own: Vec<&Cell> = summary.cells.iter().filter(is_own_gap).collect();
         let kind = |cell: &Cell| cell.gap().map(|gap| gap.kind);
         for run in own.chunk_by(|a, b| kind(a) == kind(b)) {
             let Some(gap) = run[0].gap() else { continue };
