@@ -1,4 +1,4 @@
-//! The time and memory that `bench report` takes for 1,000 records: the committed ones of the H200,
+//! The time and memory that `bench report` takes for 1,000 records: the committed ones of the H100,
 //! as five machines would have made them over 40 days.
 #![allow(unsafe_code)]
 
@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if std::env::args().nth(1).is_some_and(|a| a != "--bench" && !"report".contains(&a)) {
         return Ok(());
     }
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../results/nvidia-h200");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../results/nvidia-h100-80gb-hbm3");
     let mut models = Vec::new();
     for path in std::fs::read_dir(source)?.flatten().map(|entry| entry.path()) {
         if path.extension().is_some_and(|ending| ending == "jsonl") {
