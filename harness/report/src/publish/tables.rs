@@ -144,7 +144,9 @@ fn phases(sheet: &Sheet, engine: &str) -> Table {
         Some(line.phases_total()?.to_string().into())
     }));
     columns.push(column("measured".to_owned(), engine, |line| {
-        let share = line.split_ns?.as_f64() / line.phases?.total().as_f64();
+        // With an overlap nothing is fitted, so this would always be 100%.
+        let measured = line.split_ns.filter(|_| line.overlap_ns.is_none_or(|time| time.0 == 0))?;
+        let share = measured.as_f64() / line.phases?.total().as_f64();
         Some(format!("{:.0}%", 100.0 * share).into())
     }));
     columns.push(column("timer's kernel".to_owned(), engine, |line| {
