@@ -72,6 +72,16 @@ fn the_real_binary_serves_as_a_base() -> Tested {
     Ok(())
 }
 
+/// At this size the reference samples rows, so the engines compare their whole answers.
+#[test]
+fn a_rounds_passes_are_cross_checked_each_against_its_own_batches() -> Tested {
+    let base = shlex::try_quote(BENCH)?;
+    let gate = format!("regress {base} saxpy --batch 20000 --threshold 1000 --pairs 12");
+    let ran = Sandbox::new()?.bench(&gate)?.exits(0);
+    assert_says(&ran.stdout, "No regression of more than 1000% in 2 cells.");
+    Ok(())
+}
+
 #[test]
 fn publishing_only_ever_adds_to_the_results_branch() -> Tested {
     let sandbox = Sandbox::new()?;

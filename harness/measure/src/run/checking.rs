@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use overtake_array::{Point, SplitMix64};
 use rayon::prelude::*;
 
+use super::batches::Draw;
 use super::block::{FIRST_TIMED, Unchecked};
 use crate::Gap;
 use crate::check::{CrossCheck, STEPS, check_block};
@@ -15,10 +16,10 @@ use crate::shared::{Contents, Staged};
 /// The most memory that a round keeps in engines' answers, for the others to match.
 const CROSS_CHECK_BYTES: u64 = 128 << 20;
 
-/// The round's first whole answer at each point that the reference only sampled.
+/// The round's first whole answer to each set of batches that the reference only sampled.
 #[derive(Default)]
 pub(super) struct CrossChecks {
-    by_point: BTreeMap<Point, CrossCheck>,
+    by_batches: BTreeMap<(Point, Draw), CrossCheck>,
     bytes: u64,
 }
 
@@ -36,31 +37,33 @@ pub(super) struct Outcome {
 /// The sample of calls and rows follows from the seed, the round and the point, and so is the same
 /// for each of the round's engines.
 pub(super) fn check(
-    blocks: Vec<Unchecked>,
+    blocks: Vec<(Draw, Unchecked)>,
     contents: Contents<'_>,
     seed: u64,
     cross_checks: &mut CrossChecks,
 ) -> Vec<Outcome> {
-    let earlier = &cross_checks.by_point;
-    let one = |block: Unchecked| {
-        let earlier = earlier.get(&block.block.point);
-        check_one(block, contents, seed, earlier)
+    let CrossChecks { by_batches, bytes: kept_bytes } = cross_checks;
+    let one = |(draw, block): (Draw, Unchecked)| {
+        let key = (block.block.point.clone(), draw);
+        let outcome = check_one(block, contents, seed, by_batches.get(&key));
+        (key, outcome)
     };
-    let mut outcomes: Vec<Outcome> = blocks.into_par_iter().with_max_len(1).map(one).collect();
-    for outcome in &mut outcomes {
-        let by_point = &mut cross_checks.by_point;
+    let checked: Vec<_> = blocks.into_par_iter().with_max_len(1).map(one).collect();
+    let mut outcomes = Vec::new();
+    for (key, mut outcome) in checked {
         let is_wrong =
             |kept: &CrossCheck| outcome.faults.iter().any(|(name, _)| *name == kept.engine);
-        let was_wrong = by_point.get(&outcome.point).is_some_and(is_wrong);
+        let was_wrong = by_batches.get(&key).is_some_and(is_wrong);
         if was_wrong {
-            by_point.remove(&outcome.point);
+            by_batches.remove(&key);
         }
         if let Some((answer, bytes)) = outcome.whole_answer.take()
-            && (was_wrong || cross_checks.bytes + bytes <= CROSS_CHECK_BYTES)
+            && (was_wrong || *kept_bytes + bytes <= CROSS_CHECK_BYTES)
         {
-            cross_checks.bytes += if was_wrong { 0 } else { bytes };
-            by_point.insert(outcome.point.clone(), answer);
+            *kept_bytes += if was_wrong { 0 } else { bytes };
+            by_batches.insert(key, answer);
         }
+        outcomes.push(outcome);
     }
     outcomes
 }

@@ -190,7 +190,7 @@ impl Run<'_> {
             round.times.add(point, start.elapsed().saturating_sub(starting));
             waking = block.is_err();
             match block {
-                Ok(block) => unchecked.push(block),
+                Ok(block) => unchecked.push((draw, block)),
                 Err(gap) => self.void(&mut engines[index], point, gap)?,
             }
         }
@@ -215,7 +215,7 @@ impl Run<'_> {
         &mut self,
         round: &mut Round,
         engines: &mut [EngineRun],
-        blocks: Vec<Unchecked>,
+        blocks: Vec<(Draw, Unchecked)>,
     ) -> Result<(), Refusal> {
         let contents = self.shared.contents();
         for outcome in checking::check(blocks, contents, self.job.seed, &mut round.cross_checks) {
