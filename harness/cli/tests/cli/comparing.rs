@@ -41,6 +41,21 @@ fn a_slowdown_fails_and_names_its_phase_and_its_crossover() -> Tested {
 }
 
 #[test]
+fn the_phase_that_moved_is_found_by_a_method_that_both_sides_have() -> Tested {
+    let mut new = slowed(run(2, &BATCHES, 6)?, &[32], 14_000);
+    for entry in &mut new.entries {
+        if let Entry::Block(block) = entry
+            && block.engine == "opencl"
+        {
+            block.split = vec![[41_000, 2000, 2000, 1000].into()];
+        }
+    }
+    let ran = compare(&run(1, &BATCHES, 6)?, &new, "")?.exits(1);
+    assert_says(&ran.stdout, "moved most is the kernel time, from 5.00 µs to 19.0 µs.");
+    Ok(())
+}
+
+#[test]
 fn a_summary_is_appended_as_markdown() -> Tested {
     let sandbox = Sandbox::new()?;
     sandbox.store("a", &run(1, &BATCHES, 6)?)?;

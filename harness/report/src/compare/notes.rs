@@ -30,8 +30,15 @@ impl Compared<'_> {
     pub(super) fn cause(&self) -> String {
         let [base, new] = self.figures;
         let sign = (self.judgement.ratio - 1.0).signum();
-        let moved = base.attribution.zip(new.attribution).and_then(|(base, new)| {
-            let [from, to] = [base, new].map(|own| <[Nanos; 4]>::from(own.phases));
+        let phases = match base.attribution.zip(new.attribution) {
+            Some((from, to)) if from.measured.is_some() == to.measured.is_some() => {
+                Some((from.phases, to.phases))
+            }
+            // Only one side has split calls, and two methods' phases differ by themselves.
+            _ => base.profiled.zip(new.profiled),
+        };
+        let moved = phases.and_then(|(base, new)| {
+            let [from, to] = [base, new].map(<[Nanos; 4]>::from);
             let both = (0..Phase::ALL.len()).map(|at| (Phase::ALL[at], from[at], to[at]));
             both.max_by_key(|(_, from, to)| (sign * (to.as_f64() - from.as_f64())) as i64)
         });
