@@ -109,10 +109,10 @@ fn reduce_rows<R: Real, T: Number>(
                 continue;
             }
             let largest = math::largest(cells);
-            if starts_row || largest > best {
+            if starts_row || math::exceeds(largest, best) {
                 best = largest;
                 if reduce.function == Reduction::ArgMax {
-                    best_at = strip.column + cells.iter().position(|&x| x == best).unwrap_or(0);
+                    best_at = strip.column + math::position(cells, best);
                 }
             }
             match reduce.function {

@@ -56,6 +56,7 @@ fn real(function: Binary, x: f64, y: f64) -> f64 {
         Binary::Mul => x * y,
         Binary::Div => x / y,
         Binary::Mod => unreachable!("the builder allows Mod on integers only"),
+        Binary::Max | Binary::Min if x.is_nan() || y.is_nan() => f64::NAN,
         Binary::Max => x.max(y),
         Binary::Min => x.min(y),
         Binary::Less => f64::from(x < y),
@@ -107,7 +108,9 @@ pub(super) fn reduce(
         a.map_axis(axis, f).insert_axis(axis).into()
     }
     fn first_largest<T: PartialOrd>(lane: ArrayView1<T>) -> usize {
-        (0..lane.len()).fold(0, |best, at| if lane[at] > lane[best] { at } else { best })
+        let first_nan = lane.iter().position(|x| x.partial_cmp(x).is_none());
+        let further = |best: usize, at: usize| if lane[at] > lane[best] { at } else { best };
+        first_nan.unwrap_or_else(|| (0..lane.len()).fold(0, further))
     }
     match (function, &of) {
         (Reduction::Sum, Floats(a)) => {

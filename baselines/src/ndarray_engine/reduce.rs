@@ -57,11 +57,10 @@ pub(super) fn arg_max<T: Number>(of: &[T], shape: [usize; 3], out: &mut [i64]) {
     let of = ArrayView3::from_shape(shape, of).expect(INSIDE);
     let out = ArrayViewMut2::from_shape([shape[0], shape[2]], out).expect(INSIDE);
     Zip::from(out).and(of.lanes(Axis(1))).for_each(|out, lane| {
-        let largest = lane.to_slice().map_or_else(
-            || lane.fold(lane[0], |best, &x| if x > best { x } else { best }),
-            math::largest,
-        );
-        *out = lane.iter().position(|&x| x == largest).unwrap_or(0) as i64;
+        let largest = lane
+            .to_slice()
+            .map_or_else(|| lane.fold(lane[0], |best, &x| math::larger(best, x)), math::largest);
+        *out = math::position(lane, largest) as i64;
     });
 }
 

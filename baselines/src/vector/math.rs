@@ -183,8 +183,8 @@ vectorised! {
             Binary::Mul => zip(a, b, out, |x, y| x * y),
             Binary::Div => zip(a, b, out, |x, y| x / y),
             Binary::Mod => unreachable!("the builder allows Mod on integers only"),
-            Binary::Max => zip(a, b, out, R::max),
-            Binary::Min => zip(a, b, out, R::min),
+            Binary::Max => zip(a, b, out, larger),
+            Binary::Min => zip(a, b, out, |x, y| if x < y || x.is_nan() { x } else { y }),
             Binary::Less => zip(a, b, out, |x, y| truth(x < y)),
             Binary::LessEqual => zip(a, b, out, |x, y| truth(x <= y)),
             Binary::Equal => zip(a, b, out, |x, y| truth(x == y)),
@@ -245,7 +245,7 @@ vectorised! {
         for (row, out) in cells.chunks(columns).zip(out) {
             *out = match function {
                 Reduction::Sum => fold(row, R::zero(), |a, b| a + b),
-                _ => fold(row, row[0], |a, b| if b > a { b } else { a }),
+                _ => fold(row, row[0], larger),
             };
         }
     }
@@ -269,8 +269,31 @@ vectorised! {
     }
 
     pub(crate) fn largest<T: Number>(cells: &[T]) -> T {
-        fold(cells, cells[0], |a, b| if b > a { b } else { a })
+        fold(cells, cells[0], larger)
     }
+}
+
+#[inline(always)]
+fn is_nan<T: PartialOrd>(x: T) -> bool {
+    x.partial_cmp(&x).is_none()
+}
+
+/// NaN if either is, as in NumPy.
+#[inline(always)]
+pub(crate) fn larger<T: PartialOrd + Copy>(a: T, b: T) -> T {
+    let plain = if a > b { a } else { b };
+    if is_nan(a) { a } else { plain }
+}
+
+/// Whether `next` takes the place of the largest so far. The first NaN keeps it.
+#[inline(always)]
+pub(crate) fn exceeds<T: PartialOrd + Copy>(next: T, best: T) -> bool {
+    next > best || is_nan(next) && !is_nan(best)
+}
+
+/// Where the first of `cells` is that equals their `largest`.
+pub(crate) fn position<'a, T: Number>(cells: impl IntoIterator<Item = &'a T>, largest: T) -> usize {
+    cells.into_iter().position(|&x| x == largest || is_nan(x)).unwrap_or(0)
 }
 
 #[inline(always)]

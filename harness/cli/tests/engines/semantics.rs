@@ -76,6 +76,48 @@ fn argmax_takes_the_first_of_equals_and_ids_stay_in_their_table() -> Tested {
 }
 
 #[test]
+fn a_nan_passes_through_every_operation_that_could_drop_it() -> Tested {
+    // Row r holds a NaN at the rth of these places, and the last row has none.
+    for (length, places) in [(5, [0, 2, 4]), (67, [0, 17, 66]), (9001, [0, 4500, 9000])] {
+        let mut b = Builder::new();
+        let x = b.fresh("x", Float, &[4, length])?;
+        let zero = b.sub(x, x)?;
+        let zero = b.less(zero, zero)?;
+        let turned = b.transpose(x, &[1, 0])?;
+        let largest = b.largest(x, 1)?;
+        let mut whole = vec![b.max(x, zero)?, b.max(zero, x)?, b.min(x, zero)?];
+        whole.extend([b.min(zero, x)?, b.exp(x)?, b.tanh(x)?, b.sigmoid(x)?, b.erf(x)?]);
+        let mut by_row = vec![largest, b.largest(turned, 0)?];
+        // A comparison with the row's largest holds nowhere if that is NaN.
+        let below = b.less_equal(x, largest)?;
+        let below = b.sum(below, 1)?;
+        let exact = [b.argmax(x, 1)?, b.argmax(turned, 0)?, below];
+        whole.append(&mut by_row);
+        for (nth, &value) in whole.iter().chain(&exact).enumerate() {
+            b.output(&format!("out{nth}"), value)?;
+        }
+        let program = b.finish()?;
+        let mut x = Array::from_floats(&[4, length], &vec![-1.0; 4 * length]);
+        let spoiled = [0, 1, 2].map(|row| row * length + places[row]);
+        spoiled.iter().for_each(|&at| x.floats_mut()[at] = f32::NAN);
+        for mut engine in engines()? {
+            let mut session = engine.open(&program, &[], &Schedule::default())?;
+            let outputs = call(&mut *session, &program, std::slice::from_ref(&x))?;
+            let library = engine.identity().library;
+            for (nth, output) in outputs[..10].iter().enumerate() {
+                let floats = output.floats();
+                let nans: Vec<_> = (0..floats.len()).filter(|&at| floats[at].is_nan()).collect();
+                assert_eq!(nans, if nth < 8 { spoiled } else { [0, 1, 2] }, "{nth} on {library}");
+            }
+            let first = [places[0], places[1], places[2], 0].map(|at| at as i64);
+            assert_eq!([outputs[10].ints(), outputs[11].ints()], [first; 2], "{library}");
+            assert_eq!(outputs[12].floats(), [0.0, 0.0, 0.0, length as f32], "{library}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn updates_read_the_old_state_even_when_they_swap_it() -> Tested {
     let mut b = Builder::new();
     let (left, right) = (b.state("left", Int, &[2, 2])?, b.state("right", Int, &[2, 2])?);

@@ -16,7 +16,7 @@
 void reduce_across(BUFFERS(), index_t row, uint lane, __local const real *heads,
                    __local real *partials, real *across) {
     const bool largest[PASSES] = LARGEST;
-#define JOIN(a, b) (largest[pass] ? fmax(a, b) : (a) + (b))
+#define JOIN(a, b) (largest[pass] ? nan_max(a, b) : (a) + (b))
 #ifdef VALUES
 #define HEAD(column) heads[column]
 #else

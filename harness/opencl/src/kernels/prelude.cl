@@ -74,6 +74,15 @@ long floored_mod(long a, long b) {
     return b == 0 ? 0 : WRAPPING(a, -, WRAPPING(floored_div(a, b), *, b));
 }
 
+// NaN if either is, as in NumPy. `fmax` and `fmin` would give the other.
+real nan_max(real a, real b) {
+    return a > b || a != a ? a : b;
+}
+
+real nan_min(real a, real b) {
+    return a < b || a != a ? a : b;
+}
+
 real sigmoid(real x) {
     return 1.0f / (1.0f + exp(-x));
 }

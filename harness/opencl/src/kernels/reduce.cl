@@ -24,8 +24,10 @@ partial_t join(partial_t a, partial_t b) {
 #if defined(SUM)
     return single(ADD(a.value, b.value), 0);
 #elif defined(MAX)
-    return b.value > a.value ? b : a;
+    return b.value > a.value || b.value != b.value ? b : a;
 #else
+    // The first NaN is the largest.
+    if (b.value != b.value) return a.value == a.value || b.at < a.at ? b : a;
     return b.value > a.value || (b.value == a.value && b.at < a.at) ? b : a;
 #endif
 }
