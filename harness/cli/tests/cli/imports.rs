@@ -88,6 +88,33 @@ fn an_import_is_marked_everywhere_and_gets_no_interval() -> Tested {
 }
 
 #[test]
+fn a_claim_that_contradicts_its_own_times_is_refused() -> Tested {
+    let file = |columns: &str, cells: &str| {
+        let empty = ",".repeat(columns.matches(',').count());
+        format!(
+            "machine,workload,batch,engine,median_ms,{columns}\n\
+             old,saxpy,8,blas,2,{empty}\nold,saxpy,8,ndarray,30,{empty}\nold,saxpy,8,opencl,6,{cells}\n"
+        )
+    };
+    let refused = [
+        ("speedup", "3", "speedup is 3, but blas's time over this one is 0.333"),
+        ("speedup", "0.1", "speedup is 0.1"),
+        ("verdict", "gpu", "verdict is gpu, but the speed-up over blas is 0.333"),
+        ("verdict", "tie", "verdict is tie"),
+        ("fastest_engine,fastest_speedup", "blas,5", "fastest_speedup is 5"),
+        ("library_speedup", "0.2", "library_speedup is 0.2, but ndarray's time"),
+        ("library_speedup,library_verdict", "5,cpu", "library_verdict is cpu"),
+    ];
+    for (columns, cells, problem) in refused {
+        let (sandbox, ran) = import(file(columns, cells), "")?;
+        ran.refuses(&["line 4: ", problem]);
+        assert!(sandbox.records().is_empty());
+    }
+    import(file("speedup,verdict,library_speedup", "0.3,cpu,5"), "")?.1.exits(0);
+    Ok(())
+}
+
+#[test]
 fn every_way_to_save_it_gives_the_same_record() -> Tested {
     let european = PLAIN.replace(',', ";").replace('.', ",");
     let (headings, rows) = PLAIN.split_once('\n').ok_or("no rows")?;

@@ -1,5 +1,6 @@
 //! Measurements that were made elsewhere: from a CSV file to records under results/.
 
+mod claims;
 mod numbers;
 pub(crate) mod record;
 mod row;
@@ -155,6 +156,12 @@ impl Run {
                 "line {number} has no size for {}, which the others vary",
                 origin.axis
             ));
+        }
+        for (number, _, line) in given.values() {
+            let time = |engine: &str| given.get(&(line.point.clone(), engine.into()))?.2.median_ns;
+            if let Some(problem) = claims::contradiction(line, time) {
+                return Err(format!("line {number}: {problem}; correct it, or leave it empty"));
+            }
         }
         let proven = all().filter(|line| {
             line.verdict.is_some() || line.phases.is_some() || line.role == Some(EngineRole::Device)
