@@ -34,8 +34,10 @@ enum Format {
     Parquet,
     /// CSV, with a row for each crossover
     Crossovers,
-    /// The Bencher Metric Format
+    /// The Bencher Metric Format, version 0
     Bencher,
+    /// The Bencher Metric Format, version 1, which new projects take
+    BencherV1,
     /// github-action-benchmark's customSmallerIsBetter
     #[value(alias = "github-action-benchmark")]
     Github,
@@ -68,6 +70,7 @@ pub fn run(args: &Args) -> Outcome {
         Format::Parquet => export::parquet(&sheets),
         Format::Crossovers => export::crossovers(&sheets).map(String::into_bytes),
         Format::Bencher => export::bencher(&sheets).map(String::into_bytes),
+        Format::BencherV1 => export::bencher_v1(&sheets).map(String::into_bytes),
         Format::Github => export::github(&sheets).map(String::into_bytes),
     };
     let bytes = bytes.map_err(Refusal)?;

@@ -54,6 +54,12 @@ fn trackers_get_each_benchmark_once_from_its_newest_run() -> Tested {
     let latency = json!({ "value": 40090, "lower_value": 40000, "upper_value": 40180 });
     assert_eq!(bencher[name], json!({ "latency": latency }));
 
+    let bencher: Value =
+        serde_json::from_str(&sandbox.bench("export --format bencher-v1")?.stdout)?;
+    let results = bencher["box/world-model v1/opencl/f32/pinned"].as_array().ok_or("no list")?;
+    let expected = json!({ "parameters": { "batch": 64 }, "measures": { "latency": latency } });
+    assert!(results.len() == 2 && results.contains(&expected), "{results:?}");
+
     let github: Vec<Value> =
         serde_json::from_str(&sandbox.bench("export --format github")?.stdout)?;
     let expected = json!({

@@ -13,4 +13,4 @@ pub(crate) use frame::frame;
 pub use frame::{csv, parquet};
 pub use json::json;
 pub(crate) use json::pretty;
-pub use trackers::{bencher, github};
+pub use trackers::{bencher, bencher_v1, github};

@@ -4,23 +4,42 @@
 use std::collections::BTreeMap;
 
 use overtake_measure::Nanos;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::columns::flags;
 use super::json::pretty;
 use crate::Sheet;
 use crate::sheet::Line;
 
-/// The Bencher Metric Format, for `bencher run --adapter json`. Its `latency` is in nanoseconds.
+/// Version 0 of the Bencher Metric Format, for `bencher run --adapter json`. Its `latency` is in nanoseconds.
 pub fn bencher(sheets: &[&Sheet]) -> Result<String, String> {
     let benchmarks = newest(sheets)?.into_iter().map(|(name, (_, line, median))| {
-        let mut latency = json!({ "value": median });
-        if let Some((low, high)) = line.interval_ns {
-            (latency["lower_value"], latency["upper_value"]) = (json!(low), json!(high));
-        }
+        let latency = latency(line, median);
         (name, json!({ "latency": latency }))
     });
     pretty(&benchmarks.collect::<BTreeMap<_, _>>())
+}
+
+/// Version 1, which new projects take. A benchmark holds a list of results, each with its
+/// parameters, and a measure's metrics have names of our choosing.
+pub fn bencher_v1(sheets: &[&Sheet]) -> Result<String, String> {
+    let mut benchmarks: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for (sheet, line, median) in newest(sheets)?.into_values() {
+        let latency = latency(line, median);
+        let parameters: BTreeMap<&str, u64> = line.point.iter().collect();
+        let result = json!({ "parameters": parameters, "measures": { "latency": latency } });
+        benchmarks.entry(name(sheet, line, "")).or_default().push(result);
+    }
+    pretty(&benchmarks)
+}
+
+fn latency(line: &Line, median: Nanos) -> Value {
+    let mut latency = json!({ "value": median });
+    if let Some((low, high)) = line.interval_ns {
+        latency["lower_value"] = json!(low);
+        latency["upper_value"] = json!(high);
+    }
+    latency
 }
 
 /// For github-action-benchmark's `customSmallerIsBetter`.
@@ -45,9 +64,10 @@ fn newest<'a>(sheets: &[&'a Sheet]) -> Result<Newest<'a>, String> {
     for sheet in sheets {
         for line in sheet.lines.iter().filter(|line| sheet.planned(&line.point)) {
             // An older time must not stand in for one that the newest run failed to get.
+            let name = name(sheet, line, &flags(&line.point));
             match line.median_ns {
-                Some(median) => newest.insert(name(sheet, line), (sheet, line, median)),
-                None => newest.remove(&name(sheet, line)),
+                Some(median) => newest.insert(name, (sheet, line, median)),
+                None => newest.remove(&name),
             };
         }
     }
@@ -59,13 +79,13 @@ fn newest<'a>(sheets: &[&'a Sheet]) -> Result<Newest<'a>, String> {
 }
 
 /// The machine's name stands for its CPU and its device.
-fn name(sheet: &Sheet, line: &Line) -> String {
+fn name(sheet: &Sheet, line: &Line, sizes: &str) -> String {
     let (origin, header) = (&sheet.origin, sheet.summary().map(|summary| &summary.header));
     let version = header.map_or(String::new(), |header| format!(" v{}", header.workload_version));
     let parts = [
         origin.machine.clone(),
         format!("{}{version}", origin.workload),
-        flags(&line.point),
+        sizes.to_owned(),
         line.engine.clone(),
         origin.precision.clone(),
         line.host_memory
