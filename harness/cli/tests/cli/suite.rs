@@ -81,8 +81,8 @@ fn one_lines_failure_costs_only_that_line() -> Tested {
 fn the_summary_says_why_a_verdict_is_missing_and_which_runs_have_warnings() -> Tested {
     let sandbox = Sandbox::new()?;
     let fake = script("harness/cli/tests/support/fake_engine.py");
-    // No card finishes a call in 1 ns.
-    let card = shlex::try_join([python(), &fake, "device=1", "fixed=1"])?;
+    // A dead timer gets a warning.
+    let card = shlex::try_join([python(), &fake, "device=0", "fixed=9000", "lasts=1"])?;
     sandbox.write("list", "world-model --batch 3 --rounds 1\n")?;
     let mut command = sandbox.command(BENCH, "suite list --minutes 600");
     command.args(["--engines", "blas,card", "--engine-command", &format!("card={card}")]);

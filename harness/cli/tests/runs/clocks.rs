@@ -35,7 +35,7 @@ fn a_dead_timer_leaves_the_wall_time_and_the_verdict() -> Tested {
 }
 
 #[test]
-fn an_impossible_rate_is_flagged_and_wins_nothing() -> Tested {
+fn an_impossible_call_gets_no_time_and_an_impossible_kernel_no_phases() -> Tested {
     // A row is 74,144 operations: 7.4e11 a second in a call of 100 ns, and ten times that in its kernels.
     let engines = [
         ("blas", ""),
@@ -43,8 +43,10 @@ fn an_impossible_rate_is_flagged_and_wins_nothing() -> Tested {
         ("kernel", "device=1 fixed=100 ceiling=5e12"),
     ];
     let played = Script::new("1", 6, &engines).play()?;
-    let (call, kernel) = (played.figures(1, "call"), played.figures(1, "kernel"));
-    assert_eq!((call.attribution, played.verdict(1, "call")), (None, None));
+    let kernel = played.figures(1, "kernel");
+    assert_says(&played.table, "its time means a rate that the device cannot reach");
+    let cell = played.summary.cells.iter().find(|cell| cell.engine == "call").ok_or("no cell")?;
+    assert!(cell.figures().is_none() && played.verdict(1, "call").is_none());
     assert_eq!((kernel.attribution, played.verdict(1, "kernel")), (None, Some(Verdict::Gpu)));
     assert_says(&played.table, "kernel shows an impossible rate");
     Ok(())

@@ -7,7 +7,7 @@ use overtake_array::{Cost, Device, Point, Schedule};
 use super::gate::Rounds;
 use super::{Attribution, Estimate, Summary, estimate, median};
 use crate::record::{Block, Entry, Phases, Record};
-use crate::{Gap, Nanos};
+use crate::{Gap, GapKind, Nanos};
 
 /// Bytes per second that no link between a host and a card reaches.
 const LINK_CEILING: f64 = 1e12;
@@ -48,9 +48,7 @@ pub struct Figures {
     pub device_bytes: Option<u64>,
     /// The worst that its checked calls had, as a share of the output's scale.
     pub error: f32,
-    /// The host's clock, or the device's timer, gave a rate that the device cannot reach. What rests
-    /// on that clock is withheld.
-    pub impossible_call: bool,
+    /// The device's timer gave a rate that the device cannot reach, so its phases are withheld.
     pub impossible_phases: bool,
 }
 
@@ -122,7 +120,8 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
                 summary.device(engine).map(|device| (device, summary.uses_matrices(device)));
             let figures = figures(of(engine), device, cost);
             let outcome = match (figures, of(engine).gap) {
-                (Some(figures), _) => Outcome::Measured(Box::new(figures)),
+                (Some(Ok(figures)), _) => Outcome::Measured(Box::new(figures)),
+                (Some(Err(gap)), _) => Outcome::Gap(gap),
                 (None, Some(gap)) => Outcome::Gap(gap.clone()),
                 (None, None) => Outcome::NotReached,
             };
@@ -132,11 +131,12 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
     cells
 }
 
+/// A time that cannot be true becomes a gap, so that nothing made of the record shows it.
 fn figures(
     evidence: &Evidence<'_>,
     device: Option<(&Device, bool)>,
     cost: &Cost,
-) -> Option<Figures> {
+) -> Option<Result<Figures, Gap>> {
     let medians = evidence.medians();
     let time = estimate(medians.values().copied())?;
     let profiled =
@@ -152,7 +152,11 @@ fn figures(
     let impossible = |kernel: f64, upload: f64| {
         too_fast(cost.operations, kernel, arithmetic) || too_fast(cost.fresh_bytes, upload, link)
     };
-    let impossible_call = impossible(time.median, time.median);
+    if impossible(time.median, time.median) {
+        let reason = "its time means a rate that the device cannot reach; \
+                      suspect work that was not waited for";
+        return Some(Err(GapKind::Failed.because(reason)));
+    }
     let impossible_phases =
         profiled.is_some_and(|p| impossible(p.kernel.as_f64(), p.upload.as_f64()));
     let profiled = profiled.filter(|_| !impossible_phases);
@@ -163,7 +167,7 @@ fn figures(
     let split: Vec<_> = evidence.blocks.iter().flat_map(|block| &block.split).copied().collect();
     let attribution = Attribution::of_split_calls(call, &split, overlaps)
         .or_else(|| Some(Attribution::of_profiled_call(call, profiled?, overlaps)));
-    Some(Figures {
+    Some(Ok(Figures {
         time,
         rounds: medians,
         samples: evidence.blocks.iter().map(|block| block.calls_ns.len()).sum(),
@@ -171,13 +175,12 @@ fn figures(
         settings: evidence.schedule.map(|schedule| schedule.settings.clone()).unwrap_or_default(),
         setup: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.total().as_f64()))?),
         method: evidence.method.cloned(),
-        attribution: attribution.filter(|_| !impossible_call),
+        attribution,
         profiled,
         device_bytes: evidence.device_bytes,
         error: evidence.blocks.iter().map(|block| block.checked.worst_error).fold(0.0, f32::max),
-        impossible_call,
         impossible_phases,
-    })
+    }))
 }
 
 /// A baseline's time over an engine's, round by round.

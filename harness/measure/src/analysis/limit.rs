@@ -75,7 +75,7 @@ impl Summary {
         let copies = !device.unified_memory || device.host_memory == HostMemory::Pageable;
         let (limit, floor) =
             binding(&self.limits(engine)?, self.cost(point)?, self.least_bytes(point)?, copies)?;
-        (!figures.impossible_call).then(|| Share { limit, share: floor / figures.time.median })
+        Some(Share { limit, share: floor / figures.time.median })
     }
 }
 

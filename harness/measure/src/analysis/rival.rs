@@ -75,9 +75,8 @@ impl Summary {
         let (against, theirs) = timed.min_by(|a, b| a.1.time.median.total_cmp(&b.1.time.median))?;
         let ratios = ratios(&theirs.rounds, &own.rounds);
         let speedup = estimate(ratios.values().copied())?;
-        let is_judged = self.role(engine) == Some(EngineRole::Device)
-            && !own.impossible_call
-            && self.withheld(rival).is_none();
+        let is_judged =
+            self.role(engine) == Some(EngineRole::Device) && self.withheld(rival).is_none();
         let verdict = speedup.interval.filter(|_| is_judged).map(Verdict::of);
         Some(Matchup { against, ratios, speedup, verdict })
     }

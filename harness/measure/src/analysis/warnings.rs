@@ -48,11 +48,11 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
             ));
         }
         warnings.extend(clocks_disagree(engine, own.clone().filter_map(Cell::figures)));
-        let is_impossible = |f: &Figures| f.impossible_call || f.impossible_phases;
+        let is_impossible = |f: &Figures| f.impossible_phases;
         if let Some(cell) = own.find(|cell| cell.figures().is_some_and(is_impossible)) {
             warnings.push(format!(
-                "{engine} shows an impossible rate for its device, first at {}, so what rests on \
-                 it is withheld. Suspect the driver's timer, or work that was not waited for.",
+                "{engine} shows an impossible rate for its device, first at {}, so its phases \
+                 are withheld. Suspect the driver's timer.",
                 cell.point
             ));
         }
