@@ -24,7 +24,7 @@ TORCH = target/torch
 PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench suite build test test-torch test-onnx report regress counts counts-update nightly publish
+.PHONY: bench suite build test test-torch test-onnx report regress counts counts-update nightly accept publish
 .PHONY: calibrate lint check-workflows check-macos check-install
 
 bench: build
@@ -84,6 +84,12 @@ nightly:
 	@rm -rf target/nightly
 	@$(MAKE) --no-print-directory build
 	@sh .ci/nightly.sh $(BENCH) "$(MINUTES)"
+
+accept: build
+	@rm -rf target/accept && mkdir -p target/accept
+	git fetch --quiet origin results
+	git archive FETCH_HEAD results | tar -x -C target/accept
+	$(BENCH) accept target/accept --machine "$${MACHINE:?name the machine, as in MACHINE=m1-max}"
 
 publish: build
 	@sh .ci/publish.sh $(BENCH) "$${RECORDS:?name the folder of new records, as in RECORDS=target/nightly/results}"

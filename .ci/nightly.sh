@@ -1,5 +1,5 @@
 #!/bin/sh
-# `make nightly`: runs the suite, and holds it against this machine's records on the
+# `make nightly`: runs the suite, and holds it against this machine's accepted records on the
 # `results` branch. The gate runs both its binaries on today's driver, and so cannot see one change.
 # Usage: MACHINE=NAME sh .ci/nightly.sh BENCH MINUTES, with DEVICE, THRESHOLD and SUMMARY if wanted.
 set -eu
@@ -23,8 +23,8 @@ fi
 for tonight in "$work"/results/*/; do
     stored=$work/stored/results/$(basename "$tonight")
     if [ -d "$stored" ]; then
-        "$bench" compare "$stored" "$tonight" --threshold "${THRESHOLD:-25%}" \
-            ${SUMMARY:+--summary "$SUMMARY"} || failed=$?
+        "$bench" compare "$stored" "$tonight" --accepted accepted.json \
+            --threshold "${THRESHOLD:-15%}" ${SUMMARY:+--summary "$SUMMARY"} || failed=$?
     else
         echo "The results branch has no record of $(basename "$tonight") yet, so nothing was" \
             "compared. Tonight's will be the first." | tee -a "${SUMMARY:-/dev/null}"

@@ -15,8 +15,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use overtake_measure::Refusal;
 use verbs::{
-    check, compare, counts, devices, eval, explain, export, import, kernel, list, probe, regress,
-    report, run, show, tune, worker,
+    accept, check, compare, counts, devices, eval, explain, export, import, kernel, list, probe,
+    regress, report, run, show, tune, worker,
 };
 
 const COMMIT: &str = env!("OVERTAKE_COMMIT");
@@ -70,6 +70,8 @@ enum Verb {
     Import(import::Args),
     /// Compare two sets of stored runs, and fail on a regression
     Compare(compare::Args),
+    /// Make the newest stored runs the baseline of `compare --accepted`
+    Accept(accept::Args),
     /// Measure an older binary and this one in turn, and fail on a regression
     Regress(regress::Args),
     /// Count launches, bytes and compilations exactly; needs no GPU
@@ -111,6 +113,7 @@ fn main() -> ExitCode {
         Some(Verb::Import(args)) => import::run(&args),
         Some(Verb::Counts(args)) => counts::run(&args),
         Some(Verb::Compare(args)) => compare::run(&args),
+        Some(Verb::Accept(args)) => accept::run(&args),
         Some(Verb::Regress(args)) => regress::run(&args),
         Some(Verb::Compile(args)) => verbs::compile::run(&args),
         Some(Verb::Worker(args)) => worker::run(&args),

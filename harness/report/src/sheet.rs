@@ -236,6 +236,16 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
 }
 
 impl Sheet {
+    /// Whether both are one measured run, wherever each was read from.
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        self.summary().is_some() && self.origin.run == other.origin.run && self.lines == other.lines
+    }
+
+    /// The engine of each line.
+    pub fn engine_names(&self) -> impl Iterator<Item = &String> {
+        self.lines.iter().map(|line| &line.engine)
+    }
+
     /// Absent for an import.
     pub fn summary(&self) -> Option<&Summary> {
         match &self.provenance {

@@ -7,10 +7,10 @@ use std::process::Command;
 
 use overtake_measure::Refusal;
 use overtake_measure::record::RESULTS;
-use overtake_report::compare::{Comparison, Conclusion, Terms};
+use overtake_report::compare::{Accepted, Base, Comparison, Conclusion, Owed, Terms};
 use overtake_report::{Sheet, Store};
 
-use super::Filter;
+use super::{Filter, unknown};
 use crate::{Outcome, Status, output};
 
 #[derive(clap::Args)]
@@ -29,6 +29,9 @@ pub struct Args {
     /// Compare even where the machine, the workload's version or the like differs
     #[arg(long)]
     anyway: bool,
+    /// Hold each cell against its first time in BASE since `bench accept` wrote this file
+    #[arg(long, value_name = "FILE")]
+    accepted: Option<PathBuf>,
     /// The folder that holds results/, for commits
     #[arg(long, default_value = ".")]
     dir: PathBuf,
@@ -40,6 +43,9 @@ pub struct Judging {
     /// A change of less than this never counts
     #[arg(long, default_value = "5%", value_name = "PERCENT", value_parser = percent)]
     pub threshold: f64,
+    /// Pass even if a cell that the base timed is skipped, refused or absent
+    #[arg(long)]
+    allow_missing: bool,
     /// How to print the comparison
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -57,11 +63,13 @@ enum Format {
 
 pub fn run(args: &Args) -> Outcome {
     let summary = args.judging.open_summary()?;
+    let accepted = args.accepted.as_deref().map(Accepted::read).transpose()?;
     let sides = [&args.base, &args.new];
     let by_commit = sides.iter().any(|side| !side.exists()).then(|| Store::open(&args.dir));
     let by_path = sides.map(|side| side.exists().then(|| Store::read(std::slice::from_ref(side))));
     let stores = by_commit.iter().chain(by_path.iter().flatten());
-    let status = stores.map(output::skipped).max().unwrap_or(Status::Done);
+    let status = stores.clone().map(output::skipped).max().unwrap_or(Status::Done);
+    args.filter.require_known(&stores.flat_map(|store| &store.sheets).collect::<Vec<_>>())?;
     let sheets = |index: usize| match &by_path[index] {
         Some(store) => Ok(args.filter.apply(&store.sheets)),
         None => {
@@ -69,12 +77,61 @@ pub fn run(args: &Args) -> Outcome {
             at_commit(args.filter.apply(all), sides[index], &args.dir)
         }
     };
-    let (engines, anyway) = (args.engines.clone(), args.anyway);
-    let terms = Terms { threshold: args.judging.threshold, engines, anyway };
-    Ok(status.max(args.judging.conclude(&sheets(0)?, &sheets(1)?, &terms, summary)?))
+    let mut base = sheets(0)?;
+    let mut new = sheets(1)?;
+    require_engines(&args.engines, &[&base[..], &new[..]].concat())?;
+    let mut terms = Terms { anyway: args.anyway, ..args.judging.terms(&args.engines) };
+    if args.new.is_file() && terms.owed == Owed::Everything {
+        terms.owed = Owed::MatchedRuns;
+    }
+    if let Some(accepted) = accepted {
+        base.retain(|sheet| accepted.admits(sheet));
+        terms.base = Base::First;
+    }
+    separate(&mut base, &mut new)?;
+    Ok(status.max(args.judging.conclude(&base, &new, &terms, summary)?))
+}
+
+fn require_engines(names: &[String], sheets: &[&Sheet]) -> Result<(), Refusal> {
+    let known = || sheets.iter().flat_map(|sheet| sheet.engine_names());
+    match names.iter().find(|name| !known().any(|engine| engine == name.trim())) {
+        Some(name) => Err(unknown("--engines", name, known())),
+        None => Ok(()),
+    }
+}
+
+/// A run is never its own base. One that both sides hold leaves the base, or if the base has no
+/// other, the new side.
+fn separate<'a>(base: &mut Vec<&'a Sheet>, new: &mut Vec<&'a Sheet>) -> Result<(), Refusal> {
+    let without = |side: &[&'a Sheet], other: &[&Sheet]| -> Vec<&'a Sheet> {
+        let is_shared = |sheet: &Sheet| other.iter().any(|other| other.is_same_run(sheet));
+        side.iter().copied().filter(|sheet| !is_shared(sheet)).collect()
+    };
+    let only_base = without(base, new);
+    let only_new = without(new, base);
+    if !only_base.is_empty() || base.is_empty() {
+        *base = only_base;
+    } else if !only_new.is_empty() {
+        *new = only_new;
+    } else {
+        return Err(Refusal(
+            "both sides are the same runs, and a run is never its own base".into(),
+        ));
+    }
+    Ok(())
 }
 
 impl Judging {
+    pub fn terms(&self, engines: &[String]) -> Terms {
+        Terms {
+            threshold: self.threshold,
+            engines: engines.to_vec(),
+            anyway: false,
+            owed: if self.allow_missing { Owed::Nothing } else { Owed::Everything },
+            base: Base::Newest,
+        }
+    }
+
     /// Before any work is done, so that a wrong path costs none.
     pub fn open_summary(&self) -> Result<Option<File>, Refusal> {
         let open = |path: &PathBuf| {

@@ -1,5 +1,6 @@
 //! One file for each verb.
 
+pub mod accept;
 pub mod check;
 pub mod compare;
 pub mod compile;
@@ -20,7 +21,7 @@ pub mod suite;
 pub mod tune;
 pub mod worker;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -144,6 +145,28 @@ impl Filter {
         };
         sheets.iter().filter(wanted).collect()
     }
+
+    /// A mistyped name must not pass for a choice of nothing.
+    fn require_known(&self, sheets: &[&Sheet]) -> Result<(), Refusal> {
+        let origins = || sheets.iter().map(|sheet| &sheet.origin);
+        if let Some(name) = &self.machine
+            && !origins().any(|origin| slug(&origin.machine) == slug(name))
+        {
+            return Err(unknown("--machine", name, origins().map(|origin| &origin.machine)));
+        }
+        if let Some(name) = &self.workload
+            && !sheets.iter().any(|sheet| is_run_of(sheet, name))
+        {
+            return Err(unknown("--workload", name, origins().map(|origin| &origin.workload)));
+        }
+        Ok(())
+    }
+}
+
+fn unknown<'a>(flag: &str, name: &str, known: impl Iterator<Item = &'a String>) -> Refusal {
+    let known: BTreeSet<&str> = known.map(String::as_str).collect();
+    let known = if known.is_empty() { "none".to_owned() } else { Vec::from_iter(known).join(", ") };
+    Refusal(format!("{flag}: no record has {name:?}; they have {known}"))
 }
 
 /// A record names a file without its folders.

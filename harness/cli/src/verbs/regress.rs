@@ -10,7 +10,6 @@ use overtake_measure::analysis::gate::{SCREENING, STRETCH};
 use overtake_measure::run::{Job, MachineLock, PairedRun, run_paired};
 use overtake_measure::{NDARRAY, REFERENCE, Refusal};
 use overtake_report::Sheet;
-use overtake_report::compare::Terms;
 
 use super::compare::Judging;
 use crate::engines::{self, EngineFlags};
@@ -112,8 +111,7 @@ pub fn run(args: &Args) -> Outcome {
             }
         }
     }
-    let terms =
-        Terms { threshold: args.judging.threshold, engines: args.engines.clone(), anyway: false };
+    let terms = args.judging.terms(&args.engines);
     let [base, new] = sheets.each_ref().map(|side| side.iter().collect::<Vec<_>>());
     args.judging.conclude(&base, &new, &terms, summary)
 }

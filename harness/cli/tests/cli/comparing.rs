@@ -65,7 +65,7 @@ fn a_summary_is_appended_as_markdown() -> Tested {
     assert_eq!(sandbox.read("summary.md")?, format!("earlier\n{}", ran.stdout));
     assert_says(
         &ran.stdout,
-        "| batch 1 | opencl | 20.3 µs | 29.3 µs | +44.3% | 6 | 0.0087 | **SLOWER** |",
+        "| batch 1 | opencl | 20.3 µs | 29.3 µs | +44.3% | 6 | &lt; 0.0001 | **SLOWER** |",
     );
     sandbox.bench("compare . new --summary no/such.md")?.refuses(&["--summary no/such.md"]);
     Ok(())
@@ -119,9 +119,11 @@ fn other_circumstances_are_never_compared_silently() -> Tested {
 }
 
 #[test]
-fn what_is_missing_is_listed_and_nothing_is_a_failure() -> Tested {
+fn what_is_missing_is_listed_and_fails_unless_it_is_allowed() -> Tested {
     let base = run(1, &[1, 16], 6)?;
-    let ran = compare(&base, &run(2, &[16, 32, 64], 6)?, "")?.exits(0);
+    let others = run(2, &[16, 32, 64], 6)?;
+    assert_says(&compare(&base, &others, "")?.exits(1).stdout, "2 cells of BASE not measured");
+    let ran = compare(&base, &others, "--allow-missing")?.exits(0);
     let lines = [("NEW", "batch 1."), ("BASE", "batch 32; batch 64.")];
     for (side, sizes) in lines {
         let run = "world-model on box, pinned host memory";
@@ -145,13 +147,120 @@ fn what_is_missing_is_listed_and_nothing_is_a_failure() -> Tested {
 }
 
 #[test]
-fn a_cell_that_stops_fitting_fails_the_gate_and_is_only_listed_elsewhere() -> Tested {
-    let [mut base, mut new] = [run(1, &[1, 16], 6)?, run(2, &[1, 16], 6)?];
-    let (point, gap) = (Point::default().with("batch", 16), GapKind::TooLarge.because("no room"));
-    new.entries.insert(0, Entry::Gap { engine: "opencl".to_owned(), point, gap });
-    assert_says(&compare(&base, &new, "")?.exits(0).stdout, "No time in NEW (refused)");
-    [base.header.pair, new.header.pair] = [0; 2].map(|_| Some(Pair { id: "x".to_owned() }));
-    assert_says(&compare(&base, &new, "")?.exits(1).stdout, "Failed: world-model at batch 16");
+fn a_cell_that_loses_its_time_fails_unless_that_is_allowed() -> Tested {
+    for (kind, status) in [(GapKind::TooLarge, "refused"), (GapKind::OverBudget, "skipped")] {
+        let [mut base, mut new] = [run(1, &[1, 16], 6)?, run(2, &[1, 16], 6)?];
+        let (point, gap) = (Point::default().with("batch", 16), kind.because("no room"));
+        new.entries.insert(0, Entry::Gap { engine: "opencl".to_owned(), point, gap });
+        let allowed = compare(&base, &new, "--allow-missing")?.exits(0);
+        assert_says(&allowed.stdout, &format!("No time in NEW ({status})"));
+        assert_says(&compare(&base, &new, "")?.exits(1).stdout, "Failed: world-model at batch 16");
+        compare(&new, &base, "")?.exits(0);
+        [base.header.pair, new.header.pair] = [0; 2].map(|_| Some(Pair { id: "x".to_owned() }));
+        assert_says(&compare(&base, &new, "")?.exits(1).stdout, "Failed: world-model at batch 16");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_device_that_is_gone_or_replaced_fails() -> Tested {
+    let base = run(1, &BATCHES, 6)?;
+    let mut gone = run(2, &BATCHES, 6)?;
+    gone.header.engines.retain(|engine| engine != "opencl");
+    gone.entries.retain(|entry| match entry {
+        Entry::Block(block) => block.engine != "opencl",
+        Entry::Engine(entry) => entry.engine != "opencl",
+        _ => true,
+    });
+    let replaced = text(&run(2, &BATCHES, 6)?)?.replace("Test Card", "Stand-in");
+    for new in [gone, Record::parse(replaced.as_bytes())?] {
+        assert_says(&compare(&base, &new, "")?.exits(1).stdout, "4 cells of BASE not measured");
+        compare(&base, &new, "--engines blas")?.exits(0);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_store_owes_every_workload_and_one_record_only_its_own() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let mut other = run(1, &BATCHES, 6)?;
+    other.header.workload = "denoiser".to_owned();
+    let mut outdated = run(2, &BATCHES, 6)?;
+    outdated.header.workload_version = 0;
+    sandbox.store("other", &other)?;
+    sandbox.store("outdated", &outdated)?;
+    sandbox.store("own", &run(3, &BATCHES, 6)?)?;
+    sandbox.write("new/a.jsonl", text(&run(4, &BATCHES, 6)?)?)?;
+    sandbox.bench("compare . new/a.jsonl")?.exits(0);
+    assert_says(&sandbox.bench("compare . new")?.exits(1).stdout, "8 cells of BASE not measured");
+    sandbox.bench("compare . new --workload world-model")?.exits(0);
+    Ok(())
+}
+
+#[test]
+fn a_run_is_never_its_own_base() -> Tested {
+    let sandbox = Sandbox::new()?;
+    sandbox.store("old", &run(1, &BATCHES, 6)?)?;
+    sandbox.store("new", &slowed(run(2, &BATCHES, 6)?, &[1], 9000))?;
+    sandbox.write("copy.jsonl", sandbox.read("results/box/new.jsonl")?)?;
+    for sides in [". results/box/new.jsonl", ". copy.jsonl", "results/box/old.jsonl ."] {
+        let ran = sandbox.bench(&format!("compare {sides}"))?.exits(1);
+        assert_says(&ran.stdout, "in runs day-1 and day-2");
+    }
+    sandbox.bench("compare . results")?.refuses(&["never its own base"]);
+    Ok(())
+}
+
+#[test]
+fn an_unknown_name_in_a_filter_is_refused() -> Tested {
+    let [base, new] = [run(1, &BATCHES, 6)?, run(2, &BATCHES, 6)?];
+    compare(&base, &new, "--engines blas,opncl")?.refuses(&["\"opncl\"", "evaluator, opencl"]);
+    compare(&base, &new, "--machine bx")?.refuses(&["--machine", "they have box"]);
+    compare(&base, &new, "--workload world")?.refuses(&["--workload", "they have world-model"]);
+    Ok(())
+}
+
+#[test]
+fn one_stalled_round_hides_nothing_among_hundreds_of_cells() -> Tested {
+    let batches: Vec<u64> = (1..=265).collect();
+    let mut base = run(1, &batches, 8)?;
+    for entry in &mut base.entries {
+        if let Entry::Block(block) = entry
+            && block.round == 3
+        {
+            block.calls_ns.iter_mut().for_each(|ns| ns.0 *= 5);
+        }
+    }
+    let doubled = slowed(run(2, &batches, 8)?, &[16], 24_000);
+    assert_says(&compare(&base, &doubled, "--threshold 15")?.exits(1).stdout, "1 of 530 cells");
+    compare(&run(2, &batches, 8)?, &base, "--threshold 15")?.exits(0);
+    Ok(())
+}
+
+#[test]
+fn a_drift_keeps_failing_until_it_is_accepted() -> Tested {
+    let sandbox = Sandbox::new()?;
+    // Each night adds 4% to 20,250 ns.
+    let night = |day: u32| -> Tested<Option<i32>> {
+        let more = 20_250.0 * (1.04f64.powi(day as i32 - 1) - 1.0);
+        let record = slowed(run(day, &BATCHES, 8)?, &[1], more as u64);
+        sandbox.store(&day.to_string(), &record)?;
+        let flags = "--accepted accepted.json --threshold 15";
+        Ok(sandbox.bench(&format!("compare . results/box/{day}.jsonl {flags}"))?.code)
+    };
+    sandbox.write("accepted.json", include_str!("../fixtures/accepted-v1.json"))?;
+    let codes: Vec<_> = (1..=7).map(night).collect::<Tested<_>>()?;
+    assert_eq!(codes, [2, 0, 0, 0, 1, 1, 1].map(Some));
+    let accepted = sandbox.bench("accept .")?.exits(0).stdout;
+    assert!(accepted.contains("7.jsonl") && !accepted.contains("6.jsonl"), "{accepted}");
+    assert_says(&sandbox.read("accepted.json")?, "\"shelf\": \"2026-03-01T02:00:00");
+    assert_eq!([night(8)?, night(11)?], [Some(0), Some(1)]);
+
+    sandbox.bench("accept . --machine bx")?.refuses(&["they have box"]);
+    let newer = sandbox.read("accepted.json")?.replace("\"version\": 1", "\"version\": 2");
+    sandbox.write("accepted.json", &newer)?;
+    sandbox.bench("accept .")?.refuses(&["it is overtake-accepted 2"]);
+    assert_eq!(sandbox.read("accepted.json")?, newer);
     Ok(())
 }
 

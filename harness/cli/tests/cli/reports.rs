@@ -86,9 +86,10 @@ fn the_newest_complete_run_of_the_widest_sweep_is_shown_and_the_rest_are_history
     let page = page.replace('\u{a0}', " ");
     let (_, history) = page.split_once("at batch 256: opencl").ok_or("no history")?;
     let rows = history.lines().filter_map(|line| line.strip_prefix("| day-"));
-    let times: Vec<String> =
-        rows.map(|row| row.split(" | ").step_by(2).collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(times, ["2 84.2 µs", "3 100 µs", "4 84.2 µs", "6 84.2 µs"]);
+    let figures =
+        |row: &str| row.split('|').map(str::trim).step_by(2).collect::<Vec<_>>().join(" ");
+    let times: Vec<String> = rows.map(|row| figures(row).trim().to_owned()).collect();
+    assert_eq!(times, ["2 84.2 µs", "3 100 µs +19.0%", "4 84.2 µs -16.0%", "6 84.2 µs"]);
     assert_says(
         &sandbox.read("reports/plots/box-world-model-pinned-history-opencl.svg")?,
         "03abcde",

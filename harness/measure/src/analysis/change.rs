@@ -1,7 +1,6 @@
-//! Whether one cell got slower, by rank tests on its rounds' medians. One stalled round moves a
-//! rank by little, and nothing is assumed about the noise.
+//! Whether one cell got slower, by tests on its rounds' medians that one stalled round cannot sway.
 
-use statrs::distribution::{ContinuousCDF, Normal};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::median;
 
@@ -40,6 +39,46 @@ impl Change {
         let p = subset_of(new.len(), &ranks, ranks[..new.len()].iter().sum());
         let least_p = (1..=new.len()).map(|i| i as f64 / (base.len() + i) as f64).product();
         Some(Self { ratio, p, least_p })
+    }
+}
+
+/// Yuen's test on trimmed means, of separate runs: the chance of so slow an outcome if the new time
+/// were the base's times `margin`. Ranks cannot tell a doubled time from a slightly longer one, so
+/// among hundreds of cells one stalled round of the base would hide any slowdown from them.
+pub(super) fn trimmed_p(base: &[f64], new: &[f64], margin: f64) -> Option<f64> {
+    let base = Trimmed::of(base)?;
+    let new = Trimmed::of(new)?;
+    let excess = new.mean - base.mean - margin.ln();
+    let variance = base.variance + new.variance;
+    if variance == 0.0 {
+        return Some(if excess > 0.0 { 0.0 } else { 1.0 });
+    }
+    let spread = |side: &Trimmed| side.variance.powi(2) / (side.kept - 1.0);
+    let freedom = variance.powi(2) / (spread(&base) + spread(&new));
+    Some(StudentsT::new(0.0, variance.sqrt(), freedom).ok()?.sf(excess))
+}
+
+/// The mean of the times' logarithms, without the fastest fifth and the slowest fifth.
+struct Trimmed {
+    mean: f64,
+    /// Of the mean.
+    variance: f64,
+    kept: f64,
+}
+
+impl Trimmed {
+    /// `None` if there are too few to trim one.
+    fn of(times: &[f64]) -> Option<Self> {
+        let cut = Some(times.len() / 5).filter(|&cut| cut > 0)?;
+        let mut logs: Vec<f64> = times.iter().map(|time| time.ln()).collect();
+        logs.sort_by(f64::total_cmp);
+        let middle = &logs[cut..logs.len() - cut];
+        let kept = middle.len() as f64;
+        let winsorized = || logs.iter().map(|log| log.clamp(middle[0], middle[middle.len() - 1]));
+        let centre = winsorized().sum::<f64>() / logs.len() as f64;
+        let squares: f64 = winsorized().map(|log| (log - centre).powi(2)).sum();
+        let mean = middle.iter().sum::<f64>() / kept;
+        Some(Self { mean, variance: squares / (kept * (kept - 1.0)), kept })
     }
 }
 
@@ -157,6 +196,15 @@ mod tests {
         };
         assert_near(separate(20), 0.14480118, 1e-6);
         assert_near(separate(50), 0.021965595, 1e-6);
+    }
+
+    /// The expected value is SciPy's, from `ttest_ind` with `trim=0.2`.
+    #[test]
+    fn trimmed_means_pass_over_a_stalled_round() {
+        let base = [100.0, 104.0, 97.0, 900.0, 101.0, 99.0, 103.0, 98.0];
+        let new = [131.0, 127.0, 140.0, 135.0, 129.0, 133.0, 138.0, 126.0];
+        assert_near(trimmed_p(&base, &new, 1.2), 0.00091427134, 1e-6);
+        assert_eq!(trimmed_p(&base[..4], &new, 1.2), None);
     }
 
     #[test]

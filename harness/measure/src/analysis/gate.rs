@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::change::trimmed_p;
 use super::{Change, holm};
 
 /// The chance of any false alarm in a whole comparison.
@@ -12,6 +13,10 @@ pub const SCREENING: u32 = 6;
 
 /// Suspects get this many new pairs at a time, for as long as they stay suspect.
 pub const STRETCH: u32 = 12;
+
+/// The test on trimmed means assumes more about the noise than the rank test does, so it judges
+/// only changes that pass the threshold by this factor.
+const CLEARLY: f64 = 1.1;
 
 /// Each round's median, by round.
 pub type Rounds = BTreeMap<u32, f64>;
@@ -74,10 +79,14 @@ impl Evidence<'_> {
 
     fn change(&self, threshold: f64) -> Option<Change> {
         let times = |rounds: &Rounds| rounds.values().copied().collect::<Vec<_>>();
-        match self.pairs() {
-            Some(pairs) => Change::paired(&pairs),
-            None => Change::separate(&times(self.base), &times(self.new), 1.0 + threshold),
+        if let Some(pairs) = self.pairs() {
+            return Change::paired(&pairs);
         }
+        let base = times(self.base);
+        let new = times(self.new);
+        let ranked = Change::separate(&base, &new, 1.0 + threshold)?;
+        let trimmed = trimmed_p(&base, &new, (1.0 + threshold) * CLEARLY);
+        Some(Change { p: trimmed.map_or(ranked.p, |p| p.min(ranked.p)), ..ranked })
     }
 }
 

@@ -6,6 +6,7 @@ use overtake_array::Point;
 use overtake_measure::analysis::{Cell, Outcome, Summary};
 use overtake_measure::record::slug;
 
+use super::{Base, Owed, Terms};
 use crate::Sheet;
 
 #[derive(Clone, Copy)]
@@ -17,6 +18,8 @@ pub(crate) struct Held<'a> {
 
 /// What must be the same for two times to be compared: each thing's name, and its value.
 pub(crate) type Circumstances = [(&'static str, String); 8];
+
+const VERSION: &str = "workload version";
 
 #[derive(Default)]
 pub(super) struct Matching<'a> {
@@ -30,6 +33,12 @@ pub(super) struct Matching<'a> {
 impl<'a> Held<'a> {
     fn place(&self) -> (&'a str, &'a Point, &'a str) {
         (&self.summary.header.workload, &self.cell.point, &self.cell.engine)
+    }
+
+    /// Whether `other` is this cell under another version of its workload.
+    fn is_version_of(&self, other: &Self) -> bool {
+        let mut both = self.circumstances().into_iter().zip(other.circumstances());
+        self.place() == other.place() && both.all(|(a, b)| a == b || a.0 == VERSION)
     }
 
     fn circumstances(&self) -> Circumstances {
@@ -52,7 +61,7 @@ pub(crate) fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
         ("machine", slug(&header.machine)),
         ("CPU", crate::words::cpu(summary)),
         ("device", or(&summary.device(engine).map(|device| device.name.clone()), "none")),
-        ("workload version", header.workload_version.to_string()),
+        (VERSION, header.workload_version.to_string()),
         ("precision", header.precision.clone()),
         ("host memory", host_memory.to_string()),
         ("data", or(&header.data, "the workload's own")),
@@ -60,15 +69,36 @@ pub(crate) fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
     ]
 }
 
+impl<'a> Matching<'a> {
+    /// The base's planned cells that have a time, and no counterpart in the new runs.
+    pub fn unmatched(&self, owed: Owed) -> Vec<Held<'a>> {
+        let met = |held: &Held<'_>| {
+            let mut pairs = self.pairs.iter().chain(&self.mismatched);
+            match owed {
+                Owed::Everything => true,
+                Owed::MatchedRuns => pairs.any(|[base, _]| std::ptr::eq(base.sheet, held.sheet)),
+                Owed::Nothing => false,
+            }
+        };
+        let superseded =
+            |held: &Held<'_>| self.pairs.iter().any(|[base, _]| base.is_version_of(held));
+        let alone = self.only_base.iter().chain(self.mismatched.iter().map(|[base, _]| base));
+        let timed = alone.filter(|held| held.cell.figures().is_some());
+        let planned = timed.filter(|held| held.sheet.planned(&held.cell.point));
+        planned.filter(|held| met(held) && !superseded(held)).copied().collect()
+    }
+}
+
 /// With `anyway`, a cell that has no equal in the base is paired with its nearest.
-pub(super) fn matching<'a>(
-    sides: [&[&'a Sheet]; 2],
-    wanted: &dyn Fn(&str) -> bool,
-    anyway: bool,
-) -> Matching<'a> {
+pub(super) fn matching<'a>(sides: [&[&'a Sheet]; 2], terms: &Terms) -> Matching<'a> {
+    let wanted = &|engine: &str| terms.judges(engine);
+    let anyway = terms.anyway;
+    let base = match terms.base {
+        Base::Newest => newest(sides[0], sides[1], wanted),
+        Base::First => first(sides[0], wanted),
+    };
     let mut unused: BTreeSet<usize> = BTreeSet::new();
-    let (base, mut by_place) =
-        (newest(sides[0], sides[1], wanted), BTreeMap::<_, Vec<usize>>::new());
+    let mut by_place = BTreeMap::<_, Vec<usize>>::new();
     for (index, held) in base.iter().enumerate() {
         by_place.entry(held.place()).or_default().push(index);
         unused.insert(index);
@@ -93,7 +123,7 @@ pub(super) fn matching<'a>(
 
 /// Each cell from the first run that has it: the newest that was measured in turn with one of the
 /// `others`, or else the newest whole run, or else the newest from any gate, which has few rounds.
-fn newest<'a>(
+pub(super) fn newest<'a>(
     sheets: &[&'a Sheet],
     others: &[&Sheet],
     wanted: &dyn Fn(&str) -> bool,
@@ -105,11 +135,23 @@ fn newest<'a>(
         let rank = pair(sheet).map_or(1, |id| if partners.contains(&id) { 0 } else { 2 });
         (rank, std::cmp::Reverse(sheet.age()))
     });
-    let (mut seen, mut cells) = (BTreeSet::new(), Vec::new());
+    each_once(sheets, |cell| wanted(&cell.engine) && !matches!(cell.outcome, Outcome::NotReached))
+}
+
+/// Each cell from the oldest run that timed it.
+fn first<'a>(sheets: &[&'a Sheet], wanted: &dyn Fn(&str) -> bool) -> Vec<Held<'a>> {
+    let mut sheets = sheets.to_vec();
+    sheets.sort_by_key(|sheet| sheet.age());
+    each_once(sheets, |cell| wanted(&cell.engine) && cell.figures().is_some())
+}
+
+fn each_once<'a>(sheets: Vec<&'a Sheet>, counts: impl Fn(&Cell) -> bool) -> Vec<Held<'a>> {
+    let mut seen = BTreeSet::new();
+    let mut cells = Vec::new();
     for sheet in sheets {
         let Some(summary) = sheet.summary().filter(|summary| summary.complete) else { continue };
-        let reached = summary.cells.iter().filter(|c| !matches!(c.outcome, Outcome::NotReached));
-        let held = reached.filter(|c| wanted(&c.engine)).map(|cell| Held { sheet, summary, cell });
+        let counted = summary.cells.iter().filter(|cell| counts(cell));
+        let held = counted.map(|cell| Held { sheet, summary, cell });
         cells.extend(held.filter(|held| seen.insert((held.place(), held.circumstances()))));
     }
     cells

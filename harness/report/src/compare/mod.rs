@@ -1,9 +1,11 @@
 //! Comparing two sets of runs, cell by cell, for regressions.
 
+mod accepted;
 mod matching;
 mod notes;
 mod page;
 
+pub use accepted::Accepted;
 pub(crate) use matching::circumstances;
 use matching::{Held, Matching};
 use overtake_measure::REFERENCE;
@@ -19,12 +21,40 @@ pub struct Terms {
     pub engines: Vec<String>,
     /// Whether to compare across machines, workload versions and the like.
     pub anyway: bool,
+    pub owed: Owed,
+    pub base: Base,
+}
+
+/// Which of the base's timed cells the new side must have timed too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owed {
+    Everything,
+    /// Those of the runs that it is held against: one record cannot answer for a whole store.
+    MatchedRuns,
+    Nothing,
+}
+
+/// Which of the base's runs a cell is taken from.
+#[derive(Clone, Copy)]
+pub enum Base {
+    Newest,
+    /// The first that timed it, so that later runs cannot move the bar.
+    First,
+}
+
+impl Terms {
+    fn judges(&self, engine: &str) -> bool {
+        match &self.engines[..] {
+            [] => engine != REFERENCE,
+            names => names.iter().any(|name| name.trim() == engine),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conclusion {
     Passed,
-    /// A cell is slower, or an engine has failed or given a wrong answer.
+    /// A cell is slower or has lost its time, or an engine has failed or given a wrong answer.
     Regressed,
     TooFewRounds,
     NothingToCompare,
@@ -36,6 +66,10 @@ pub struct Comparison<'a> {
     matching: Matching<'a>,
     /// The pairs that have a time on both sides.
     compared: Vec<Compared<'a>>,
+    /// New cells in which an engine failed, or which have lost the time that the base has.
+    faults: Vec<Held<'a>>,
+    /// Cells of the base that the new runs should have, and lack.
+    lost: Vec<Held<'a>>,
 }
 
 struct Compared<'a> {
@@ -46,11 +80,7 @@ struct Compared<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(base: &'a [&'a Sheet], new: &'a [&'a Sheet], terms: &Terms) -> Self {
-        let wanted = |engine: &str| match &terms.engines[..] {
-            [] => engine != REFERENCE,
-            names => names.iter().any(|name| name.trim() == engine),
-        };
-        let matching = matching::matching([base, new], &wanted, terms.anyway);
+        let matching = matching::matching([base, new], terms);
         let timed = matching.pairs.iter().filter_map(|&held @ [base, new]| {
             Some((held, [base.cell.figures()?, new.cell.figures()?]))
         });
@@ -68,15 +98,19 @@ impl<'a> Comparison<'a> {
             threshold: terms.threshold,
             sides: [base, new],
             compared: compared.collect(),
+            faults: faults(&matching, terms),
+            lost: matching.unmatched(terms.owed),
             matching,
         }
     }
 
     pub fn conclusion(&self) -> Conclusion {
-        if self.ruled(Ruling::Slower).next().is_some() || !self.faults().is_empty() {
+        if self.ruled(Ruling::Slower).next().is_some() || !self.faults.is_empty() {
             Conclusion::Regressed
         } else if self.compared.is_empty() {
             Conclusion::NothingToCompare
+        } else if !self.lost.is_empty() {
+            Conclusion::Regressed
         } else if self.ruled(Ruling::TooFewRounds).next().is_some() {
             Conclusion::TooFewRounds
         } else {
@@ -87,20 +121,20 @@ impl<'a> Comparison<'a> {
     fn ruled(&self, ruling: Ruling) -> impl Iterator<Item = &Compared<'a>> {
         self.compared.iter().filter(move |cell| cell.judgement.ruling == ruling)
     }
+}
 
-    /// New cells in which an engine failed, whatever the base has there. The gate skips nothing, so
-    /// there it is also a failure to have no time where the base has one.
-    fn faults(&self) -> Vec<Held<'a>> {
-        let Matching { pairs, mismatched, only_new, .. } = &self.matching;
-        let had_time =
-            |pair: &[Held<'_>; 2]| screening(pair).is_some() && pair[0].cell.figures().is_some();
-        let matched = pairs.iter().chain(mismatched).map(|pair| (pair[1], had_time(pair)));
-        let new = matched.chain(only_new.iter().map(|held| (*held, false)));
-        let failed = |(held, lost): &(Held<'_>, bool)| {
-            held.cell.gap().is_some_and(|gap| *lost || gap.kind.is_fault())
-        };
-        new.filter(failed).map(|(held, _)| held).collect()
-    }
+fn faults<'a>(matching: &Matching<'a>, terms: &Terms) -> Vec<Held<'a>> {
+    let Matching { pairs, mismatched, only_new, .. } = matching;
+    let is_owed = |[base, new]: &[Held<'_>; 2]| {
+        let is_planned = base.sheet.planned(&base.cell.point) && new.sheet.planned(&new.cell.point);
+        terms.owed != Owed::Nothing && is_planned && base.cell.figures().is_some()
+    };
+    let others = mismatched.iter().map(|[_, new]| new).chain(only_new).map(|held| (*held, false));
+    let new = pairs.iter().map(|pair| (pair[1], is_owed(pair))).chain(others);
+    let failed = |(held, owed): &(Held<'_>, bool)| {
+        held.cell.gap().is_some_and(|gap| *owed || gap.kind.is_fault())
+    };
+    new.filter(failed).map(|(held, _)| held).collect()
 }
 
 /// The number of screening rounds, if the two runs were measured in turn.

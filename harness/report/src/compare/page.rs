@@ -34,11 +34,16 @@ impl Comparison<'_> {
             Conclusion::Passed => format!("No regression of more than {threshold} in {all}."),
             Conclusion::Regressed => {
                 let slower = self.ruled(Ruling::Slower).count();
-                let failed = match self.faults().len() {
-                    0 => String::new(),
-                    n => format!(", and {} failed", count(n)),
-                };
-                format!("Regression: {slower} of {all} slower by more than {threshold}{failed}.")
+                let mut parts = vec![format!("{slower} of {all} slower by more than {threshold}")];
+                if !self.faults.is_empty() {
+                    parts.push(format!("{} failed", count(self.faults.len())));
+                }
+                if !self.lost.is_empty() {
+                    let lost = count(self.lost.len());
+                    parts
+                        .push(format!("{lost} of BASE not measured (--allow-missing allows that)"));
+                }
+                format!("Regression: {}.", parts.join(", and "))
             }
             Conclusion::TooFewRounds => self.too_few_rounds(),
             Conclusion::NothingToCompare if !self.matching.mismatched.is_empty() => {
@@ -80,8 +85,8 @@ impl Comparison<'_> {
             })
         };
         let faults = self
-            .faults()
-            .into_iter()
+            .faults
+            .iter()
             .filter_map(|held| Some(format!("Failed: {}: {}.", held.name(), held.cell.gap()?)));
         let changes = changed(Ruling::Slower, "Slower").chain(changed(Ruling::Faster, "Faster"));
         faults.chain(changes).chain(self.crossovers()).collect()

@@ -18,6 +18,9 @@ use crate::terminal::layout::Align::{Left, Right};
 /// A plot has room for this many of the newest runs.
 const MOST_RUNS: usize = 60;
 
+/// A figure has stepped if it moved by more than this factor, and beyond both runs' intervals.
+const STEP: f64 = 1.05;
+
 pub(super) struct History {
     pub engine: String,
     pub plot: Plot,
@@ -68,22 +71,31 @@ fn figure(runs: &[&Sheet], engine: &str, point: &Point) -> PolarsResult<DataFram
     frame.filter(&(same & batch & frame.column("median_ns")?.is_not_null()))
 }
 
+fn step(before: &Sample, after: &Sample) -> Option<String> {
+    let [from, to] = [before, after].map(|sample| sample.interval.unwrap_or((sample.y, sample.y)));
+    let ratio = after.y / before.y;
+    let stepped = ratio > STEP && to.0 > from.1 || ratio < 1.0 / STEP && to.1 < from.0;
+    stepped.then(|| format!("{:+.1}%", 100.0 * (ratio - 1.0)))
+}
+
 fn history(rows: &DataFrame, engine: &str, title: String) -> PolarsResult<History> {
     let text = |column, row| PolarsResult::Ok(rows.column(column)?.str()?.get(row).unwrap_or(""));
     let time =
         |column, row| PolarsResult::Ok(rows.column(column)?.i64()?.get(row).map(|ns| ns as f64));
-    let mut table =
-        Table::new([("run", Left), ("commit", Left), ("time", Right), ("95% interval", Right)]);
+    let figures = ["time", "95% interval", "step"].map(|name| (name, Right));
+    let mut table = Table::new([("run", Left), ("commit", Left)].into_iter().chain(figures));
     let (mut points, mut labels) = (Vec::new(), Vec::new());
     for row in 0..rows.height() {
         let (commit, y) = (text("commit", row)?, time("median_ns", row)?.unwrap_or_default());
         let interval = time("low_ns", row)?.zip(time("high_ns", row)?);
         let range = interval
             .map(|(low, high)| format!("{} to {}", Nanos::rounded(low), Nanos::rounded(high)));
-        let cells =
-            [text("run", row)?, commit, &Nanos::rounded(y).to_string(), &range.unwrap_or_default()];
+        let sample = Sample { x: row as f64, y, interval };
+        let step = points.last().and_then(|before| step(before, &sample)).unwrap_or_default();
+        let time = Nanos::rounded(y).to_string();
+        let cells = [text("run", row)?, commit, &time, &range.unwrap_or_default(), &step];
         table.rows.push(cells.map(Cell::from).to_vec());
-        points.push(Sample { x: row as f64, y, interval });
+        points.push(sample);
         let short = crate::words::printable(commit);
         labels.push(format!("{short:.7}{}", if commit.ends_with("-dirty") { "+" } else { "" }));
     }
