@@ -93,6 +93,7 @@ class Worker(ABC):
     startup_ns = 0
 
     def __init__(self) -> None:
+        self._inside_ns = 0
         self._slots: dict[str, mmap.mmap] = {}
 
     @abstractmethod
@@ -154,7 +155,11 @@ class Worker(ABC):
             case "open":
                 return {"reply": "opened", "open_ns": self._open(request)}
             case "block":
-                return {"reply": "ran", "series": self._block(request)}
+                self._inside_ns = 0
+                start = time.perf_counter_ns()
+                series = self._block(request)
+                outside = time.perf_counter_ns() - start - self._inside_ns
+                return {"reply": "ran", "series": series, "outside_ns": outside}
             case "close":
                 self.session = None
                 gc.collect()
@@ -200,7 +205,9 @@ class Worker(ABC):
                 output.reshape(-1).view(np.uint16).fill(POISON)
             for own, offset in zip(session.inputs, slots["inputs"], strict=True):
                 np.copyto(own, in_slot(slot, offset, own))
+            start = time.perf_counter_ns()
             calls.append(self.timed_call(session, series["profiled"]))
+            self._inside_ns += time.perf_counter_ns() - start
             spent += calls[-1]["ns"]
             for own, offset in zip(session.outputs, slots["outputs"], strict=True):
                 np.copyto(in_slot(slot, offset, own), own)

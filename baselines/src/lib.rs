@@ -10,7 +10,7 @@ mod vector;
 pub use blas::Blas;
 pub use evaluator::Evaluator;
 #[doc(hidden)]
-pub use evaluator::{Reference, Tensor, best_first, working_bytes};
+pub use evaluator::{Bounded, Reference, Rounding, Tensor, Trial, best_first, working_bytes};
 pub use ndarray_engine::Ndarray;
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.

@@ -1,67 +1,77 @@
-//! The meaning of each arithmetic operation.
+//! The arithmetic operations, on whole arrays.
+
+use std::cmp::Ordering;
 
 use ndarray::{ArrayView1, Axis, Zip};
 use overtake_array::ir::{Binary, Ranked, Reduction, Unary};
 
+use super::real::{Arithmetic, Real};
 use super::tensor::Tensor::{self, Floats, Ints};
 use super::tensor::{Elements, shaped, spread};
 
-pub(super) fn unary(function: Unary, of: Tensor, round: &impl Fn(f64) -> f64) -> Tensor {
-    let real: fn(f64) -> f64 = match (function, &of) {
-        (Unary::Neg, Ints(a)) => return Ints(a.mapv(i64::wrapping_neg).into()),
-        (Unary::Abs, Ints(a)) => return Ints(a.mapv(i64::wrapping_abs).into()),
-        (Unary::ToFloat, _) => return Floats(of.ints().mapv(|n| round(n as f64)).into()),
-        (Unary::ToInt, _) => return Ints(of.floats().mapv(|x| x as i64).into()),
-        (Unary::Neg, _) => |x| -x,
-        (Unary::Abs, _) => f64::abs,
-        (Unary::Exp, _) => f64::exp,
-        (Unary::Log, _) => f64::ln,
-        (Unary::Sqrt, _) => f64::sqrt,
-        (Unary::Tanh, _) => f64::tanh,
-        (Unary::Sigmoid, _) => |x| 1.0 / (1.0 + (-x).exp()),
-        (Unary::Erf, _) => libm::erf,
-        (Unary::Floor, _) => f64::floor,
-    };
-    Floats(of.floats().mapv(|x| round(real(x))).into())
-}
+/// An array of this many elements is worth sharing among threads.
+const THREADED_ELEMENTS: usize = 1 << 18;
 
-pub(super) fn binary(
-    function: Binary,
-    left: Tensor,
-    right: Tensor,
-    shape: &[usize],
-    round: &impl Fn(f64) -> f64,
-) -> Tensor {
-    match left {
-        Floats(a) => {
-            Floats(pairwise(&a, &right.floats(), shape, |x, y| round(real(function, x, y))))
-        }
-        Ints(a) => Ints(pairwise(&a, &right.ints(), shape, |x, y| integer(function, x, y))),
+pub(super) fn unary<A: Arithmetic>(
+    math: &A,
+    function: Unary,
+    of: Tensor<A::Real>,
+) -> Tensor<A::Real> {
+    match (function, of) {
+        (Unary::Neg, Ints(a)) => Ints(each(math, &a, i64::wrapping_neg)),
+        (Unary::Abs, Ints(a)) => Ints(each(math, &a, i64::wrapping_abs)),
+        (Unary::ToFloat, of) => Floats(each(math, &of.ints(), |n| math.converted(n))),
+        (Unary::ToInt, of) => Ints(each(math, &of.floats(), |x| math.compared(x) as i64)),
+        (_, of) => Floats(each(math, &of.floats(), |x| math.unary(function, x))),
     }
 }
 
-fn pairwise<T: Copy>(
-    a: &Elements<T>,
-    b: &Elements<T>,
+pub(super) fn binary<A: Arithmetic>(
+    math: &A,
+    function: Binary,
+    left: Tensor<A::Real>,
+    right: Tensor<A::Real>,
     shape: &[usize],
-    mut function: impl FnMut(T, T) -> T,
-) -> Elements<T> {
-    Zip::from(spread(a, shape)).and(spread(b, shape)).map_collect(|&x, &y| function(x, y)).into()
+) -> Tensor<A::Real> {
+    let a = match left {
+        Floats(a) => a,
+        Ints(a) => {
+            return Ints(pairwise(math, [&a, &right.ints()], shape, |x, y| {
+                integer(function, x, y)
+            }));
+        }
+    };
+    let both = [&a, &right.floats()];
+    // The commonest functions get loops of their own.
+    Floats(match function {
+        Binary::Add => pairwise(math, both, shape, |x, y| math.binary(Binary::Add, x, y)),
+        Binary::Mul => pairwise(math, both, shape, |x, y| math.binary(Binary::Mul, x, y)),
+        Binary::Max => pairwise(math, both, shape, |x, y| math.binary(Binary::Max, x, y)),
+        _ => pairwise(math, both, shape, |x, y| math.binary(function, x, y)),
+    })
 }
 
-fn real(function: Binary, x: f64, y: f64) -> f64 {
-    match function {
-        Binary::Add => x + y,
-        Binary::Sub => x - y,
-        Binary::Mul => x * y,
-        Binary::Div => x / y,
-        Binary::Mod => unreachable!("the builder allows Mod on integers only"),
-        Binary::Max | Binary::Min if x.is_nan() || y.is_nan() => f64::NAN,
-        Binary::Max => x.max(y),
-        Binary::Min => x.min(y),
-        Binary::Less => f64::from(x < y),
-        Binary::LessEqual => f64::from(x <= y),
-        Binary::Equal => f64::from(x == y),
+fn each<T: Copy + Sync, U: Send>(
+    math: &impl Arithmetic,
+    of: &Elements<T>,
+    function: impl Fn(T) -> U + Sync,
+) -> Elements<U> {
+    match math.is_threaded() && of.len() >= THREADED_ELEMENTS {
+        true => Zip::from(of).par_map_collect(|&x| function(x)).into(),
+        false => of.mapv(function).into(),
+    }
+}
+
+fn pairwise<T: Copy + Send + Sync>(
+    math: &impl Arithmetic,
+    [a, b]: [&Elements<T>; 2],
+    shape: &[usize],
+    function: impl Fn(T, T) -> T + Sync,
+) -> Elements<T> {
+    let pairs = Zip::from(spread(a, shape)).and(spread(b, shape));
+    match math.is_threaded() && pairs.size() >= THREADED_ELEMENTS {
+        true => pairs.par_map_collect(|&x, &y| function(x, y)).into(),
+        false => pairs.map_collect(|&x, &y| function(x, y)).into(),
     }
 }
 
@@ -83,13 +93,18 @@ fn integer(function: Binary, x: i64, y: i64) -> i64 {
     }
 }
 
-pub(super) fn select(mask: Tensor, then: Tensor, otherwise: Tensor, shape: &[usize]) -> Tensor {
+pub(super) fn select<R: Real>(
+    mask: Tensor<R>,
+    then: Tensor<R>,
+    otherwise: Tensor<R>,
+    shape: &[usize],
+) -> Tensor<R> {
     fn choose<T: Copy>(mask: &Elements<bool>, a: &Elements<T>, b: &Elements<T>) -> Elements<T> {
         let cells = Zip::from(mask).and(spread(a, mask.shape())).and(spread(b, mask.shape()));
         cells.map_collect(|&chosen, &x, &y| if chosen { x } else { y }).into()
     }
     let mask = match mask {
-        Floats(mask) => spread(&mask, shape).mapv(|x| x != 0.0).into(),
+        Floats(mask) => spread(&mask, shape).mapv(|x| x.value() != 0.0).into(),
         Ints(mask) => spread(&mask, shape).mapv(|n| n != 0).into(),
     };
     match then {
@@ -98,51 +113,69 @@ pub(super) fn select(mask: Tensor, then: Tensor, otherwise: Tensor, shape: &[usi
     }
 }
 
-pub(super) fn reduce(
+pub(super) fn reduce<A: Arithmetic>(
+    math: &A,
     function: Reduction,
-    of: Tensor,
+    of: Tensor<A::Real>,
     axis: Axis,
-    round: &impl Fn(f64) -> f64,
-) -> Tensor {
+) -> Tensor<A::Real> {
     fn along<T, U>(a: &Elements<T>, axis: Axis, f: impl FnMut(ArrayView1<T>) -> U) -> Elements<U> {
         a.map_axis(axis, f).insert_axis(axis).into()
     }
-    fn first_largest<T: PartialOrd>(lane: ArrayView1<T>) -> usize {
-        let first_nan = lane.iter().position(|x| x.partial_cmp(x).is_none());
-        let further = |best: usize, at: usize| if lane[at] > lane[best] { at } else { best };
-        first_nan.unwrap_or_else(|| (0..lane.len()).fold(0, further))
+    fn first_largest<T: Ord>(lane: ArrayView1<T>) -> usize {
+        (0..lane.len()).fold(0, |best, at| if lane[at] > lane[best] { at } else { best })
     }
     match (function, &of) {
-        (Reduction::Sum, Floats(a)) => {
-            Floats(along(a, axis, |lane| lane.iter().fold(0.0, |sum, x| round(sum + x))))
-        }
+        (Reduction::Sum, Floats(a)) => Floats(along(a, axis, |lane| math.sum(lane))),
         (Reduction::Sum, Ints(a)) => {
             Ints(along(a, axis, |lane| lane.fold(0, |sum: i64, &n| sum.wrapping_add(n))))
         }
-        (Reduction::Max, Floats(a)) => Floats(along(a, axis, |lane| lane[first_largest(lane)])),
+        (Reduction::Max, Floats(a)) => Floats(along(a, axis, |lane| {
+            lane.fold(lane[0], |largest, &x| math.binary(Binary::Max, largest, x))
+        })),
         (Reduction::Max, Ints(a)) => Ints(along(a, axis, |lane| lane[first_largest(lane)])),
-        (Reduction::ArgMax, Floats(a)) => Ints(along(a, axis, |lane| first_largest(lane) as i64)),
+        (Reduction::ArgMax, Floats(a)) => {
+            Ints(along(a, axis, |lane| best_first(lane, 1, |x| math.compared(x))[0] as i64))
+        }
         (Reduction::ArgMax, Ints(a)) => Ints(along(a, axis, |lane| first_largest(lane) as i64)),
     }
 }
 
-pub(super) fn top_k(of: Elements<f64>, k: usize, gives: Ranked, shape: &[usize]) -> Tensor {
-    let lanes = of.lanes(Axis(of.ndim() - 1)).into_iter();
-    let best = lanes.flat_map(|lane| best_first(lane, k).into_iter().map(move |at| (at, lane[at])));
+pub(super) fn top_k<A: Arithmetic>(
+    math: &A,
+    of: Elements<A::Real>,
+    k: usize,
+    gives: Ranked,
+    shape: &[usize],
+) -> Tensor<A::Real> {
+    let best = of.lanes(Axis(of.ndim() - 1)).into_iter().flat_map(|lane| {
+        best_first(lane, k, |x| math.compared(x)).into_iter().map(move |at| (at, lane[at]))
+    });
     match gives {
         Ranked::Ids => Ints(shaped(best.map(|(at, _)| at as i64), shape)),
         Ranked::Values => Floats(shaped(best.map(|(_, value)| value), shape)),
     }
 }
 
-/// The positions of the `k` largest elements, and of equal ones the earliest first.
-pub fn best_first(lane: ArrayView1<f64>, k: usize) -> Vec<usize> {
-    // Adding zero makes -0 equal to 0.
-    let order =
-        |&a: &usize, &b: &usize| (lane[b] + 0.0).total_cmp(&(lane[a] + 0.0)).then(a.cmp(&b));
-    let mut positions: Vec<usize> = (0..lane.len()).collect();
-    positions.select_nth_unstable_by(k - 1, order);
-    positions.truncate(k);
-    positions.sort_unstable_by(order);
-    positions
+/// The positions of the `k` largest scores, and of equal ones the earliest first. NaN is the largest.
+pub fn best_first<T: Copy>(lane: ArrayView1<T>, k: usize, score: impl Fn(T) -> f64) -> Vec<usize> {
+    let better_first = |a: &(f64, usize), b: &(f64, usize)| {
+        let by_score = b.0.partial_cmp(&a.0).unwrap_or_else(|| b.0.is_nan().cmp(&a.0.is_nan()));
+        by_score.then(a.1.cmp(&b.1))
+    };
+    // Candidates gather, and are cut back to the best k, whose worst then bars later ones.
+    let mut kept: Vec<(f64, usize)> = Vec::new();
+    let mut bar = None;
+    for (at, &element) in lane.iter().enumerate() {
+        let next = (score(element), at);
+        if bar.is_none_or(|bar| better_first(&next, &bar) == Ordering::Less) {
+            kept.push(next);
+        }
+        if kept.len() == 2 * k {
+            bar = Some(*kept.select_nth_unstable_by(k - 1, better_first).1);
+            kept.truncate(k);
+        }
+    }
+    kept.sort_unstable_by(better_first);
+    kept.into_iter().take(k).map(|(_, at)| at).collect()
 }

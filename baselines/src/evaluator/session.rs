@@ -74,8 +74,8 @@ impl Session for Evaluation {
         let ports = self.reference.program.outputs();
         let wanted: Vec<_> = ports.iter().map(|port| port.value).collect();
         let fresh: Vec<&[u8]> = self.inputs.iter().map(Array::bytes).collect();
-        for (output, result) in self.outputs.iter_mut().zip(self.reference.advance(&fresh, &wanted))
-        {
+        let results = self.reference.advance(&fresh, &wanted, &mut |_, _| {});
+        for (output, result) in self.outputs.iter_mut().zip(results) {
             result.narrow(output.dtype(), output.bytes_mut());
         }
         Ok(())

@@ -1,13 +1,16 @@
 //! A resident where it lies, or a view of one. It is widened only as far as it is read.
 
-use ndarray::ArrayViewMut2;
+use std::ops::Range;
+
+use ndarray::Array2;
 use overtake_array::ir::Op;
 use overtake_array::{DType, Port};
 
-use super::tensor::{Elements, shaped};
+use super::real::Real;
+use super::tensor::{CHECKED, Elements, shaped};
 
 #[derive(Clone)]
-pub(super) struct Stored<'a> {
+pub struct Stored<'a> {
     dtype: DType,
     bytes: &'a [u8],
     first: usize,
@@ -40,14 +43,14 @@ impl<'a> Stored<'a> {
         self.axes.len() == 2
     }
 
-    pub fn wide(&self) -> Elements<f64> {
+    pub fn wide<R: Real>(&self) -> Elements<R> {
         let shape: Vec<usize> = self.axes.iter().map(|&(extent, _)| extent).collect();
         let mut elements = Vec::with_capacity(shape.iter().product());
         self.append(self.first, &self.axes, &mut elements);
         shaped(elements, &shape)
     }
 
-    pub fn gather(&self, ids: &Elements<i64>, shape: &[usize]) -> Elements<f64> {
+    pub fn gather<R: Real>(&self, ids: &Elements<i64>, shape: &[usize]) -> Elements<R> {
         let ((rows, stride), mut elements) = (self.axes[0], Vec::new());
         for &id in ids {
             let row = id.clamp(0, rows as i64 - 1) as usize;
@@ -56,23 +59,29 @@ impl<'a> Stored<'a> {
         shaped(elements, shape)
     }
 
-    /// Fills `panel` with a matrix's columns from `first` on.
-    pub fn copy_columns(&self, first: usize, mut panel: ArrayViewMut2<'_, f64>) {
-        let (down, across) = (self.axes[0].1, self.axes[1].1);
-        for (row, mut cells) in panel.rows_mut().into_iter().enumerate() {
-            let start = self.first + row * down + first * across;
-            let cells = cells.iter_mut().enumerate();
-            cells.for_each(|(at, cell)| *cell = self.dtype.read(self.bytes, start + at * across));
-        }
+    /// Part of a matrix. It is read, and laid out, in the order in which it is stored.
+    pub fn block(&self, rows: Range<usize>, columns: Range<usize>) -> Array2<f64> {
+        let down = (rows.len(), self.axes[0].1);
+        let across = (columns.len(), self.axes[1].1);
+        let first = self.first + rows.start * down.1 + columns.start * across.1;
+        let is_transposed = down.1 < across.1;
+        let axes = if is_transposed { [across, down] } else { [down, across] };
+        let mut elements = Vec::with_capacity(rows.len() * columns.len());
+        self.append(first, &axes, &mut elements);
+        let block = Array2::from_shape_vec((axes[0].0, axes[1].0), elements).expect(CHECKED);
+        if is_transposed { block.reversed_axes() } else { block }
     }
 
-    fn append(&self, first: usize, axes: &[(usize, usize)], elements: &mut Vec<f64>) {
+    fn append<R: Real>(&self, first: usize, axes: &[(usize, usize)], elements: &mut Vec<R>) {
+        let read = |at: usize| R::exact(self.dtype.read(self.bytes, at));
         match *axes {
-            [] => elements.push(self.dtype.read(self.bytes, first)),
-            [(extent, stride)] => {
-                elements
-                    .extend((0..extent).map(|at| self.dtype.read(self.bytes, first + at * stride)));
+            [] => elements.push(read(first)),
+            // The usual case, in a form that the compiler vectorises.
+            [(extent, 1)] if self.dtype == DType::Float => {
+                let cells = &self.bytes.as_chunks().0[first..first + extent];
+                elements.extend(cells.iter().map(|&x| R::exact(f32::from_ne_bytes(x).into())));
             }
+            [(extent, stride)] => elements.extend((0..extent).map(|at| read(first + at * stride))),
             [(extent, stride), ref inner @ ..] => {
                 (0..extent).for_each(|at| self.append(first + at * stride, inner, elements));
             }

@@ -3,13 +3,16 @@
 use ndarray::{ArcArray, ArrayViewD, Axis, IxDyn};
 use overtake_array::{DType, Port};
 
+use super::real::Real;
+use super::stored::Stored;
+
 pub(super) type Elements<T> = ArcArray<T, IxDyn>;
 
 pub(super) const CHECKED: &str = "the builder checked every type and shape";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tensor {
-    Floats(Elements<f64>),
+pub enum Tensor<R = f64> {
+    Floats(Elements<R>),
     Ints(Elements<i64>),
 }
 
@@ -24,21 +27,20 @@ macro_rules! moved {
 }
 pub(super) use moved;
 
-impl Tensor {
+impl<R: Real> Tensor<R> {
     pub(super) fn widen(port: &Port, bytes: &[u8]) -> Self {
         if port.dtype == DType::Int {
             let ints = bytes.as_chunks().0.iter().map(|&b| i64::from_ne_bytes(b));
             return Self::Ints(shaped(ints, &port.shape));
         }
-        let (dtype, count) = (port.dtype, port.shape.iter().product());
-        Self::Floats(shaped((0..count).map(|at| dtype.read(bytes, at)), &port.shape))
+        Self::Floats(Stored::new(port, bytes).wide())
     }
 
     /// Writes the elements in row-major order, as an array of `dtype`.
     pub fn narrow(&self, dtype: DType, bytes: &mut [u8]) {
         match self {
             Self::Floats(floats) => {
-                floats.iter().enumerate().for_each(|(at, &x)| dtype.write(bytes, at, x));
+                floats.iter().enumerate().for_each(|(at, &x)| dtype.write(bytes, at, x.value()));
             }
             Self::Ints(ints) => {
                 let cells = bytes.as_chunks_mut().0.iter_mut();
@@ -47,7 +49,7 @@ impl Tensor {
         }
     }
 
-    pub(super) fn floats(self) -> Elements<f64> {
+    pub(super) fn floats(self) -> Elements<R> {
         let Self::Floats(floats) = self else { unreachable!("{CHECKED}") };
         floats
     }
@@ -65,11 +67,18 @@ pub(super) fn shaped<T>(elements: impl IntoIterator<Item = T>, shape: &[usize]) 
     Elements::from_shape_vec(shape, all).expect(CHECKED)
 }
 
+pub(super) fn reshaped<T: Copy>(array: Elements<T>, shape: &[usize]) -> Elements<T> {
+    match array.is_standard_layout() {
+        true => array.into_shape_with_order(shape).expect(CHECKED),
+        false => shaped(array.iter().copied(), shape),
+    }
+}
+
 pub(super) fn spread<'a, T>(array: &'a Elements<T>, shape: &[usize]) -> ArrayViewD<'a, T> {
     array.broadcast(shape).expect(CHECKED)
 }
 
-pub(super) fn join(parts: Vec<Tensor>, axis: usize) -> Tensor {
+pub(super) fn join<R: Real>(parts: Vec<Tensor<R>>, axis: usize) -> Tensor<R> {
     fn joined<T: Clone>(parts: Vec<Elements<T>>, axis: usize) -> Elements<T> {
         let views: Vec<_> = parts.iter().map(|part| part.view()).collect();
         ndarray::concatenate(Axis(axis), &views).expect(CHECKED).into_shared()

@@ -1,10 +1,10 @@
-//! An ONNX file as a workload, and the flag that sets its dimensions.
+//! An ONNX file as a workload, and the flags that set its dimensions and its inputs' range.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use clap::ArgMatches;
 use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches};
 use overtake_array::{Precision, Workload};
 use overtake_measure::Refusal;
 use overtake_source::onnx::{self, Model, Options};
@@ -14,6 +14,14 @@ use crate::{output, source};
 /// A built-in workload has a flag of this name too, which takes sizes alone.
 pub const DIM: &str = "dim";
 pub const DIM_HELP: &str = "; or as NAME=SIZES, a symbolic dimension of an ONNX model";
+
+pub const RANGE: &str = "range";
+
+pub fn range_flag() -> Arg {
+    let help = "Where an ONNX model's generated reals lie, for one input or all [default: -1..1]";
+    let arg = Arg::new(RANGE).long(RANGE).value_name("[NAME=]LOW..HIGH").help(help);
+    arg.action(ArgAction::Append).allow_hyphen_values(true)
+}
 
 pub fn is_onnx(name: &str) -> bool {
     source::ends_in(name, "onnx")
@@ -52,10 +60,16 @@ pub fn precision(matches: &ArgMatches) -> Option<Precision> {
 pub fn open(
     name: &str,
     dims: &BTreeMap<String, String>,
+    ranges: &[String],
     rows: Option<&Path>,
     precision: Precision,
 ) -> Result<Box<dyn Workload>, Refusal> {
-    let options = Options { dims: dims.clone(), rows: rows.map(Path::to_owned), precision };
+    let options = Options {
+        dims: dims.clone(),
+        rows: rows.map(Path::to_owned),
+        precision,
+        ranges: ranges.to_vec(),
+    };
     let model = Model::open(name.as_ref(), &options).map_err(Refusal)?;
     model.notices().iter().for_each(|notice| output::notice(notice));
     Ok(Box::new(model))

@@ -54,6 +54,7 @@ pub struct WorkloadFlags {
     pub sizes: BTreeMap<String, String>,
     /// Those of `sizes` that were given as `--dim NAME=SIZES`.
     dims: BTreeMap<String, String>,
+    ranges: Vec<String>,
     settings: BTreeMap<String, OsString>,
     pub precision: Precision,
     pub unfused: bool,
@@ -102,6 +103,7 @@ impl WorkloadFlags {
 
     pub fn is_empty(&self) -> bool {
         self.sizes.is_empty()
+            && self.ranges.is_empty()
             && self.settings.is_empty()
             && self.precision == Precision::F32
             && !self.unfused
@@ -129,11 +131,14 @@ impl WorkloadFlags {
         name: &str,
         inputs: Option<&Path>,
     ) -> Result<Box<dyn Workload>, Refusal> {
+        if !self.ranges.is_empty() && (!is_onnx(name) || inputs.is_some()) {
+            return Err(Refusal("--range is for the generated inputs of an .onnx file".to_owned()));
+        }
         if is_xetal(name) {
             return self.source.function(name, inputs, self.precision);
         }
         let workload = match is_onnx(name) {
-            true => model::open(name, &self.dims, inputs, self.precision)?,
+            true => model::open(name, &self.dims, &self.ranges, inputs, self.precision)?,
             false => built_in(name)?,
         };
         if !self.source.is_empty() {
@@ -304,7 +309,7 @@ impl clap::Args for WorkloadFlags {
             command =
                 command.args(sizes.chain(settings).filter(|arg| seen.insert(arg.get_id().clone())));
         }
-        SourceFlags::augment_args(command)
+        SourceFlags::augment_args(command.arg(model::range_flag().help_heading(HEADING)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -333,7 +338,8 @@ impl clap::FromArgMatches for WorkloadFlags {
         flags
             .sizes
             .extend(plain.map(|text| (DIM.to_owned(), text)).into_iter().chain(named.clone()));
-        Ok(Self { dims: named, ..flags })
+        let ranges = matches.get_many(model::RANGE).into_iter().flatten().cloned().collect();
+        Ok(Self { dims: named, ranges, ..flags })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

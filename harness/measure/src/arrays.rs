@@ -1,5 +1,6 @@
 //! Users' files of inputs and outputs, a row per item.
 
+use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -7,6 +8,10 @@ use overtake_array::{Array, DType, Picture, Port, Program, text};
 use overtake_files::{ArrayFile, Stored, write_npy, write_npz, write_png, write_xta};
 
 use crate::Refusal;
+use crate::fresh::row_hash;
+
+/// A file that repeats no more rows than this is refused for timing.
+const HANDFUL: usize = 32;
 
 /// A file's rows for each of a program's fresh inputs.
 pub struct Inputs {
@@ -116,6 +121,33 @@ impl Inputs {
         for ((all, &is_whole), part) in self.arrays.iter().zip(&self.are_whole).zip(batch) {
             let (part, index) = (part.bytes_mut(), if is_whole { 0 } else { index });
             part.copy_from_slice(&all.bytes()[index * part.len()..][..part.len()]);
+        }
+    }
+
+    /// How many of its rows differ. `None` where a row is one number, which no engine could look up
+    /// faster than compute.
+    fn distinct_rows(&self) -> Option<usize> {
+        let cut = || self.arrays.iter().zip(&self.are_whole).filter(|(_, whole)| !**whole);
+        let hash = |row| row_hash(cut().map(|(array, _)| array), self.rows, row);
+        let has_rows = cut().any(|(array, _)| array.shape().len() > 1);
+        has_rows.then(|| (0..self.rows).map(hash).collect::<HashSet<_>>().len())
+    }
+
+    /// The share of its rows that repeat an earlier one.
+    pub(crate) fn recurring_share(&self) -> Option<f64> {
+        Some(1.0 - self.distinct_rows()? as f64 / self.rows as f64)
+    }
+
+    /// Refuses a file that is a handful of rows over and over, whose answers an engine could remember.
+    pub(crate) fn require_variety(&self) -> Result<(), Refusal> {
+        match self.distinct_rows() {
+            Some(distinct @ ..=HANDFUL) if self.rows >= 2 * distinct => Err(Refusal(format!(
+                "{}: only {distinct} of its {} rows differ, so an engine could remember their \
+                 answers; give more different rows",
+                self.label,
+                text::count(self.rows as u64)
+            ))),
+            _ => Ok(()),
         }
     }
 

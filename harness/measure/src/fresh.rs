@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use overtake_array::{Array, Point, Port, SplitMix64, Workload};
+use overtake_array::{Array, DType, Point, Port, SplitMix64, Workload};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
@@ -10,6 +10,9 @@ use crate::arrays::Inputs;
 
 /// A generator that repeats itself this many times in a row has run out.
 const MOST_REPEATS: usize = 64;
+
+/// A batch of ids gets this many further draws, to replace the rows that a session has had.
+const SPARE_DRAWS: usize = 16;
 
 /// Hashing fewer bytes takes less time than handing them to another thread.
 const BYTES_PER_TASK: usize = 1 << 17;
@@ -29,6 +32,7 @@ pub(crate) struct Feed<'a> {
     /// A file's next batch, and how many of its batches are left.
     cursor: (usize, usize),
     seen: HashSet<u128>,
+    seen_rows: HashSet<u64>,
     batch: Vec<Array>,
 }
 
@@ -43,7 +47,8 @@ impl<'a> Feed<'a> {
         // Rounds start at different places, so that a long file is not measured by its head alone.
         let cursor = (random.below(batches.max(1)), batches);
         let batch = ports.iter().map(Port::zeros).collect();
-        Self { source, point: point.clone(), random, cursor, seen: HashSet::new(), batch }
+        let (seen, seen_rows) = Default::default();
+        Self { source, point: point.clone(), random, cursor, seen, seen_rows, batch }
     }
 
     /// The next batch that is neither an earlier one nor a reordering of one.
@@ -52,6 +57,7 @@ impl<'a> Feed<'a> {
             match self.source {
                 Source::Drawn { workload, .. } if repeats < MOST_REPEATS => {
                     workload.draw(&self.point, &mut self.random, &mut self.batch);
+                    self.replace_recurring_rows(workload);
                 }
                 Source::File(inputs) if self.cursor.1 > 0 => {
                     let batches = inputs.rows() / self.point.batch() as usize;
@@ -66,6 +72,49 @@ impl<'a> Feed<'a> {
         }
         None
     }
+
+    /// Rows of a few ids recur by chance, as rows of reals do not.
+    fn replace_recurring_rows(&mut self, workload: &dyn Workload) {
+        let rows = self.point.batch() as usize;
+        let has_rows_of_ids = |array: &Array| {
+            array.dtype() == DType::Int && matches!(array.shape(), [own, _, ..] if *own == rows)
+        };
+        if !self.batch.iter().all(has_rows_of_ids) {
+            return;
+        }
+        let mut recurring: Vec<usize> = (0..rows).collect();
+        recurring.retain(|&row| !self.seen_rows.insert(row_hash(&self.batch, rows, row)));
+        for _ in 0..SPARE_DRAWS {
+            if recurring.is_empty() {
+                break;
+            }
+            let mut spare = self.batch.clone();
+            workload.draw(&self.point, &mut self.random, &mut spare);
+            for from in 0..rows {
+                let Some(&to) = recurring.last() else { break };
+                if self.seen_rows.insert(row_hash(&spare, rows, from)) {
+                    for (own, spare) in self.batch.iter_mut().zip(&spare) {
+                        let bytes = spare.bytes().len() / rows;
+                        own.bytes_mut()[to * bytes..][..bytes]
+                            .copy_from_slice(&spare.bytes()[from * bytes..][..bytes]);
+                    }
+                    recurring.pop();
+                }
+            }
+        }
+    }
+}
+
+/// Of one of the `rows` rows that run across these arrays.
+pub(crate) fn row_hash<'a>(
+    arrays: impl IntoIterator<Item = &'a Array>,
+    rows: usize,
+    row: usize,
+) -> u64 {
+    arrays.into_iter().fold(0, |hash, array| {
+        let bytes = array.bytes().len() / rows;
+        xxh3_64_with_seed(&array.bytes()[row * bytes..][..bytes], hash)
+    })
 }
 
 /// The same for any order of the rows. A row runs across all the inputs, so a constant mask beside
@@ -78,13 +127,7 @@ pub fn fingerprint(batch: &[Array]) -> u128 {
     if rows > 1 && batch.iter().all(|array| array.shape().len() == 1) {
         return numbers_fingerprint(batch, rows);
     }
-    let row_hash = |row: usize| {
-        batch.iter().fold(0, |hash, array| {
-            let bytes = array.bytes().len() / rows;
-            xxh3_64_with_seed(&array.bytes()[row * bytes..][..bytes], hash)
-        })
-    };
-    sum_over_rows(batch, rows, |row| xxh3_128(&row_hash(row).to_le_bytes()))
+    sum_over_rows(batch, rows, |row| xxh3_128(&row_hash(batch, rows, row).to_le_bytes()))
 }
 
 fn sum_over_rows(batch: &[Array], rows: usize, hash: impl Fn(usize) -> u128 + Sync) -> u128 {
@@ -118,6 +161,31 @@ fn numbers_fingerprint(batch: &[Array], rows: usize) -> u128 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_built_in_workloads_rows_recur() -> Result<(), Box<dyn std::error::Error>> {
+        for workload in overtake_workloads::all() {
+            let about = workload.about();
+            // Rows of one token are the likeliest to recur.
+            let mut point = about.awkward[about.awkward.len() - 1].clone();
+            for (flag, size) in [(Point::BATCH, 6), ("context", 1)] {
+                if about.flags.iter().any(|own| own.name == flag) {
+                    point = point.with(flag, size);
+                }
+            }
+            let ports = workload.program(&point)?.fresh();
+            let source = Source::Drawn { workload: &*workload, seed: 1 };
+            let mut feed = Feed::new(source, &point, &ports, 0);
+            let mut seen = HashSet::new();
+            let rows = ports[0].shape[0];
+            let (batches, name) = (if ports[0].dtype == DType::Int { 3 } else { 100 }, about.name);
+            for _ in 0..batches {
+                let batch = feed.next().ok_or("no batch")?;
+                assert!((0..rows).all(|row| seen.insert(row_hash(batch, rows, row))), "{name}");
+            }
+        }
+        Ok(())
+    }
 
     #[test]
     fn only_the_order_of_rows_is_ignored() {

@@ -22,6 +22,8 @@ pub enum GapKind {
     TooLarge,
     /// The inputs or weights cannot be computed with.
     Refused,
+    /// Rounding in this format could hide a wrong answer.
+    Unverifiable,
     WrongAnswer,
     /// The worker crashed, hung, or reported an error.
     Failed,

@@ -40,9 +40,9 @@ pub struct SharedArrays<'a> {
     /// What `residents` holds, and where.
     kept: Vec<(Key, Range<usize>)>,
     slots: Mapped,
-    /// The end of the slots that are in use, and the memory that checking them all at once takes.
+    /// The end of the slots that are in use, and the memory that the reference's answers to them may take.
     slots_end: usize,
-    checking_bytes: u64,
+    answers_bytes: u64,
 }
 
 /// The shared files, for checks to read on any thread.
@@ -81,7 +81,7 @@ impl<'a> SharedArrays<'a> {
             kept: Vec::new(),
             slots: file()?,
             slots_end: 0,
-            checking_bytes: 0,
+            answers_bytes: 0,
         })
     }
 
@@ -137,7 +137,7 @@ impl<'a> SharedArrays<'a> {
         Ok(schedules)
     }
 
-    /// One untimed call. Its outputs are checked against the reference, in full if `whole`. For a
+    /// One untimed call. Its outputs are checked against the reference. For a
     /// program with state, `inputs` may hold those of several calls, whose outputs then come in turn.
     pub fn call_once(
         &mut self,
@@ -145,8 +145,19 @@ impl<'a> SharedArrays<'a> {
         point: &Point,
         schedule: &Schedule,
         inputs: &[Array],
-        whole: bool,
     ) -> Result<(Vec<Array>, Checked), Gap> {
+        let (outputs, checked) = self.answer(worker, point, schedule, inputs)?;
+        Ok((outputs, checked?))
+    }
+
+    /// As [`Self::call_once`], with the outputs whatever the check says of them.
+    pub fn answer(
+        &mut self,
+        worker: &mut WorkerHandle,
+        point: &Point,
+        schedule: &Schedule,
+        inputs: &[Array],
+    ) -> Result<(Vec<Array>, Result<Checked, Gap>), Gap> {
         self.clear_slots();
         let staged = self.stage(point)?;
         let batches = inputs.chunks(staged.fresh.len().max(1));
@@ -164,14 +175,7 @@ impl<'a> SharedArrays<'a> {
         let contents = self.contents();
         let calls: Vec<_> = (0..count).map(|nth| contents.batch(&staged, nth)).collect();
         let checker = Checker::new(&staged.program, contents.residents(&staged));
-        let checked = match &calls[..] {
-            [(inputs, outputs)] => {
-                let mut random = overtake_array::SplitMix64::new(0);
-                let rows = if whole { None } else { checker.sample(outputs, &mut random) };
-                checker.judge(inputs, outputs, rows.as_deref())?
-            }
-            _ => checker.judge_steps(&calls)?,
-        };
+        let checked = checker.judge(&calls);
         let arrays = calls.iter().flat_map(|(_, outputs)| staged.outputs.iter().zip(outputs));
         Ok((
             arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect(),
@@ -182,7 +186,7 @@ impl<'a> SharedArrays<'a> {
     /// Gives up every point's slots, for others to use.
     pub(crate) fn clear_slots(&mut self) {
         self.slots_end = 0;
-        self.checking_bytes = 0;
+        self.answers_bytes = 0;
     }
 
     /// Whether [`Self::draw`] could add this point, and leave those before it where they are.
@@ -192,7 +196,7 @@ impl<'a> SharedArrays<'a> {
         let key = self.key(point, &ports);
         let is_kept = self.kept.iter().any(|(other, _)| *other == key);
         let bytes = (self.slots_end + slots * slot_bytes(point, &program)) as u64;
-        let bytes = bytes + self.checking_bytes + Checker::working_bytes(&program);
+        let bytes = bytes + self.answers_bytes + answers_bytes(point, &program, slots);
         Ok((is_kept || !self.must_evict_for(&ports))
             && bytes as f64 <= self.free_bytes as f64 * BATCHES_SHARE)
     }
@@ -207,7 +211,10 @@ impl<'a> SharedArrays<'a> {
     ) -> Result<Staged, Gap> {
         let mut staged = self.stage(point)?;
         self.reserve_slots(&staged, slots)?;
-        self.checking_bytes += Checker::working_bytes(&staged.program);
+        let room = answers_bytes(point, &staged.program, slots)
+            .min((self.free_bytes as f64 * BATCHES_SHARE) as u64);
+        self.answers_bytes += room;
+        staged.answers = Answers::with_room(room as usize);
         let mut feed = open(&staged.fresh);
         for nth in staged.batches(0..slots) {
             let Some(batch) = feed.next() else { break };
@@ -350,6 +357,12 @@ impl Staged {
 pub(crate) fn slot_bytes(point: &Point, program: &Program) -> usize {
     let batch = lay_out(&[program.fresh(), program.outputs()].concat(), 0).1;
     batch.saturating_mul(stream::burst(point).unwrap_or(1))
+}
+
+/// What the reference's answers to so many calls take: a number and a bound for each element.
+fn answers_bytes(point: &Point, program: &Program, calls: usize) -> u64 {
+    let elements: usize = program.outputs().iter().map(|p| p.shape.iter().product::<usize>()).sum();
+    (elements as u64).saturating_mul((16 * calls * stream::burst(point).unwrap_or(1)) as u64)
 }
 
 /// Each array's offset, on a cache line, and the end of the last.

@@ -42,9 +42,9 @@ impl RowWise {
         self.batch
     }
 
-    /// The same program for between 1 and [`RowWise::batch`] rows.
+    /// The same program for another number of rows. A program of one row cannot grow.
     pub fn with_rows(&self, rows: usize) -> Program {
-        assert!((1..=self.batch).contains(&rows));
+        assert!(rows == 1 || rows > 1 && self.batch > 1);
         let resized =
             self.program.edited(|value, op| {
                 if let Op::Input { shape, .. }

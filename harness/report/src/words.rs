@@ -25,6 +25,7 @@ pub(crate) fn status(kind: GapKind) -> &'static str {
     match kind {
         GapKind::OverBudget | GapKind::FewInputs | GapKind::Unsupported => "skipped",
         GapKind::TooLarge | GapKind::Refused => "refused",
+        GapKind::Unverifiable => "unchecked",
         GapKind::WrongAnswer => "wrong",
         GapKind::Failed => "failed",
     }

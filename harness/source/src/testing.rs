@@ -21,7 +21,7 @@ pub fn call(workload: &dyn Workload, point: &Point, inputs: &[Array]) -> Tested<
     let (inputs, ports): (Vec<&[u8]>, _) =
         (inputs.iter().map(Array::bytes).collect(), program.outputs());
     let wanted: Vec<_> = ports.iter().map(|port| port.value).collect();
-    let results = Reference::new(&program, &residents).evaluate(&inputs, &wanted, &|x| x);
+    let results = Reference::new(&program, &residents).evaluate(&inputs, &wanted);
     let mut outputs: Vec<Array> = ports.iter().map(Port::zeros).collect();
     outputs
         .iter_mut()

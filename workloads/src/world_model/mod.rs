@@ -15,13 +15,17 @@ use overtake_array::{
 
 use crate::sizes;
 
+/// The most that a timed frame's pixel is off. Only 1,600 clean inputs differ, so without it an engine
+/// could remember its answers.
+const NOISE: f32 = 0.02;
+
 pub(crate) struct WorldModel;
 
 impl Workload for WorldModel {
     fn about(&self) -> About {
         let summary = "Predicts a bouncing ball's next frame: 432 → 64 ReLU → 144 sigmoid";
         let batch = Flag::batch("1..8192", &[STATES as u64]);
-        let mut about = About::new("world-model", 1, "states", summary, vec![batch]);
+        let mut about = About::new("world-model", 2, "states", summary, vec![batch]);
         about.awkward = sizes::batches(&[1, 2, 7, 33, 255, 1025, 1031, 4099]);
         about
     }
@@ -46,6 +50,7 @@ impl Workload for WorldModel {
     }
 
     fn draw(&self, _point: &Point, random: &mut SplitMix64, inputs: &mut [Array]) {
+        random.fill_uniform(inputs[0].floats_mut(), NOISE);
         paint(&mut inputs[0], |_| State::nth(random.below(STATES)));
     }
 
@@ -59,8 +64,7 @@ impl Workload for WorldModel {
 
 fn paint(frames: &mut Array, mut state: impl FnMut(usize) -> State) {
     for (index, row) in frames.floats_mut().chunks_mut(INPUTS).enumerate() {
-        row.fill(0.0);
-        state(index).input().into_iter().for_each(|at| row[at] = 1.0);
+        state(index).input().into_iter().for_each(|at| row[at] += 1.0);
     }
 }
 

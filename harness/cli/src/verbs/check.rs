@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::{Array, Point, Port, SplitMix64, Workload, text};
-use overtake_measure::check::{Checked, STEPS, tolerance};
+use overtake_measure::check::{Checked, STEPS};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
 use overtake_measure::worker::{EngineSpec, WorkerHandle};
-use overtake_measure::{Gap, OPENCL, Refusal, SharedArrays};
+use overtake_measure::{Gap, GapKind, OPENCL, Refusal, SharedArrays};
 use overtake_report::{Align, grid, paragraph};
 
 use crate::engines::EngineFlags;
@@ -87,6 +87,9 @@ pub fn run(args: &Args) -> Outcome {
             let (own, word) = match statuses.max() {
                 None => (Status::Done, "ok"),
                 Some(Status::Fault) => (Status::Fault, "FAILED"),
+                Some(other) if found.gaps.iter().all(|gap| gap.kind == GapKind::Unverifiable) => {
+                    (other, "unchecked")
+                }
                 Some(other) => (other, "refused"),
             };
             status = status.max(own);
@@ -116,10 +119,7 @@ pub fn run(args: &Args) -> Outcome {
         ("result", left),
         ("device", left),
     ];
-    let (precision, tolerance) = (args.own.precision, tolerance(args.own.precision));
-    remarks.push(format!(
-        "Errors are shares of the output's scale; in {precision} the tolerance is {tolerance:e}."
-    ));
+    remarks.push("Each element is held to a bound of its own. Errors are shown as shares of the output's largest number.".to_owned());
     let remarks: String = remarks.iter().map(|remark| paragraph(remark)).collect();
     output::print(&format!("{}\n{remarks}", grid(&columns, &rows)))?;
     Ok(status)
@@ -195,7 +195,7 @@ fn examine(
             }
             let checked;
             (outputs, checked) =
-                shared.call_once(worker, point, schedule, given.unwrap_or(&drawn), true)?;
+                shared.call_once(worker, point, schedule, given.unwrap_or(&drawn))?;
             found.checked += checked;
         }
         Ok(outputs)

@@ -6,7 +6,7 @@ use std::slice::from_ref;
 use overtake_array::{Array, DType, Point, Port, Precision, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
 use overtake_measure::check::tolerance;
-use overtake_measure::{Gap, REFERENCE, Refusal, SharedArrays};
+use overtake_measure::{Gap, GapKind, REFERENCE, Refusal, SharedArrays};
 use overtake_report::paragraph;
 use overtake_source::xetal::Script;
 
@@ -47,23 +47,30 @@ pub fn run(args: &Args) -> Outcome {
     }
 }
 
-/// `fill` writes the inputs, once the engine is known to have room for them.
+/// Outputs that cannot be checked are still shown, with a notice and their status. `fill` writes the inputs, once the engine is known to have room for them.
 fn call(
     args: &Args,
     workload: &dyn Workload,
     point: &Point,
     fill: impl FnOnce(&mut Vec<Array>),
-) -> Result<Result<Vec<Array>, Status>, Refusal> {
+) -> Result<Result<(Vec<Array>, Status), Status>, Refusal> {
     let program = workload.program(point)?;
     let lineups = args.flags.lineups(from_ref(&args.engine), args.own.precision)?;
     let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
-    let call = || -> Result<Vec<Array>, Gap> {
+    let call = || -> Result<(Vec<Array>, Status), Gap> {
         let mut worker = shared.spawn(&lineups[0].specs[0])?;
         let schedules = shared.admit(&mut worker, &program, 1)?;
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         fill(&mut inputs);
         workload.rehearse(point, Some(&inputs))?;
-        Ok(shared.call_once(&mut worker, point, &schedules[0], &inputs, false)?.0)
+        match shared.answer(&mut worker, point, &schedules[0], &inputs)? {
+            (outputs, Ok(_)) => Ok((outputs, Status::Done)),
+            (outputs, Err(gap)) if gap.kind == GapKind::Unverifiable => {
+                output::notice(&format!("{}: {gap}", super::at(&args.engine, point)));
+                Ok((outputs, super::status(&gap)))
+            }
+            (_, Err(gap)) => Err(gap),
+        }
     };
     Ok(call().map_err(|gap| {
         output::error(&format!("{}: {gap}", super::at(&args.engine, point)));
@@ -74,13 +81,14 @@ fn call(
 fn print_script(args: &Args, script: &Script) -> Outcome {
     let choice = args.own.size(Box::new(script.clone()), None)?;
     let (point, mut outputs) = (choice.point()?, Vec::new());
+    let mut status = Status::Done;
     let destination = args.output.as_deref().map(Destination::new).transpose()?;
     if destination.as_ref().is_some_and(Destination::takes_picture) {
         return Err(no_picture(args));
     }
     if script.needs_engine() || destination.is_some() {
         match call(args, &*choice.workload, &point, |_| {})? {
-            Ok(computed) => outputs = computed,
+            Ok(computed) => (outputs, status) = computed,
             Err(status) => {
                 if args.own.precision != Precision::F64 {
                     output::notice("X_eTaL computes in f64, as --precision f64 does");
@@ -98,7 +106,7 @@ fn print_script(args: &Args, script: &Script) -> Outcome {
     }
     output::print(&printed)?;
     notices.iter().for_each(|notice| output::notice(notice));
-    Ok(Status::Done)
+    Ok(status)
 }
 
 fn no_picture(args: &Args) -> Refusal {
@@ -141,7 +149,7 @@ fn call_workload(args: &Args) -> Outcome {
         (_, Some(quiz)) => inputs.clone_from(&quiz.inputs),
         _ => workload.draw(&point, &mut SplitMix64::new(args.seed), inputs),
     };
-    let outputs = match call(args, &*workload, &point, fill)? {
+    let (outputs, status) = match call(args, &*workload, &point, fill)? {
         Ok(outputs) => outputs,
         Err(status) => return Ok(status),
     };
@@ -167,7 +175,7 @@ fn call_workload(args: &Args) -> Outcome {
         None => {}
     }
     output::print(&printed)?;
-    Ok(Status::Done)
+    Ok(status)
 }
 
 /// Each of a program's outputs, with those of several calls joined along the first axis.

@@ -95,6 +95,7 @@ pub fn run(args: &Args) -> Outcome {
                 baseline: None,
                 thread_cap: None,
                 timeout: args.flags.timeout,
+                audits_clocks: true,
                 seed,
                 host_memory: args.flags.host_memory,
                 machine: lineup.machine.clone(),

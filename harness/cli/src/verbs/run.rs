@@ -133,6 +133,7 @@ impl Args {
             lineup.precompile(&self.uncached(choice, lineup, points), limit, observer);
         };
         let job = Job {
+            audits_clocks: true,
             precompile: &precompile,
             workload: &*choice.workload,
             sweep: &choice.sweep,

@@ -105,10 +105,7 @@ np.save('overflowing.npy', np.full((2, 432), 3e38))"
         ("nan.npy", &["row 7, element 30 is NaN; replace it"]),
         ("inf.npy", &["is -inf"]),
         ("huge.npy", &["1e300, which does not fit f32; scale it down"]),
-        (
-            "same.npy",
-            &["holds 1 of the 4 distinct batches", "repeat", "give at least 4 different rows"],
-        ),
+        ("same.npy", &["only 1 of its 64 rows differ", "give more different rows"]),
         ("complex.npy", &["its type is '<c16'", "astype"]),
         ("words.npy", &["astype"]),
         ("objects.npy", &["astype"]),

@@ -16,7 +16,8 @@ fn binaries(old: &str, new: &str) -> Tested<Sandbox> {
     let command = shlex::try_join([python(), &fake])?;
     for (name, options) in [("old", old), ("new", new)] {
         let version = format!("[ \"$1\" = worker ] || exec echo 'bench 0.1.0 ({name}0123)'");
-        let worker = format!("exec {command} name={name} journal=journal fixed=5000000 {options}");
+        let worker =
+            format!("exec {command} name={name} journal=journal fixed=5000000 lasts=1 {options}");
         sandbox.write(name, format!("#!/bin/sh\n{version}\n{worker}\n"))?;
         std::fs::set_permissions(sandbox.path().join(name), PermissionsExt::from_mode(0o755))?;
     }

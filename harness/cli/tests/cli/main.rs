@@ -1,5 +1,6 @@
 //! The `bench` binary, used as a user would.
 
+mod answers;
 mod arrays;
 mod comparing;
 mod counts;

@@ -159,7 +159,7 @@ fn a_file_s_ids_are_checked_and_a_constant_mask_leaves_them_fresh() -> Tested {
             .bench(&format!("encoder.onnx --batch 2 --engines blas --rounds 1 --inputs {file}.npz"))
     };
     assert_says(&run("fresh")?.exits(0).stdout, "with tokens 7");
-    assert_says(&run("stale")?.exits(2).stderr, "distinct batches");
+    assert_says(&run("stale")?.exits(2).stderr, "only 1 of its 200 rows differ");
     run("stray")?.refuses(&["Gather /embed: ids is 50 in row 77, and its table has 50 rows"]);
     run("alone")?.refuses(&["attention_mask"]);
     Ok(())

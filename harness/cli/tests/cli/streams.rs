@@ -36,8 +36,9 @@ fn a_burst_that_is_too_short_too_large_or_not_distinct_is_refused() -> Tested {
     sandbox
         .bench("world-model --stream --batch 1 --inputs x.npy")?
         .refuses(&["127 of the 128 distinct batches"]);
-    // There are 1,600 different inputs, which is not four bursts of 512.
-    sandbox.bench("world-model --stream=512 --batch 1 --engines blas")?.refuses(&["distinct"]);
+    // There are 27 different prompts of one token, which is not four bursts.
+    let few = "gpt --stream --batch 1 --context 1 --width 16 --layers 1 --engines blas";
+    sandbox.bench(few)?.refuses(&["distinct"]);
     Ok(())
 }
 

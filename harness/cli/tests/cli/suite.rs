@@ -66,7 +66,15 @@ fn every_wrong_line_is_named_before_anything_runs() -> Tested {
 fn one_lines_failure_costs_only_that_line() -> Tested {
     let sandbox = Sandbox::new()?;
     let fake = script("harness/cli/tests/support/fake_engine.py");
-    let card = shlex::try_join([python(), &fake, "device=1", "fixed=500", "fault=zeros", "at=2"])?;
+    let card = shlex::try_join([
+        python(),
+        &fake,
+        "device=1",
+        "fixed=500",
+        "lasts=1",
+        "fault=zeros",
+        "at=2",
+    ])?;
     sandbox.write("list", "world-model --batch 2\nsum --batch 4e9,3e9\nworld-model --batch 3\n")?;
     let mut command = sandbox.command(BENCH, "suite list --minutes 600");
     command.args(["--engines", "blas,card", "--engine-command", &format!("card={card}")]);

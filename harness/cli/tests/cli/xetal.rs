@@ -56,8 +56,8 @@ fn every_engine_prints_a_script_s_results() -> Tested {
     let wide = sandbox.bench("eval near.xtl --engine blas --precision f64")?.exits(0);
     assert_eq!((&wide.stdout[..], &wide.stderr[..]), ("4 5\n1.0 2.0\n", ""));
     sandbox.write("lost.xtl", "(1e9 + 0.5 0.25) - 1e9")?;
-    let lost = sandbox.bench("eval lost.xtl --engine blas")?.exits(1);
-    assert_says(&lost.stderr, "line1[0] is 0e0, and should be 5e-1");
+    let lost = sandbox.bench("eval lost.xtl --engine blas")?.exits(2);
+    assert_says(&lost.stderr, "cannot be checked in f32: line1[0] is 0e0, and should be 5e-1");
     assert_says(&lost.stderr, "--precision f64");
     Ok(())
 }
@@ -216,7 +216,7 @@ fn each_batch_gets_the_residents_that_were_computed_for_it() -> Tested {
             Point::default().with(Point::BATCH, rows as u64),
             Array::zeros(DType::Int, &[rows, 2]),
         );
-        let called = shared.call_once(&mut worker, &point, &Schedule::default(), &[zeros], true);
+        let called = shared.call_once(&mut worker, &point, &Schedule::default(), &[zeros]);
         assert_eq!(
             called.map_err(|gap| gap.reason)?.0[0].ints()[..2],
             [rows as i64, 2 * rows as i64]

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use overtake_array::{Engine, HostMemory, Program, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
-use overtake_measure::check::Checked;
 use overtake_plan::RowWise;
 
 use crate::support::Tested;
-use crate::trial::{agree, as_card, opencl};
+use crate::trial::{Excuses, agree, as_card, opencl};
 use crate::{generator, shapes};
 
 const MOST_ELEMENTS: usize = 150_000;
@@ -23,16 +22,14 @@ pub fn programs(usual: u64) -> Tested<Vec<Program>> {
 
 /// Returns the words for every stage that ran.
 fn all_agree(engine: &mut dyn Engine, programs: &[Program]) -> Tested<BTreeSet<String>> {
-    let (mut checked, mut stages) = (Checked::default(), BTreeSet::new());
+    let (mut excuses, mut stages) = (Excuses::default(), BTreeSet::new());
     for (seed, program) in programs.iter().enumerate() {
         for schedule in engine.schedules(program) {
-            let (one, words) = agree(engine, program, &schedule)
-                .map_err(|error| format!("seed {seed}, {schedule:?}: {error}"))?;
-            checked += one;
-            stages.extend(words);
+            let words = excuses.agree(engine, program, &schedule);
+            stages.extend(words.map_err(|error| format!("seed {seed}, {schedule:?}: {error}"))?);
         }
     }
-    assert!(checked.widened * 50 <= checked.calls, "the rounding rule must stay rare: {checked:?}");
+    excuses.assert_rare();
     Ok(stages)
 }
 
@@ -73,21 +70,25 @@ fn ndarray_under_every_schedule() -> Tested {
 
 #[test]
 fn blas_however_the_rows_are_cut() -> Tested {
+    let mut excuses = Excuses::default();
     for (seed, program) in programs(300)?.iter().enumerate() {
         let Some(row_wise) = RowWise::analyse(program) else { continue };
         for rows in [1, 3, row_wise.batch() as u64 / 2 + 1] {
             let mut schedule = Schedule::default();
             schedule.threads = Some(3);
             schedule.settings.insert("tile_rows".to_owned(), rows);
-            agree(&mut Blas::default(), program, &schedule)
+            excuses
+                .agree(&mut Blas::default(), program, &schedule)
                 .map_err(|error| format!("seed {seed}, tiles of {rows}: {error}"))?;
         }
     }
+    excuses.assert_rare();
     Ok(())
 }
 
 #[test]
 fn blas_however_the_stages_are_split() -> Tested {
+    let mut excuses = Excuses::default();
     let mut programs = programs(300)?;
     programs.extend([
         shapes::attention([33, 3, 17, 20, 19, 5])?,
@@ -100,8 +101,11 @@ fn blas_however_the_stages_are_split() -> Tested {
         schedule.threads = Some(3 + seed % 4);
         schedule.settings.insert("split_stages".to_owned(), 1);
         schedule.settings.extend((seed % 2 == 0).then(|| ("packed".to_owned(), 1)));
-        agree(&mut Blas::default(), program, &schedule).map_err(|e| format!("seed {seed}: {e}"))?;
+        excuses
+            .agree(&mut Blas::default(), program, &schedule)
+            .map_err(|e| format!("seed {seed}: {e}"))?;
     }
+    excuses.assert_rare();
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use overtake_baselines::{Blas, Evaluator, Ndarray, Reference, Tensor};
 use crate::agreement::programs;
 use crate::shapes;
 use crate::support::Tested;
-use crate::trial::{agree, as_card, bytes, opencl, random_arrays};
+use crate::trial::{Excuses, as_card, bytes, opencl, random_arrays};
 
 /// Without those that come near overflowing a half.
 pub fn converted(programs: &[Program], precision: Precision) -> Tested<Vec<Program>> {
@@ -17,8 +17,7 @@ pub fn converted(programs: &[Program], precision: Precision) -> Tested<Vec<Progr
         let [fresh, residents] =
             [program.fresh(), program.residents()].map(|p| random_arrays(&p, &mut random));
         let all: Vec<Value> = (0..program.nodes().len()).map(Value).collect();
-        let values =
-            Reference::new(program, &bytes(&residents)).evaluate(&bytes(&fresh), &all, &|x| x);
+        let values = Reference::new(program, &bytes(&residents)).evaluate(&bytes(&fresh), &all);
         values
             .iter()
             .all(|own| !matches!(own, Tensor::Floats(x) if x.iter().any(|x| x.abs() > 2e4)))
@@ -30,25 +29,30 @@ pub fn converted(programs: &[Program], precision: Precision) -> Tested<Vec<Progr
 
 /// Returns the words for the first stage of each.
 fn first_agrees(engine: &mut dyn Engine, programs: &[Program]) -> Tested<Vec<String>> {
-    let each = programs.iter().enumerate().map(|(index, program)| {
-        let outcome = agree(engine, program, &Schedule::default());
-        let (_, stages) =
-            outcome.map_err(|e| format!("program {index} in {}: {e}", program.precision()))?;
-        Ok(stages.into_iter().next().unwrap_or_default())
-    });
-    each.collect()
+    let mut excuses = Excuses::default();
+    let mut firsts = Vec::new();
+    for (index, program) in programs.iter().enumerate() {
+        let stages = excuses.agree(engine, program, &Schedule::default());
+        let stages =
+            stages.map_err(|e| format!("program {index} in {}: {e}", program.precision()))?;
+        firsts.push(stages.into_iter().next().unwrap_or_default());
+    }
+    excuses.assert_rare();
+    Ok(firsts)
 }
 
 fn cpu_agrees(programs: &[Program]) -> Tested {
+    first_agrees(&mut Ndarray::default(), programs).map_err(|e| format!("ndarray: {e}"))?;
+    let mut excuses = Excuses::default();
     for (index, program) in programs.iter().enumerate() {
-        agree(&mut Ndarray::default(), program, &Schedule::default())
-            .map_err(|e| format!("program {index} in {} on ndarray: {e}", program.precision()))?;
         for schedule in Blas::default().schedules(program) {
-            agree(&mut Blas::default(), program, &schedule).map_err(|e| {
+            let agreed = excuses.agree(&mut Blas::default(), program, &schedule);
+            agreed.map_err(|e| {
                 format!("program {index} in {}, {schedule:?}: {e}", program.precision())
             })?;
         }
     }
+    excuses.assert_rare();
     Ok(())
 }
 

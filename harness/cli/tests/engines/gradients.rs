@@ -12,7 +12,7 @@ const STEP: f64 = 1e-6;
 type Body = fn(&mut Builder, Value, Value) -> Result<Value, ProgramError>;
 
 fn numbers(program: &Program, [fresh, residents]: [&[Array]; 2], value: Value) -> Vec<f64> {
-    match &Reference::new(program, &bytes(residents)).evaluate(&bytes(fresh), &[value], &|x| x)[0] {
+    match &Reference::new(program, &bytes(residents)).evaluate(&bytes(fresh), &[value])[0] {
         Tensor::Floats(floats) => floats.iter().copied().collect(),
         Tensor::Ints(_) => panic!("a gradient is of floats"),
     }

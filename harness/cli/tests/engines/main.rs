@@ -8,6 +8,7 @@ mod generator;
 mod gradients;
 mod models;
 #[cfg(target_os = "linux")]
+mod mutations;
 mod oclgrind;
 mod peers;
 mod schedules;

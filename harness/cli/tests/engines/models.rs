@@ -27,7 +27,7 @@ impl Call {
         workload.draw(&point, &mut SplitMix64::new(1), &mut fresh);
         let wanted = [program.outputs()[0].value];
         let answers =
-            Reference::new(&program, &bytes(&residents)).evaluate(&bytes(&fresh), &wanted, &|x| x);
+            Reference::new(&program, &bytes(&residents)).evaluate(&bytes(&fresh), &wanted);
         let [Tensor::Floats(answer)] = &answers[..] else { return Err("no floats".into()) };
         let names = program.fresh().into_iter().chain(program.residents()).map(|port| port.name);
         let arrays = names.zip(fresh.into_iter().chain(residents)).collect();

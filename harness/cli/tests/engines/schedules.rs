@@ -140,11 +140,8 @@ fn each_batch_of_a_burst_gets_its_own_answer() -> Tested {
                             .map(|at| session.output(nth * outputs + at).to_vec())
                             .collect();
                         let own: Vec<&[u8]> = own.iter().map(Vec::as_slice).collect();
-                        let judged = Checker::new(&program, bytes(&residents)).judge(
-                            &bytes(inputs),
-                            &own,
-                            None,
-                        );
+                        let judged = Checker::new(&program, bytes(&residents))
+                            .judge(&[(bytes(inputs), own)]);
                         judged.map_err(|gap| format!("batch {nth}, {schedule:?}: {gap}"))?;
                     }
                 }
@@ -210,7 +207,7 @@ fn answer(
 ) -> Tested<Vec<Array>> {
     let inputs = random_arrays(&program.fresh(), &mut SplitMix64::new(9));
     let outputs = call(&mut *engine.open(program, &bytes(residents), schedule)?, program, &inputs)?;
-    Checker::new(program, bytes(residents)).judge(&bytes(&inputs), &bytes(&outputs), None)?;
+    Checker::new(program, bytes(residents)).judge(&[(bytes(&inputs), bytes(&outputs))])?;
     Ok(outputs)
 }
 

@@ -6,10 +6,9 @@ use overtake_array::{
     About, Array, DType, DeviceKind, Engine, HostMemory, Point, Port, Program, Schedule, Session,
     SplitMix64, Workload, WorkloadError,
 };
-use overtake_baselines::Reference;
-use overtake_measure::SharedArrays;
 use overtake_measure::check::{Checked, Checker};
 use overtake_measure::worker::EngineSpec;
+use overtake_measure::{Gap, GapKind, SharedArrays};
 use overtake_opencl::{OpenCl, Settings};
 
 use crate::support::Tested;
@@ -81,29 +80,63 @@ pub fn agree(
     let mut random = SplitMix64::new(7);
     let first = random_arrays(&program.residents(), &mut random);
     let mut session = engine.open(program, &bytes(&first), schedule)?;
-    let (mut residents, mut checked) = (first.clone(), Checked::default());
-    for step in 0..if program.updates().is_empty() { 2 } else { 3 } {
-        if step == 2 {
+    let checker = Checker::new(program, bytes(&first));
+    let mut checked = Checked::default();
+    for calls in if program.updates().is_empty() { &[2][..] } else { &[2, 1] } {
+        if checked.calls > 0 {
             session.reset(&bytes(&first))?;
-            residents.clone_from(&first);
         }
-        let inputs = random_arrays(&program.fresh(), &mut random);
-        let outputs = call(&mut *session, program, &inputs)?;
-        checked += Checker::new(program, bytes(&residents)).judge(
-            &bytes(&inputs),
-            &bytes(&outputs),
-            None,
-        )?;
-        let updated: Vec<_> = program.updates().iter().map(|update| update.value).collect();
-        let next =
-            Reference::new(program, &bytes(&residents)).evaluate(&bytes(&inputs), &updated, &|x| x);
-        for (update, next) in program.updates().iter().zip(next) {
-            let index = program.residents().iter().position(|port| port.value == update.state);
-            let state = &mut residents[index.ok_or("state is resident")?];
-            next.narrow(state.dtype(), state.bytes_mut());
+        let mut made = Vec::new();
+        for _ in 0..*calls {
+            let inputs = random_arrays(&program.fresh(), &mut random);
+            let outputs = call(&mut *session, program, &inputs)?;
+            made.push((inputs, outputs));
         }
+        let slots: Vec<_> = made.iter().map(|(given, got)| (bytes(given), bytes(got))).collect();
+        checked += checker.judge(&slots)?;
     }
     Ok((checked, session.setup().stages))
+}
+
+/// What the check let pass among many programs, other than by their bounds.
+#[derive(Debug, Default)]
+pub struct Excuses {
+    checked: Checked,
+    runs: u32,
+    unverifiable: u32,
+}
+
+impl Excuses {
+    /// As [`agree`], but a program that its precision cannot check is only counted.
+    pub fn agree(
+        &mut self,
+        engine: &mut dyn Engine,
+        program: &Program,
+        schedule: &Schedule,
+    ) -> Tested<Vec<String>> {
+        self.runs += 1;
+        match agree(engine, program, schedule) {
+            Ok((checked, stages)) => {
+                self.checked += checked;
+                Ok(stages)
+            }
+            Err(e)
+                if e.downcast_ref().is_some_and(|gap: &Gap| gap.kind == GapKind::Unverifiable) =>
+            {
+                self.unverifiable += 1;
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// At most one call in 50 needed trials of rounding, and one run in 50 could not be checked.
+    #[track_caller]
+    pub fn assert_rare(&self) {
+        println!("{self:?}");
+        assert!(self.checked.widened * 50 <= self.checked.calls, "{self:?}");
+        assert!(self.unverifiable * 50 <= self.runs, "{self:?}");
+    }
 }
 
 /// A list of programs as a workload, with a flag for the index.
@@ -146,7 +179,7 @@ pub fn agree_in_worker_under(
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         workload.draw(&point, &mut SplitMix64::new(index), &mut inputs);
         shared
-            .call_once(&mut worker, &point, schedule, &inputs, true)
+            .call_once(&mut worker, &point, schedule, &inputs)
             .map_err(|gap| format!("program {index}: {gap}"))?;
     }
     Ok(())

@@ -30,25 +30,11 @@ fn zeros_nan_stale_unwritten_and_one_wrong_last_element_all_fail() -> Tested {
 }
 
 #[test]
-fn sampled_rows_include_the_last_and_any_with_nan() -> Tested {
-    for fault in ["last", "nan-once"] {
+fn an_engine_that_runs_alone_is_checked_on_every_row() -> Tested {
+    for (fault, place) in [("last", "8190, 143"), ("nan-once", "8190, 5"), ("middle", "4095, 7")] {
         let options = format!("fault={fault} at=8191");
         let played = Script::new("8191", 1, &[("alone", &options)]).play()?;
-        assert_says(&played.gap(8191, "alone").reason, "next_frame[8190, ");
-    }
-    Ok(())
-}
-
-#[test]
-fn a_row_that_the_sample_misses_is_caught_by_another_engine_in_either_order() -> Tested {
-    let (right, wrong) = (("blas", ""), ("wrong", "fault=middle at=8191"));
-    let alone = Script::new("8191", 1, &[wrong]).play()?;
-    assert_eq!(alone.summary.checked.sampled, 1);
-    assert!(!alone.summary.has_fault(), "the sample must miss the row, or this shows nothing");
-    for engines in [[right, wrong], [wrong, right]] {
-        let played = Script::new("8191", 1, &engines).play()?;
-        assert_says(&played.gap(8191, "wrong").reason, "next_frame[4095, 7]");
-        assert_eq!(played.figures(8191, "blas").rounds.len(), 1);
+        assert_says(&played.gap(8191, "alone").reason, &format!("next_frame[{place}]"));
     }
     Ok(())
 }

@@ -12,8 +12,7 @@ fn count(played: &Played, event: &str) -> usize {
 }
 
 #[test]
-fn no_session_sees_a_batch_twice_where_chance_would_repeat_one() -> Tested {
-    // Sixty draws from 1,600 inputs hold a repeat two times in three.
+fn no_session_sees_a_batch_twice() -> Tested {
     let played = Script::new("1", 8, &[("blas", "threads=1,2")]).play()?;
     assert!(count(&played, "call") > 8 * 60);
     assert_eq!(count(&played, "hit"), 0);
@@ -60,5 +59,17 @@ fn a_files_repeats_and_reorderings_are_never_timed() -> Tested {
         "Skipped: blas at batch 2: --inputs holds 3 of the 4 distinct batches",
     );
     assert!(played.summary.figures(&batch(2), "blas").is_none());
+    assert_says(&played.table, "40.0% of the rows of --inputs recur.");
+    Ok(())
+}
+
+#[test]
+fn a_handful_of_rows_over_and_over_is_refused() -> Tested {
+    let rows = inputs(&(0..4000).map(|row| row * row % 31).collect::<Vec<_>>())?;
+    let played = Script { inputs: Some(&rows), ..Script::new("8", 1, &[("blas", "")]) }.play();
+    assert_says(
+        &played.err().ok_or("not refused")?.to_string(),
+        "only 16 of its 4,000 rows differ",
+    );
     Ok(())
 }

@@ -94,6 +94,7 @@ impl<'a> Script<'a> {
             rounds: self.rounds,
             budget: self.budget,
             timeout: self.timeout,
+            audits_clocks: false,
             seed: 1,
             host_memory: HostMemory::Pinned,
             machine: Some("scripted".to_owned()),

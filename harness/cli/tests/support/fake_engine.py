@@ -8,6 +8,7 @@ fault, at        misbehave at this batch size
 on_threads       misbehave only on this many threads
 handicap         `fixable` or `stuck`
 journal          a file that all of a run's workers lock, count themselves in, and write to
+lasts            its blocks last as long as their scripted calls, for the parent's clock
 drift            each worker of the run is this factor slower than the one before
 leak             each call of a session is this factor slower than the one before
 unlucky          the first session on this many threads takes 100 times as long
@@ -82,9 +83,15 @@ class Fake(NumpyWorker):
         return 0
 
     def _block(self, request):
-        if len(request["series"]) > 1:
+        self.is_audit = len(request["series"]) > 1 and request["series"][0] == request["series"][1]
+        if len(request["series"]) > 1 and not self.is_audit:
             self.note("exercise", request["exercise_ns"])
-        return super()._block(request)
+        start = time.perf_counter_ns()
+        series = super()._block(request)
+        if "lasts" in OPTIONS:
+            self._inside_ns = sum(call["ns"] for calls in series for call in calls)
+            time.sleep(max(0, start + self._inside_ns - time.perf_counter_ns()) / 1e9)
+        return series
 
     def _series(self, session, slots, series):
         calls = super()._series(session, slots, series)
@@ -104,7 +111,8 @@ class Fake(NumpyWorker):
         batch = len(session.inputs[0])
         content = b"".join(sorted(row.tobytes() for row in session.inputs[0]))
         digest = hashlib.sha256(content).hexdigest()[:12]
-        self.note("hit" if digest in self.seen else "call", batch, digest)
+        if not self.is_audit:
+            self.note("hit" if digest in self.seen else "call", batch, digest)
         self.seen.add(digest)
         self.calls += 1
         targeted = batch == number("at", 0) and self.threads == number("on_threads", self.threads)

@@ -101,8 +101,7 @@ def check(bench, seed, engines):
             [array] = run(m, inputs, y=name)
         except Exception:
             array = np.zeros(0)
-        # No check can confirm an array that has cancelled to nothing but rounding errors.
-        if 0 < array.size <= LARGEST and array.ndim <= 6 and 1e-4 < np.abs(array).max() < 30:
+        if 0 < array.size <= LARGEST and array.ndim <= 6 and np.abs(array).max() < 30:
             shapes[name] = list(array.shape)
         else:
             del m.nodes[before:]
@@ -115,7 +114,9 @@ def check(bench, seed, engines):
         done = subprocess.run(
             [bench, "eval", "random.onnx", *flags], capture_output=True, text=True
         )
-        assert done.returncode == 0, f"seed {seed} on {engine}: {done.stderr}"
+        # An output that cancels to rounding errors is saved, though no check can confirm it.
+        is_saved = done.returncode == 0 or "cannot be checked" in done.stderr
+        assert is_saved, f"seed {seed} on {engine}: {done.stderr}"
         for name, found in np.load("out.npz").items():
             wanted, where = expected[name], f"seed {seed} on {engine}: {name}"
             assert found.shape == wanted.shape, where

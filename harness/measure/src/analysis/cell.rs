@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use overtake_array::{Cost, Device, Point, Schedule};
+use overtake_array::{Cost, Device, DeviceKind, Point, Schedule};
 
 use super::gate::Rounds;
 use super::{Attribution, Estimate, Summary, estimate, median};
@@ -14,6 +14,9 @@ const LINK_CEILING: f64 = 1e12;
 
 /// How far a matrix instruction raises a device's ceiling: more than any card's does.
 const MATRIX_GAIN: f64 = 16.0;
+
+/// A cache, a matrix unit or another driver can beat a card's measured limits, but not by this factor.
+const BEYOND_LIMITS: f64 = 16.0;
 
 #[derive(Clone, Debug)]
 pub struct Cell {
@@ -118,7 +121,18 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
         for engine in summary.header.engines.iter().map(String::as_str) {
             let device =
                 summary.device(engine).map(|device| (device, summary.uses_matrices(device)));
-            let figures = figures(of(engine), device, cost);
+            let within_limits = |figures: Figures| {
+                let is_card = device.is_some_and(|(device, _)| device.kind == DeviceKind::Gpu);
+                match summary.share_of(point, engine, figures.time.median) {
+                    Some(own) if is_card && own.share > BEYOND_LIMITS => Err(GapKind::Failed
+                        .because(format!(
+                            "its time is far beyond the card's {} limit",
+                            own.limit.word()
+                        ))),
+                    _ => Ok(figures),
+                }
+            };
+            let figures = figures(of(engine), device, cost).map(|own| own.and_then(within_limits));
             let outcome = match (figures, of(engine).gap) {
                 (Some(Ok(figures)), _) => Outcome::Measured(Box::new(figures)),
                 (Some(Err(gap)), _) => Outcome::Gap(gap),

@@ -71,11 +71,16 @@ impl Summary {
     }
 
     pub fn share(&self, point: &Point, engine: &str) -> Option<Share> {
-        let (device, figures) = (self.device(engine)?, self.figures(point, engine)?);
+        self.share_of(point, engine, self.figures(point, engine)?.time.median)
+    }
+
+    /// Of a call that takes `nanos`.
+    pub(super) fn share_of(&self, point: &Point, engine: &str, nanos: f64) -> Option<Share> {
+        let device = self.device(engine)?;
         let copies = !device.unified_memory || device.host_memory == HostMemory::Pageable;
         let (limit, floor) =
             binding(&self.limits(engine)?, self.cost(point)?, self.least_bytes(point)?, copies)?;
-        Some(Share { limit, share: floor / figures.time.median })
+        Some(Share { limit, share: floor / nanos })
     }
 }
 

@@ -196,7 +196,7 @@ impl Summary {
                 self.role(&cell.engine) != Some(EngineRole::Reference)
                     || self.header.engines.len() == 1
             }
-            kind => kind == Some(GapKind::Refused),
+            kind => matches!(kind, Some(GapKind::Refused | GapKind::Unverifiable)),
         })
     }
 }

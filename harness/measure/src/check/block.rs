@@ -1,65 +1,59 @@
-//! Which of a block's calls, and which of their rows, go to the reference.
+//! Which of a block's calls go to the reference, and what that costs.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
-use overtake_array::SplitMix64;
+use overtake_array::Cost;
 
-use super::compare::place;
-use super::scan::{Scan, scan};
-use super::{BLOCK_OPERATIONS, Checked, Checker, ROW_OPERATIONS, Slot};
+use super::{Checked, Checker, Slot};
 use crate::{Gap, GapKind};
 
-const MOST_CALLS: usize = 8;
+/// What one thread of the reference does in a second, with its bounds.
+const OPERATIONS_RATE: f64 = 8e9;
+const BYTES_RATE: f64 = 3e8;
 
-/// Scans every call that ran, and judges a seeded sample of the timed ones and any that look
-/// wrong. `ran` holds the slots of each series, in the order that they ran. Under one `seed`,
-/// blocks that timed the same slots get the same sample.
+/// A block has no more timed calls than can be checked in this time, beyond its fewest.
+const TIMED_CHECK: Duration = Duration::from_millis(150);
+
+/// A series that is not timed is checked too if that takes no longer than this.
+const UNTIMED_CHECK: Duration = Duration::from_millis(1);
+
+/// Roughly what checking so many calls takes.
+pub(crate) fn check_time(cost: &Cost, calls: usize) -> Duration {
+    let bytes = (cost.fresh_bytes + cost.output_bytes + cost.resident_bytes) as f64;
+    let each = cost.operations as f64 / OPERATIONS_RATE + bytes / BYTES_RATE;
+    Duration::from_secs_f64(each * calls as f64 / rayon::current_num_threads() as f64)
+}
+
+/// How many timed calls a block can afford to check.
+pub(crate) fn affordable_calls(cost: &Cost) -> usize {
+    TIMED_CHECK.div_duration_f64(check_time(cost, 1)) as usize
+}
+
+/// Judges every timed call. Other calls are scanned, and judged if that is cheap or they hold a
+/// number that is not finite. `ran` holds the batches of each series, and `timed` is one of them.
 pub(crate) fn check_block<'a>(
     checker: &Checker<'_>,
     slot: impl Fn(usize) -> Slot<'a>,
     ran: &[Range<usize>],
-    timed: Range<usize>,
-    seed: u64,
+    timed: &Range<usize>,
 ) -> Result<Checked, Gap> {
-    // State is reset before each series, so only a series' first step can be reproduced.
-    let stateless = checker.program.updates().is_empty();
-    let rows = checker.row_wise.as_ref().map_or(1, |rows| rows.batch() as u64);
-    let affordable =
-        BLOCK_OPERATIONS / checker.program.cost().operations.max(rows * ROW_OPERATIONS);
-    let mut picks: Vec<usize> = timed.take(if stateless { usize::MAX } else { 1 }).collect();
-    let random = |index: usize| SplitMix64::derived(seed, &[index as u64]);
-    picks.sort_by_cached_key(|&index| random(index).next_u64());
-    picks.truncate((affordable as usize).clamp(1, MOST_CALLS));
-
-    let mut previous = Vec::new();
-    let mut repeats = 0;
-    for index in ran.iter().cloned().flatten() {
-        let outputs = slot(index).1;
-        match scan(&checker.outputs, &outputs) {
-            Some(Scan::Poison { output, element }) => {
-                return Err(checker.unwritten(output, element));
-            }
-            Some(Scan::NotFinite { .. }) if stateless => picks.push(index),
-            Some(Scan::NotFinite { output, element }) => {
-                let place = place(&checker.outputs[output], element);
-                return Err(GapKind::WrongAnswer.because(format!("{place} is not finite")));
-            }
-            // A new input can have the old answer, but a stale engine always gives it.
-            None if stateless && outputs == previous && repeats < MOST_CALLS => {
-                repeats += 1;
-                picks.push(index);
-            }
-            None => {}
+    let calls = |series: &Range<usize>| series.clone().map(&slot).collect::<Vec<_>>();
+    let mut checked = checker.judge(&calls(timed))?;
+    let cost = checker.program.cost();
+    for calls in ran.iter().filter(|series| *series != timed).map(calls) {
+        let mut is_finite = true;
+        for (_, outputs) in &calls {
+            is_finite &= checker.require_written(outputs)?;
         }
-        previous = outputs;
-    }
-
-    let mut checked = Checked::default();
-    for index in BTreeSet::from_iter(picks) {
-        let (inputs, outputs) = slot(index);
-        let rows = checker.sample(&outputs, &mut random(index));
-        checked += checker.judge(&inputs, &outputs, rows.as_deref())?;
+        if !is_finite || check_time(&cost, calls.len()) <= UNTIMED_CHECK {
+            match checker.judge(&calls) {
+                Ok(own) => checked += own,
+                // A call or two may be too few to show an output's size, and no time rests on them.
+                Err(gap) if gap.kind == GapKind::Unverifiable => {}
+                Err(gap) => return Err(gap),
+            }
+        }
     }
     Ok(checked)
 }

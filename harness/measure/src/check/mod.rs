@@ -1,31 +1,30 @@
-//! Checking a call's outputs against the reference. A wrong answer gets no time.
+//! Checking calls' outputs against the reference, element by element. A wrong answer gets no time,
+//! and nor does one that the format cannot tell from a wrong one.
 
 mod answers;
 mod block;
-mod compare;
-mod cross;
-mod rounding;
+mod expected;
+mod invalid;
+mod pieces;
 mod scan;
-mod steps;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod tolerance;
+mod trials;
 
-use std::cell::LazyCell;
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::sync::Arc;
 
 pub(crate) use answers::Answers;
-pub(crate) use block::check_block;
-use compare::{Basis, Miss, place};
-pub(crate) use cross::CrossCheck;
-use overtake_array::{Cost, Port, Program, SplitMix64, Value};
-use overtake_baselines::{Reference, Tensor, working_bytes};
-use overtake_plan::RowWise;
-use rounding::{Ruling, Stray};
+pub(crate) use block::{affordable_calls, check_block, check_time};
+use expected::{Basis, Expected, Miss};
+use overtake_array::{Port, Program, Value};
+use overtake_baselines::{Bounded, Reference, Rounding, Tensor, Trial};
+use pieces::{Cutting, Row};
+use rayon::prelude::*;
 pub use scan::{Scan, scan};
 use serde::{Deserialize, Serialize};
-use tolerance::scale;
+use tally::Tally;
 pub use tolerance::tolerance;
 
 use crate::{Gap, GapKind};
@@ -33,30 +32,18 @@ use crate::{Gap, GapKind};
 /// A call's inputs and outputs.
 pub type Slot<'a> = (Vec<&'a [u8]>, Vec<&'a [u8]>);
 
-/// The calls of a program with state that are followed from its first contents, to see its updates.
+/// The calls of a program with state that an untimed check follows, to see its updates.
 pub const STEPS: usize = 3;
-
-/// The reference's work for one block: some tens of milliseconds.
-const BLOCK_OPERATIONS: u64 = 40_000_000;
-
-/// Picking and comparing a row takes as long as this much work, however little it has.
-const ROW_OPERATIONS: u64 = 2048;
-
-/// However costly a row is, a sample has the first, the last and one more.
-const FEWEST_ROWS: usize = 3;
-
-/// The reference takes as many rows at a time as fit in this much memory, and at least one.
-const PIECE_BYTES: u64 = 96 << 20;
 
 /// What the reference saw of some calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
     pub calls: u32,
-    /// Those of `calls` that were checked on sampled rows, and not whole.
+    /// Those of `calls` that were checked on some rows only. Only older records have any.
     pub sampled: u32,
-    /// Those of `calls` that passed only under the rounding rule.
+    /// Those of `calls` that passed only by trials of rounding.
     pub widened: u32,
-    /// The largest float error, as a share of its output's scale.
+    /// The largest float error, as a share of its output's largest magnitude.
     pub worst_error: f32,
 }
 
@@ -73,14 +60,19 @@ pub struct Checker<'a> {
     program: &'a Program,
     residents: Vec<&'a [u8]>,
     outputs: Vec<Port>,
-    row_wise: Option<RowWise>,
+    bases: Vec<Basis>,
+    cutting: Cutting,
     known: Option<&'a Answers>,
 }
 
+/// Sees the result of each of the reference's operations.
+type Watch<'w> = &'w mut dyn FnMut(Value, &Tensor<Bounded>);
+
 impl<'a> Checker<'a> {
     pub fn new(program: &'a Program, residents: Vec<&'a [u8]>) -> Self {
-        let row_wise = RowWise::analyse(program);
-        Self { program, residents, outputs: program.outputs(), row_wise, known: None }
+        let outputs = program.outputs();
+        let bases = outputs.iter().map(|port| Basis::of(program, port)).collect();
+        Self { program, residents, outputs, bases, cutting: Cutting::of(program), known: None }
     }
 
     /// The same checker, which keeps the reference's answers in `known` and looks there first.
@@ -88,143 +80,115 @@ impl<'a> Checker<'a> {
         Self { known: Some(known), ..self }
     }
 
-    /// Checks one call: whole, or at these rows of a row-wise program.
-    pub fn judge(
-        &self,
-        inputs: &[&[u8]],
-        outputs: &[&[u8]],
-        rows: Option<&[usize]>,
-    ) -> Result<Checked, Gap> {
-        if let Some(Scan::Poison { output, element }) = scan(&self.outputs, outputs) {
-            return Err(self.unwritten(output, element));
-        }
-        // A program that is not row-wise counts as one row.
-        let batch = self.row_wise.as_ref().map_or(1, RowWise::batch);
-        let sample = rows.filter(|_| self.row_wise.is_some());
-        let rows = sample.map_or_else(|| (0..batch).collect(), <[usize]>::to_vec);
-        let pick = |arrays: &[&[u8]], rows: &[usize]| -> Vec<Vec<u8>> {
-            let picked = arrays.iter().map(|array| {
-                let bytes = array.len() / batch;
-                rows.iter().map(|row| &array[row * bytes..][..bytes]).collect::<Vec<_>>().concat()
-            });
-            picked.collect()
-        };
-        let lengths: Vec<usize> =
-            self.outputs.iter().map(|port| port.shape.iter().product::<usize>() / batch).collect();
-        let bases: Vec<Basis> =
-            self.outputs.iter().map(|port| Basis::of(self.program, port)).collect();
-        let wanted: Vec<Value> = bases.iter().map(|basis| basis.value).collect();
-
-        let precision = self.program.precision();
-        let mut found: Vec<(f64, Vec<Miss>)> =
-            vec![(scale(precision, [].into_iter()), Vec::new()); bases.len()];
-        for rows in rows.chunks(self.row_wise.as_ref().map_or(1, piece_rows)) {
-            let picked = pick(inputs, rows);
-            let evaluate =
-                || self.reference(rows.len()).evaluate(&slices(&picked), &wanted, &|x| x);
-            let answers = self.known.map_or_else(evaluate, |known| known.to(&picked, evaluate));
-            for (output, (answer, given)) in answers.iter().zip(pick(outputs, rows)).enumerate() {
-                let (largest, misses) = &mut found[output];
-                misses.extend(bases[output].misses(answer, &given, lengths[output]));
-                if let Tensor::Floats(answer) = answer {
-                    *largest = largest.max(scale(precision, answer.iter().copied()));
-                }
+    /// Checks every element of these calls. With state, they are those that follow a reset.
+    pub fn judge(&self, calls: &[Slot<'_>]) -> Result<Checked, Gap> {
+        calls.iter().try_for_each(|(_, outputs)| self.require_written(outputs).map(drop))?;
+        let rows = self.cutting.rows(calls.len());
+        let pieces: Vec<&[Row]> = self.cutting.pieces(&rows).collect();
+        let mut tally = Tally::new(self.outputs.len());
+        for wave in pieces.chunks(self.cutting.pieces_at_once()) {
+            let tallies: Vec<_> = wave.par_iter().map(|rows| self.screen(calls, rows)).collect();
+            for own in tallies {
+                tally.absorb(own?);
             }
         }
-
-        let mut checked =
-            Checked { calls: 1, sampled: sample.is_some().into(), ..Checked::default() };
-        let one_row = LazyCell::new(|| self.reference(1));
-        for (output, (scale, misses)) in found.into_iter().enumerate() {
-            let worst = misses.iter().fold(0.0, |worst, miss| miss.distance.max(worst));
-            checked.worst_error = checked.worst_error.max((worst / scale) as f32);
-            let misses = rows.iter().copied().zip(misses);
-            let mut misses: Vec<(usize, Miss)> =
-                misses.filter(|(_, miss)| miss.distance > tolerance(precision) * scale).collect();
-            misses.sort_by(|a, b| b.1.distance.total_cmp(&a.1.distance));
-            for (row, miss) in misses {
-                let (inputs, bytes) = (pick(inputs, &[row]), &pick(outputs, &[row])[output]);
-                let stray = Stray { basis: bases[output], bytes, off: miss.distance, scale };
-                let cause = match rounding::rule(&one_row, &slices(&inputs), &stray)? {
-                    Ruling::Excused => {
-                        checked.widened = 1;
-                        continue;
-                    }
-                    Ruling::Lost => format!("; {precision} itself loses this output to rounding"),
-                    Ruling::Wrong => String::new(),
-                };
-                let place = place(&self.outputs[output], row * lengths[output] + miss.element);
-                let reason =
-                    format!("{place} is {}, and should be {}{cause}", miss.got, miss.expected);
-                return Err(GapKind::WrongAnswer.because(reason));
-            }
-        }
-        Ok(checked)
+        self.settle_doubts(calls, &mut tally)?;
+        tally.conclude(self, calls)
     }
 
-    /// The memory that checking a call of `program` takes, beside its residents.
+    /// The memory that checking calls of `program` takes, beside its residents.
     pub(crate) fn working_bytes(program: &Program) -> u64 {
-        match RowWise::analyse(program) {
-            Some(rows) => working_bytes(&rows.with_rows(piece_rows(&rows))),
-            None => working_bytes(program),
+        Cutting::of(program).working_bytes()
+    }
+
+    /// Passes the elements of a piece that are within both their bounds and the tolerance, and
+    /// notes the rows that have others.
+    fn screen(&self, calls: &[Slot<'_>], rows: &[Row]) -> Result<Tally, Gap> {
+        let steps = self.cutting.inputs(calls, rows);
+        let evaluate = || self.expect(&steps, rows.len(), None, &mut |_, _| {});
+        let expected = match self.known {
+            Some(known) => known.to(&steps, evaluate),
+            None => Arc::new(evaluate()),
+        };
+        if expected.iter().any(Expected::holds_nan) {
+            return Err(self.refusal_of_nan(&steps, rows.len()));
+        }
+        let mut tally = Tally::new(self.outputs.len());
+        for (output, expected) in expected.iter().enumerate() {
+            for (nth, &row) in rows.iter().enumerate() {
+                let most = self.tolerance_at(row) * expected.scale;
+                let given = self.cutting.output(calls, row, output);
+                expected.compare(nth, given, |miss| tally.screen(output, row, miss, most));
+            }
+        }
+        Ok(tally)
+    }
+
+    /// Each output, for the `rows` rows that `steps` holds the inputs of.
+    fn expect(
+        &self,
+        steps: &[Vec<Vec<u8>>],
+        rows: usize,
+        trial: Option<Trial>,
+        watch: Watch<'_>,
+    ) -> Vec<Expected> {
+        let precision = self.program.precision();
+        let rounding = Rounding::new(precision, trial);
+        let program = self.cutting.program(self.program, rows);
+        let mut reference = Reference::with(rounding, &program, &self.residents);
+        let wanted: Vec<Value> = self.bases.iter().map(|basis| basis.value).collect();
+        let mut all: Vec<_> = self.bases.iter().map(|&b| Expected::new(b, precision)).collect();
+        for step in steps {
+            let inputs: Vec<&[u8]> = step.iter().map(Vec::as_slice).collect();
+            for (expected, answer) in all.iter_mut().zip(reference.advance(&inputs, &wanted, watch))
+            {
+                expected.extend(&answer, &rounding);
+            }
+        }
+        all
+    }
+
+    /// A step inherits the rounding of those before it, so the nth is allowed n times as much.
+    fn tolerance_at(&self, row: Row) -> f64 {
+        let steps = if self.cutting.has_state() { row.call + 1 } else { 1 };
+        tolerance(self.program.precision()) * steps as f64
+    }
+
+    /// Whether every number is finite.
+    fn require_written(&self, outputs: &[&[u8]]) -> Result<bool, Gap> {
+        match scan(&self.outputs, outputs) {
+            Some(Scan::Poison { output, element }) => {
+                let place = place(&self.outputs[output], element);
+                Err(GapKind::WrongAnswer.because(format!("{place} was never written")))
+            }
+            found => Ok(found.is_none()),
         }
     }
 
-    /// Roughly what checking a block takes.
-    pub(crate) fn sample_time(program: &Program) -> Duration {
-        const OPERATIONS_RATE: f64 = 2e10;
-        const BYTES_RATE: f64 = 2e9;
-        let rows = RowWise::analyse(program);
-        let cost = rows.map(|rows| rows.with_rows(Self::sample_rows(program, &rows)).cost());
-        let Cost { operations, resident_bytes, .. } = cost.unwrap_or_else(|| program.cost());
-        Duration::from_secs_f64(
-            operations as f64 / OPERATIONS_RATE + resident_bytes as f64 / BYTES_RATE,
-        )
+    /// Such as `y[3, 7] is 0e0, and should be 5e-1`.
+    fn describe(&self, calls: &[Slot<'_>], output: usize, row: Row, miss: &Miss) -> String {
+        let port = &self.outputs[output];
+        let length = port.shape.iter().product::<usize>() / self.cutting.batch();
+        let place = place(port, row.index * length + miss.element);
+        let step = match self.cutting.has_state() && calls.len() > 1 {
+            true => format!("at step {}, ", row.call + 1),
+            false => String::new(),
+        };
+        format!("{step}{place} is {}, and should be {}", miss.got, miss.expected)
     }
 
-    fn reference(&self, rows: usize) -> Reference<'a> {
-        match &self.row_wise {
-            Some(row_wise) => Reference::new(&row_wise.with_rows(rows), &self.residents),
-            None => Reference::new(self.program, &self.residents),
-        }
-    }
-
-    /// How many rows the reference can afford for a block.
-    fn sample_rows(program: &Program, row_wise: &RowWise) -> usize {
-        let per_row =
-            program.cost().operations.div_ceil(row_wise.batch() as u64).max(ROW_OPERATIONS);
-        ((BLOCK_OPERATIONS / per_row) as usize).max(FEWEST_ROWS).min(row_wise.batch())
-    }
-
-    /// The rows to check, or `None` for all: the first, the last, any that holds a number that is
-    /// not finite, and seeded others.
-    pub(crate) fn sample(&self, outputs: &[&[u8]], random: &mut SplitMix64) -> Option<Vec<usize>> {
-        let row_wise = self.row_wise.as_ref()?;
-        let (batch, count) = (row_wise.batch(), Self::sample_rows(self.program, row_wise));
-        if count == batch {
-            return None;
-        }
-        let mut rows = BTreeSet::from([0, batch - 1]);
-        if let Some(Scan::NotFinite { output, element }) = scan(&self.outputs, outputs) {
-            rows.insert(element / (self.outputs[output].shape.iter().product::<usize>() / batch));
-        }
-        while rows.len() < count {
-            rows.insert(random.below(batch));
-        }
-        Some(rows.into_iter().collect())
-    }
-
-    fn unwritten(&self, output: usize, element: usize) -> Gap {
-        let place = place(&self.outputs[output], element);
-        GapKind::WrongAnswer.because(format!("{place} was never written"))
+    fn unverifiable(&self, why: String) -> Gap {
+        let precision = self.program.precision();
+        GapKind::Unverifiable.because(format!("cannot be checked in {precision}: {why}"))
     }
 }
 
-fn piece_rows(row_wise: &RowWise) -> usize {
-    let per_row = working_bytes(&row_wise.with_rows(1)).max(1);
-    ((PIECE_BYTES / per_row) as usize).clamp(1, row_wise.batch())
-}
-
-fn slices(arrays: &[Vec<u8>]) -> Vec<&[u8]> {
-    arrays.iter().map(Vec::as_slice).collect()
+/// Such as `next_frame[1030, 143]`.
+fn place(port: &Port, mut element: usize) -> String {
+    let mut index = vec![0; port.shape.len()];
+    for (coordinate, extent) in index.iter_mut().zip(&port.shape).rev() {
+        *coordinate = element % extent;
+        element /= extent;
+    }
+    format!("{}{index:?}", port.name)
 }

@@ -17,10 +17,10 @@ fn program(shape: &[usize], body: impl Fn(&mut Builder, Value) -> Built) -> Prog
     build().expect("a valid program")
 }
 
-/// Whether the rounding rule was needed, or why the answer failed.
+/// Whether trials of rounding were needed, or why the answer failed.
 fn judge(program: &Program, x: &[f32], y: &Array) -> Result<bool, GapKind> {
-    let checked =
-        Checker::new(program, Vec::new()).judge(&[bytemuck::cast_slice(x)], &[y.bytes()], None);
+    let checked = Checker::new(program, Vec::new())
+        .judge(&[(vec![bytemuck::cast_slice(x)], vec![y.bytes()])]);
     checked.map(|checked| checked.widened > 0).map_err(|gap| gap.kind)
 }
 
@@ -30,13 +30,19 @@ fn floats(values: &[f32]) -> Array {
 
 const WRONG: Result<bool, GapKind> = Err(GapKind::WrongAnswer);
 
+const UNVERIFIABLE: Result<bool, GapKind> = Err(GapKind::Unverifiable);
+
 #[test]
-fn the_tolerance_follows_the_outputs_scale() {
-    let negation = program(&[2], |b, x| b.neg(x));
-    for scale in [1e-20, 1.0, 1e20] {
-        let with = |first: f32| judge(&negation, &[0.0, -scale], &floats(&[first * scale, scale]));
-        assert_eq!([with(0.9e-5), with(1.1e-5), with(f32::NAN)], [Ok(false), WRONG, WRONG]);
-        assert_eq!(judge(&negation, &[0.0, -scale], &floats(&[0.0, 0.0])), WRONG);
+fn each_element_is_judged_on_its_own_scale() {
+    let thirds = program(&[2], |b, x| b.scale(x, 0.3));
+    for (small, large) in [(1e-20, 1.0), (1.0, 1.0), (1.0, -1e9), (1e20, 1e30)] {
+        let with = |factor: f32| {
+            judge(&thirds, &[small, large], &floats(&[0.3 * small * factor, 0.3 * large]))
+        };
+        assert_eq!(
+            [1.0 + 1e-6, 1.0 + 1e-5, 0.0, f32::NAN].map(with),
+            [Ok(false), WRONG, WRONG, WRONG]
+        );
     }
 }
 
@@ -69,14 +75,14 @@ fn an_argmax_may_take_a_near_tie_and_nothing_else() {
 }
 
 #[test]
-fn the_rounding_rule_allows_what_f32_cannot_avoid_and_no_more() {
+fn trials_allow_what_f32_cannot_avoid_and_no_more() {
     let total = program(&[3], |b, x| b.sum(x, 0));
     let x = [1000.0, 0.1, -1000.0];
     let in_f32: f32 = x.iter().sum();
     assert_eq!(judge(&total, &x, &floats(&[in_f32])), Ok(true));
     assert_eq!(judge(&total, &x, &floats(&[0.1005])), WRONG);
     // Here f32 loses the answer altogether, which no rule excuses.
-    assert_eq!(judge(&total, &[1e9, 0.1, -1e9], &floats(&[0.0])), WRONG);
+    assert_eq!(judge(&total, &[1e9, 0.1, -1e9], &floats(&[0.0])), UNVERIFIABLE);
     assert_eq!(
         judge(&total, &[3e38, 3e38, -3e38], &floats(&[f32::INFINITY])),
         Err(GapKind::Refused)
@@ -88,9 +94,12 @@ fn the_format_is_blamed_only_for_an_error_that_rounding_can_make() {
     let total = program(&[3], |b, x| b.sum(x, 0));
     let reason = |x: [f32; 3], y: f32| {
         let (x, y) = (bytemuck::cast_slice(&x), floats(&[y]));
-        Checker::new(&total, Vec::new()).judge(&[x], &[y.bytes()], None).err().map(|gap| gap.reason)
+        Checker::new(&total, Vec::new())
+            .judge(&[(vec![x], vec![y.bytes()])])
+            .err()
+            .map(|gap| gap.reason)
     };
-    let lost = "y[0] is 0e0, and should be 5e-1; f32 itself loses this output to rounding";
+    let lost = "cannot be checked in f32: y[0] is 0e0, and should be 5e-1, and rounding alone can move it so far";
     assert_eq!(reason([1e9, 0.5, -1e9], 0.0).as_deref(), Some(lost));
     assert_eq!(reason([1e9, 0.5, -1e9], 1e4).as_deref(), Some("y[0] is 1e4, and should be 5e-1"));
     assert_eq!(reason([1.0, 0.5, -1.0], 0.0).as_deref(), Some("y[0] is 0e0, and should be 5e-1"));
@@ -109,18 +118,28 @@ fn nan_is_refused_only_where_it_is_the_right_answer() {
 }
 
 #[test]
-fn a_sampled_row_is_named_by_its_place_in_the_batch() {
+fn a_nan_is_traced_to_the_operation_that_made_it() {
+    let hidden = program(&[2], |b, x| {
+        let (zero, logarithm) = (b.float(0.0)?, b.log(x)?);
+        b.max(logarithm, zero)
+    });
+    let (x, y) = (floats(&[2.0, -1.0]), floats(&[2f32.ln(), 0.0]));
+    let gap = Checker::new(&hidden, Vec::new()).judge(&[(vec![x.bytes()], vec![y.bytes()])]).err();
+    let is_named = |reason: &str| reason.contains("NaN in Log") && reason.contains("--range");
+    assert!(gap.is_some_and(|gap| gap.kind == GapKind::Refused && is_named(&gap.reason)));
+}
+
+#[test]
+fn any_row_of_any_call_is_named_by_its_place() {
     let flat = program(&[4, 2], |b, x| b.reshape(x, &[8]));
-    let (x, mut y) = ([1.0f32; 8], [1.0f32; 8]);
-    y[7] = 2.0;
-    let (x, y): (&[u8], &[u8]) = (bytemuck::cast_slice(&x), bytemuck::cast_slice(&y));
-    let checker = Checker::new(&flat, Vec::new());
-    assert!(checker.judge(&[x], &[y], Some(&[0, 2])).is_ok());
-    assert!(
-        checker
-            .judge(&[x], &[y], Some(&[0, 3]))
-            .is_err_and(|gap| gap.reason.starts_with("y[7] is 2e0"))
-    );
+    let (right, mut wrong) = (floats(&[1.0; 8]), floats(&[1.0; 8]));
+    wrong.floats_mut()[5] = 2.0;
+    for spoiled in 0..3 {
+        let output = |call| if call == spoiled { wrong.bytes() } else { right.bytes() };
+        let calls = [0, 1, 2].map(|call| (vec![right.bytes()], vec![output(call)]));
+        let gap = Checker::new(&flat, Vec::new()).judge(&calls).err();
+        assert!(gap.is_some_and(|gap| gap.reason.starts_with("y[5] is 2e0")));
+    }
 }
 
 #[test]
@@ -142,7 +161,7 @@ fn one_rows_cancellation_excuses_no_other_row() {
 }
 
 #[test]
-fn long_rows_are_checked_a_few_at_a_time_against_one_scale() {
+fn long_rows_are_checked_a_few_at_a_time() {
     const LONG: usize = 5 << 20;
     let spread = |rows| {
         program(&[rows, 1], |b, x| {
@@ -150,14 +169,14 @@ fn long_rows_are_checked_a_few_at_a_time_against_one_scale() {
             b.largest(wide, 1)
         })
     };
-    assert!(Checker::working_bytes(&spread(1000)) <= super::PIECE_BYTES);
+    assert_eq!(Checker::working_bytes(&spread(1000)), Checker::working_bytes(&spread(3)));
     let with = |first: f32| judge(&spread(3), &[0.0, 0.0, 1.0], &floats(&[first, 0.0, 1.0]));
-    assert_eq!([with(0.9e-5), with(1.1e-5)], [Ok(false), WRONG]);
+    assert_eq!([with(0.0), with(1e-9)], [Ok(false), WRONG]);
 }
 
 #[test]
 fn each_precision_has_its_own_tolerance() -> Result<(), ProgramError> {
-    for (precision, tolerance) in [(Precision::F16, 4e-3), (Precision::F64, 1e-12)] {
+    for (precision, tolerance) in [(Precision::F16, 2e-3), (Precision::F64, 2e-15)] {
         let negation = program(&[2], |b, x| b.neg(x)).with_precision(precision)?;
         let stored = |numbers: [f64; 2]| {
             let mut bytes = vec![0; precision.stored().bytes(2)];
@@ -165,10 +184,10 @@ fn each_precision_has_its_own_tolerance() -> Result<(), ProgramError> {
             bytes
         };
         let passes = |first: f64| {
-            let (x, y) = (stored([0.0, -1.0]), stored([first, 1.0]));
-            Checker::new(&negation, Vec::new()).judge(&[&x], &[&y], None).is_ok()
+            let (x, y) = (stored([-1.0, -1.0]), stored([1.0 + first, 1.0]));
+            Checker::new(&negation, Vec::new()).judge(&[(vec![&x], vec![&y])]).is_ok()
         };
-        assert_eq!([0.9 * tolerance, 1.1 * tolerance, f64::NAN].map(passes), [true, false, false]);
+        assert_eq!([tolerance, 2.0 * tolerance, f64::NAN].map(passes), [true, false, false]);
     }
     Ok(())
 }

@@ -2,7 +2,8 @@
 
 use overtake_array::Precision;
 
-/// Floats match within this share of their output's scale.
+/// A float that is further off than this share of its output's largest magnitude needs trials of
+/// rounding to pass, even if it is within its own bound.
 pub fn tolerance(precision: Precision) -> f64 {
     match precision {
         // Four units of a half's last place: the output is rounded, and so is each stage before it.
@@ -13,14 +14,13 @@ pub fn tolerance(precision: Precision) -> f64 {
     }
 }
 
-/// The largest finite magnitude, and at least so large that underflow is within tolerance.
-pub(super) fn scale(precision: Precision, values: impl Iterator<Item = f64>) -> f64 {
+/// A magnitude so large that underflow is within tolerance.
+pub(super) fn least_scale(precision: Precision) -> f64 {
     // Devices may flush subnormal results, but no store of a half does.
     let lost = match precision {
         Precision::F16 => 2f64.powi(-24),
         Precision::F64 => f64::MIN_POSITIVE,
         _ => f32::MIN_POSITIVE.into(),
     };
-    let floor = 2.0 * lost / tolerance(precision);
-    values.filter(|x| x.is_finite()).fold(floor, |scale, x| scale.max(x.abs()))
+    2.0 * lost / tolerance(precision)
 }

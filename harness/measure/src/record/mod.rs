@@ -69,6 +69,9 @@ pub struct Header {
     pub seed: u64,
     /// The fingerprint of `--inputs`; absent where the workload drew its own.
     pub inputs: Option<String>,
+    /// The share of the rows of `--inputs` that repeat an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recurring_rows: Option<f64>,
     pub rounds: u32,
     pub budget_ns: Nanos,
     /// Present where the run was measured in turn with another binary's.

@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use overtake_array::{DeviceKind, Point, Schedule};
+use overtake_array::{DeviceKind, Point, Program, Schedule};
 
 use super::{EngineRun, Piloted};
 use crate::analysis::median;
-use crate::check::Checked;
+use crate::check::{Checked, affordable_calls};
 use crate::record::{Block, Setup};
-use crate::shared::Staged;
+use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
 use crate::worker::protocol::{Call, Opened, Series};
-use crate::{Gap, GapKind, Nanos, timer};
+use crate::{Gap, GapKind, Nanos, stream, timer};
 
 /// Drawing, copying and checking slots is much of a run's time, so a block's take only `USUAL_BYTES`.
 /// To reach `AMPLE_SLOTS` they may take `MOST_BYTES`, and only the fewest calls may take more.
@@ -36,7 +36,7 @@ pub(super) const FIRST_TIMED: usize = 1;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Counts {
     warm: usize,
-    timed: usize,
+    pub timed: usize,
     /// Timed phase by phase, by the host's clock and by the device's timer.
     split: usize,
     profiled: usize,
@@ -44,7 +44,7 @@ pub(super) struct Counts {
 
 impl Counts {
     pub const MOST_TIMED: usize = 48;
-    const FEWEST_TIMED: usize = 3;
+    pub const FEWEST_TIMED: usize = 3;
 
     /// For an engine with no device.
     pub const FEWEST: Self = Self { warm: 0, timed: Self::FEWEST_TIMED, split: 0, profiled: 0 };
@@ -146,14 +146,16 @@ impl EngineRun {
         Counts { split, profiled, ..Counts::FEWEST }
     }
 
-    /// The calls of a block, where each takes this long and its arrays this much.
-    pub(super) fn counts(&self, call: Duration, slot_bytes: usize) -> Counts {
+    /// The calls of a block, where each takes this long.
+    pub(super) fn counts(&self, call: Duration, point: &Point, program: &Program) -> Counts {
         let fewest = self.fewest_calls();
         if self.is_bystander {
             return fewest;
         }
-        let room = slots_allowed(slot_bytes).max(fewest.total());
-        fewest.grown(call, self.budget.block_limit).shrunk_to(room).unwrap_or(fewest)
+        let room = slots_allowed(slot_bytes(point, program)).max(fewest.total());
+        let counts = fewest.grown(call, self.budget.block_limit).shrunk_to(room).unwrap_or(fewest);
+        let checkable = affordable_calls(&stream::cost(point, program.cost()));
+        Counts { timed: counts.timed.min(checkable).max(Counts::FEWEST_TIMED), ..counts }
     }
 
     /// `waking` says that it is the worker's first.
@@ -163,6 +165,7 @@ impl EngineRun {
         counts: Counts,
         round: u32,
         waking: bool,
+        is_audited: bool,
     ) -> Result<Unchecked, Gap> {
         let Piloted { schedule, call, .. } = &self.cells[point];
         let limit = self.budget.block_limit;
@@ -186,6 +189,9 @@ impl EngineRun {
         let (setup, _) = begun.ok_or_else(|| self.budget.overrun())?;
         let asked = [warm, timed, split, profiled];
         let calls = self.worker.block(&staged.slots, exercise, asked, expected)?;
+        if is_audited {
+            self.audit(point, &staged)?;
+        }
         self.worker.close()?;
 
         let ran =

@@ -5,6 +5,7 @@ use std::time::Duration;
 use overtake_array::{Cost, Point};
 
 use super::block::Counts;
+use crate::check::check_time;
 use crate::{Gap, GapKind, Nanos};
 
 /// A block stops taking calls after this much call time. The gate looks for smaller differences.
@@ -20,11 +21,15 @@ pub(super) const BINDING_RATE: f64 = 4e9;
 /// Operations a second that every engine is expected to beat.
 const SLOWEST_RATE: f64 = 2e8;
 
+/// Checking an engine's answers may take this many times its budget.
+const CHECKING_SHARE: u32 = 4;
+
 /// One engine's share of the budget for a round.
 pub(super) struct TimeBudget {
     budget: Duration,
     rounds: u32,
     left: Duration,
+    checking_left: Duration,
     /// The flag that a user can raise it with.
     flag: &'static str,
     /// The call time after which a block takes no more than its fewest calls.
@@ -37,7 +42,16 @@ impl TimeBudget {
     pub fn new(budget: Duration, rounds: u32, points: usize) -> Self {
         let left = budget / rounds;
         let block_limit = BLOCK.min(left / (4 * points as u32));
-        Self { budget, rounds, left, flag: "--budget", block_limit, tried: Vec::new() }
+        let checking_left = left.saturating_mul(CHECKING_SHARE);
+        Self {
+            budget,
+            rounds,
+            left,
+            checking_left,
+            flag: "--budget",
+            block_limit,
+            tried: Vec::new(),
+        }
     }
 
     pub fn raised_by(self, flag: &'static str) -> Self {
@@ -79,6 +93,7 @@ impl TimeBudget {
     ) -> Result<(), Gap> {
         self.note(point, cost, time);
         self.left -= self.afford(cost, time, calls)?;
+        self.checking_left -= check_time(cost, Counts::FEWEST_TIMED);
         Ok(())
     }
 
@@ -104,13 +119,26 @@ impl TimeBudget {
             fewest.max(self.block_limit.min(time.saturating_mul(Counts::MOST_TIMED as u32)));
         let needed = needed + Duration::from_secs_f64(cost.resident_bytes as f64 / BINDING_RATE);
         if needed <= self.left {
-            return Ok(needed);
+            return self.afford_checking(cost).map(|()| needed);
         }
         let [needed, left] =
             [needed, self.left].map(|t| Nanos::from(t.saturating_mul(self.rounds)));
         Err(GapKind::OverBudget.because(format!(
             "it needs at least {needed}, and {left} of the {} budget is left; raise {}",
             Nanos::from(self.budget),
+            self.flag
+        )))
+    }
+
+    fn afford_checking(&self, cost: &Cost) -> Result<(), Gap> {
+        let needed = check_time(cost, Counts::FEWEST_TIMED);
+        if needed <= self.checking_left {
+            return Ok(());
+        }
+        let [needed, left] =
+            [needed, self.checking_left].map(|t| Nanos::from(t.saturating_mul(self.rounds)));
+        Err(GapKind::OverBudget.because(format!(
+            "checking its answers needs about {needed}, and {left} is left for that; raise {}",
             self.flag
         )))
     }

@@ -10,7 +10,7 @@ use super::block::{EXERCISE, WAKING};
 use super::budget::{BINDING_RATE, HANDLING_RATE};
 use super::rounds::RoundTimes;
 use super::{EngineRun, Run};
-use crate::check::Checker;
+use crate::check::check_time;
 use crate::shared::slot_bytes;
 use crate::{Gap, GapKind, Refusal};
 
@@ -126,6 +126,7 @@ impl Run<'_> {
         let handling = Duration::from_secs_f64(bytes as f64 / HANDLING_RATE);
         let binding = Duration::from_secs_f64(cost.resident_bytes as f64 / BINDING_RATE);
         let mut total = Duration::ZERO;
+        let mut timed = 0;
         for engine in engines.iter().filter(|engine| !engine.is_bystander || more == 0) {
             let Some(known) =
                 self.nearest(engine, point).filter(|&known| more > 0 || known == point)
@@ -135,16 +136,14 @@ impl Run<'_> {
             let cell = &engine.cells[known];
             let growth = self.job.cost(known).map_or(1.0, |known| effort(&cost) / effort(&known));
             let call = cell.call.mul_f64(growth.clamp(1.0, 1e6));
-            let calls = engine.counts(call, bytes).total() as u32;
+            let counts = engine.counts(call, point, &program);
+            let calls = counts.total() as u32;
+            timed = timed.max(counts.timed);
             let block = EXERCISE + cell.open.max(binding) + (call + handling) * calls;
             total += block * (engine.rounds_for(call, self.job) + more);
             total += if known == point { Duration::ZERO } else { cell.compile };
         }
-        if total.is_zero() {
-            total
-        } else {
-            total + Checker::sample_time(&program) * self.job.rounds
-        }
+        total + check_time(&cost, timed) * (self.job.rounds + more)
     }
 
     /// The engine's piloted point of the same series that is nearest in size, by ratio.

@@ -1,10 +1,10 @@
 //! A run, from start to end: meeting the engines, the pilot, the rounds, and more rounds near each
 //! crossover.
 
+mod audit;
 mod batches;
 mod block;
 mod budget;
-mod checking;
 mod deadline;
 mod lock;
 mod paired;
@@ -15,7 +15,7 @@ mod sizes;
 mod startup;
 mod tuning;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -50,6 +50,8 @@ pub struct Job<'a> {
     pub deadline: Option<Deadline>,
     /// How long a worker may stay silent beyond the time that its calls should take.
     pub timeout: Duration,
+    /// Whether workers' times are held against the parent's clock. Only scripted clocks are not.
+    pub audits_clocks: bool,
     pub seed: u64,
     pub host_memory: HostMemory,
     /// The one engine that verdicts are against, if one was chosen.
@@ -136,6 +138,8 @@ struct EngineRun {
     start_time: Duration,
     /// Why it is trusted with no cell, if so.
     fault: Option<Gap>,
+    /// The points at which its clock has had an audit.
+    audited: BTreeSet<Point>,
     /// The points that it will be timed at. A gap removes one.
     cells: BTreeMap<Point, Piloted>,
 }
@@ -172,6 +176,7 @@ impl<'a> Run<'a> {
         leaders: &[EngineRun],
         observer: &'a mut dyn Observer,
     ) -> Result<(Self, Vec<EngineRun>, Vec<Point>), Refusal> {
+        job.inputs.map_or(Ok(()), Inputs::require_variety)?;
         let mut run = Run {
             job,
             observer,
@@ -291,6 +296,7 @@ fn header(job: &Job<'_>) -> Header {
         host_memory: job.host_memory,
         seed: job.seed,
         inputs: job.inputs.map(Inputs::fingerprint),
+        recurring_rows: job.inputs.and_then(Inputs::recurring_share),
         rounds: job.rounds,
         budget_ns: job.budget.into(),
         pair: None,

@@ -8,12 +8,11 @@ use overtake_array::{Point, SplitMix64};
 
 use super::batches::Draw;
 use super::block::Unchecked;
-use super::checking::{self, CrossChecks};
 use super::{EngineRun, Job, Run};
+use crate::Refusal;
 use crate::analysis::{Summary, next_rounds};
-use crate::record::Entry;
-use crate::shared::slot_bytes;
-use crate::{Gap, Refusal};
+use crate::check::check_block;
+use crate::record::{Block, Entry};
 
 /// A bystander is timed in every round at its quickest points, while one call at each takes this long
 /// in all. At the others, and under a deadline, it gets the first round only.
@@ -31,7 +30,6 @@ pub(super) struct Round {
     /// How often each worker goes through its points, with a new session each time.
     pub passes: u32,
     label: String,
-    cross_checks: CrossChecks,
     times: RoundTimes,
 }
 
@@ -39,7 +37,7 @@ pub(super) struct Round {
 #[derive(Default)]
 pub(super) struct RoundTimes {
     pub whole: Duration,
-    /// Drawing, blocks and checks. Checks run side by side, so these may add up to more than `whole`.
+    /// Drawing, blocks and checks.
     pub by_point: BTreeMap<Point, Duration>,
 }
 
@@ -127,7 +125,6 @@ impl Run<'_> {
             number: self.next_round - 1,
             passes: 1,
             label: format!("round {nth} of {count}"),
-            cross_checks: CrossChecks::default(),
             times: RoundTimes::default(),
         }
     }
@@ -174,68 +171,69 @@ impl Run<'_> {
             let draw = Draw::of(round.number, pass);
             let slots = self.slots_wanted(engines, point);
             if self.would_displace(point, draw, slots) {
-                self.check(round, engines, std::mem::take(&mut unchecked))?;
+                self.check(round, &mut engines[index], std::mem::take(&mut unchecked))?;
             }
             let start = Instant::now();
             let staged = self.batches(point, draw, slots);
             let block = staged.and_then(|staged| {
                 let engine = &mut engines[index];
                 let call = engine.cells[point].call;
-                let counts = engine.counts(call, staged.slots.stride).shrunk_to(staged.filled)?;
+                let counts =
+                    engine.counts(call, point, &staged.program).shrunk_to(staged.filled)?;
                 self.shared.poison(&staged, counts.total());
-                engine.block((point, staged), counts, round.number, waking)
+                engine.block((point, staged), counts, round.number, waking, self.job.audits_clocks)
             });
             // A worker's first block holds its start, which no point is to blame for.
             let starting = if waking { engines[index].start_time } else { Duration::ZERO };
             round.times.add(point, start.elapsed().saturating_sub(starting));
             waking = block.is_err();
             match block {
-                Ok(block) => unchecked.push((draw, block)),
+                Ok(block) => unchecked.push(block),
+                // A clock that is false at one point is believed at none.
+                Err(gap) if engines[index].fault.is_some() => {
+                    self.observer.notice(&format!("{name}: {gap}"));
+                    self.distrust(&mut engines[index], gap, "time")?;
+                }
                 Err(gap) => self.void(&mut engines[index], point, gap)?,
             }
         }
         // A driver can take longer to let go of its device than the check does.
         let ending = engines[index].worker.stop_in_background();
-        let checked = self.check(round, engines, unchecked);
+        let checked = self.check(round, &mut engines[index], unchecked);
         let _ = ending.join();
         checked
     }
 
     /// As many as the engine that makes the most calls at this point needs.
     fn slots_wanted(&self, engines: &[EngineRun], point: &Point) -> usize {
-        let bytes =
-            self.job.workload.program(point).map_or(1, |program| slot_bytes(point, &program));
-        let wanted =
-            |engine: &EngineRun| Some(engine.counts(engine.cells.get(point)?.call, bytes).total());
+        let Ok(program) = self.job.workload.program(point) else { return 0 };
+        let wanted = |engine: &EngineRun| {
+            Some(engine.counts(engine.cells.get(point)?.call, point, &program).total())
+        };
         engines.iter().filter_map(wanted).max().unwrap_or(0)
     }
 
-    /// Records the blocks whose answers are right, and voids the cells of any that are not.
+    /// Records the blocks whose answers are right, and voids the cells of any that are not. A check
+    /// uses every core, so it waits until the worker has timed them all.
     fn check(
         &mut self,
         round: &mut Round,
-        engines: &mut [EngineRun],
-        blocks: Vec<(Draw, Unchecked)>,
+        engine: &mut EngineRun,
+        blocks: Vec<Unchecked>,
     ) -> Result<(), Refusal> {
-        let contents = self.shared.contents();
-        for outcome in checking::check(blocks, contents, self.job.seed, &mut round.cross_checks) {
-            round.times.add(&outcome.point, outcome.took);
-            outcome.block.map_or(Ok(()), |block| self.journal.add(Entry::Block(block)))?;
-            self.blame(engines, &outcome.point, outcome.faults)?;
-        }
-        Ok(())
-    }
-
-    fn blame(
-        &mut self,
-        engines: &mut [EngineRun],
-        point: &Point,
-        faults: Vec<(String, Gap)>,
-    ) -> Result<(), Refusal> {
-        for (name, gap) in faults {
-            let is_at_fault = |e: &&mut EngineRun| e.name() == name && e.cells.contains_key(point);
-            if let Some(engine) = engines.iter_mut().find(is_at_fault) {
-                self.void(engine, point, gap)?;
+        for Unchecked { block, staged, ran, timed } in blocks {
+            let point = block.point.clone();
+            if !engine.cells.contains_key(&point) {
+                continue;
+            }
+            let start = Instant::now();
+            let contents = self.shared.contents();
+            let batch = |nth| contents.batch(&staged, nth);
+            let checked = check_block(&contents.checker(&staged), batch, &ran, &timed);
+            round.times.add(&point, start.elapsed());
+            match checked {
+                Ok(checked) => self.journal.add(Entry::Block(Block { checked, ..block }))?,
+                Err(gap) => self.void(engine, &point, gap)?,
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What an engine is asked once in a run: what it is, its timer, its score, and its setup with cold
 //! caches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use overtake_array::{EngineRole, Environment, Point};
@@ -78,6 +78,7 @@ impl Run<'_> {
             is_bystander,
             start_time,
             fault: None,
+            audited: BTreeSet::new(),
             cells: BTreeMap::new(),
         })
     }
@@ -93,8 +94,7 @@ impl Run<'_> {
         let program = self.job.workload.program(&quiz.point).map_err(Gap::from);
         let scored =
             program.and_then(|program| self.shared.admit(worker, &program, 1)).and_then(|all| {
-                let called =
-                    self.shared.call_once(worker, &quiz.point, &all[0], &quiz.inputs, true);
+                let called = self.shared.call_once(worker, &quiz.point, &all[0], &quiz.inputs);
                 called.map_err(|gap| gap.kind.because(format!("in the scored call, {gap}")))
             });
         match scored {
@@ -145,7 +145,12 @@ impl Run<'_> {
     }
 
     /// An engine that is at fault in one of these is trusted with no cell.
-    fn distrust(&mut self, engine: &mut EngineRun, gap: Gap, what: &str) -> Result<(), Refusal> {
+    pub(super) fn distrust(
+        &mut self,
+        engine: &mut EngineRun,
+        gap: Gap,
+        what: &str,
+    ) -> Result<(), Refusal> {
         if !gap.kind.is_fault() {
             self.observer.notice(&format!("{} gets no {what}: {gap}", engine.name()));
             return Ok(());

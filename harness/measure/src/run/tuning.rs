@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use overtake_array::{Point, Schedule, SplitMix64, Workload};
+use overtake_array::{Point, Schedule, Workload};
 
 use super::block::{self, Counts, FIRST_TIMED};
-use crate::check::{CrossCheck, check_block};
+use crate::check::{affordable_calls, check_block};
 use crate::fresh::{Feed, Source};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
@@ -21,9 +21,6 @@ pub struct TuningTrial<'a, 'w> {
     shared: &'a mut SharedArrays<'w>,
     worker: &'a mut WorkerHandle,
     staged: Staged,
-    random: SplitMix64,
-    /// The first sound answer, where the reference can afford only some of its rows.
-    first_answer: Option<CrossCheck>,
 }
 
 impl<'a, 'w> TuningTrial<'a, 'w> {
@@ -35,17 +32,18 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
     ) -> Result<Self, Gap> {
         let program = workload.program(point)?;
         shared.admit(worker, &program, Counts::FEWEST.total())?;
-        let slots = block::slots_for_trials(slot_bytes(point, &program), MOST_CALLS);
+        let most = affordable_calls(&program.cost()).clamp(Counts::FEWEST.total(), MOST_CALLS);
+        let slots = block::slots_for_trials(slot_bytes(point, &program), most);
         let source = Source::Drawn { workload, seed };
         shared.clear_slots();
         let staged = shared.draw(point, slots, |ports| Feed::new(source, point, ports, 0))?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
-        Ok(Self { shared, worker, staged, random: SplitMix64::new(seed), first_answer: None })
+        Ok(Self { shared, worker, staged })
     }
 
     /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.
     pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, Gap> {
-        let Self { shared, worker, staged, random, first_answer } = self;
+        let Self { shared, worker, staged } = self;
         shared.poison(staged, staged.filled);
         let too_slow = || GapKind::OverBudget.because("one call takes too long; raise --budget");
         let (setup, _) =
@@ -60,19 +58,8 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
         let contents = shared.contents();
         let checker = contents.checker(staged);
         let timed = FIRST_TIMED..FIRST_TIMED + calls.len();
-        let answer = [contents.batch(staged, FIRST_TIMED)];
-        match first_answer {
-            Some(first_answer) => {
-                let [theirs, ours] = first_answer.compare(&checker, &answer);
-                ours.or(theirs).map_or(Ok(()), Err)?;
-            }
-            None => {
-                let (batch, ran) = (|nth| contents.batch(staged, nth), 0..timed.end);
-                if check_block(&checker, batch, &[ran], timed, random.next_u64())?.sampled > 0 {
-                    *first_answer = Some(CrossCheck::new(worker.name(), &answer));
-                }
-            }
-        }
+        let ran = [0..FIRST_TIMED, timed.clone()];
+        check_block(&checker, |nth| contents.batch(staged, nth), &ran, &timed)?;
         Ok(block::trial_time(&calls).unwrap_or(setup.first_call_ns))
     }
 }

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule};
 
+use super::account::{Account, Chores};
 use super::process::Process;
 use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
 use crate::GapKind::{Failed, TooLarge, Unsupported};
@@ -34,6 +35,9 @@ pub struct WorkerHandle {
     startup: Nanos,
     /// A handicap that a remedy removed, in words.
     correction: Option<String>,
+    /// What the open session resets before each series.
+    state_bytes: u64,
+    account: Account,
 }
 
 impl WorkerHandle {
@@ -52,6 +56,8 @@ impl WorkerHandle {
             identity: Identity::default(),
             startup: Nanos(0),
             correction: None,
+            state_bytes: 0,
+            account: Account::default(),
         };
         worker.start(&Environment::new())?;
         if let Some(handicap) = worker.identity.handicap.clone().filter(|h| !h.remedy.is_empty()) {
@@ -143,6 +149,8 @@ impl WorkerHandle {
         if self.live.as_ref().is_none_or(|(_, added)| *added != schedule.environment) {
             self.start(&schedule.environment)?;
         }
+        let has_state = !program.updates().is_empty();
+        self.state_bytes = if has_state { program.cost().resident_bytes } else { 0 };
         let (program, schedule) = (program.clone(), schedule.clone());
         match self.ask(&Request::Open { program, schedule, residents })? {
             Reply::Opened(opened) => Ok(opened),
@@ -170,21 +178,56 @@ impl WorkerHandle {
         asked: [Series; N],
         patience: Duration,
     ) -> Result<Option<[Vec<Call>; N]>, Gap> {
+        let series = self.run(slots, exercise, &asked, patience)?;
+        series.map(|series| series.try_into().map_err(|_| self.confused("block"))).transpose()
+    }
+
+    /// As [`Self::block_within`], for any number of series.
+    fn run(
+        &mut self,
+        slots: &Slots,
+        exercise: Duration,
+        asked: &[Series],
+        patience: Duration,
+    ) -> Result<Option<Vec<Vec<Call>>>, Gap> {
         let request = Request::Block {
             slots: slots.clone(),
             exercise_ns: exercise.into(),
             series: asked.into(),
         };
-        let as_asked = |(calls, asked): (&Vec<Call>, Series)| {
+        let as_asked = |(calls, asked): (&Vec<Call>, &Series)| {
             (asked.least..=asked.most).contains(&calls.len()) && calls.iter().all(|c| c.ns.0 > 0)
         };
+        let start = Instant::now();
         match self.ask_within(&request, patience)? {
             None => Ok(None),
-            Some(Reply::Ran { series }) if series.iter().zip(asked).all(as_asked) => {
-                series.try_into().map(Some).map_err(|_| self.confused("block"))
+            Some(Reply::Ran { series, outside_ns })
+                if series.len() == asked.len() && series.iter().zip(asked).all(as_asked) =>
+            {
+                let chores =
+                    Chores { slots, exercise, series: asked, state_bytes: self.state_bytes };
+                self.account = Account::new(&chores, &series, outside_ns, start.elapsed());
+                Ok(Some(series))
             }
             Some(_) => Err(self.confused("block")),
         }
+    }
+
+    /// Of the latest block.
+    pub(crate) fn account(&self) -> Account {
+        self.account
+    }
+
+    /// A block that is run only for its account.
+    pub(crate) fn repeat(
+        &mut self,
+        slots: &Slots,
+        asked: &[Series],
+        expected: Duration,
+    ) -> Result<Account, Gap> {
+        let patience = self.timeout.saturating_add(expected);
+        self.run(slots, Duration::ZERO, asked, patience)?.ok_or_else(|| self.hung())?;
+        Ok(self.account)
     }
 
     pub(crate) fn close(&mut self) -> Result<(), Gap> {

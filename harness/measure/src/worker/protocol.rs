@@ -68,6 +68,9 @@ pub enum Reply {
     Opened(Opened),
     Ran {
         series: Vec<Vec<Call>>,
+        /// What the block took apart from its calls: other work, resets and copies.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        outside_ns: Option<Nanos>,
     },
     Closed,
     TooLarge {

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use super::table::Row;
 use crate::sheet::{COMPLETE, Chip, Line, MEASURED, Origin, Versus};
 
-const STATUSES: [&str; 6] = [COMPLETE, "incomplete", "skipped", "refused", "wrong", "failed"];
+const STATUSES: [&str; 7] =
+    [COMPLETE, "incomplete", "skipped", "refused", "unchecked", "wrong", "failed"];
 
 /// `source` is for a row that names none, or that was `measured` by some other installation.
 pub(super) fn origin(row: Row<'_>, source: &str) -> Result<Origin, String> {

@@ -2,7 +2,6 @@
 
 use overtake_array::text;
 use overtake_measure::analysis::{Cell, Summary};
-use overtake_measure::check::tolerance;
 
 use super::View;
 use crate::words::{listed, status};
@@ -12,6 +11,10 @@ pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
     if view == View::Details {
         notes.extend(particulars(summary));
     }
+    notes.extend(summary.header.recurring_rows.map(|share| match share {
+        0.0 => "Inputs: no row of --inputs recurs.".to_owned(),
+        _ => format!("Inputs: {}% of the rows of --inputs recur.", text::figure(100.0 * share)),
+    }));
     notes.extend(gaps(summary));
     notes.extend(summary.warnings.iter().map(|warning| format!("Warning: {warning}")));
     notes
@@ -24,15 +27,17 @@ fn particulars(summary: &Summary) -> Vec<String> {
     if checked.calls > 0 {
         let widened = match checked.widened {
             0 => String::new(),
-            n => format!("; {} needed the rounding rule", text::counted(n.into(), "call")),
+            n => format!("; {} needed trials of rounding", text::counted(n.into(), "call")),
+        };
+        let extent = match checked.sampled {
+            0 => "in full".to_owned(),
+            n => format!("{} of them on sampled rows", text::count(n.into())),
         };
         notes.push(format!(
-            "Checked: {} against the evaluator, {} of them on sampled rows. The worst error is \
-             {:.1e} of the output's scale, and the tolerance {:e}{widened}.",
+            "Checked: {} against the evaluator, {extent}. The worst error is {:.1e} of the \
+             output's largest number{widened}.",
             text::counted(checked.calls.into(), "call"),
-            text::count(checked.sampled.into()),
             checked.worst_error,
-            tolerance(summary.precision()),
         ));
     }
     for (engine, point, setup) in &summary.cold_setups {

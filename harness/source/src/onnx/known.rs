@@ -111,6 +111,6 @@ impl Excerpt {
         let arrays = arrays.collect::<Tried<Vec<_>>>()?;
         let residents: Vec<&[u8]> = arrays.iter().map(|array| array.bytes()).collect();
         let wanted = [self.program.outputs()[0].value];
-        Ok(Reference::new(&self.program, &residents).evaluate(fresh, &wanted, &|x| x).remove(0))
+        Ok(Reference::new(&self.program, &residents).evaluate(fresh, &wanted).remove(0))
     }
 }

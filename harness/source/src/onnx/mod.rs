@@ -49,4 +49,6 @@ pub struct Options {
     /// A file of inputs, which decides the other dimensions.
     pub rows: Option<PathBuf>,
     pub precision: Precision,
+    /// Where generated reals lie, each as `LOW..HIGH` or `NAME=LOW..HIGH`.
+    pub ranges: Vec<String>,
 }

@@ -17,6 +17,7 @@ use super::lookups::{Lookups, extremes};
 use super::lower::{Lowered, label, lower};
 use super::{Options, Tried};
 use crate::declaration::DEFAULT_TOP;
+use crate::declaration::Declared;
 
 /// `bench check` takes the first two, and those of the others that need few enough operations.
 const AWKWARD_BATCHES: [u64; 6] = [1, 3, 7, 33, 255, 1031];
@@ -30,6 +31,8 @@ pub struct Model {
     signature: Signature,
     precision: Precision,
     about: About,
+    /// By input: where its random reals lie, if `--range` says.
+    reals: Vec<Option<Declared>>,
     by_point: RefCell<BTreeMap<Point, Rc<Instance>>>,
 }
 
@@ -46,12 +49,14 @@ impl Model {
         let signature = Signature::new(&file.inputs, options).map_err(within)?;
         let name = crate::file_name(path);
         let mut about = About::new(&name, 1, "rows", "An ONNX model", signature.flags.clone());
-        about.data = Some(description(&file, &signature));
+        let reals = real_ranges(&signature.inputs, &options.ranges).map_err(within)?;
+        let typed = options.ranges.iter().map(|range| format!(", range {range}"));
+        about.data = Some(description(&file, &signature) + &typed.collect::<String>());
         about.model = std::path::absolute(path).ok();
         let whole = signature.inputs.iter().filter(|input| !signature.has_rows(input));
         about.whole_inputs = whole.map(|input| input.name.clone()).collect();
         let (precision, by_point) = (options.precision, RefCell::default());
-        let mut model = Self { file, signature, precision, about, by_point };
+        let mut model = Self { file, signature, precision, about, reals, by_point };
         let first = model.first_point(options);
         model.about.awkward = model.awkward(&first);
         // An exporter may name the batch, and yet write its example's into a shape.
@@ -111,11 +116,10 @@ impl Model {
         Ok(instance)
     }
 
-    /// What a mask holds so as to keep every position, unless nothing else could make a batch fresh.
+    /// What a mask holds so as to keep every position.
     fn mask(&self, input: &Input) -> Option<u8> {
-        let has = |input: &Input, word| input.name.to_lowercase().contains(word);
-        let is_mask = has(input, "mask") && !self.signature.inputs.iter().all(|i| has(i, "mask"));
-        is_mask.then(|| u8::from(!has(input, "padding")))
+        let is_padding = input.name.to_lowercase().contains("padding");
+        is_mask(input, &self.signature.inputs).then_some(u8::from(!is_padding))
     }
 
     fn ranges(&self, lowered: &Lowered) -> Vec<RangeInclusive<i64>> {
@@ -186,6 +190,46 @@ impl Model {
     }
 }
 
+/// By input. A range without a name is for every real input that has none of its own and is no mask.
+fn real_ranges(inputs: &[Input], typed: &[String]) -> Tried<Vec<Option<Declared>>> {
+    let mut ranges = vec![None; inputs.len()];
+    for text in typed {
+        // A range may be written `1..=8`.
+        let (name, range) =
+            match text.match_indices('=').rfind(|(at, _)| !text[..*at].ends_with("..")) {
+                Some((at, _)) => (Some(&text[..at]), &text[at + 1..]),
+                None => (None, &text[..]),
+            };
+        let refuse = |problem: &str| format!("--range {text}: {problem}");
+        let declared = Some(range).filter(|range| range.contains(".."));
+        let declared: Declared = (declared.and_then(|range| format!("f32[]:{range}").parse().ok()))
+            .ok_or_else(|| refuse("write it upward, as in 0.1..10 or NAME=0.1..10"))?;
+        let reals = || inputs.iter().enumerate().filter(|(_, input)| input.element.is_real());
+        let is_meant = |input: &Input| match name {
+            Some(name) => input.name == name,
+            None => !is_mask(input, inputs),
+        };
+        let meant: Vec<usize> =
+            reals().filter(|(_, input)| is_meant(input)).map(|(at, _)| at).collect();
+        if meant.is_empty() {
+            let names: Vec<&str> = reals().map(|(_, input)| input.name.as_str()).collect();
+            return Err(refuse(&format!("it is for an input of reals, and those are {names:?}")));
+        }
+        for at in meant {
+            if name.is_some() || ranges[at].is_none() {
+                ranges[at] = Some(declared.clone());
+            }
+        }
+    }
+    Ok(ranges)
+}
+
+/// By its name, unless nothing else could make a batch fresh.
+fn is_mask(input: &Input, all: &[Input]) -> bool {
+    let is_named_so = |input: &Input| input.name.to_lowercase().contains("mask");
+    is_named_so(input) && !all.iter().all(is_named_so)
+}
+
 /// Runs are comparable only if this is the same.
 fn description(file: &File, signature: &Signature) -> String {
     const SHOWN: usize = 4;
@@ -219,8 +263,11 @@ impl Workload for Model {
     fn draw(&self, point: &Point, random: &mut SplitMix64, arrays: &mut [Array]) {
         let Ok(instance) = self.instance(point) else { return };
         let ranges = instance.ranges.get_or_init(|| self.ranges(&instance.lowered));
-        for ((input, range), array) in self.signature.inputs.iter().zip(ranges).zip(arrays) {
-            if !input.element.is_real() {
+        let inputs = self.signature.inputs.iter().zip(ranges).zip(&self.reals);
+        for (((input, range), reals), array) in inputs.zip(arrays) {
+            if let Some(reals) = reals {
+                reals.fill(array, (1.0, 0), random);
+            } else if !input.element.is_real() {
                 let count = (range.end() - range.start() + 1) as usize;
                 array.ints_mut().fill_with(|| range.start() + random.below(count) as i64);
             } else if let Some(kept) = self.mask(input) {

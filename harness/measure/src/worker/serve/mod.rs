@@ -99,7 +99,10 @@ impl Worker {
                 })
             }
             Request::Block { slots, exercise_ns, series } => {
-                Reply::Ran { series: self.block(&slots, exercise_ns.into(), &series)? }
+                let (series, whole) = timed(|| self.block(&slots, exercise_ns.into(), &series));
+                let series = series?;
+                let inside = series.iter().flatten().fold(Nanos(0), |sum, call| sum + call.ns);
+                Reply::Ran { series, outside_ns: Some(whole - inside) }
             }
             Request::Close => {
                 self.open = None;
