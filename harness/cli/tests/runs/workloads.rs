@@ -65,7 +65,10 @@ fn each_series_gets_its_own_crossover_and_state_is_checked_from_its_first_step()
             ),
         );
     }
-    assert_says(&played.table, "Wrong: bad at batch 2, width 2 (and 1 later point): next[1, 1] is");
+    assert_says(
+        &played.table,
+        "Wrong: bad at batch 2, width 2 (and 1 later point): at step 1, next[1, 1] is",
+    );
     let csv = overtake_report::export::csv(&[&played.summary.into()])?;
     assert_eq!(csv.matches(",total,width=8,2,").count(), 3);
     Ok(())

@@ -132,6 +132,11 @@ impl Checker<'_> {
                 }
             }
         }
+        // Later steps only inherit an earlier one's fault.
+        if let Some(first) = left.iter().map(|own| own.1).min().filter(|_| self.cutting.has_state())
+        {
+            left.retain(|own| own.1 == first);
+        }
         let excess = |open: &Open| open.miss.error / open.miss.bound;
         let worst = left.iter().rev().max_by(|a, b| excess(&a.2).total_cmp(&excess(&b.2)));
         let Some((output, row, open)) = worst else { return Ok(tally) };
