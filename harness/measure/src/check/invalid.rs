@@ -49,7 +49,7 @@ impl Checker<'_> {
         let refusal = first.map(|value| {
             let operation = self.operation(value);
             GapKind::Refused.because(format!(
-                "these inputs lead to a number that {precision} cannot hold, in {operation}; \
+                "in {operation}, these inputs lead to a number that {precision} cannot hold; \
                  scale them down"
             ))
         });
