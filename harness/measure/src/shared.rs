@@ -6,7 +6,7 @@ use std::time::Duration;
 use overtake_array::{Array, Point, Port, Program, Schedule, Workload, text};
 use rayon::prelude::*;
 
-use crate::check::{Answers, Checked, Checker, Slot};
+use crate::check::{Answers, Checked, Checker, Slot, Stepwise};
 use crate::fresh::Feed;
 use crate::worker::mapped::Mapped;
 use crate::worker::protocol::{self, Opened, Residents, Series, Slots};
@@ -177,10 +177,49 @@ impl<'a> SharedArrays<'a> {
         let checker = Checker::new(&staged.program, contents.residents(&staged));
         let checked = checker.judge(&calls);
         let arrays = calls.iter().flat_map(|(_, outputs)| staged.outputs.iter().zip(outputs));
-        Ok((
-            arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect(),
-            checked,
-        ))
+        let arrays = arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect();
+        let checked =
+            checked.or_else(|gap| self.appeal(gap, worker, (point, &staged), schedule, 0..count));
+        Ok((arrays, checked))
+    }
+
+    /// Checks these batches of `staged` [step by step](Stepwise), where the whole check came to `gap`.
+    /// That stands unless every step passes.
+    pub(crate) fn appeal(
+        &mut self,
+        gap: Gap,
+        worker: &mut WorkerHandle,
+        (point, staged): (&Point, &Staged),
+        schedule: &Schedule,
+        batches: Range<usize>,
+    ) -> Result<Checked, Gap> {
+        let is_of_accuracy = matches!(gap.kind, GapKind::Unverifiable | GapKind::WrongAnswer);
+        let Some(stepwise) = Stepwise::of(&staged.program).filter(|_| is_of_accuracy) else {
+            return Err(gap);
+        };
+        let slots_end = self.slots_end;
+        let calls = batches.len() / staged.burst;
+        let mut judge = || {
+            let exposed = self.stage_program(point, stepwise.exposed.clone())?;
+            self.reserve_slots(&exposed, calls)?;
+            for (to, from) in batches.clone().enumerate() {
+                let inputs =
+                    staged.batch_start(from)..staged.batch_start(from) + staged.slots.outputs[0];
+                self.slots.bytes_mut().copy_within(inputs, exposed.batch_start(to));
+            }
+            self.poison(&exposed, calls);
+            exposed.open(worker, schedule)?;
+            let series = exposed.series(0, calls..=calls, Duration::ZERO);
+            worker.block(&exposed.slots, Duration::ZERO, [series], Duration::ZERO)?;
+            worker.close()?;
+            let contents = self.contents();
+            let timed: Vec<_> = batches.clone().map(|nth| contents.batch(staged, nth)).collect();
+            let again: Vec<_> = (0..timed.len()).map(|nth| contents.batch(&exposed, nth)).collect();
+            stepwise.judge(contents.residents(staged), &timed, &again)
+        };
+        let checked = judge();
+        self.slots_end = slots_end;
+        checked.map_err(|_| gap)
     }
 
     /// Gives up every point's slots, for others to use.
@@ -241,7 +280,11 @@ impl<'a> SharedArrays<'a> {
 
     /// Writes the point's residents, unless they are there already.
     fn stage(&mut self, point: &Point) -> Result<Staged, Gap> {
-        let program = self.workload.program(point)?;
+        self.stage_program(point, self.workload.program(point)?)
+    }
+
+    /// `program` has the residents of the point's own.
+    fn stage_program(&mut self, point: &Point, program: Program) -> Result<Staged, Gap> {
         let (fresh, outputs, ports) = (program.fresh(), program.outputs(), program.residents());
         let offsets = lay_out(&ports, self.keep_residents(point, &ports)?).0;
         let (input_offsets, end) = lay_out(&fresh, 0);

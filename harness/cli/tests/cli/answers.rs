@@ -98,6 +98,17 @@ fn one_spoiled_row_of_one_timed_call_is_caught() -> Tested {
 }
 
 #[test]
+fn a_loop_that_amplifies_rounding_is_checked_step_by_step() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let run = "denoiser --batch 256 --precision f16 --rounds 1";
+    let ran = sandbox.bench(&format!("{run} --engines opencl --details"))?.exits(0);
+    assert_says(&ran.stdout, "of them step by step");
+    let ran = spoiled(&sandbox, "one-pixel", "denoiser --batch 64 --precision f16")?;
+    assert!(ran.code != Some(0) && ran.rows()?.iter().any(|row| row["median_ns"].is_empty()));
+    Ok(())
+}
+
+#[test]
 fn no_row_of_the_world_model_recurs() -> Tested {
     spoiled(&Sandbox::new()?, "recurring-row", "world-model --batch 2048")?.exits(0);
     Ok(())

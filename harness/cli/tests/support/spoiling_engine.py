@@ -41,6 +41,8 @@ class Spoiling(NumpyWorker):
                 out[:, :-1] = 0
             case "nth-call" if self.nth == NUMBER:
                 out[len(out) // 2] *= 1.001
+            case "one-pixel":
+                out[-1, 7] += 0.25
             case "recurring-row":
                 rows = {row.tobytes() for row in session.inputs[0]}
                 if len(rows - self.rows) < len(out) and self.nth > 1:

@@ -7,6 +7,7 @@ mod expected;
 mod invalid;
 mod pieces;
 mod scan;
+mod stepwise;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use pieces::{Cutting, Row};
 use rayon::prelude::*;
 pub use scan::{Scan, scan};
 use serde::{Deserialize, Serialize};
+pub(crate) use stepwise::Stepwise;
 use tally::Tally;
 pub use tolerance::tolerance;
 
@@ -43,8 +45,15 @@ pub struct Checked {
     pub sampled: u32,
     /// Those of `calls` that passed only by trials of rounding.
     pub widened: u32,
+    /// Those of `calls` that were checked step by step.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub stepwise: u32,
     /// The largest float error, as a share of its output's largest magnitude.
     pub worst_error: f32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl std::ops::AddAssign for Checked {
@@ -52,6 +61,7 @@ impl std::ops::AddAssign for Checked {
         self.calls = self.calls.saturating_add(other.calls);
         self.sampled = self.sampled.saturating_add(other.sampled);
         self.widened = self.widened.saturating_add(other.widened);
+        self.stepwise = self.stepwise.saturating_add(other.stepwise);
         self.worst_error = self.worst_error.max(other.worst_error);
     }
 }

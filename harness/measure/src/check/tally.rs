@@ -141,9 +141,9 @@ impl Tally {
         }
         Ok(Checked {
             calls: calls.len() as u32,
-            sampled: 0,
             widened: self.widened.len() as u32,
             worst_error: worst_error as f32,
+            ..Checked::default()
         })
     }
 }

@@ -201,6 +201,7 @@ impl Run<'_> {
         let ending = engines[index].worker.stop_in_background();
         let checked = self.check(round, &mut engines[index], unchecked);
         let _ = ending.join();
+        engines[index].worker.stop();
         checked
     }
 
@@ -223,13 +224,20 @@ impl Run<'_> {
     ) -> Result<(), Refusal> {
         for Unchecked { block, staged, ran, timed } in blocks {
             let point = block.point.clone();
-            if !engine.cells.contains_key(&point) {
-                continue;
-            }
+            let Some(cell) = engine.cells.get(&point) else { continue };
             let start = Instant::now();
             let contents = self.shared.contents();
             let batch = |nth| contents.batch(&staged, nth);
             let checked = check_block(&contents.checker(&staged), batch, &ran, &timed);
+            let checked = checked.or_else(|gap| {
+                self.shared.appeal(
+                    gap,
+                    &mut engine.worker,
+                    (&point, &staged),
+                    &cell.schedule,
+                    timed,
+                )
+            });
             round.times.add(&point, start.elapsed());
             match checked {
                 Ok(checked) => self.journal.add(Entry::Block(Block { checked, ..block }))?,

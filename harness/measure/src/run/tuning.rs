@@ -20,6 +20,7 @@ const EXERCISE: Duration = Duration::from_millis(8);
 pub struct TuningTrial<'a, 'w> {
     shared: &'a mut SharedArrays<'w>,
     worker: &'a mut WorkerHandle,
+    point: Point,
     staged: Staged,
 }
 
@@ -38,12 +39,12 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
         shared.clear_slots();
         let staged = shared.draw(point, slots, |ports| Feed::new(source, point, ports, 0))?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
-        Ok(Self { shared, worker, staged })
+        Ok(Self { shared, worker, point: point.clone(), staged })
     }
 
     /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.
     pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, Gap> {
-        let Self { shared, worker, staged } = self;
+        let Self { shared, worker, point, staged } = self;
         shared.poison(staged, staged.filled);
         let too_slow = || GapKind::OverBudget.because("one call takes too long; raise --budget");
         let (setup, _) =
@@ -59,7 +60,8 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
         let checker = contents.checker(staged);
         let timed = FIRST_TIMED..FIRST_TIMED + calls.len();
         let ran = [0..FIRST_TIMED, timed.clone()];
-        check_block(&checker, |nth| contents.batch(staged, nth), &ran, &timed)?;
+        check_block(&checker, |nth| contents.batch(staged, nth), &ran, &timed)
+            .or_else(|gap| shared.appeal(gap, worker, (point, staged), schedule, timed))?;
         Ok(block::trial_time(&calls).unwrap_or(setup.first_call_ns))
     }
 }

@@ -29,9 +29,10 @@ fn particulars(summary: &Summary) -> Vec<String> {
             0 => String::new(),
             n => format!("; {} needed trials of rounding", text::counted(n.into(), "call")),
         };
-        let extent = match checked.sampled {
-            0 => "in full".to_owned(),
-            n => format!("{} of them on sampled rows", text::count(n.into())),
+        let extent = match (checked.sampled, checked.stepwise) {
+            (0, 0) => "in full".to_owned(),
+            (0, n) => format!("in full, and {} of them step by step", text::count(n.into())),
+            (n, _) => format!("{} of them on sampled rows", text::count(n.into())),
         };
         notes.push(format!(
             "Checked: {} against the evaluator, {extent}. The worst error is {:.1e} of the \
