@@ -1,6 +1,7 @@
 //! `bench`: for this workload on this machine, from what size does the GPU beat a tuned CPU?
 
 mod engines;
+mod foreign_programs;
 mod gate_suite;
 mod model;
 mod output;

@@ -102,10 +102,14 @@ impl WorkloadFlags {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.sizes.is_empty()
+        self.sizes.is_empty() && self.precision == Precision::F32 && self.is_sizes_alone()
+    }
+
+    /// Whether a point and a precision say all that was typed.
+    pub fn is_sizes_alone(&self) -> bool {
+        self.dims.is_empty()
             && self.ranges.is_empty()
             && self.settings.is_empty()
-            && self.precision == Precision::F32
             && !self.unfused
             && self.source.is_empty()
     }

@@ -13,6 +13,7 @@ use overtake_report::Sheet;
 
 use super::compare::Judging;
 use crate::engines::{self, EngineFlags};
+use crate::foreign_programs::Foreign;
 use crate::progress::Progress;
 use crate::selection::{Choice, WorkloadFlags};
 use crate::{Outcome, gate_suite};
@@ -83,8 +84,13 @@ pub fn run(args: &Args) -> Outcome {
             None => gate_suite::choices(on_card)?,
         };
         for Choice { workload, sweep, .. } in &choices {
-            let job = |binary: &Binary| Job {
-                workload: &**workload,
+            let name = args.workload.clone().unwrap_or(workload.about().name);
+            let name = args.own.is_sizes_alone().then_some(name.as_str());
+            let own =
+                |binary: &Binary| Foreign::new(&**workload, name, &sweep.points(), &binary.path);
+            let workloads = [own(&base)?, own(&new)?];
+            let job = |binary: &Binary, side: usize| Job {
+                workload: &workloads[side],
                 sweep,
                 specs: lineup.served_by(&binary.path),
                 inputs: None,
@@ -103,7 +109,7 @@ pub fn run(args: &Args) -> Outcome {
                 commit: binary.commit.clone(),
             };
             let (threshold, most_pairs) = (args.judging.threshold, args.pairs);
-            let both = PairedRun { base: job(&base), new: job(&new), threshold, most_pairs };
+            let both = PairedRun { base: job(&base, 0), new: job(&new, 1), threshold, most_pairs };
             for (side, run) in
                 sheets.iter_mut().zip(run_paired(&both, &lock, &mut Progress::new())?)
             {

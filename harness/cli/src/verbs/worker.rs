@@ -1,5 +1,6 @@
 //! `bench worker`: one built-in engine, behind the worker protocol.
 
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use overtake_array::{Engine, EngineError, HostMemory};
@@ -9,6 +10,7 @@ use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE, serve};
 use overtake_opencl::OpenCl;
 
 use crate::engines::{MACHINE_VARIABLE, cache_folder, read_machine};
+use crate::foreign_programs::Scribe;
 use crate::{Outcome, Status, engines};
 
 #[derive(clap::Args)]
@@ -20,6 +22,9 @@ pub struct Args {
     /// pinned, or pageable
     #[arg(long, default_value = "pinned", value_parser = engines::host_memory)]
     host_memory: HostMemory,
+    /// Where the scribe writes
+    #[arg(long, value_name = "FILE", required_if_eq("engine", "scribe"))]
+    to: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -28,6 +33,7 @@ enum BuiltIn {
     Ndarray,
     Blas,
     Opencl,
+    Scribe,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -45,6 +51,7 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         BuiltIn::Evaluator => Box::new(Evaluator::default()),
         BuiltIn::Ndarray => Box::new(Ndarray::capped(cap)),
         BuiltIn::Blas => Box::new(Blas::capped(cap)),
+        BuiltIn::Scribe => Box::new(Scribe(args.to.clone().unwrap_or_default())),
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
             if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {

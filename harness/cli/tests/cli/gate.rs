@@ -3,6 +3,9 @@
 use std::os::unix::fs::PermissionsExt;
 
 use crate::forged::{run, text};
+use overtake_measure::analysis::Summary;
+use overtake_measure::record::Record;
+
 use crate::sandbox::{Ran, Sandbox};
 use crate::support::{BENCH, Tested, assert_says, python, script};
 
@@ -50,6 +53,31 @@ fn a_sweep_that_is_unlucky_on_one_side_is_no_regression() -> Tested {
     // Left to itself, the new side's pilot would see two threads stall, and choose one.
     let ran = binaries(options, &format!("{options} pilot_stalls=2"))?.bench(GATE)?.exits(0);
     assert_says(&ran.stdout, "No regression of more than 5% in 2 cells.");
+    Ok(())
+}
+
+#[test]
+fn each_side_runs_its_own_binarys_program() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let model = "from onnx_writer import Model
+for name, twice in [('old.onnx', False), ('m.onnx', True)]:
+    m = Model()
+    y = m('Tanh', m.input('x', 'float32', ['rows', 64]))
+    m.save(name, y=m('Tanh', y) if twice else y)";
+    sandbox.numpy(model)?;
+    // The old binary makes a lighter program of the same name.
+    let swap = "[ \"$1\" = eval ] && shift 2 && set -- eval old.onnx \"$@\"";
+    sandbox
+        .write("old", format!("#!/bin/sh\n{swap}\nexec {} \"$@\"\n", shlex::try_quote(BENCH)?))?;
+    std::fs::set_permissions(sandbox.path().join("old"), PermissionsExt::from_mode(0o755))?;
+    sandbox.bench("regress old m.onnx --batch 8 --engines blas --threshold 1000")?.exits(0);
+    let operations = |side: &str| -> Tested<u64> {
+        let folder = std::fs::read_dir(sandbox.path().join(format!("regress/{side}/results")))?;
+        let machine = folder.flatten().next().ok_or("no machine")?.path();
+        let file = std::fs::read_dir(machine)?.flatten().next().ok_or("no record")?.path();
+        Ok(Summary::new(&Record::read(&file)?).points[0].1.operations)
+    };
+    assert_eq!(2 * operations("base")?, operations("new")?);
     Ok(())
 }
 
