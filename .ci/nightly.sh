@@ -5,6 +5,7 @@
 set -eu
 bench=$1
 minutes=$2
+threshold=${THRESHOLD:-15%}
 work=target/nightly
 : "${MACHINE:?name this machine, as in MACHINE=m1-max}"
 
@@ -12,19 +13,21 @@ mkdir -p "$work/stored"
 cp -R machines "$work/"
 failed=0
 
-# Six rounds are too few for a comparison of so many cells.
-"$bench" suite --minutes "$minutes" --rounds 8 --device "${DEVICE:-auto}" --machine "$MACHINE" \
-    --dir "$work" || failed=$?
-
 if git rev-parse --verify --quiet origin/results >/dev/null; then
     git archive origin/results results | tar -x -C "$work/stored"
 fi
+
+# Six rounds are too few for a comparison of so many cells.
+"$bench" suite --minutes "$minutes" --rounds 8 --device "${DEVICE:-auto}" --machine "$MACHINE" \
+    --against "$work/stored" --accepted accepted.json --threshold "$threshold" \
+    --dir "$work" || failed=$?
+
 # With several cards, each has a folder of its own.
 for tonight in "$work"/results/*/; do
     stored=$work/stored/results/$(basename "$tonight")
     if [ -d "$stored" ]; then
         "$bench" compare "$stored" "$tonight" --accepted accepted.json \
-            --threshold "${THRESHOLD:-15%}" ${SUMMARY:+--summary "$SUMMARY"} || failed=$?
+            --threshold "$threshold" ${SUMMARY:+--summary "$SUMMARY"} || failed=$?
     else
         echo "The results branch has no record of $(basename "$tonight") yet, so nothing was" \
             "compared. Tonight's will be the first." | tee -a "${SUMMARY:-/dev/null}"

@@ -3,3 +3,4 @@
 pub mod checkpoint;
 pub mod clock;
 pub mod list;
+pub mod suspects;

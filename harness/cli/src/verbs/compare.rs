@@ -210,7 +210,7 @@ fn resolve(name: &str, dir: &Path) -> Option<String> {
 }
 
 /// As a share. A bare number below 1 could be meant either way.
-fn percent(text: &str) -> Result<f64, &'static str> {
+pub fn percent(text: &str) -> Result<f64, &'static str> {
     let (number, signed) = text.strip_suffix('%').map_or((text, false), |number| (number, true));
     match number.trim().parse::<f64>().ok().filter(|n| (0.0..=1000.0).contains(n)) {
         Some(n) if n > 0.0 && n < 1.0 && !signed => Err("it is a percentage; write 5%, or 0.5%"),

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use overtake_array::DeviceKind;
 use overtake_measure::analysis::Summary;
 use overtake_measure::analysis::gate::{SCREENING, STRETCH};
-use overtake_measure::run::{Job, MachineLock, PairedRun, run_paired};
+use overtake_measure::run::{Cells, Job, MachineLock, PairedRun, run_paired};
 use overtake_measure::{NDARRAY, REFERENCE, Refusal};
 use overtake_report::Sheet;
 
@@ -102,6 +102,7 @@ pub fn run(args: &Args) -> Outcome {
                 thread_cap: None,
                 timeout: args.flags.timeout,
                 audits_clocks: true,
+                suspects: &|_| Cells::new(),
                 seed,
                 host_memory: args.flags.host_memory,
                 machine: lineup.machine.clone(),

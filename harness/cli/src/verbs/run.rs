@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use overtake_array::Point;
 use overtake_measure::analysis::Summary;
-use overtake_measure::run::{Deadline, Finished, Job, MachineLock, Observer};
+use overtake_measure::run::{Cells, Deadline, Finished, Job, MachineLock, Observer};
 use overtake_measure::{REFERENCE, Refusal};
 
 use super::StreamFlag;
@@ -65,7 +65,8 @@ pub fn run(args: &Args) -> Outcome {
     let mut summaries = Vec::new();
     let mut status = Status::Done;
     for lineup in &lineups {
-        let finished = args.measure(&choice, lineup, None, (&lock, &mut Progress::new()));
+        let finished =
+            args.measure(&choice, lineup, None, &|_| Cells::new(), (&lock, &mut Progress::new()));
         // A refusal on one device must not hide the results of the others.
         let refusal = finished.map_or_else(Some, |finished| {
             summaries.push(Summary::new(&finished.record));
@@ -124,6 +125,7 @@ impl Args {
         choice: &Choice,
         lineup: &Lineup,
         deadline: Option<Deadline>,
+        suspects: &dyn Fn(Summary) -> Cells,
         (lock, observer): (&MachineLock, &mut dyn Observer),
     ) -> Result<Finished, Refusal> {
         let allowed = deadline.map_or(USUAL_BUDGET, |own| USUAL_BUDGET.max(own.aim - own.start));
@@ -134,6 +136,7 @@ impl Args {
         };
         let job = Job {
             audits_clocks: true,
+            suspects,
             precompile: &precompile,
             workload: &*choice.workload,
             sweep: &choice.sweep,

@@ -18,6 +18,7 @@ use crate::selection::Choice;
 use crate::suite::checkpoint::Checkpoint;
 use crate::suite::clock::Clock;
 use crate::suite::list::{self, Entry, Inherited};
+use crate::suite::suspects::{Against, Suspicion};
 use crate::{Outcome, Status, output};
 
 /// A line whose largest call has this many operations gets this many times the time of another.
@@ -36,6 +37,8 @@ pub struct Args {
     /// Start from the first line, even if this suite was stopped before its end
     #[arg(long)]
     restart: bool,
+    #[command(flatten)]
+    against: Against,
     /// The folder that holds results/ and machines/, and gets reports/
     #[arg(long, default_value = ".")]
     dir: String,
@@ -85,6 +88,7 @@ pub fn run(args: &Args) -> Outcome {
             return Ok(Status::Refused);
         }
     };
+    let suspicion = args.against.read()?;
     let mut status = probe_new_devices(&tasks(&entries)?, &args.dir)?;
     // A probe changes a device's lineup.
     let mut tasks = tasks(&entries)?;
@@ -94,7 +98,7 @@ pub fn run(args: &Args) -> Outcome {
         Checkpoint::open(args.dir.as_ref(), tasks.iter().map(Task::key).collect(), args.restart);
     resume(&mut tasks, &checkpoint);
     precompile(&tasks, args.minutes / COMPILING_PART);
-    measure(&mut tasks, &clock, &lock, &mut checkpoint)?;
+    measure(&mut tasks, &clock, &lock, &suspicion, &mut checkpoint)?;
     if tasks.iter().all(|task| !matches!(task.state, State::Waiting)) {
         checkpoint.finish();
     }
@@ -222,6 +226,7 @@ fn measure(
     tasks: &mut [Task<'_>],
     clock: &Clock,
     lock: &MachineLock,
+    suspicion: &Suspicion,
     checkpoint: &mut Checkpoint,
 ) -> Result<(), Refusal> {
     let mut progress = SuiteProgress {
@@ -243,7 +248,9 @@ fn measure(
         progress.start(format!("[{}/{count}] {}", index + 1, task.entry.text));
         let deadline = clock.deadline(Instant::now(), weights[index] / left);
         let Entry { args, choice, .. } = task.entry;
-        let finished = args.measure(choice, &task.lineup, Some(deadline), (lock, &mut progress));
+        let suspects = |so_far| suspicion.suspects(so_far);
+        let finished =
+            args.measure(choice, &task.lineup, Some(deadline), &suspects, (lock, &mut progress));
         task.state = match finished.and_then(|own| own.interruption.clone().map_or(Ok(own), Err)) {
             Ok(finished) => {
                 checkpoint.note(index, &finished.path)?;

@@ -101,6 +101,25 @@ fn the_summary_says_why_a_verdict_is_missing_and_which_runs_have_warnings() -> T
 }
 
 #[test]
+fn only_the_cells_that_look_slower_than_the_base_get_more_rounds() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let fake = script("harness/cli/tests/support/fake_engine.py");
+    sandbox.write("list", "world-model --batch 2,64 --rounds 2\n")?;
+    let night = |per_row: &str, flags: &str| -> Tested<Ran> {
+        let engine = shlex::try_join([python(), &fake, "fixed=100000", "lasts=1", per_row])?;
+        let mut command = sandbox.command(BENCH, &format!("suite list --minutes 600 {flags}"));
+        Ran::of(command.args(["--engines", "cpu", "--engine-command", &format!("cpu={engine}")]))
+    };
+    night("per_row=0", "--dir base")?.exits(0);
+    night("per_row=500", "--dir new --against base --threshold 15")?.exits(0);
+    let rows = sandbox.bench("export --dir new")?.rows()?;
+    let rounds: Vec<_> = rows.iter().map(|row| [&row["batch"], &row["rounds"]]).collect();
+    assert_eq!(rounds, [["2", "2"], ["64", "14"]]);
+    night("per_row=0", "--against nowhere")?.refuses(&["--against nowhere"]);
+    Ok(())
+}
+
+#[test]
 fn a_suite_that_ran_out_of_time_goes_on_where_it_stopped() -> Tested {
     let sandbox = Sandbox::new()?;
     // Its first line outlasts the least time that a suite can have.

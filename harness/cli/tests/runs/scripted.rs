@@ -95,6 +95,7 @@ impl<'a> Script<'a> {
             budget: self.budget,
             timeout: self.timeout,
             audits_clocks: false,
+            suspects: &|_| Default::default(),
             seed: 1,
             host_memory: HostMemory::Pinned,
             machine: Some("scripted".to_owned()),

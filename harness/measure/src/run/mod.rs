@@ -27,9 +27,11 @@ use overtake_array::{
     Cost, EngineRole, HostMemory, Picture, Point, Program, Schedule, Workload, text,
 };
 pub use paired::{PairedRun, run_paired};
+pub use rounds::Cells;
 pub use sizes::sizes_near;
 pub use tuning::TuningTrial;
 
+use crate::analysis::Summary;
 use crate::arrays::{Destination, Inputs};
 use crate::fresh::Source;
 use crate::record::{self, Entry, Header, Journal, Record, Trial};
@@ -50,6 +52,8 @@ pub struct Job<'a> {
     pub deadline: Option<Deadline>,
     /// How long a worker may stay silent beyond the time that its calls should take.
     pub timeout: Duration,
+    /// Picks the cells, by engine and point, that look slower than some baseline. They get more rounds.
+    pub suspects: &'a dyn Fn(Summary) -> Cells,
     /// Whether workers' times are held against the parent's clock. Only scripted clocks are not.
     pub audits_clocks: bool,
     pub seed: u64,
@@ -208,6 +212,7 @@ impl<'a> Run<'a> {
         self.journal.add(Entry::Conditions(host::conditions()))?;
         self.announce(engines, points);
         let latest = self.planned_rounds(engines, points)?;
+        self.suspects_rounds(engines, points)?;
         self.extra_rounds(engines, points, &latest)?;
         self.journal.add(Entry::Conditions(host::conditions()))?;
         engines.iter_mut().try_for_each(|engine| self.cold_setup(engine, points))

@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use overtake_array::{Point, SplitMix64};
+use overtake_array::{Point, SplitMix64, text};
 
 use super::batches::Draw;
 use super::block::Unchecked;
 use super::{EngineRun, Job, Run};
 use crate::Refusal;
+use crate::analysis::gate::STRETCH;
 use crate::analysis::{Summary, next_rounds};
 use crate::check::check_block;
 use crate::record::{Block, Entry};
@@ -22,7 +23,7 @@ const BYSTANDERS_CALLS: Duration = Duration::from_millis(25);
 const EXTRA_PART: u32 = 6;
 
 /// Cells, by engine and point.
-pub(super) type Cells = BTreeSet<(String, Point)>;
+pub type Cells = BTreeSet<(String, Point)>;
 
 /// A round that is under way.
 pub(super) struct Round {
@@ -90,6 +91,29 @@ impl Run<'_> {
             self.keep_to_deadline(engines, &latest, count - nth)?;
         }
         Ok(latest)
+    }
+
+    /// More rounds for the cells that look slower than the job's baseline, so that a stall neither
+    /// makes a regression nor hides one.
+    pub(super) fn suspects_rounds(
+        &mut self,
+        engines: &mut [EngineRun],
+        points: &[Point],
+    ) -> Result<(), Refusal> {
+        let cells = (self.job.suspects)(self.so_far());
+        if cells.is_empty() {
+            return Ok(());
+        }
+        let stretch = format!("measuring {} again", text::counted(cells.len() as u64, "suspect"));
+        self.observer.begin(&stretch, STRETCH as usize * cells.len());
+        for nth in 1..=STRETCH {
+            let round = self.next_round(nth, STRETCH);
+            let took = self.round(round, engines, &cells, points)?.whole;
+            if self.job.deadline.is_some_and(|own| Instant::now() + took > own.limit) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// More rounds for the cells near each crossover, while its range is wide and time is left.

@@ -11,6 +11,7 @@ use matching::{Held, Matching};
 use overtake_measure::REFERENCE;
 use overtake_measure::analysis::Figures;
 use overtake_measure::analysis::gate::{self, Evidence, Judgement, Ruling};
+use overtake_measure::run::Cells;
 
 use crate::Sheet;
 
@@ -116,6 +117,16 @@ impl<'a> Comparison<'a> {
         } else {
             Conclusion::Passed
         }
+    }
+
+    /// The new cells that look slower by half the threshold, by engine and point.
+    pub fn suspects(&self) -> Cells {
+        let slower =
+            self.compared.iter().filter(|own| own.judgement.ratio > 1.0 + self.threshold / 2.0);
+        slower
+            .map(|own| own.held[1].cell)
+            .map(|cell| (cell.engine.clone(), cell.point.clone()))
+            .collect()
     }
 
     fn ruled(&self, ruling: Ruling) -> impl Iterator<Item = &Compared<'a>> {
