@@ -206,7 +206,7 @@ class NumpySession(Session):
 class NumpyWorker(Worker):
     def identity(self) -> Json:
         formats = widened("f16", "int8", "int4", "ternary")
-        return {"library": f"NumPy {np.__version__}", "role": "tuned", "formats": formats}
+        return {"library": f"NumPy {np.__version__}", "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [

@@ -76,7 +76,7 @@ class RuntimeWorker(Worker):
     def identity(self) -> Json:
         formats = {"f64": "f64", "f16": "f16 as the file has it"}
         library = f"ONNX Runtime {onnxruntime.__version__}"
-        return {"library": library, "role": "tuned", "formats": formats}
+        return {"library": library, "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [{"threads": threads} for threads in thread_ladder()]

@@ -139,7 +139,7 @@ class OnGpu(TorchSession):
 class CpuWorker(Worker):
     def identity(self) -> Json:
         formats = widened("f16", *PACKED)
-        return {"library": f"PyTorch {torch.__version__}", "role": "tuned", "formats": formats}
+        return {"library": f"PyTorch {torch.__version__}", "formats": formats}
 
     def schedules(self, program: Json) -> list[Json]:
         return [{"threads": threads, "environment": KEEP_MEMORY} for threads in thread_ladder()]

@@ -1,5 +1,9 @@
 //! No wrong answer and no false time reaches a table, and no sound engine is called wrong.
 
+use overtake_array::Limits;
+use overtake_measure::record::Entry;
+
+use crate::forged;
 use crate::sandbox::{Ran, Sandbox};
 use crate::support::{BENCH, Tested, assert_says, python, script};
 
@@ -116,12 +120,38 @@ fn no_row_of_the_world_model_recurs() -> Tested {
 
 #[test]
 fn a_time_that_the_parents_clock_contradicts_appears_nowhere() -> Tested {
-    for fault in ["times 0.01", "ns 100", "times 1000"] {
+    for (fault, sizes) in [("times 0.01", "4,1024"), ("ns 100", "256"), ("times 1000", "64")] {
         let sandbox = Sandbox::new()?;
-        let ran = spoiled(&sandbox, fault, "world-model --batch 4,1024 --budget 3000")?.exits(1);
+        let ran = spoiled(&sandbox, fault, &format!("world-model --batch {sizes} --budget 3000"))?
+            .exits(1);
         assert_no_time(&ran, "failed")?;
         assert_says(&ran.stderr, "its times cannot be true");
         assert_no_time(&sandbox.bench("export")?.exits(0), "failed")?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_time_far_beyond_the_cards_measured_limits_appears_nowhere() -> Tested {
+    // At batch 1 the card takes 20.3 µs, and moves 2,304 bytes over its link.
+    for (rate, status) in [(1e8, "complete"), (1e6, "failed")] {
+        let mut record = forged::run(1, &[1], 6)?;
+        for entry in &mut record.entries {
+            if let Entry::Engine(entry) = entry
+                && let Some(device) = &mut entry.identity.device
+            {
+                let mut limits = Limits::default();
+                (limits.upload_rate, limits.readback_rate) = (Some(rate), Some(rate));
+                (device.limits, device.unified_memory) = (Some(limits), false);
+            }
+        }
+        let sandbox = Sandbox::new()?;
+        sandbox.store("a", &record)?;
+        let rows = sandbox.bench("export")?.rows()?;
+        assert_eq!([&rows[2]["engine"], &rows[2]["status"]], ["opencl", status]);
+        sandbox.bench("report")?;
+        let page = sandbox.read("reports/cards/box.md")?.replace('\u{a0}', " ");
+        assert_eq!(page.contains("20.3 µs"), status == "complete", "{page}");
     }
     Ok(())
 }

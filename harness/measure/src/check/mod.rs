@@ -14,6 +14,7 @@ mod tests;
 mod tolerance;
 mod trials;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use answers::Answers;
@@ -93,11 +94,11 @@ impl<'a> Checker<'a> {
     /// Checks every element of these calls. With state, they are those that follow a reset.
     pub fn judge(&self, calls: &[Slot<'_>]) -> Result<Checked, Gap> {
         calls.iter().try_for_each(|(_, outputs)| self.require_written(outputs).map(drop))?;
-        let rows = self.cutting.rows(calls.len());
-        let pieces: Vec<&[Row]> = self.cutting.pieces(&rows).collect();
+        let pieces = self.cutting.pieces(calls.len());
+        let screen = |piece: &Range<usize>| self.screen(calls, &self.cutting.rows(piece.clone()));
         let mut tally = Tally::new(self.outputs.len());
         for wave in pieces.chunks(self.cutting.pieces_at_once()) {
-            let tallies: Vec<_> = wave.par_iter().map(|rows| self.screen(calls, rows)).collect();
+            let tallies: Vec<_> = wave.par_iter().map(screen).collect();
             for own in tallies {
                 tally.absorb(own?);
             }

@@ -1,6 +1,8 @@
 //! How calls are cut into the pieces that the reference evaluates. The rows of a row-wise program
 //! are stacked across calls. Any other call counts as one row, and calls that share state stay together.
 
+use std::ops::Range;
+
 use overtake_array::Program;
 use overtake_baselines::working_bytes;
 use overtake_plan::RowWise;
@@ -53,13 +55,17 @@ impl Cutting {
         self.row_wise.as_ref().map_or(1, RowWise::batch)
     }
 
-    pub fn rows(&self, calls: usize) -> Vec<Row> {
-        let of_call = |call| (0..self.batch()).map(move |index| Row { call, index });
-        (0..calls).flat_map(of_call).collect()
+    /// Rows are numbered through all the calls.
+    pub fn rows(&self, numbers: Range<usize>) -> Vec<Row> {
+        let batch = self.batch();
+        numbers.map(|number| Row { call: number / batch, index: number % batch }).collect()
     }
 
-    pub fn pieces<'r>(&self, rows: &'r [Row]) -> impl Iterator<Item = &'r [Row]> + use<'r> {
-        rows.chunks(if self.has_state { usize::MAX } else { self.piece_rows })
+    /// The numbers of each piece's rows.
+    pub fn pieces(&self, calls: usize) -> Vec<Range<usize>> {
+        let all = calls * self.batch();
+        let size = if self.has_state { all.max(1) } else { self.piece_rows };
+        (0..all).step_by(size).map(|first| first..all.min(first + size)).collect()
     }
 
     pub fn piece_rows(&self) -> usize {

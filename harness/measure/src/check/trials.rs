@@ -66,7 +66,7 @@ impl Checker<'_> {
         let Some(&last) = doubted.keys().next_back() else { return Ok(()) };
         let scales = &tally.scales(least_scale(self.program.precision()));
         if self.cutting.has_state() {
-            tally.absorb(self.try_rows(calls, scales, &self.cutting.rows(last.call + 1))?);
+            tally.absorb(self.try_rows(calls, scales, &self.cutting.rows(0..last.call + 1))?);
             return Ok(());
         }
         let mut rows: Vec<Row> = doubted.keys().copied().collect();

@@ -12,10 +12,10 @@ use crate::{Gap, GapKind, Nanos};
 
 /// What a block's messages may take before it is doubted, and before an audit fails.
 const USUAL_SLACK: Duration = Duration::from_micros(300);
-const AMPLE_SLACK: Duration = Duration::from_millis(10);
+const AMPLE_SLACK: Duration = Duration::from_millis(5);
 
 const AUDIT_TIME: Duration = Duration::from_millis(100);
-const AUDIT_CALLS: (usize, usize) = (2, 1024);
+const AUDIT_CALLS: (usize, usize) = (2, 4096);
 
 /// An engine fails only if every audit contradicts it.
 const AUDITS: usize = 5;
@@ -30,7 +30,7 @@ impl EngineRun {
                 return Ok(());
             }
             for _ in 0..AUDITS {
-                let each = account.inside / account.calls.max(1);
+                let each = account.whole.saturating_sub(account.exercise) / account.calls.max(1);
                 let calls = AUDIT_TIME.div_duration_f64(each) as usize;
                 let first = staged.series(0, 1..=1, Duration::ZERO);
                 let series = vec![first; calls.clamp(AUDIT_CALLS.0, AUDIT_CALLS.1)];

@@ -13,7 +13,7 @@ const SLOWEST_COPY_RATE: f64 = 1e8;
 
 /// Calls may take this many times as long as they are said to, and so much more each.
 const LEEWAY: f64 = 1.5;
-const CALL_LEEWAY: Duration = Duration::from_micros(10);
+const CALL_LEEWAY: Duration = Duration::from_micros(5);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Account {
@@ -22,7 +22,9 @@ pub(crate) struct Account {
     pub claimed: Duration,
     /// From the request to the reply.
     pub whole: Duration,
-    /// What is left of that for the calls.
+    /// The other work that was asked for.
+    pub exercise: Duration,
+    /// What is left of the whole for the calls.
     pub inside: Duration,
 }
 
@@ -52,7 +54,8 @@ impl Account {
             + Duration::from_secs_f64(bytes / SLOWEST_COPY_RATE);
         let outside = outside.map_or(most, |own| most.min(own.into()));
         let claimed = times().fold(Duration::ZERO, Duration::saturating_add);
-        Self { calls: count, claimed, whole, inside: whole.saturating_sub(outside) }
+        let inside = whole.saturating_sub(outside);
+        Self { calls: count, claimed, whole, exercise: chores.exercise, inside }
     }
 
     /// Whether the calls took clearly longer than was said, where messages may take `slack`.
