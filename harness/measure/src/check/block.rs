@@ -13,7 +13,7 @@ const OPERATIONS_RATE: f64 = 8e9;
 const BYTES_RATE: f64 = 3e8;
 
 /// A block has no more timed calls than can be checked in this time, beyond its fewest.
-const TIMED_CHECK: Duration = Duration::from_millis(150);
+const TIMED_CHECK: Duration = Duration::from_millis(40);
 
 /// A series that is not timed is checked too if that takes no longer than this.
 const UNTIMED_CHECK: Duration = Duration::from_millis(1);

@@ -28,7 +28,7 @@ const FEWEST_TRIALS: u64 = 6;
 const TRIALS: (u64, u64) = (32, 256);
 const TRIAL_OPERATIONS: u64 = 1 << 30;
 
-/// The rows that share their trials.
+/// The most rows that share their trials.
 const ROWS_AT_ONCE: usize = 32;
 
 /// The elements of one row of one output that no trial has explained yet.
@@ -71,10 +71,14 @@ impl Checker<'_> {
         }
         let mut rows: Vec<Row> = doubted.keys().copied().collect();
         rows.sort_by(|a, b| doubted[b].total_cmp(&doubted[a]));
-        // A wrong answer is most often found in the worst row, which so goes alone.
-        tally.absorb(self.try_rows(calls, scales, &rows[..1])?);
+        // A wrong answer is most often found in the worst row, which goes alone if it is beyond its bound.
+        let (worst, rest) = rows.split_at(usize::from(doubted[&rows[0]] > 1.0));
+        if !worst.is_empty() {
+            tally.absorb(self.try_rows(calls, scales, worst)?);
+        }
+        let share = rest.len().div_ceil(rayon::current_num_threads());
         let pieces: Vec<_> =
-            rows[1..].chunks(ROWS_AT_ONCE.min(self.cutting.piece_rows())).collect();
+            rest.chunks(share.clamp(1, ROWS_AT_ONCE.min(self.cutting.piece_rows()))).collect();
         for wave in pieces.chunks(self.cutting.pieces_at_once().min(rayon::current_num_threads())) {
             let tallies: Vec<_> =
                 wave.par_iter().map(|rows| self.try_rows(calls, scales, rows)).collect();
