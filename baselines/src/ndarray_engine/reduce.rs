@@ -21,12 +21,16 @@ const SCAN: usize = 128;
 /// The sum or the largest along the middle axis.
 pub(super) fn reduce<T: Number>(function: Reduction, of: &[T], shape: [usize; 3], out: &mut [T]) {
     let [outer, length, inner] = shape;
+    if function != Reduction::Sum && inner == 1 {
+        let rows = RUN.div_ceil(length);
+        let runs = of[..outer * length].chunks(rows * length).zip(out.chunks_mut(rows));
+        return runs.for_each(|(cells, out)| math::largest_by_row(cells, length, out));
+    }
     for (block, out) in of.chunks(length * inner).zip(out.chunks_mut(inner)).take(outer) {
         match (function, inner) {
             (Reduction::Sum, 1) => {
                 out[0] = T::from_sum(block.chunks(RUN).fold(T::Sum::default(), T::accumulate));
             }
-            (_, 1) => out[0] = math::largest(block),
             (Reduction::Sum, _) => sum_columns(block, out),
             _ => {
                 out.copy_from_slice(&block[..inner]);

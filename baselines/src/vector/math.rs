@@ -242,11 +242,23 @@ vectorised! {
     }
 
     pub(crate) fn across<R: Real>(function: Reduction, cells: &[R], columns: usize, out: &mut [R]) {
+        if function != Reduction::Sum {
+            return largest_by_row(cells, columns, out);
+        }
         for (row, out) in cells.chunks(columns).zip(out) {
-            *out = match function {
-                Reduction::Sum => fold(row, R::zero(), |a, b| a + b),
-                _ => fold(row, row[0], larger),
-            };
+            *out = fold(row, R::zero(), |a, b| a + b);
+        }
+    }
+
+    /// Folding with [`larger`] takes several times as long as a plain fold and a sum, which shows
+    /// whether there can be a NaN.
+    pub(crate) fn largest_by_row<T: Number>(cells: &[T], columns: usize, out: &mut [T]) {
+        let rows = cells.chunks(columns).zip(out);
+        if is_nan(T::from_sum(T::accumulate(T::Sum::default(), cells))) {
+            return rows.for_each(|(row, out)| *out = fold(row, row[0], larger));
+        }
+        for (row, out) in rows {
+            *out = fold(row, row[0], |a, b| if b > a { b } else { a });
         }
     }
 
@@ -267,10 +279,12 @@ vectorised! {
     pub(crate) fn all_equal(ids: &[i64]) -> bool {
         ids.iter().fold(true, |same, &id| same & (id == ids[0]))
     }
+}
 
-    pub(crate) fn largest<T: Number>(cells: &[T]) -> T {
-        fold(cells, cells[0], larger)
-    }
+pub(crate) fn largest<T: Number>(cells: &[T]) -> T {
+    let mut out = [cells[0]];
+    largest_by_row(cells, cells.len(), &mut out);
+    out[0]
 }
 
 #[inline(always)]
