@@ -1,6 +1,7 @@
 //! What an output should hold, and how far each element of an answer is from that.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use ndarray::Axis;
 use overtake_array::ir::{Op, Ranked, Reduction};
@@ -43,7 +44,7 @@ struct Element {
 /// One element of an answer, beside what it should be.
 #[derive(Clone, Copy)]
 pub(super) struct Miss {
-    /// Counts within the row.
+    /// Counts from the start of the first row that was compared.
     pub element: usize,
     /// Infinite for NaN, for a wrong integer, and for a position that is far off or repeated.
     pub error: f64,
@@ -136,12 +137,12 @@ impl Expected {
         size_of_val(&self.floats[..]) + size_of_val(&self.ints[..]) + contenders.sum::<usize>()
     }
 
-    /// Shows `visit` each element of `given`, which is an answer's part for the `nth` row.
+    /// Shows `visit` each element of `given`, which is an answer's part for some `rows`.
     #[inline]
-    pub(super) fn compare(&self, nth: usize, given: &[u8], mut visit: impl FnMut(Miss)) {
+    pub(super) fn compare(&self, rows: Range<usize>, given: &[u8], mut visit: impl FnMut(Miss)) {
         let dtype = self.basis.dtype;
-        let length = given.len() / dtype.bytes(1);
-        let own = nth * length..(nth + 1) * length;
+        let length = given.len() / dtype.bytes(1) / rows.len();
+        let own = rows.start * length..rows.end * length;
         if dtype != DType::Int {
             let number = |x| {
                 if dtype == DType::Double { Number::Double(x) } else { Number::Float(x as f32) }

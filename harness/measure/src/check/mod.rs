@@ -126,10 +126,17 @@ impl<'a> Checker<'a> {
         }
         let mut tally = Tally::new(self.outputs.len());
         for (output, expected) in expected.iter().enumerate() {
-            for (nth, &row) in rows.iter().enumerate() {
-                let most = self.tolerance_at(row) * expected.scale;
-                let given = self.cutting.output(calls, row, output);
-                expected.compare(nth, given, |miss| tally.screen(output, row, miss, most));
+            let mut first = 0;
+            for run in pieces::runs(rows) {
+                let most = self.tolerance_at(run[0]) * expected.scale;
+                let given = self.cutting.output(calls, run, output);
+                let length = given.len() / self.outputs[output].dtype.bytes(run.len());
+                expected.compare(first..first + run.len(), given, |miss| {
+                    if !tally.screen(output, run[0], miss, most) {
+                        tally.doubt(run[miss.element / length], &miss);
+                    }
+                });
+                first += run.len();
             }
         }
         Ok(tally)

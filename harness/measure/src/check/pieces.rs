@@ -58,7 +58,13 @@ impl Cutting {
     /// Rows are numbered through all the calls.
     pub fn rows(&self, numbers: Range<usize>) -> Vec<Row> {
         let batch = self.batch();
-        numbers.map(|number| Row { call: number / batch, index: number % batch }).collect()
+        let mut rows = Vec::with_capacity(numbers.len());
+        for call in numbers.start / batch..numbers.end.div_ceil(batch) {
+            let own =
+                numbers.start.saturating_sub(call * batch)..batch.min(numbers.end - call * batch);
+            rows.extend(own.map(|index| Row { call, index }));
+        }
+        rows
     }
 
     /// The numbers of each piece's rows.
@@ -96,7 +102,7 @@ impl Cutting {
     pub fn inputs(&self, calls: &[Slot<'_>], rows: &[Row]) -> Vec<Vec<Vec<u8>>> {
         let stacked = |rows: &[Row]| {
             let input = |input: usize| {
-                let parts = rows.iter().map(|&row| self.part(calls[row.call].0[input], row));
+                let parts = runs(rows).map(|run| self.part(calls[run[0].call].0[input], run));
                 parts.collect::<Vec<_>>().concat()
             };
             (0..calls[0].0.len()).map(input).collect()
@@ -104,12 +110,18 @@ impl Cutting {
         rows.chunks(if self.row_wise.is_some() { usize::MAX } else { 1 }).map(stacked).collect()
     }
 
-    pub fn output<'c>(&self, calls: &[Slot<'c>], row: Row, output: usize) -> &'c [u8] {
-        self.part(calls[row.call].1[output], row)
+    /// An output's part for one of [`runs`].
+    pub fn output<'c>(&self, calls: &[Slot<'c>], run: &[Row], output: usize) -> &'c [u8] {
+        self.part(calls[run[0].call].1[output], run)
     }
 
-    fn part<'c>(&self, array: &'c [u8], row: Row) -> &'c [u8] {
+    fn part<'c>(&self, array: &'c [u8], run: &[Row]) -> &'c [u8] {
         let bytes = array.len() / self.batch();
-        &array[row.index * bytes..][..bytes]
+        &array[run[0].index * bytes..][..run.len() * bytes]
     }
+}
+
+/// The stretches of rows that lie side by side in one call.
+pub(super) fn runs(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
+    rows.chunk_by(|a, b| a.call == b.call && a.index + 1 == b.index)
 }

@@ -60,21 +60,25 @@ impl Tally {
         Self { outputs: vec![empty; outputs], doubted: BTreeMap::new(), widened: BTreeSet::new() }
     }
 
-    /// Takes in an element, which passes if it is within its bound and within `most`.
+    /// Takes in an element, and says whether it is within its bound and within `most`.
     #[inline]
-    pub fn screen(&mut self, output: usize, row: Row, miss: Miss, most: f64) {
+    pub fn screen(&mut self, output: usize, row: Row, miss: Miss, most: f64) -> bool {
         let own = &mut self.outputs[output];
         own.elements += 1;
         let largest = &mut own.largest[class(&miss)];
         if miss.value.abs() > *largest && miss.value.is_finite() {
             *largest = miss.value.abs();
         }
-        if miss.is_close(most) {
+        let is_close = miss.is_close(most);
+        if is_close {
             self.explained(output, row, miss);
-        } else {
-            let worst = self.doubted.entry(row).or_default();
-            *worst = worst.max(miss.error / miss.bound);
         }
+        is_close
+    }
+
+    pub fn doubt(&mut self, row: Row, miss: &Miss) {
+        let worst = self.doubted.entry(row).or_default();
+        *worst = worst.max(miss.error / miss.bound);
     }
 
     /// Notes an error that rounding explains.

@@ -115,8 +115,9 @@ impl Checker<'_> {
             for doubt in &mut doubts {
                 let row = rows[doubt.nth];
                 let mut seen = Vec::new();
-                let given = self.cutting.output(calls, row, doubt.output);
-                tried[doubt.output].compare(doubt.nth, given, |miss| seen.push(miss));
+                let given = self.cutting.output(calls, &[row], doubt.output);
+                tried[doubt.output]
+                    .compare(doubt.nth..doubt.nth + 1, given, |miss| seen.push(miss));
                 for miss in doubt.weigh(&seen, trial, has_choices) {
                     tally.explained(doubt.output, row, miss);
                 }
@@ -166,8 +167,10 @@ impl Checker<'_> {
             for (nth, &row) in rows.iter().enumerate() {
                 let most = self.tolerance_at(row) * scales[output];
                 let mut misses = Vec::new();
-                expected.compare(nth, self.cutting.output(calls, row, output), |miss| {
-                    match miss.is_close(most) {
+                expected.compare(
+                    nth..nth + 1,
+                    self.cutting.output(calls, &[row], output),
+                    |miss| match miss.is_close(most) {
                         true => tally.explained(output, row, miss),
                         false => misses.push(Open {
                             miss,
@@ -176,8 +179,8 @@ impl Checker<'_> {
                             is_reached: false,
                             is_steady: false,
                         }),
-                    }
-                });
+                    },
+                );
                 doubts.extend((!misses.is_empty()).then_some(Doubt { output, nth, most, misses }));
             }
         }
