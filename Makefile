@@ -21,10 +21,11 @@ endif
 
 LINTERS = target/linters
 TORCH = target/torch
+BROWSER_TOOLS = target/browser
 PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench suite build test test-torch test-onnx report regress counts counts-update nightly accept publish
+.PHONY: bench suite build test test-torch test-site test-onnx report regress counts counts-update nightly accept publish
 .PHONY: calibrate lint check-workflows check-macos check-install
 
 bench: build
@@ -44,6 +45,15 @@ test:
 test-torch: $(TORCH)/onnx
 	@sh harness/setup.sh test
 	OVERTAKE_PYTHON="$(CURDIR)/$(TORCH)/bin/python" $(CARGO) test --workspace --locked -- --ignored torch
+
+test-site: $(BROWSER_TOOLS)/bin/playwright
+	@sh harness/setup.sh site
+	OVERTAKE_PYTHON="$(CURDIR)/$(BROWSER_TOOLS)/bin/python" $(CARGO) test --workspace --locked -- --ignored browser
+
+$(BROWSER_TOOLS)/bin/playwright:
+	@sh harness/setup.sh site
+	python3 -m venv $(BROWSER_TOOLS)
+	$(BROWSER_TOOLS)/bin/pip install --quiet --disable-pip-version-check 'playwright==1.66.*'
 
 test-onnx: build $(TORCH)/onnx
 	$(TORCH)/bin/python $(PYTHON_TESTS)/onnx_cases.py $(BENCH) --device "$$DEVICE"

@@ -1,7 +1,7 @@
 #!/bin/sh
 # `make publish RECORDS=DIR`: adds DIR's machine folders and the checkout's results/ to the `results`
-# branch of origin, with a new report. The site is left in target/publish/reports. The checkout and
-# its index are not touched.
+# branch of origin, with a new report. The site is left in target/publish/reports, and only there with its PNGs.
+# The checkout and its index are not touched.
 # Usage: sh .ci/publish.sh BENCH DIR
 set -eu
 bench=$1
@@ -34,7 +34,7 @@ for _ in 1 2 3; do
     status=0
     "$bench" report --dir "$site" || status=$?
 
-    git --work-tree="$site" add --all --force
+    git --work-tree="$site" add --all --force -- . ':(exclude,glob)reports/**/*.png'
     tree=$(git write-tree)
     if [ -n "$parent" ] && [ "$tree" = "$(git rev-parse "$parent^{tree}")" ]; then
         exit "$status"

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs whatever `make bench`, `make test` or `make lint` lacks, and says so first.
-# Usage: sh harness/setup.sh bench|test|lint
+# Installs whatever `make bench`, `make test`, `make test-site` or `make lint` lacks, and says so first.
+# Usage: sh harness/setup.sh bench|test|site|lint
 set -eu
 
 purpose=$1
@@ -36,7 +36,8 @@ debian() {
     /sbin/ldconfig -p | grep -q libOpenCL.so.1 || wanted="$wanted ocl-icd-libopencl1"
     rust_is_new_enough || wanted="$wanted curl"
     [ "$purpose" != test ] || wanted="$wanted oclgrind python3-numpy procps git"
-    [ "$purpose" != lint ] || wanted="$wanted python3-venv"
+    case $purpose in lint | site) wanted="$wanted python3-venv" ;; esac
+    [ "$purpose" != site ] || has google-chrome || has chromium || wanted="$wanted chromium"
     packages=$(missing $wanted)
     [ -n "$packages" ] || return 0
     echo "setup: installing with apt-get: $packages" >&2
@@ -49,6 +50,7 @@ arch_linux() {
     installed() { pacman -T "$1" >/dev/null; }
     wanted="gcc pkgconf openblas ocl-icd pocl curl"
     [ "$purpose" = bench ] || wanted="$wanted python-numpy procps-ng git"
+    [ "$purpose" != site ] || wanted="$wanted chromium"
     if [ "$purpose" = test ] && ! has oclgrind; then
         echo "setup: the race tests are left out until oclgrind, from the AUR, is installed" >&2
     fi

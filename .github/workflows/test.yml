@@ -27,5 +27,7 @@ jobs:
         if: ${{ !cancelled() }}
       - run: make test-torch
         if: ${{ !cancelled() && runner.os == 'Linux' }}
+      - run: make test-site
+        if: ${{ !cancelled() && runner.os == 'Linux' }}
       - run: make lint
         if: ${{ !cancelled() && runner.os == 'Linux' }}

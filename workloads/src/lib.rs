@@ -1,4 +1,4 @@
-//! The built-in workloads. A new one is a module here, and a line in [`all`].
+//! The built-in workloads. A new one is a module here, a line in [`all`], and a name in a group.
 
 mod attention;
 mod cnn;
@@ -18,6 +18,19 @@ mod world_model;
 
 use overtake_array::Workload;
 
+/// Every built-in workload under a heading, in the order that a report shows them.
+#[doc(hidden)]
+pub const GROUPS: [(&str, &[&str]); 5] = [
+    ("Main workloads", &["world-model", "denoiser", "retrieval", "gpt"]),
+    ("Inference", &["cnn", "gpt2", "decode"]),
+    ("Training", &["train-step"]),
+    ("Memory and experts", &["memory", "experts"]),
+    (
+        "Small operations",
+        &["matmul", "dense", "inner", "softmax", "chain", "pipeline", "saxpy", "sum"],
+    ),
+];
+
 pub fn all() -> Vec<Box<dyn Workload>> {
     let mut all: Vec<Box<dyn Workload>> = vec![
         Box::new(world_model::WorldModel),
@@ -34,4 +47,16 @@ pub fn all() -> Vec<Box<dyn Workload>> {
     ];
     all.extend(small::ALL.map(|small| Box::new(small) as Box<dyn Workload>));
     all
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_workload_is_in_one_group() {
+        let mut names: Vec<String> = super::all().iter().map(|each| each.about().name).collect();
+        let mut grouped = super::GROUPS.map(|(_, members)| members).concat();
+        names.sort();
+        grouped.sort_unstable();
+        assert_eq!(names, grouped);
+    }
 }

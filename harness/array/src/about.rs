@@ -28,6 +28,9 @@ pub struct About {
     /// The fresh inputs that have no row for each item. A file of inputs holds each once.
     #[doc(hidden)]
     pub whole_inputs: Vec<String>,
+    /// Whether its arrays have no batch axis. Its one point then has their first axis as its batch.
+    #[doc(hidden)]
+    pub is_unbatched: bool,
 }
 
 impl About {
@@ -43,6 +46,7 @@ impl About {
             data: None,
             model: None,
             whole_inputs: Vec::new(),
+            is_unbatched: false,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The time and memory that `bench report` takes for 1,000 records: the committed ones of the H100,
-//! as five machines would have made them over 40 days.
+//! as ten cards would have made them over five days. `OVERTAKE_KEEP=DIR` leaves it all in that folder.
 #![allow(unsafe_code)]
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use overtake_array::text;
 use overtake_measure::record::Record;
 
 const RECORDS: usize = 1000;
-const MACHINES: usize = 5;
+const MACHINES: usize = 10;
 
 fn main() -> Result<(), Box<dyn Error>> {
     if std::env::args().nth(1).is_some_and(|a| a != "--bench" && !"report".contains(&a)) {
@@ -26,7 +26,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             models.push((Record::read(&path)?.header, rest.to_owned()));
         }
     }
-    let (dir, mut bytes) = (tempfile::tempdir()?, 0);
+    let scratch = tempfile::tempdir()?;
+    let dir = std::env::var_os("OVERTAKE_KEEP").map_or(scratch.path().into(), PathBuf::from);
+    let mut bytes = 0;
     for (index, (header, rest)) in models.iter().cycle().take(RECORDS).enumerate() {
         let (mut header, sweep) = (header.clone(), index / models.len());
         let (machine, day) = (sweep % MACHINES, sweep / MACHINES);
@@ -34,7 +36,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         header.started = format!("2026-{:02}-{:02}T00:00:00Z", 1 + day / 28, 1 + day % 28);
         header.commit =
             format!("{:012x}", (day as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16);
-        let folder = dir.path().join("results").join(&header.machine);
+        let folder = dir.join("results").join(&header.machine);
         std::fs::create_dir_all(&folder)?;
         let text = format!("{}\n{rest}", serde_json::to_string(&header)?);
         bytes += text.len() as u64;
@@ -47,7 +49,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !output.status.success() {
         return Err(String::from_utf8_lossy(&output.stderr).into());
     }
-    let plots = std::fs::read_dir(dir.path().join("reports/plots"))?.count() / 2;
+    let files = std::fs::read_dir(dir.join("reports/plots"))?.flatten().map(|entry| entry.path());
+    let plots = files.filter(|path| path.extension().is_some_and(|ending| ending == "png")).count();
     let (bytes, peak) = (text::bytes(bytes), text::bytes(childrens_peak()));
     println!(
         "report: {RECORDS} records of {bytes} in all, {plots} plots: {time}, at most {peak} of memory"

@@ -11,9 +11,10 @@ mod source;
 mod suite;
 mod verbs;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use overtake_measure::Refusal;
 use verbs::{
     accept, check, compare, counts, devices, eval, explain, export, import, kernel, list, probe,
@@ -95,8 +96,26 @@ enum Status {
 
 type Outcome = Result<Status, Refusal>;
 
+/// The command line. Flags may stand before their verb, as in `bench --dir x report`.
+fn parse() -> Cli {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let command = Cli::command();
+    let as_typed = Cli::try_parse_from(&arguments);
+    let is_settled = as_typed.as_ref().is_ok_and(|cli| {
+        cli.run.workload().is_none_or(|name| command.find_subcommand(name).is_none())
+    });
+    let verbs =
+        (2..arguments.len()).filter(|&at| command.find_subcommand(&arguments[at]).is_some());
+    let mut with_verb_first = verbs.filter(|_| !is_settled).filter_map(|at| {
+        let mut moved = arguments.clone();
+        moved[1..=at].rotate_right(1);
+        Cli::try_parse_from(moved).ok()
+    });
+    with_verb_first.next().unwrap_or_else(|| as_typed.unwrap_or_else(|error| error.exit()))
+}
+
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = parse();
     let outcome = match cli.verb {
         None => run::run(&cli.run),
         Some(Verb::Suite(args)) => verbs::suite::run(&args),

@@ -108,7 +108,7 @@ pub(crate) struct Line {
     pub library: Option<Versus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fastest: Option<Versus>,
-    /// Against the run's main rival. An import has none.
+    /// Against the run's main rival. An import has one only where its file names a slower rival.
     #[serde(skip)]
     pub main: Option<Versus>,
     /// Its device's, where that is not the origin's.
@@ -126,6 +126,7 @@ pub(crate) struct Versus {
 }
 
 /// One engine's lines along the axis.
+#[derive(Clone)]
 pub(crate) struct Series<'a> {
     pub sheet: &'a Sheet,
     pub engine: &'a str,
@@ -259,6 +260,10 @@ impl Sheet {
         self.summary().map_or_else(unbroken, |summary| summary.complete)
     }
 
+    pub(crate) fn has_device(&self) -> bool {
+        self.lines.iter().any(|line| line.device.is_some())
+    }
+
     pub(crate) fn is_stream(&self) -> bool {
         self.lines.iter().any(|line| stream::burst(&line.point).is_some())
     }
@@ -268,11 +273,23 @@ impl Sheet {
         self.summary().is_some_and(|summary| crate::yardsticks::is_cpu_peer(summary, engine))
     }
 
-    /// Later for a newer run. An import that does not say when it ran counts from its import.
-    pub(crate) fn age(&self) -> (&str, &str) {
+    /// Later for a newer run. Imports that do not say when they ran are the oldest, in the order of
+    /// their import.
+    pub(crate) fn age(&self) -> (&str, &str, &str) {
+        let imported = match &self.provenance {
+            Provenance::Imported(at) => at,
+            Provenance::Measured(_) => "",
+        };
+        (&self.origin.started, imported, &self.file)
+    }
+
+    /// The day that it ran on.
+    pub(crate) fn date(&self) -> String {
         match &self.provenance {
-            Provenance::Imported(at) if self.origin.started.is_empty() => (at, &self.file),
-            _ => (&self.origin.started, &self.file),
+            Provenance::Imported(at) if self.origin.started.is_empty() => {
+                format!("undated, imported {at:.10}")
+            }
+            _ => format!("{:.10}", self.origin.started),
         }
     }
 
@@ -301,6 +318,26 @@ impl Sheet {
             }
         }
         engines
+    }
+
+    /// Absent where the arrays have no batch, and nothing else varies.
+    pub(crate) fn axis(&self) -> Option<&str> {
+        self.summary().is_none_or(|own| own.header.has_axis()).then_some(&self.origin.axis)
+    }
+
+    /// As in ` at 8,192`. `count` writes the size.
+    pub(crate) fn at(&self, point: &Point, count: fn(u64) -> String) -> String {
+        self.axis().map(|_| format!(" at {}", count(self.size(point)))).unwrap_or_default()
+    }
+
+    /// Those of a point's flags that a reader would know as its sizes. An import's file must give
+    /// a batch, and gives 1 where there is none.
+    pub(crate) fn named(&self, point: Point) -> Point {
+        match self.summary() {
+            Some(summary) => summary.named(point),
+            None if self.origin.axis == Point::BATCH => point,
+            None => comparable(&point),
+        }
     }
 
     pub(crate) fn size(&self, point: &Point) -> u64 {
@@ -361,17 +398,23 @@ impl<'a> Series<'a> {
             let judged = |line: &&Line| Some((self.sheet.size(&line.point), line.winner()?));
             let crossover =
                 Crossover::find(&self.lines.iter().filter_map(judged).collect::<Vec<_>>());
-            let has_fastest = self.lines.iter().any(|line| line.fastest.is_some());
+            let has_fastest =
+                self.lines.iter().any(|line| line.fastest.is_some() || line.main.is_some());
             let outcome = Outcome {
                 against: if has_fastest { Rival::Fastest } else { Rival::Engine(BLAS.to_owned()) },
                 result: crossover.map(|own| (Course::of_verdicts(&own), own)),
                 unjudged: Vec::new(),
+                has_axis: true,
             };
             return Vec::from_iter(self.device().map(|_| outcome));
         };
-        let findings = summary.findings.iter();
-        let own = findings.filter(|own| own.engine == self.engine && own.fixed == self.fixed);
-        own.map(Outcome::from).collect()
+        self.findings().map(|finding| Outcome::new(summary, finding)).collect()
+    }
+
+    /// One for each rival, with the main one last. An import has none.
+    pub fn findings(&self) -> impl DoubleEndedIterator<Item = &'a Finding> {
+        let all = self.sheet.summary().into_iter().flat_map(|summary| &summary.findings);
+        all.filter(|finding| finding.engine == self.engine && finding.fixed == self.fixed)
     }
 
     /// Whether the crossover rests on medians with no interval.
@@ -388,14 +431,17 @@ pub(crate) struct Outcome {
     pub result: Option<(Course, Crossover)>,
     /// Sizes that were asked for and have no verdict.
     pub unjudged: Vec<u64>,
+    /// Whether the series has sizes to speak of.
+    pub has_axis: bool,
 }
 
-impl From<&Finding> for Outcome {
-    fn from(finding: &Finding) -> Self {
+impl Outcome {
+    pub fn new(summary: &Summary, finding: &Finding) -> Self {
         Self {
             against: finding.against.clone(),
             result: finding.course.zip(finding.crossover.clone()),
             unjudged: finding.unjudged.clone(),
+            has_axis: summary.header.has_axis(),
         }
     }
 }
@@ -412,11 +458,14 @@ impl Line {
         self.main.clone().or(self.fastest.clone()).or(blas)
     }
 
-    /// A line that counts its rounds has been judged, if it could be. Any other is an import, and
-    /// has only its speed-up to go by.
+    /// A line that counts its rounds and has no verdict could not be judged. Any other without one
+    /// is an import, and has only its speed-up to go by.
     pub fn winner(&self) -> Option<Verdict> {
         let Some(versus) = self.versus() else { return self.verdict };
-        let unjudged = self.device.is_some() && self.rounds.is_none() && self.status == COMPLETE;
+        let is_withheld = self.rounds.is_some() && self.verdict.is_none();
+        let is_measured = self.main.is_some() && self.rounds.is_some() && versus.interval.is_some();
+        let unjudged =
+            self.device.is_some() && !is_withheld && !is_measured && self.status == COMPLETE;
         let range = versus.interval.unwrap_or((versus.speedup, versus.speedup));
         versus.verdict.or(unjudged.then(|| Verdict::of(range)))
     }
@@ -425,6 +474,11 @@ impl Line {
     pub fn phases_total(&self) -> Option<Nanos> {
         Some(self.phases?.total() - self.overlap_ns.unwrap_or_default())
     }
+}
+
+/// A point as it is the same in a run and in an export of it, whose batch is 1 where there is none.
+pub(crate) fn comparable(point: &Point) -> Point {
+    point.iter().filter(|&flag| flag != (Point::BATCH, 1)).collect()
 }
 
 /// The flags that all the points have alike.

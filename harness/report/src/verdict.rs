@@ -5,8 +5,8 @@ use overtake_measure::analysis::{
     Course, Crossover, FEWEST_ROUNDS, Finding, Loss, Phase, Rival, Summary, Withheld,
 };
 
-use crate::sheet::Outcome;
-use crate::words::listed;
+use crate::sheet::{Outcome, Series};
+use crate::words::{compact, listed};
 
 /// This many ties below a win make a level stretch, which is said.
 const LEVEL_TIES: usize = 4;
@@ -20,7 +20,8 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
         sizes => format!(" at {sizes}"),
     };
     let rival = rival(summary, finding);
-    let Some(outcome) = outcome(&finding.into(), &summary.header.axis, &rival) else {
+    let Some(outcome) = outcome(&Outcome::new(summary, finding), &summary.header.axis, &rival)
+    else {
         let why = match &finding.withheld {
             Some(Withheld::Incomplete) => "the run is incomplete".to_owned(),
             Some(Withheld::TooFewRounds) => format!("one needs --rounds {FEWEST_ROUNDS} or more"),
@@ -56,6 +57,13 @@ fn rival(summary: &Summary, finding: &Finding) -> String {
 /// What a device does against its `rival`, as the rest of a sentence. `None` if there is no verdict.
 pub(crate) fn outcome(outcome: &Outcome, axis: &str, rival: &str) -> Option<String> {
     let (course, crossover) = outcome.result.as_ref()?;
+    if !outcome.has_axis {
+        return Some(match course {
+            Course::Never => format!("is slower than {rival}"),
+            Course::Level { .. } => format!("ties with {rival}"),
+            _ => format!("is faster than {rival}"),
+        });
+    }
     let last = text::count(crossover.measured.1);
     let main = match *course {
         Course::Never if crossover.reversed_wins.is_empty() => {
@@ -130,6 +138,9 @@ pub(crate) fn brief(outcome: &Outcome, count: fn(u64) -> String) -> String {
     let Some((course, crossover)) = &outcome.result else { return "no verdict".to_owned() };
     let (first, last) = crossover.measured;
     match *course {
+        Course::Never if !outcome.has_axis => "no".to_owned(),
+        Course::Level { .. } if !outcome.has_axis => "a tie".to_owned(),
+        _ if !outcome.has_axis => "yes".to_owned(),
         Course::Never if crossover.reversed_wins.is_empty() => {
             format!("never, up to {}", count(last))
         }
@@ -142,6 +153,33 @@ pub(crate) fn brief(outcome: &Outcome, count: fn(u64) -> String) -> String {
             format!("about {} ({})", count(estimate), range([low, high], crossover, count))
         }
     }
+}
+
+/// The same, under a heading that starts with "overtakes".
+pub(crate) fn tabled(outcome: &Outcome, count: fn(u64) -> String) -> String {
+    brief(outcome, count).replace("from the first size,", "already at")
+}
+
+/// Where a device overtakes, in a word or a number and without its range.
+pub(crate) fn terse(outcome: &Outcome) -> String {
+    match outcome.result.as_ref().filter(|_| outcome.has_axis).map(|(course, _)| *course) {
+        Some(Course::Overtakes { estimate, .. }) => compact(estimate),
+        Some(Course::Ahead { from }) => format!("≤ {}", compact(from)),
+        Some(Course::Between { low, high }) => format!("{} to {}", compact(low), compact(high)),
+        Some(Course::Level { .. }) => "level".to_owned(),
+        Some(Course::Never) => "never".to_owned(),
+        None => brief(outcome, compact),
+    }
+}
+
+/// The rivals that any of the series has a verdict against, with the fastest last.
+pub(crate) fn rivals<'a>(all: impl IntoIterator<Item = &'a Series<'a>>) -> Vec<Rival> {
+    let mut rivals: Vec<Rival> = Vec::new();
+    for outcome in all.into_iter().flat_map(Series::outcomes) {
+        rivals.extend(Some(outcome.against).filter(|rival| !rivals.contains(rival)));
+    }
+    rivals.sort_by_key(|rival| *rival == Rival::Fastest);
+    rivals
 }
 
 /// A rival in a heading or a label.
@@ -165,22 +203,46 @@ pub(crate) fn explained(summary: &Summary) -> Vec<(Vec<String>, Vec<String>)> {
 
 /// Why the verdict is no better, and when setup is repaid.
 fn explanation(summary: &Summary, finding: &Finding) -> Vec<String> {
-    let axis = &summary.header.axis;
+    let at = |size: u64| {
+        let header = &summary.header;
+        header.has_axis().then(|| format!("at {} {}", header.axis, text::count(size)))
+    };
     let wins_from = finding.crossover.as_ref().and_then(|crossover| crossover.wins_from);
     let question = if wins_from.is_some() { "Why not sooner" } else { "Why not" };
     let why = |loss: &Loss| {
-        format!("{question}: at {axis} {}, {}.", text::count(loss.size), reason(loss))
+        let place = at(loss.size).map(|at| at + ", ").unwrap_or_default();
+        format!("{question}: {place}{}.", reason(loss))
     };
     let mut lines = Vec::from_iter(finding.loss.as_ref().map(why));
     let mut paybacks =
         finding.paybacks.iter().filter(|p| wins_from.is_some_and(|from| p.size >= from));
     let ends = [paybacks.next(), paybacks.next_back()].into_iter().flatten();
-    let ends =
-        listed(ends.map(|p| {
-            format!("{} at {axis} {}", text::counted(p.calls, "call"), text::count(p.size))
-        }));
-    lines.extend((!ends.is_empty()).then(|| format!("Setup is repaid after {ends}.")));
+    let ends = listed(ends.map(|payback| {
+        let place = at(payback.size).map(|at| format!(" {at}")).unwrap_or_default();
+        repaid(payback.calls) + &place
+    }));
+    lines.extend((!ends.is_empty()).then(|| format!("Setup is repaid {ends}.")));
     lines
+}
+
+/// When a device has made up for its setup.
+pub(crate) fn repaid(calls: u64) -> String {
+    match calls {
+        0 => "at once".to_owned(),
+        _ => format!("after {}", text::counted(calls, "call")),
+    }
+}
+
+/// The longest phase of a call that lost, short enough for a table's cell.
+pub(crate) fn brief_reason(loss: &Loss) -> Option<String> {
+    let (phase, share) = loss.dominant?;
+    let phase = match phase {
+        Phase::Upload => "upload",
+        Phase::Kernel => "kernels",
+        Phase::Readback => "readback",
+        Phase::Other => "launching",
+    };
+    Some(format!("{phase}, {:.0}%", 100.0 * share))
 }
 
 fn reason(loss: &Loss) -> String {

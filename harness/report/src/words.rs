@@ -51,6 +51,22 @@ pub(crate) fn time(nanoseconds: f64) -> String {
     Nanos::rounded(nanoseconds).to_string()
 }
 
+/// From five digits on, two or three significant ones and a prefix.
+pub(crate) fn compact(size: u64) -> String {
+    match size {
+        ..10_000 => text::count(size),
+        10_000..999_500 => format!("{:.0}k", size as f64 / 1e3),
+        999_500..9_950_000 => format!("{:.1}M", size as f64 / 1e6),
+        9_950_000..999_500_000 => format!("{:.0}M", size as f64 / 1e6),
+        _ => format!("{:.1}G", size as f64 / 1e9),
+    }
+}
+
+/// As in ` at batch 8`, and nothing for a point with no sizes.
+pub(crate) fn at(point: &Point) -> String {
+    if point.iter().next().is_some() { format!(" at {point}") } else { String::new() }
+}
+
 pub(crate) fn per_second(rate: f64) -> String {
     let scales = [(1e9, " G"), (1e6, " M"), (1e3, " k")];
     let (scale, prefix) =

@@ -11,12 +11,10 @@ use crate::document::{Block, Table};
 use crate::terminal::layout::Align::{self, Left, Right};
 use crate::words::{factor, per_second, size, status};
 
-/// Each table with its caption.
-pub(crate) fn tables(summary: &Summary) -> Vec<(String, Block)> {
-    let devices = summary.with_role(EngineRole::Device);
-    let limits =
-        devices.filter(|_| !is_stream(summary)).filter_map(|engine| rates(summary, engine));
-    asked_for(summary).into_iter().chain(limits.map(boxed)).collect()
+/// Each device's shares of its limits, with a caption.
+pub(crate) fn limits(summary: &Summary) -> Vec<(String, Block)> {
+    let devices = summary.with_role(EngineRole::Device).filter(|_| !is_stream(summary));
+    devices.filter_map(|engine| rates(summary, engine)).map(boxed).collect()
 }
 
 /// Those that only a flag brings: of peers, of `--no-fuse` and of `--stream`.
@@ -162,6 +160,7 @@ pub(crate) fn shown_flags(summary: &Summary) -> Vec<&str> {
     let flags = summary.points.iter().flat_map(|(point, _)| point.iter()).map(|(flag, _)| flag);
     let flags: BTreeSet<&str> = flags.filter(|flag| constants.get(flag).is_none()).collect();
     let mut shown = Vec::from_iter(flags);
+    shown.retain(|&flag| flag != axis || summary.header.has_axis());
     shown.sort_by_key(|&flag| flag == axis);
     shown
 }

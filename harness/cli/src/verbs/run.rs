@@ -97,6 +97,10 @@ pub fn status_of(summary: &Summary) -> Status {
 }
 
 impl Args {
+    pub fn workload(&self) -> Option<&str> {
+        self.workload.as_deref()
+    }
+
     /// Reads the workload's files, and finds its points.
     pub fn choose(&self) -> Result<Choice, Refusal> {
         self.flags.require_suited(&self.engine_names()?, self.workload.as_slice())?;

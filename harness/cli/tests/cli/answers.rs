@@ -150,7 +150,7 @@ fn a_time_far_beyond_the_cards_measured_limits_appears_nowhere() -> Tested {
         let rows = sandbox.bench("export")?.rows()?;
         assert_eq!([&rows[2]["engine"], &rows[2]["status"]], ["opencl", status]);
         sandbox.bench("report")?;
-        let page = sandbox.read("reports/cards/box.md")?.replace('\u{a0}', " ");
+        let page = sandbox.read("reports/workloads/world-model.md")?.replace('\u{a0}', " ");
         assert_eq!(page.contains("20.3 µs"), status == "complete", "{page}");
     }
     Ok(())

@@ -49,7 +49,7 @@ fn tables_name_each_sides_formats_and_error() -> Tested {
     let table = sandbox.bench(run)?.exits(0).stdout;
     sandbox.bench("report")?.exits(0);
     let rows = sandbox.bench("export")?.exits(0).rows()?;
-    let page = sandbox.read(&format!("reports/cards/{}.md", rows[0]["machine"]))?;
+    let page = sandbox.read("reports/workloads/decode.md")?;
     let formats = [
         "f64",
         "f16 widened for arithmetic with int4 widened for arithmetic",

@@ -131,7 +131,12 @@ fn publishing_only_ever_adds_to_the_results_branch() -> Tested {
     let names = ["committed", "day-2", "day-3"].map(|name| format!("results/box/{name}.jsonl"));
     assert_eq!(stored, names.join("\n"));
     assert_eq!(sandbox.git("-C remote rev-list --count results")?, "2");
-    assert_says(&sandbox.git("-C remote show results:reports/cards/box.md")?, "box/day-3.jsonl");
+    assert_says(
+        &sandbox.git("-C remote show results:reports/workloads/world-model.md")?,
+        "box/day-3.jsonl",
+    );
+    assert!(!sandbox.git("-C remote ls-tree -r --name-only results")?.contains(".png"));
+    assert!(sandbox.path().join("target/publish/reports/plots/box-overtake.png").exists());
     assert_eq!(sandbox.git("status --porcelain --untracked-files=no")?, "");
     Ok(())
 }

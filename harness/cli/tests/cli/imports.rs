@@ -1,6 +1,6 @@
 //! `bench import`: what is stored, however the file was saved, and what is refused.
 
-use crate::forged::run;
+use crate::forged::{run, text};
 use crate::sandbox::{Ran, Sandbox};
 use crate::support::{Tested, assert_says};
 
@@ -67,8 +67,8 @@ fn an_import_is_marked_everywhere_and_gets_no_interval() -> Tested {
     assert_eq!(columns.map(|c| &rows[3][c]), ["a blog", "2750000", "1.5", "", "", "", ""]);
     sandbox.bench("report")?.exits(0);
     assert_says(&sandbox.read("reports/README.md")?, "between 64 and 1,936; 1.50× at 1,936");
-    let plots = ["plots/speedup-world-model.svg", "plots/old-world-model-time.svg"];
-    let pages = ["README.md", "index.html", "cards/old.md"].into_iter().chain(plots);
+    let pages = ["README.md", "index.html", "cards/old.md", "workloads/world-model.md"];
+    let pages = pages.into_iter().chain(["plots/old-world-model-published-time.svg"]);
     let mut texts: Vec<String> =
         pages.map(|p| sandbox.read(&format!("reports/{p}"))).collect::<Tested<_>>()?;
     for format in ["bencher", "github"] {
@@ -84,6 +84,22 @@ fn an_import_is_marked_everywhere_and_gets_no_interval() -> Tested {
         &sandbox.bench("compare . .")?.exits(2).stdout,
         "is an import, which has no rounds",
     );
+    Ok(())
+}
+
+#[test]
+fn a_device_is_held_against_the_fastest_cpu_engine_of_its_file() -> Tested {
+    let file = "machine,workload,batch,engine,median_ms\n\
+        m,w,8,blas,8.5\nm,w,8,onnxruntime,3.1\nm,w,8,opencl,5.0\nm,w,8,evaluator,1\n";
+    let (sandbox, ran) = import(file, "")?;
+    assert_says(&ran.exits(0).stderr, "taken for the CPU's side: onnxruntime;");
+    let shown = sandbox.bench("show .")?.exits(0).stdout;
+    assert_says(&shown, "opencl on m never overtakes the CPU");
+    assert_says(&shown, "0.62×");
+    let rows = sandbox.bench("export --format crossovers")?.exits(0).rows()?;
+    assert_eq!([&rows[0]["against"], &rows[0]["course"]], ["fastest", "never"]);
+    let shown = import(file, "--on-device onnxruntime")?.0.bench("show .")?.stdout;
+    assert_says(&shown, "opencl on m beats the CPU");
     Ok(())
 }
 
@@ -156,7 +172,7 @@ fn what_an_import_lacks_or_leaves_out_is_said() -> Tested {
     let stderr = import(file, "")?.1.exits(0).stderr;
     assert_says(&stderr, "columns left out: remark");
     assert_says(&stderr, "blas at batch 64 has no time");
-    assert_says(&stderr, "opencl at batch 64 has no blas time beside it");
+    assert_says(&stderr, "opencl at batch 64 has no CPU engine's time beside it");
     Ok(())
 }
 
@@ -219,6 +235,11 @@ fn our_own_export_comes_back_whole_under_another_source() -> Tested {
     record.header.machine = "=cmd()".to_owned();
     home.store("a", &record)?;
     home.store("b", &run(2, &[1, 64], 3)?)?;
+    // A workload with no batch flag.
+    home.write(
+        "results/box/c.jsonl",
+        text(&run(3, &[2, 64], 6)?)?.replace("\"batch\"", "\"size\""),
+    )?;
     let export = home.bench("export")?.exits(0).stdout;
     let sorted =
         |text: &str| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
@@ -229,7 +250,7 @@ fn our_own_export_comes_back_whole_under_another_source() -> Tested {
     assert_says(&home.bench("import own.csv")?.exits(0).stdout, "Already in results/box/a.jsonl");
     home.write("own.csv", export.replace(",36090,", ",36091,"))?;
     home.bench("import own.csv")?.refuses(&["holds run day-1 with other times"]);
-    assert_eq!(home.records().len(), 2);
+    assert_eq!(home.records().len(), 3);
     Ok(())
 }
 

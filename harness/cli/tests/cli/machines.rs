@@ -41,7 +41,7 @@ fn a_probe_keeps_the_owners_words_and_gives_every_result_a_share() -> Tested {
         "opencl's share of the measured limit",
     );
     sandbox.bench("report")?.exits(0);
-    assert_says(&sandbox.read("reports/cards/box.md")?, "plots/box-roofline.svg");
+    assert_says(&sandbox.read("reports/cards/box.rooflines.md")?, "plots/box-roofline.svg");
     Ok(())
 }
 

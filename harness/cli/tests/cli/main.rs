@@ -18,6 +18,7 @@ mod onnx;
 mod peers;
 mod records;
 mod refusals;
+mod report_pages;
 mod reports;
 mod retrieval;
 mod sandbox;

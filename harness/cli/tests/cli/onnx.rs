@@ -49,8 +49,8 @@ fn a_dimension_is_swept_recorded_and_reported() -> Tested {
     // Another model in a file of the same name.
     sandbox.bench(&format!("other/encoder.onnx --batch 1,2 {flags}"))?.exits(0);
     sandbox.bench("report")?.exits(0);
-    let report = sandbox.read("reports/README.md")?.replace('\\', "");
-    for words in ["encoder.onnx, by tokens", "ids i64 batch×tokens", "x batch×20, 744 weights"] {
+    let report = sandbox.read("reports/workloads/encoder-onnx.md")?.replace('\\', "");
+    for words in ["| tokens |", "ids i64 batch×tokens", "x batch×20, 744 weights"] {
         assert_says(&report, words);
     }
     Ok(())

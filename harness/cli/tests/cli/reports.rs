@@ -1,12 +1,12 @@
-//! `bench report`: which runs it shows, what it says of them, and that the committed one is current.
+//! `bench report`: the files that it writes and replaces, and that the committed ones are current.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use overtake_measure::record::{Pair, Record};
+use overtake_measure::record::Record;
 
-use crate::forged::{run, slowed, text};
-use crate::sandbox::Sandbox;
+use crate::forged::{run, text};
+use crate::sandbox::{Ran, Sandbox};
 use crate::support::{Tested, assert_says, repository};
 
 const BATCHES: [u64; 4] = [1, 16, 32, 256];
@@ -39,7 +39,16 @@ fn the_committed_report_is_what_its_records_give() -> Tested {
     }
     assert_says(&sandbox.bench("report")?.exits(0).stdout, "reports/index.html, README.md");
     let made = files(&sandbox.path().join("reports"))?.into_iter();
-    let made = made.map(|(name, bytes)| (format!("reports/{name}"), bytes));
+    // PNGs are not committed. Each is the twin of an SVG that a page uses.
+    let (pngs, made): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        made.partition(|(name, _)| name.ends_with(".png"));
+    let pages = made.iter().filter(|(name, _)| name.ends_with(".html"));
+    let pages: String = pages.map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect();
+    for stem in made.keys().filter_map(|name| name.strip_suffix(".svg")) {
+        assert!(pages.contains(&format!("{stem}.svg\"")), "no page shows {stem}");
+        assert!(stem.ends_with(".phone") || pngs[&format!("{stem}.png")].starts_with(b"\x89PNG"));
+    }
+    let made = made.into_iter().map(|(name, bytes)| (format!("reports/{name}"), bytes));
     for (name, bytes) in made.chain([("README.md".into(), sandbox.read("README.md")?.into_bytes())])
     {
         let same = std::fs::read(home.join(&name)).is_ok_and(|committed| committed == bytes);
@@ -49,51 +58,52 @@ fn the_committed_report_is_what_its_records_give() -> Tested {
 }
 
 #[test]
-fn a_cards_page_has_both_baselines_the_phases_and_the_setup() -> Tested {
+#[ignore = "`make test-site` installs Chromium and Playwright"]
+fn the_site_works_in_a_browser() -> Tested {
     let sandbox = Sandbox::new()?;
+    let name = "=a|b, \"c\" <img src=x onerror=alert(1)>";
     sandbox.store("a", &run(1, &BATCHES, 6)?)?;
+    sandbox.store("b", &run(2, &BATCHES, 6)?)?;
+    let other = text(&run(1, &BATCHES, 6)?)?.replace("\"box\"", "\"shelf\"");
+    sandbox
+        .write("results/c.jsonl", other.replace("\"Test Card\"", &serde_json::to_string(name)?))?;
     sandbox.bench("report")?.exits(0);
-    let page = sandbox.read("reports/cards/box.md")?;
-    assert_says(&page, "**Verdict: Test Card overtakes the CPU at about batch 27 (26 to 27).**");
-    assert_says(
-        &page,
-        "| 256 | 7.70 ms | 257 µs | 84.2 µs | **3.05× (3.05–3.05)** | 91.4× (91.4–91.4) | opencl | 3.04 M |",
-    );
-    assert_says(&page, "| 256 | 64.0 µs | 5.00 µs | 1.00 µs | 30.0 µs | 100 µs |");
-    assert_says(
-        &sandbox.read("reports/README.md")?,
-        "| pinned: about 27 (26 to 27); 3.05× at 256 |",
-    );
+    let mut browse = sandbox.command(&std::env::var("OVERTAKE_PYTHON")?, "-B");
+    browse.arg(repository().join("harness/cli/tests/support/browse.py")).args(["reports", name]);
+    Ran::of(&mut browse)?.exits(0);
     Ok(())
 }
 
+/// Its manifest is one of the first release, cut down to a few files.
 #[test]
-fn the_newest_complete_run_of_the_widest_sweep_is_shown_and_the_rest_are_history() -> Tested {
-    let sandbox = Sandbox::new()?;
-    let mut cut = run(5, &[1, 2, 16, 32, 256], 6)?;
-    cut.entries.pop();
-    let mut gate = run(6, &[1, 3, 4, 5, 256], 6)?;
-    gate.header.pair = Some(Pair { id: "x".to_owned() });
-    let mut other_cpu = run(1, &BATCHES, 6)?;
-    other_cpu.header.host.cpu = "Another".to_owned();
-    let newest = slowed(run(3, &BATCHES, 6)?, &[256], 16_000);
-    let runs = [other_cpu, newest, run(2, &BATCHES, 6)?, run(4, &[1, 256], 6)?, cut, gate];
-    runs.iter().zip(0..).try_for_each(|(record, n)| sandbox.store(&n.to_string(), record))?;
-    sandbox.bench("report")?.exits(0);
-    let page = sandbox.read("reports/cards/box.md")?;
-    assert_eq!(page.matches("Record: ").count(), 1, "{page}");
-    assert_says(&page, "Record: results/box/1.jsonl; commit 03abcdef0123");
-    let page = page.replace('\u{a0}', " ");
-    let (_, history) = page.split_once("at batch 256: opencl").ok_or("no history")?;
-    let rows = history.lines().filter_map(|line| line.strip_prefix("| day-"));
-    let figures =
-        |row: &str| row.split('|').map(str::trim).step_by(2).collect::<Vec<_>>().join(" ");
-    let times: Vec<String> = rows.map(|row| figures(row).trim().to_owned()).collect();
-    assert_eq!(times, ["2 84.2 µs", "3 100 µs +19.0%", "4 84.2 µs -16.0%", "6 84.2 µs"]);
-    assert_says(
-        &sandbox.read("reports/plots/box-world-model-pinned-history-opencl.svg")?,
-        "03abcde",
+fn an_earlier_report_is_replaced_whole_even_after_a_merge_conflict() -> Tested {
+    let manifest = include_str!("../fixtures/report-v1.json");
+    let conflicted = manifest.replace(
+        "    \"cards/gone.md\",\n",
+        "<<<<<<< HEAD\n    \"cards/gone.md\",\n=======\n    \"cards/theirs.md\",\n>>>>>>> other\n",
     );
+    let sandbox = Sandbox::new()?;
+    sandbox.store("a", &run(1, &BATCHES, 6)?)?;
+    sandbox.write("reports/cards/mine.md", "mine")?;
+    sandbox.bench("--dir . report")?.exits(0);
+    let expected = files(&sandbox.path().join("reports"))?;
+    for earlier in [manifest, &conflicted] {
+        std::fs::remove_dir_all(sandbox.path().join("reports"))?;
+        let names =
+            earlier.lines().filter_map(|line| line.strip_prefix("    \"")?.split('"').next());
+        for name in names.filter(|name| !name.starts_with("results/")) {
+            sandbox.write(&format!("reports/{name}"), "stale")?;
+        }
+        sandbox.write("reports/manifest.json", earlier)?;
+        sandbox.write("reports/cards/mine.md", "mine")?;
+        sandbox.write("reports/site.css", "mine")?;
+        sandbox.bench("report")?.refuses(&["site.css is there"]);
+        std::fs::remove_file(sandbox.path().join("reports/site.css"))?;
+        sandbox.bench("report")?.exits(0);
+        assert!(files(&sandbox.path().join("reports"))? == expected);
+    }
+    sandbox.write("reports/manifest.json", &manifest[..40])?;
+    sandbox.bench("report")?.refuses(&["manifest.json is not a report's manifest (EOF"]);
     Ok(())
 }
 
@@ -124,7 +134,7 @@ fn a_record_cut_anywhere_still_renders() -> Tested {
         let sheet = overtake_measure::analysis::Summary::new(&record).into();
         let sandbox = Sandbox::new()?;
         overtake_report::Report::new(&[sheet])?.write(sandbox.path())?;
-        assert!(!sandbox.read("reports/index.html")?.contains("Verdict:"));
+        assert!(!sandbox.read("reports/README.md")?.contains("overtake.svg"));
     }
     Ok(())
 }
@@ -148,16 +158,16 @@ fn only_what_a_report_wrote_is_ever_replaced() -> Tested {
     sandbox.bench("report")?.exits(0);
     let readme = sandbox.read("README.md")?;
     assert!(readme.starts_with("top\r\n") && readme.ends_with("\r\n<!-- overtake:end -->\r\nrest"));
-    assert!(
-        !readme.contains("stale") && readme.contains("(reports/plots/speedup-world-model.svg)")
-    );
+    assert!(!readme.contains("stale") && readme.contains("(reports/plots/box-overtake.svg)"));
 
     let mut moved = run(1, &BATCHES, 6)?;
     moved.header.machine = "shelf".to_owned();
     sandbox.store("a", &moved)?;
     let manifest = sandbox.read("reports/manifest.json")?;
-    sandbox
-        .write("reports/manifest.json", manifest.replace("\"index.html\"", "\"../README.md\""))?;
+    sandbox.write(
+        "reports/manifest.json",
+        manifest.replace("\"index.html\"", "\"index.html\", \"../README.md\""),
+    )?;
     sandbox.bench("report")?.exits(0);
     let left = files(&sandbox.path().join("reports"))?;
     assert!(left.keys().all(|name| !name.contains("box")) && left["mine"] == b"mine");
@@ -186,7 +196,7 @@ fn names_stay_text() -> Tested {
             (path.strip_prefix("inner/reports/").ok_or(&path[..])?, str::from_utf8(bytes)?);
         assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c)), "{name}");
         assert!(
-            !text.contains("<script") && !text.contains("<img src=x") && !text.contains('\u{1}'),
+            !text.contains("<script>") && !text.contains("<img src=x") && !text.contains('\u{1}'),
             "{name}"
         );
         let rows = text.lines().filter(|_| name.ends_with(".md")).collect::<Vec<_>>();
@@ -195,7 +205,7 @@ fn names_stay_text() -> Tested {
             assert!(table.iter().all(|row| cells(row) == cells(table[0])), "{name}: {table:?}");
         }
     }
-    assert_says(&sandbox.read("inner/reports/index.html")?, "<h2>&lt;script&gt;</h2>");
+    assert_says(&sandbox.read("inner/reports/cards/script.html")?, "<h1>&lt;script&gt;</h1>");
     assert_says(&sandbox.read("inner/reports/cards/a-b.md")?, "# a\\|b");
     sandbox.numpy(
         "import glob, xml.dom.minidom

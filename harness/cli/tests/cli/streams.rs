@@ -21,7 +21,7 @@ fn each_side_gets_a_sustained_rate() -> Tested {
         assert_says(&row["params"], "stream=32");
     }
     sandbox.bench("report")?.exits(0);
-    assert_says(&sandbox.read("reports/index.html")?, "denoiser, streamed");
+    assert_says(&sandbox.read("reports/workloads/denoiser.html")?, "denoiser, streamed");
     Ok(())
 }
 

@@ -146,7 +146,7 @@ fn a_function_is_measured_recorded_and_reported() -> Tested {
     sandbox.bench("report")?.exits(0);
     assert_says(
         &sandbox.read("reports/README.md")?.replace('\\', ""),
-        "layer.xtl u:l_ayer, by batch",
+        "[layer.xtl u:l_ayer](workloads/layer-xtl-u-l-ayer.md)",
     );
 
     assert_says(
@@ -167,6 +167,24 @@ fn a_function_is_measured_recorded_and_reported() -> Tested {
     };
     assert_eq!(stages[1..].iter().map(lines).collect::<Vec<_>>(), ["3", "35", "6", "6"]);
     assert_says(&stages[4], "from layer.xtl:6: ac:a_rgmax scores");
+    Ok(())
+}
+
+#[test]
+fn an_array_with_no_batch_is_never_said_to_have_one() -> Tested {
+    let sandbox = Sandbox::new()?;
+    sandbox.write("f.xtl", "u:f_ := { x -> x * 2.0 }")?;
+    let run = "f.xtl --input 'x=f32[298,4]' --engines blas,opencl --machine box --details";
+    let mut texts = vec![sandbox.bench(run)?.exits(0).stdout];
+    assert_says(&texts[0], "Verdict: opencl on this CPU is slower than blas.");
+    sandbox.bench("report")?.exits(0);
+    for page in ["cards/box.html", "workloads/f-xtl-u-f.html", "plots/box-overtake.svg"] {
+        texts.push(sandbox.read(&format!("reports/{page}"))?);
+    }
+    assert!(
+        texts.iter().all(|text| !text.contains("batch") && !text.contains("at 298")),
+        "{texts:?}"
+    );
     Ok(())
 }
 

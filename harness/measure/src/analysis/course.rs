@@ -75,7 +75,9 @@ impl Course {
         else {
             return Self::of_verdicts(crossover);
         };
-        if !(size > 0.0 && size.is_finite()) || middle.low < middle.high {
+        // A round that is ahead throughout crosses at 0, and the median may lie half way to that.
+        let measured = crossover.measured.0 as f64..=crossover.measured.1 as f64;
+        if !measured.contains(&size) || middle.low < middle.high {
             return Self::of_verdicts(crossover);
         }
         Self::Overtakes {
@@ -191,6 +193,8 @@ mod tests {
         assert_eq!(course(&[1024, 2048], &TIMES), Course::Ahead { from: 1024 });
         assert_eq!(course(&[256, 512, 660], &TIMES), Course::Never);
         assert_eq!(course(&[512, 750, 900], &TIMES), Course::Level { from: 750 });
+        // Half of the rounds are ahead from the first size.
+        assert_eq!(course(&[770, 1024], &TIMES), Course::Ahead { from: 1024 });
     }
 
     #[test]

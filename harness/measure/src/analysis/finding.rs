@@ -70,7 +70,7 @@ pub struct Loss {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Payback {
     pub size: u64,
-    /// The calls after which the device has made up for its longer setup.
+    /// The calls after which the device has made up for its longer setup. 0 if that is no longer.
     pub calls: u64,
 }
 

@@ -150,6 +150,11 @@ impl Summary {
         point.iter().filter(|(flag, _)| constants.get(flag).is_none()).collect()
     }
 
+    /// Those of a point's flags that a reader would know as its sizes.
+    pub fn named(&self, point: Point) -> Point {
+        if self.header.unbatched { point.without(Point::BATCH) } else { point }
+    }
+
     pub fn engine(&self, name: &str) -> Option<&EngineEntry> {
         self.engines.iter().find(|entry| entry.engine == name)
     }

@@ -83,9 +83,17 @@ pub struct Header {
     /// `--threads`, where that is fewer than the host has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thread_cap: Option<usize>,
+    /// Whether the arrays have no batch axis, so that the points' batch is only a first axis's length.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unbatched: bool,
 }
 
 impl Header {
+    /// Whether the axis is a size that could be swept.
+    pub fn has_axis(&self) -> bool {
+        !self.unbatched || self.axis != Point::BATCH
+    }
+
     /// The most threads that a CPU engine had.
     pub fn threads(&self) -> usize {
         self.thread_cap.unwrap_or(self.host.usable_threads)

@@ -306,5 +306,6 @@ fn header(job: &Job<'_>) -> Header {
         budget_ns: job.budget.into(),
         pair: None,
         baseline: job.baseline.clone(),
+        unbatched: about.is_unbatched,
     }
 }

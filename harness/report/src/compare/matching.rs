@@ -53,7 +53,7 @@ impl<'a> Held<'a> {
     }
 }
 
-pub(crate) fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
+fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
     let header = &summary.header;
     let host_memory = summary.device(engine).map_or(header.host_memory, |own| own.host_memory);
     let or = |given: &Option<String>, otherwise: &str| given.as_deref().unwrap_or(otherwise).into();

@@ -6,7 +6,6 @@ mod notes;
 mod page;
 
 pub use accepted::Accepted;
-pub(crate) use matching::circumstances;
 use matching::{Held, Matching};
 use overtake_measure::REFERENCE;
 use overtake_measure::analysis::Figures;

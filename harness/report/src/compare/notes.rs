@@ -7,6 +7,7 @@ use overtake_measure::Nanos;
 use overtake_measure::analysis::{Crossover, Figures, Phase};
 
 use super::{Compared, Comparison, Held, screening};
+use crate::sheet::Outcome;
 use crate::verdict::{brief, short_name};
 use crate::words::{self, listed};
 
@@ -109,8 +110,8 @@ impl Comparison<'_> {
                         new.run(),
                         if fixed.is_empty() { "" } else { ", " },
                         new.summary.header.axis,
-                        brief(&then.into(), text::count),
-                        brief(&now.into(), text::count),
+                        brief(&Outcome::new(base.summary, then), text::count),
+                        brief(&Outcome::new(new.summary, now), text::count),
                     ));
                 }
             }

@@ -17,7 +17,7 @@ impl Comparison<'_> {
 
     pub fn markdown(&self) -> String {
         let mut blocks = vec![
-            Block::Heading(2, "Overtake comparison".to_owned()),
+            Block::Heading(2, "Overtake comparison".into()),
             Block::Verdict(self.sentence()),
             Block::List(cells([self.findings(), self.context()].concat())),
         ];

@@ -1,13 +1,18 @@
 //! Markdown, as GitHub reads it.
 
-use super::{Block, Cell, Table, html};
+use super::{Block, Cell, FRONT_MARKDOWN, Table, html};
 use crate::terminal::layout::Align;
 use crate::words::printable;
 
 /// `root` leads from the page's folder to reports/, and is empty or ends in a slash.
 pub(crate) fn markdown(blocks: &[Block], root: &str) -> String {
     let parts = blocks.iter().map(|block| match block {
-        Block::Heading(level, text) => format!("{} {}\n", "#".repeat(*level), escaped(text)),
+        Block::Heading(level, text) => format!("{} {}\n", "#".repeat(*level), cell(text, root)),
+        Block::Anchor(name) => format!("<a id=\"{name}\"></a>\n"),
+        Block::Links(parts) => {
+            let parts: Vec<String> = parts.iter().map(|part| cell(part, root)).collect();
+            format!("{}\n", opening(&parts.join(" · ")))
+        }
         Block::Paragraph(text) => format!("{}\n", opening(&escaped(text))),
         Block::Verdict(text) => format!("**{}**\n", escaped(text)),
         Block::List(items) => {
@@ -42,8 +47,8 @@ fn table(Table { columns, rows }: &Table, root: &str) -> String {
 fn cell(cell: &Cell, root: &str) -> String {
     let mut lines: Vec<String> = cell.lines.iter().map(|line| escaped(line)).collect();
     if let Some(first) = lines.first_mut().filter(|first| !first.is_empty()) {
-        if let Some(page) = &cell.link {
-            *first = format!("[{first}]({root}cards/{page}.md)");
+        if let Some(link) = &cell.link {
+            *first = format!("[{first}]({})", link.address(root, FRONT_MARKDOWN));
         }
         if cell.strong {
             *first = format!("**{first}**");

@@ -4,17 +4,12 @@ use polars::prelude::{Column, CsvWriter, DataFrame, ParquetWriter, PolarsResult,
 
 use super::columns::Column::{Real, Text, Whole};
 use super::columns::{COLUMNS, guarded};
-use crate::sheet::{Line, Sheet};
+use crate::Sheet;
 
-/// A row for each line that is `wanted`. `text` has the last word on each text cell, and an empty one
-/// is null.
-pub(crate) fn frame(
-    sheets: &[&Sheet],
-    wanted: impl Fn(&Line) -> bool,
-    text: fn(String) -> String,
-) -> PolarsResult<DataFrame> {
+/// A row for each line. `text` has the last word on each text cell, and an empty one is null.
+fn frame(sheets: &[&Sheet], text: fn(String) -> String) -> PolarsResult<DataFrame> {
     let all = sheets.iter().flat_map(|s| s.lines.iter().map(|line| (&s.origin, line)));
-    let kept: Vec<_> = all.filter(|(_, line)| wanted(line)).collect();
+    let kept: Vec<_> = all.collect();
     let rows = || kept.iter().copied();
     let columns = COLUMNS.iter().map(|(name, column)| {
         let name = (*name).into();
@@ -36,15 +31,15 @@ pub(crate) fn frame(
 
 pub fn csv(sheets: &[&Sheet]) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let written = frame(sheets, |_| true, guarded)
-        .and_then(|mut f| CsvWriter::new(&mut bytes).finish(&mut f));
+    let written =
+        frame(sheets, guarded).and_then(|mut f| CsvWriter::new(&mut bytes).finish(&mut f));
     written.map_err(|error| error.to_string())?;
     String::from_utf8(bytes).map_err(|error| error.to_string())
 }
 
 pub fn parquet(sheets: &[&Sheet]) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let frame = frame(sheets, |_| true, std::convert::identity);
+    let frame = frame(sheets, std::convert::identity);
     let written = frame.and_then(|mut frame| ParquetWriter::new(&mut bytes).finish(&mut frame));
     written.map(|_| bytes).map_err(|error| error.to_string())
 }

@@ -7,9 +7,8 @@ mod json;
 mod trackers;
 
 pub use columns::flags;
-pub(crate) use columns::{COLUMNS, Column, params, unguarded};
+pub(crate) use columns::{COLUMNS, Column, unguarded};
 pub use crossovers::crossovers;
-pub(crate) use frame::frame;
 pub use frame::{csv, parquet};
 pub use json::json;
 pub(crate) use json::pretty;

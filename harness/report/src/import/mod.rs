@@ -3,6 +3,7 @@
 mod claims;
 mod numbers;
 pub(crate) mod record;
+mod rivals;
 mod row;
 mod table;
 
@@ -13,11 +14,11 @@ use std::path::Path;
 pub use numbers::Decimal;
 use overtake_array::{EngineRole, Point, text};
 use overtake_measure::record::{RESULTS, slug, stamp};
-use overtake_measure::{BLAS, REFERENCE, Refusal};
+use overtake_measure::{BLAS, NDARRAY, REFERENCE, Refusal};
 use table::Table;
 
-use crate::sheet::{Chip, Line, MEASURED, Origin};
-
+use crate::sheet::{Chip, Line, MEASURED, Origin, comparable};
+use crate::words::listed;
 use crate::{Sheet, files};
 
 const LARGEST_FILE: u64 = 64 << 20;
@@ -82,15 +83,23 @@ pub fn import(
     Ok(imported)
 }
 
-/// What a slip in one cell would cost without a word.
+/// What a slip in one cell, or an engine on the wrong side, would cost without a word.
 fn lacks(lines: &[Line]) -> impl Iterator<Item = String> {
+    let lines = rivals::with_fastest(lines.to_vec());
     let first = |test: fn(&Line) -> bool, lack: &str| {
         let line = lines.iter().find(|line| test(line))?;
         Some(format!("{} at {} has {lack}", line.engine, line.point))
     };
     let untimed = first(|l| l.median_ns.is_none() && l.reason.is_empty(), "no time");
     let alone = |l: &Line| l.device.is_some() && l.median_ns.is_some() && l.versus().is_none();
-    untimed.into_iter().chain(first(alone, "no blas time beside it, and so no speed-up"))
+    let alone = first(alone, "no CPU engine's time beside it, and so no speed-up");
+    let assumed = lines.iter().filter(|line| rivals::is_rival(line) && line.role.is_none());
+    let assumed: BTreeSet<String> = assumed.map(|line| line.engine.clone()).collect();
+    let assumed = assumed.into_iter().filter(|name| ![BLAS, NDARRAY].contains(&name.as_str()));
+    let assumed = Some(listed(assumed)).filter(|names| !names.is_empty()).map(|names| {
+        format!("taken for the CPU's side: {names}; --on-device names those that ran on the card")
+    });
+    [untimed, alone, assumed].into_iter().flatten()
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
@@ -210,7 +219,7 @@ fn twin<'a>(
     known: &'a [Sheet],
 ) -> Result<Option<&'a str>, String> {
     let name = |o: &Origin| [&o.run, &o.machine, &o.workload].map(|text| text.to_lowercase());
-    let cell = |line: &Line| (line.point.clone(), line.engine.to_lowercase());
+    let cell = |line: &Line| (comparable(&line.point), line.engine.to_lowercase());
     let setting = |o: &Origin| (o.host_memory, o.precision.to_lowercase(), o.data.to_lowercase());
     let mut clash = None;
     for sheet in known.iter().filter(|sheet| sheet.origin.run.eq_ignore_ascii_case(&origin.run)) {

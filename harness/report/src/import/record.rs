@@ -6,6 +6,7 @@
 use overtake_measure::record::parse_lines;
 use serde::{Deserialize, Serialize};
 
+use super::rivals::with_fastest;
 use crate::Sheet;
 use crate::sheet::{Line, Origin, Provenance};
 
@@ -30,7 +31,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Sheet, String> {
         return Err(format!("it is damaged: it has {found} of its {expected} rows"));
     }
     let (file, provenance) = (header.origin.run.clone(), Provenance::Imported(header.imported));
-    Ok(Sheet { file, origin: header.origin, lines, provenance })
+    Ok(Sheet { file, origin: header.origin, lines: with_fastest(lines), provenance })
 }
 
 pub(super) fn write(origin: &Origin, lines: &[Line], imported: &str) -> Result<String, String> {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use overtake_array::text;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
+use crate::words::compact;
+
 const MOST_TICKS: usize = 8;
 
 #[derive(Clone, Debug)]
@@ -34,6 +36,20 @@ impl Axis {
         Self { name: name.to_owned(), ticks, range: low / margin..high * margin, logarithmic: true }
     }
 
+    /// Logarithmic, from the power of ten below the sizes to a `margin` above them, with short ticks.
+    pub(super) fn decades(sizes: impl Iterator<Item = f64>, margin: f64) -> Self {
+        let (least, most) = extent(sizes);
+        let low = ten_to(libm::log10(least) as i32);
+        let high = most.max(10.0 * low);
+        let powers = (0..20).map(ten_to).filter(|power| (low..=high * margin).contains(power));
+        let label = |size: f64| match size as u64 {
+            1_000 => "1k".to_owned(),
+            size => compact(size).replace(".0", ""),
+        };
+        let ticks = powers.map(|size| (size, label(size))).collect();
+        Self { name: String::new(), ticks, range: low / margin..high * margin, logarithmic: true }
+    }
+
     /// Logarithmic, over all the `values`.
     pub fn amounts(
         name: &str,
@@ -56,6 +72,18 @@ impl Axis {
         let ticks = fitting.unwrap_or_else(|| thinned(within(&[1.0])).collect());
         let ticks = ticks.into_iter().map(|x| (x, label(x))).collect();
         Self { name: name.to_owned(), ticks, range: low..high, logarithmic: true }
+    }
+
+    /// Keeps few enough ticks that their labels stay apart on an axis of this `length`.
+    pub(super) fn spaced(&self, length: i32, label_width: impl Fn(&str) -> i32) -> Self {
+        let edges = |(value, label): &(f64, String)| {
+            let middle = self.map(value, (0, length));
+            (middle - label_width(label) / 2, middle + label_width(label) / 2)
+        };
+        let every = |step| self.ticks.iter().step_by(step).cloned().collect::<Vec<_>>();
+        let is_clear = |ticks: &Vec<_>| ticks.windows(2).all(|t| edges(&t[0]).1 < edges(&t[1]).0);
+        let ticks = (1..=self.ticks.len()).map(every).find(is_clear).unwrap_or_default();
+        Self { ticks, ..self.clone() }
     }
 
     /// Linear, from zero to a round number at or above `high`.

@@ -23,6 +23,11 @@ pub(super) const INK: RGBColor = RGBColor(0x1f, 0x23, 0x28);
 pub(super) const FAINT: RGBColor = RGBColor(0x59, 0x63, 0x6e);
 pub(super) const GRID: RGBColor = RGBColor(0xe1, 0xe5, 0xea);
 
+/// These stay as they are in the dark, for drawing on top of other colours.
+pub(super) const BLACK: RGBColor = RGBColor(0x10, 0x12, 0x14);
+pub(super) const WHITE: RGBColor = RGBColor(0xfe, 0xfe, 0xfe);
+pub(super) const ALARM: RGBColor = RGBColor(0xe5, 0x23, 0x3d);
+
 /// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, and a grey.
 pub(super) const COLOURS: [RGBColor; 7] = [
     RGBColor(0x00, 0x72, 0xb2),
@@ -40,6 +45,14 @@ const FAMILY: &str = "DejaVu Sans, Helvetica, Arial, sans-serif";
 pub(super) const fn px(length: i32) -> i32 {
     length * SCALE as i32
 }
+
+pub(super) const MARGIN: i32 = px(12);
+pub(super) const TEXT: i32 = 16;
+/// The height of a line of text.
+pub(super) const ROW: i32 = px(20);
+
+/// How much of a band's or a mark's colour shows.
+pub(super) const SHADE: f64 = 0.2;
 
 pub(super) fn dark_style() -> String {
     let swaps = [(PAPER, "#0d1117"), (INK, "#e6edf3"), (FAINT, "#9da7b3"), (GRID, "#2a313a")];
@@ -82,6 +95,21 @@ pub(super) fn fitted(text: &str, style: &TextStyle<'_>, room: i32) -> String {
     }
 }
 
+/// In as many lines as it needs, up to three.
+pub(super) fn wrapped(text: &str, style: &TextStyle<'_>, room: i32) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in printable(text).split_whitespace() {
+        let is_full = lines.len() == 3;
+        match lines.last_mut() {
+            Some(line) if is_full || width(&format!("{line} {word}"), style) <= room => {
+                *line += &format!(" {word}");
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines.iter().map(|line| fitted(line, style, room)).collect()
+}
+
 /// From the middle of its left edge.
 pub(super) fn write<B: DrawingBackend>(
     area: &Area<B>,
@@ -89,7 +117,17 @@ pub(super) fn write<B: DrawingBackend>(
     style: &TextStyle<'_>,
     at: Pixel,
 ) -> Drawn<B> {
-    area.draw_text(text, &style.pos(Pos::new(HPos::Left, VPos::Center)), at)
+    write_from(HPos::Left, area, text, style, at)
+}
+
+pub(super) fn write_from<B: DrawingBackend>(
+    side: HPos,
+    area: &Area<B>,
+    text: &str,
+    style: &TextStyle<'_>,
+    at: Pixel,
+) -> Drawn<B> {
+    area.draw_text(text, &style.pos(Pos::new(side, VPos::Center)), at)
 }
 
 pub(super) fn stroke<B: DrawingBackend>(

@@ -1,102 +1,123 @@
 //! Which runs a report shows. A table is always one run, and runs are never pooled.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-
-use overtake_array::HostMemory;
 use overtake_measure::REFERENCE;
 use overtake_measure::analysis::FEWEST_ROUNDS;
-use overtake_measure::record::slug;
+use polars::prelude::{ChunkCompareIneq, DataFrame, DataFrameJoinOps, PolarsResult};
 
+use super::frames::{best, column, indices, numbered};
+use super::labels;
 use crate::Sheet;
+use crate::sheet::{Line, Series};
 
-/// One page of the report.
-pub(super) struct Machine<'a> {
-    pub name: String,
-    /// The page's file, without its ending.
-    pub page: String,
-    /// Best first, among runs of the same kind.
-    pub shown: Vec<&'a Sheet>,
-    /// Oldest first.
-    pub all: Vec<&'a Sheet>,
+/// A repeat of a sweep replaces it if it reaches this share as far. A budget seldom ends at the same
+/// size twice, and the report must not stay with one lucky night.
+const NEARLY: f64 = 0.75;
+
+/// A series that could be shown.
+struct Candidate<'a> {
+    series: Series<'a>,
+    /// Its run's place, from the oldest.
+    age: u32,
+    /// The sizes that were asked for, and those of them that were measured.
+    asked: Vec<u64>,
+    measured: Vec<u64>,
+    has_device: bool,
 }
 
-/// Those with a measured card come first, then those with imports, and then those with only a CPU.
-pub(super) fn machines<'a>(sheets: &'a [Sheet], names: &mut super::Names) -> Vec<Machine<'a>> {
-    let mut by_name: BTreeMap<String, Vec<&Sheet>> = BTreeMap::new();
-    for sheet in sheets.iter().filter(|sheet| !sheet.lines.is_empty()) {
-        by_name.entry(slug(&sheet.origin.machine)).or_default().push(sheet);
-    }
-    let machine = |(name, mut all): (String, Vec<&'a Sheet>)| {
-        all.sort_by_key(|sheet| sheet.age());
-        Machine { page: names.claim(&name), name, shown: shown(&all), all }
-    };
-    let mut machines: Vec<Machine<'_>> = by_name.into_iter().map(machine).collect();
-    let standing = |sheet: &&Sheet| (!sheet.origin.device.is_card(), sheet.credit().is_some());
-    machines.sort_by_cached_key(|machine| machine.shown.iter().map(standing).min());
-    machines
-}
+/// For each series that any of the runs has, the run that measured the most of it. `runs` are oldest
+/// first, and so is the result.
+pub(super) fn chosen<'a>(runs: &[&'a Sheet]) -> PolarsResult<Vec<Series<'a>>> {
+    let all: Vec<_> = runs.iter().zip(0..).flat_map(|(run, age)| candidates(run, age)).collect();
+    let frame = frame(&all)?;
 
-/// The newest complete run of the widest sweep, and any other that has a series which that one lacks.
-fn shown<'a>(all: &[&'a Sheet]) -> Vec<&'a Sheet> {
-    let mut ranked = all.to_vec();
-    ranked.sort_by_cached_key(|sheet| (kind(sheet), Reverse((merit(sheet), sheet.age()))));
-    let mut shown = Vec::new();
-    for alike in ranked.chunk_by(|a, b| kind(a) == kind(b)) {
-        let (best, mut seen) = (merit(alike[0]), BTreeSet::new());
-        for sheet in alike {
-            let mut adds = false;
-            for series in sheet.series().into_iter().filter(|series| series.engine != REFERENCE) {
-                let device = series.device().map(|device| &device.name);
-                adds |= seen.insert((&sheet.origin.axis, device, series.engine, series.fixed));
-            }
-            let own = merit(sheet);
-            let sound =
-                (own.complete, own.whole, own.version) >= (best.complete, best.whole, best.version);
-            if std::ptr::eq(*sheet, alike[0]) || adds && sound {
-                shown.push(*sheet);
-            }
-        }
-    }
-    shown
+    // A run that is cut short, the gate's or of an old version is shown only for want of any other.
+    let standing = ["kind", "complete", "whole", "version"];
+    let soundest = best(&frame, &standing[..1], &standing[1..])?.select(standing)?;
+    let frame = frame.inner_join(&soundest, standing, standing)?;
+
+    let series = ["kind", "series"];
+    let ranks = ["published", "intervals", "device", "reach", "sizes", "age"];
+    let widest = best(&frame, &series, &ranks)?;
+
+    let same_sweep = ["kind", "series", "published", "intervals", "device", "asked"];
+    let repeats = frame.inner_join(&widest, same_sweep, same_sweep)?;
+    let least = repeats.column("reach_right")?.f64()? * NEARLY;
+    let repeats = repeats.filter(&repeats.column("reach")?.f64()?.gt_eq(&least))?;
+
+    let mut kept = indices(&best(&repeats, &series, &["age"])?, "index")?;
+    kept.sort_unstable();
+    Ok(kept.into_iter().map(|index| all[index].series.clone()).collect())
 }
 
 /// Runs of different kinds never replace each other.
-fn kind(sheet: &Sheet) -> impl Ord {
+pub(super) fn kind(sheet: &Sheet) -> String {
     let origin = &sheet.origin;
     let inputs = sheet.summary().and_then(|summary| summary.header.inputs.as_ref());
-    let pageable = origin.host_memory.map(|memory| memory == HostMemory::Pageable);
-    (
-        &origin.workload,
-        sheet.is_stream(),
-        sheet.credit(),
-        &origin.precision,
-        pageable,
-        &origin.data,
-        inputs,
-        super::card::choices(sheet),
-    )
+    let what = (&origin.workload, sheet.is_stream(), &origin.precision, &origin.data, inputs);
+    format!("{:?}", (what, origin.host_memory, labels::choices(sheet), &origin.source))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Merit {
-    complete: bool,
-    /// Not the gate's few points.
-    whole: bool,
-    version: u32,
-    has_intervals: bool,
-    has_device: bool,
-    width: usize,
-}
-
-fn merit(sheet: &Sheet) -> Merit {
-    let header = sheet.summary().map(|summary| &summary.header);
-    Merit {
-        complete: sheet.is_complete(),
-        whole: header.is_none_or(|header| header.pair.is_none()),
-        version: header.map_or(0, |header| header.workload_version),
-        has_intervals: header.is_some_and(|header| header.rounds >= FEWEST_ROUNDS),
-        has_device: sheet.lines.iter().any(|line| line.device.is_some()),
-        width: sheet.points().filter(|lines| sheet.planned(&lines[0].point)).count(),
+fn candidates(run: &Sheet, age: u32) -> Vec<Candidate<'_>> {
+    let all = run.series();
+    let mut candidates = Vec::new();
+    for alike in all.chunk_by(|a, b| a.fixed == b.fixed) {
+        let has_device = alike.iter().any(|series| series.device().is_some());
+        let sizes = |is_wanted: &dyn Fn(&Line) -> bool| {
+            let lines = alike.iter().flat_map(|series| &series.lines);
+            let lines = lines.filter(|line| run.planned(&line.point) && is_wanted(line));
+            let mut sizes: Vec<u64> = lines.map(|line| run.size(&line.point)).collect();
+            sizes.sort_unstable();
+            sizes.dedup();
+            sizes
+        };
+        let asked = sizes(&|_| true);
+        let measured = sizes(&|line| match has_device {
+            true => line.device.is_some() && line.versus().is_some(),
+            false => line.median_ns.is_some(),
+        });
+        let wanted = alike.iter().filter(|series| series.engine != REFERENCE || alike.len() == 1);
+        candidates.extend(wanted.map(|series| Candidate {
+            series: series.clone(),
+            age,
+            asked: asked.clone(),
+            measured: measured.clone(),
+            has_device,
+        }));
     }
+    candidates
+}
+
+impl Candidate<'_> {
+    /// The powers of two that its measured sizes span.
+    fn reach(&self) -> f64 {
+        let ends = self.measured.first().zip(self.measured.last());
+        ends.map_or(0.0, |(&low, &high)| 1.0 + libm::log2(high as f64 / low.max(1) as f64))
+    }
+}
+
+fn frame<'a>(all: &[Candidate<'a>]) -> PolarsResult<DataFrame> {
+    let header = |each: &Candidate<'a>| each.series.sheet.summary().map(|summary| &summary.header);
+    let identity = |Candidate { series, .. }: &Candidate<'_>| {
+        format!("{:?}", (&series.sheet.origin.axis, series.engine, &series.fixed))
+    };
+    // A source's later table corrects its earlier ones, however wide those were.
+    let published = |each: &Candidate<'a>| match header(each) {
+        Some(_) => String::new(),
+        None => each.series.sheet.origin.started.clone(),
+    };
+    let columns = vec![
+        column("kind", all, |each| kind(each.series.sheet)),
+        column("series", all, identity),
+        column("complete", all, |each| each.series.sheet.is_complete()),
+        column("whole", all, |each| header(each).is_none_or(|header| header.pair.is_none())),
+        column("version", all, |each| header(each).map_or(0, |header| header.workload_version)),
+        column("published", all, published),
+        column("intervals", all, |each| header(each).is_some_and(|h| h.rounds >= FEWEST_ROUNDS)),
+        column("device", all, |each| each.has_device),
+        column("reach", all, Candidate::reach),
+        column("sizes", all, |each| each.measured.len() as u32),
+        column("asked", all, |each| format!("{:?}", each.asked)),
+        column("age", all, |each| each.age),
+    ];
+    numbered("index", columns)
 }

@@ -1,6 +1,7 @@
 //! Putting a report into reports/, and its headline into the README beside it.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use overtake_measure::Refusal;
@@ -8,6 +9,7 @@ use overtake_measure::record::slug;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
+use crate::document::{FRONT_HTML, FRONT_MARKDOWN};
 use crate::export::pretty;
 use crate::files::replace;
 
@@ -49,12 +51,14 @@ impl Report {
 
     /// Removes what the last report here wrote and this one does not, and touches no other file.
     fn fill(&self, folder: &Path) -> Result<Vec<String>, Refusal> {
-        let earlier = std::fs::read(folder.join(MANIFEST)).ok();
-        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
-        let ours = earlier.is_some();
-        let earlier = earlier.filter(|m| m.format == FORMAT).map(|m| m.files).unwrap_or_default();
-        let foreign = |name: &&str| !ours && folder.join(name).exists();
-        if let Some(name) = self.files.keys().map(String::as_str).chain([MANIFEST]).find(foreign) {
+        let earlier = earlier_files(&folder.join(MANIFEST))?;
+        let is_foreign = |(name, bytes): &(&String, &Vec<u8>)| {
+            let path = folder.join(name);
+            !earlier.contains(*name)
+                && path.exists()
+                && std::fs::read(path).ok().as_ref() != Some(bytes)
+        };
+        if let Some((name, _)) = self.files.iter().find(is_foreign) {
             return Err(Refusal(format!(
                 "{} is there, and no {MANIFEST} says that bench wrote it; move it, or choose \
                  another --dir",
@@ -81,7 +85,7 @@ impl Report {
             let _ = std::fs::remove_file(folder.join(stale));
         }
         note(self.files.keys().cloned().collect())?;
-        Ok(["README.md", "index.html"].map(|page| shown(folder.join(page))).into())
+        Ok([FRONT_MARKDOWN, FRONT_HTML].map(|page| shown(folder.join(page))).into())
     }
 
     /// The README with the headline in it, if it asks for one.
@@ -98,6 +102,30 @@ impl Report {
         let ending = if lines[start].ends_with("\r\n") { "\r\n" } else { "\n" };
         let headline = format!("\n{}\n", self.headline).replace('\n', ending);
         Ok(Some([lines[..=start].concat(), headline, lines[end..].concat()].concat()))
+    }
+}
+
+/// The files that the report before this one wrote.
+fn earlier_files(path: &Path) -> Result<BTreeSet<String>, Refusal> {
+    let refuse = |problem: String| {
+        let path = path.display();
+        Refusal(format!(
+            "{path} is not a report's manifest ({problem}); restore it, or move its folder away"
+        ))
+    };
+    let text = match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(BTreeSet::new()),
+        read => read.map_err(|error| refuse(error.to_string()))?,
+    };
+    // After a merge conflict it lists the files of both sides, one to a line.
+    if text.contains(FORMAT) && text.lines().any(|line| line.starts_with("<<<<<<< ")) {
+        let list = text.lines().skip_while(|line| !line.contains("\"files\":"));
+        let name = |line: &str| serde_json::from_str(line.trim_end().trim_end_matches(',')).ok();
+        return Ok(list.filter_map(name).collect());
+    }
+    match serde_json::from_str::<Manifest>(&text).map_err(|error| refuse(error.to_string()))? {
+        manifest if manifest.format == FORMAT => Ok(manifest.files),
+        manifest => Err(refuse(format!("its format is {}", manifest.format))),
     }
 }
 

@@ -1,19 +1,19 @@
-//! One figure over the commits that measured it.
-
-use std::collections::BTreeMap;
+//! One point's times over the commits that measured it.
 
 use overtake_array::{EngineRole, Point};
-use overtake_measure::Nanos;
-use polars::prelude::{BooleanChunked, ChunkCompareEq, DataFrame, PolarsResult};
+use overtake_measure::analysis::Estimate;
+use polars::prelude::{DataFrameJoinOps, PolarsResult};
 
-use super::figures;
+use super::choose::kind;
+use super::figures::times_label;
+use super::frames::{best, column, indices, numbered, shared};
 use crate::Sheet;
-use crate::compare::circumstances;
 use crate::document::{Cell, Table};
-use crate::export::{frame, params};
-use crate::plot::{Axis, Content, Plot, Sample, Trace};
+use crate::export::flags;
+use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
 use crate::sheet::beyond;
 use crate::terminal::layout::Align::{Left, Right};
+use crate::words::{at, printable, time};
 
 /// A plot has room for this many of the newest runs.
 const MOST_RUNS: usize = 60;
@@ -21,99 +21,147 @@ const MOST_RUNS: usize = 60;
 /// A figure has stepped if it moved by more than this factor, and beyond both runs' intervals.
 const STEP: f64 = 1.05;
 
-pub(super) struct History {
-    pub engine: String,
-    pub plot: Plot,
-    pub table: Table,
+pub(super) struct History<'a> {
+    shown: &'a Sheet,
+    point: &'a Point,
+    /// Oldest first.
+    runs: Vec<&'a Sheet>,
+    engines: Vec<&'a str>,
 }
 
-/// For each engine but a reference that two or more comparable runs have timed. `all` is oldest
-/// first. The point is the one that the most runs share, and the largest of those.
-pub(super) fn histories(shown: &Sheet, all: &[&Sheet]) -> PolarsResult<Vec<History>> {
-    let Some(summary) = shown.summary() else { return Ok(Vec::new()) };
-    let mut histories = Vec::new();
-    for engine in
-        summary.header.engines.iter().filter(|own| summary.role(own) != Some(EngineRole::Reference))
-    {
-        let own = circumstances(summary, engine);
-        let comparable = |sheet: &&Sheet| {
-            let alike = |s| {
-                sheet.origin.workload == shown.origin.workload && circumstances(s, engine) == own
-            };
-            sheet.is_complete() && sheet.summary().is_some_and(alike)
-        };
-        let runs: Vec<&Sheet> = all.iter().copied().filter(comparable).collect();
+impl<'a> History<'a> {
+    /// At the point of `shown` that the most comparable runs have timed, and the largest of those.
+    /// `all` are one card's runs, oldest first. Absent unless two share a point.
+    pub fn of(shown: &'a Sheet, all: &[&'a Sheet]) -> PolarsResult<Option<Self>> {
+        let version = |run: &Sheet| Some(run.summary()?.header.workload_version);
+        let own_kind = kind(shown);
+        let mut runs = all.to_vec();
+        runs.retain(|run| run.origin.workload == shown.origin.workload && run.is_complete());
+        runs.retain(|run| version(run) == version(shown) && kind(run) == own_kind);
         let runs = &runs[runs.len().saturating_sub(MOST_RUNS)..];
-        let mut counts: BTreeMap<&Point, usize> = BTreeMap::new();
-        let lines = runs.iter().flat_map(|sheet| &sheet.lines);
-        for line in lines.filter(|line| line.engine == *engine && line.median_ns.is_some()) {
-            *counts.entry(&line.point).or_default() += 1;
+        if runs.len() < 2 {
+            return Ok(None);
         }
-        let most = counts.into_iter().max_by_key(|&(point, count)| (count, shown.size(point)));
-        if let Some((point, _)) = most.filter(|&(_, count)| count > 1) {
-            let at = beyond(point, &crate::sheet::shared([point, &shown.constants()].into_iter()));
-            let title = format!("History of {} at {at}", shown.origin.workload);
-            histories.push(history(&figure(runs, engine, point)?, engine, title)?);
+        let engines = shown.engines().into_iter();
+        let engines = engines.filter(|line| line.role != Some(EngineRole::Reference));
+        let mut engines: Vec<_> = engines.collect();
+        engines.sort_by_key(|line| (line.device.is_none(), line.role != Some(EngineRole::Tuned)));
+        let engines: Vec<&str> = engines.iter().map(|line| &line.engine[..]).collect();
+
+        let mut timed: Vec<(u32, &Point)> = Vec::new();
+        for (run, index) in runs.iter().zip(0..) {
+            let lines = run.lines.iter().filter(|line| line.median_ns.is_some());
+            let lines = lines.filter(|line| engines.first() == Some(&&line.engine[..]));
+            timed.extend(lines.map(|line| (index, &line.point)));
+        }
+        let columns = vec![
+            column("run", &timed, |(run, _)| *run),
+            column("point", &timed, |(_, point)| flags(point)),
+        ];
+        let cells = numbered("cell", columns)?;
+        let points: Vec<&Point> = shown.points().map(|lines| &lines[0].point).collect();
+        let columns = vec![
+            column("point", &points, |point| flags(point)),
+            column("size", &points, |point| shown.size(point)),
+            column("table", &points, |_| 0),
+        ];
+        let common = shared(&cells, &["point"], "run")?;
+        let common = numbered("place", columns)?.inner_join(&common, ["point"], ["point"])?;
+        let most = best(&common, &["table"], &["run_count", "size", "place"])?;
+        let Some(&place) = indices(&most, "place")?.first() else { return Ok(None) };
+        let mut sharing = indices(&cells.inner_join(&most, ["point"], ["point"])?, "run")?;
+        sharing.sort_unstable();
+        let runs = sharing.into_iter().map(|index| runs[index]).collect();
+        Ok(Some(Self { shown, point: points[place], runs, engines }))
+    }
+
+    pub fn title(&self) -> String {
+        let point = self.shown.named(beyond(self.point, &self.shown.constants()));
+        format!("History of {}{}", self.shown.origin.workload, at(&point))
+    }
+
+    fn time(&self, run: &Sheet, engine: &str) -> Option<Estimate> {
+        Some(run.summary()?.figures(self.point, engine)?.time)
+    }
+
+    pub fn table(&self) -> Table {
+        let mut table = Table::new([("day", Left), ("commit", Left)]);
+        table.rows = self
+            .runs
+            .iter()
+            .map(|run| vec![run.date().into(), (&run.origin.commit).into()])
+            .collect();
+        for &engine in &self.engines {
+            table.columns.extend([engine, "step"].map(|name| (name.into(), Right)));
+            let mut before = None;
+            for (run, row) in self.runs.iter().zip(&mut table.rows) {
+                let now = self.time(run, engine);
+                let step = before.zip(now).and_then(|(before, now)| step(before, now));
+                row.push(now.map(with_interval).unwrap_or_default().into());
+                row.push(Cell::from(step.unwrap_or_default()).strong_if(true));
+                before = now.or(before);
+            }
+        }
+        table.columns.push(("run".into(), Left));
+        table
+            .rows
+            .iter_mut()
+            .zip(&self.runs)
+            .for_each(|(row, run)| row.push((&run.origin.run).into()));
+        table.trimmed()
+    }
+
+    /// Engines differ far more than runs do, so each is drawn against its own first time.
+    pub fn plot(&self, subtitle: String) -> Plot {
+        let trace = |(&engine, style): (&&str, usize)| {
+            let timed = self.runs.iter().zip(0..);
+            let timed =
+                timed.filter_map(|(run, x)| Some((run, f64::from(x), self.time(run, engine)?)));
+            let first = timed.clone().next().map_or(1.0, |(.., time)| time.median);
+            let points = timed.map(|(run, x, time)| Sample {
+                x,
+                y: time.median / first,
+                interval: time.interval.map(|(low, high)| (low / first, high / first)),
+                note: format!(
+                    "{}, {}\n{engine}: {}",
+                    run.origin.commit,
+                    run.date(),
+                    with_interval(time)
+                ),
+            });
+            Trace { label: engine.to_owned(), style, imported: false, points: points.collect() }
+        };
+        let traces: Vec<Trace> = self.engines.iter().zip(0..MOST_TRACES).map(trace).collect();
+        let commits = self.runs.iter().map(|run| {
+            let commit = &run.origin.commit;
+            format!("{:.7}{}", printable(commit), if commit.ends_with("-dirty") { "+" } else { "" })
+        });
+        let commits: Vec<String> = commits.collect();
+        let has_changes = commits.iter().any(|commit| commit.ends_with('+'));
+        let heights = traces.iter().flat_map(Trace::heights).chain([0.9, 1.1]);
+        Plot {
+            title: self.title(),
+            subtitle,
+            x: Axis::places(
+                if has_changes { "commit; + had changes" } else { "commit" },
+                commits,
+                6,
+            ),
+            y: Axis::amounts("time, over that of the first run", heights, times_label),
+            content: Content::Lines { traces, marks: Vec::new(), guide: Vec::new() },
         }
     }
-    Ok(histories)
 }
 
-/// A row for each run.
-fn figure(runs: &[&Sheet], engine: &str, point: &Point) -> PolarsResult<DataFrame> {
-    let frame = frame(runs, |line| line.engine == engine, std::convert::identity)?;
-    let others = frame.column("params")?.str()?;
-    let same: BooleanChunked = match params(point) {
-        text if text.is_empty() => others.is_null(),
-        text => others.equal(text.as_str()),
-    };
-    let batch = frame.column("batch")?.i64()?.equal(point.batch() as i64);
-    frame.filter(&(same & batch & frame.column("median_ns")?.is_not_null()))
+fn with_interval(Estimate { median, interval, .. }: Estimate) -> String {
+    let range = interval.map(|(low, high)| format!(" ({} to {})", time(low), time(high)));
+    time(median) + &range.unwrap_or_default()
 }
 
-fn step(before: &Sample, after: &Sample) -> Option<String> {
-    let [from, to] = [before, after].map(|sample| sample.interval.unwrap_or((sample.y, sample.y)));
-    let ratio = after.y / before.y;
+fn step(before: Estimate, after: Estimate) -> Option<String> {
+    let [from, to] =
+        [before, after].map(|time| time.interval.unwrap_or((time.median, time.median)));
+    let ratio = after.median / before.median;
     let stepped = ratio > STEP && to.0 > from.1 || ratio < 1.0 / STEP && to.1 < from.0;
     stepped.then(|| format!("{:+.1}%", 100.0 * (ratio - 1.0)))
-}
-
-fn history(rows: &DataFrame, engine: &str, title: String) -> PolarsResult<History> {
-    let text = |column, row| PolarsResult::Ok(rows.column(column)?.str()?.get(row).unwrap_or(""));
-    let time =
-        |column, row| PolarsResult::Ok(rows.column(column)?.i64()?.get(row).map(|ns| ns as f64));
-    let figures = ["time", "95% interval", "step"].map(|name| (name, Right));
-    let mut table = Table::new([("run", Left), ("commit", Left)].into_iter().chain(figures));
-    let (mut points, mut labels) = (Vec::new(), Vec::new());
-    for row in 0..rows.height() {
-        let (commit, y) = (text("commit", row)?, time("median_ns", row)?.unwrap_or_default());
-        let interval = time("low_ns", row)?.zip(time("high_ns", row)?);
-        let range = interval
-            .map(|(low, high)| format!("{} to {}", Nanos::rounded(low), Nanos::rounded(high)));
-        let sample = Sample { x: row as f64, y, interval };
-        let step = points.last().and_then(|before| step(before, &sample)).unwrap_or_default();
-        let time = Nanos::rounded(y).to_string();
-        let cells = [text("run", row)?, commit, &time, &range.unwrap_or_default(), &step];
-        table.rows.push(cells.map(Cell::from).to_vec());
-        points.push(sample);
-        let short = crate::words::printable(commit);
-        labels.push(format!("{short:.7}{}", if commit.ends_with("-dirty") { "+" } else { "" }));
-    }
-    let (first, last) = (text("started", 0)?, text("started", rows.height().saturating_sub(1))?);
-    let [first, last] = [first, last].map(|moment| format!("{moment:.10}"));
-    let days = if first == last { format!("on {last}") } else { format!("from {first} to {last}") };
-    let (machine, memory) = (text("machine", 0)?, text("host_memory", 0)?);
-    let subtitle = format!("{machine}, {memory}; {} runs {days}", rows.height());
-    let style = usize::from(engine == overtake_measure::BLAS);
-    let trace = Trace { label: engine.to_owned(), style, imported: false, points };
-    let name =
-        if labels.iter().any(|l| l.ends_with('+')) { "commit; + had changes" } else { "commit" };
-    let plot = Plot {
-        title,
-        subtitle,
-        x: Axis::places(name, labels, 6),
-        y: Axis::from_zero("time for a call", trace.heights().fold(0.0, f64::max), figures::time),
-        content: Content::Lines { traces: vec![trace], marks: Vec::new(), guide: Vec::new() },
-    };
-    Ok(History { engine: engine.to_owned(), plot, table: table.trimmed() })
 }

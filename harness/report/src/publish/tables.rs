@@ -3,11 +3,15 @@
 use overtake_array::{EngineRole, Point, text};
 use overtake_measure::analysis::{Rival, Verdict};
 use overtake_measure::{BLAS, REFERENCE};
+use polars::prelude::{DataFrameJoinOps, PolarsResult};
 
+use super::frames::{self, numbered, pairs};
 use crate::Sheet;
 use crate::document::{Block, Cell, Table};
-use crate::sheet::{Line, Versus, beyond, versus};
+use crate::export::flags;
+use crate::sheet::{Line, Versus, beyond, comparable, versus};
 use crate::terminal::layout::Align::{self, Left, Right};
+use crate::verdict::repaid;
 use crate::words::{factor, per_second, size};
 
 type Column<'a> = (String, Align, Box<dyn Fn(&[Line]) -> Option<Cell> + 'a>);
@@ -53,6 +57,30 @@ pub(super) fn times(sheet: &Sheet) -> Table {
     };
     columns.push((format!("best {unit}/s"), Right, Box::new(best)));
     table(sheet, columns)
+}
+
+/// Adds a marked column to a run's [`times`] for each engine of an import, at the points that both have.
+pub(super) fn join_import(table: &mut Table, run: &Sheet, import: &Sheet) -> PolarsResult<()> {
+    let key = |line: &Line| flags(&comparable(&line.point));
+    let rows: Vec<&[Line]> = run.points().collect();
+    let rows = numbered("row", vec![frames::column("point", &rows, |lines| key(&lines[0]))])?;
+    let lines = numbered("line", vec![frames::column("point", &import.lines, key)])?;
+    let matches = pairs(&rows.inner_join(&lines, ["point"], ["point"])?, ["row", "line"])?;
+    for Line { engine, .. } in import.engines() {
+        let mut cells = vec![Cell::default(); table.rows.len()];
+        let own = matches.iter().filter(|(_, line)| import.lines[*line].engine == *engine);
+        for &(row, line) in own.clone() {
+            let line = &import.lines[line];
+            cells[row] = line.median_ns.map_or(line.status.clone(), |time| time.to_string()).into();
+        }
+        if own.count() > 0 {
+            let heading =
+                [engine.clone()].into_iter().chain(import.credit()).chain([import.date()]);
+            table.columns.push((Cell::lines(heading), Right));
+            table.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
+        }
+    }
+    Ok(())
 }
 
 /// A device's speed-ups, and each point's winner. `whose` starts each heading.
@@ -164,9 +192,9 @@ fn setup(sheet: &Sheet, engine: &str) -> Table {
     }));
     columns
         .push(column("setup".to_owned(), engine, |line| Some(line.setup_ns?.to_string().into())));
-    columns.push(column("repaid after".to_owned(), engine, |line| {
+    columns.push(column("repaid".to_owned(), engine, |line| {
         let calls = sheet.summary()?.payback(&line.point, engine)?;
-        Some(text::counted(calls, "call").into())
+        Some(repaid(calls).into())
     }));
     table(sheet, columns)
 }
@@ -194,6 +222,7 @@ fn sizes<'a>(sheet: &Sheet) -> Vec<Column<'a>> {
     let constants = sheet.constants();
     let all: Point = sheet.lines.iter().flat_map(|line| line.point.iter()).collect();
     let mut flags: Vec<String> = beyond(&all, &constants).iter().map(|(f, _)| f.into()).collect();
+    flags.retain(|flag| *flag != sheet.origin.axis || sheet.axis().is_some());
     flags.sort_by_key(|flag| *flag == sheet.origin.axis);
     let column = |flag: String| -> Column<'a> {
         (flag.clone(), Right, Box::new(move |lines| Some(size(&lines[0].point, &flag)?.into())))

@@ -35,7 +35,8 @@ pub fn table(summary: &Summary, view: View) -> String {
         View::Brief => yardsticks::asked_for(summary),
         View::Details => {
             let of_devices = device_tables(&Sheet::from(summary.clone()));
-            [yardsticks::tables(summary), of_devices, cpu_tables(summary)].concat()
+            let limits = yardsticks::limits(summary);
+            [yardsticks::asked_for(summary), limits, of_devices, cpu_tables(summary)].concat()
         }
     };
     let captioned =
@@ -74,7 +75,8 @@ fn heading(summary: &Summary, view: View) -> String {
         sheet::host_memory(summary),
         text::counted(header.rounds.into(), "round"),
     )];
-    let constants = Some(summary.constants().to_string()).filter(|sizes| !sizes.is_empty());
+    let constants =
+        Some(summary.named(summary.constants()).to_string()).filter(|sizes| !sizes.is_empty());
     let given: Vec<String> = constants.into_iter().chain(header.data.clone()).collect();
     lines.extend((!given.is_empty()).then(|| format!("with {}", given.join("; "))));
     lines.push(format!("CPU: {}", words::cpu(summary)));

@@ -4,7 +4,7 @@ use overtake_array::text;
 use overtake_measure::analysis::{Cell, Summary};
 
 use super::View;
-use crate::words::{listed, status};
+use crate::words::{at, listed, status};
 
 pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
     let mut notes = scores(summary);
@@ -21,7 +21,7 @@ pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
 }
 
 /// The check, the cold setup, and handicaps that were removed.
-fn particulars(summary: &Summary) -> Vec<String> {
+pub(crate) fn particulars(summary: &Summary) -> Vec<String> {
     let mut notes = Vec::new();
     let checked = summary.checked;
     if checked.calls > 0 {
@@ -42,9 +42,9 @@ fn particulars(summary: &Summary) -> Vec<String> {
         ));
     }
     for (engine, point, setup) in &summary.cold_setups {
-        let point = summary.varying(point);
+        let at = at(&summary.named(summary.varying(point)));
         notes.push(format!(
-            "Cold setup: {engine} at {point} takes {} with empty caches (context {}, compile {}, \
+            "Cold setup: {engine}{at} takes {} with empty caches (context {}, compile {}, \
              residents {}, first call {}).",
             setup.total(),
             setup.context_ns,
@@ -82,7 +82,8 @@ fn gaps(summary: &Summary) -> Vec<String> {
                 0 => String::new(),
                 n => format!(" (and {})", text::counted(n as u64, "later point")),
             };
-            let rest = format!("at {}{more}: {gap}.", summary.varying(&run[0].point));
+            let at = at(&summary.named(summary.varying(&run[0].point)));
+            let rest = format!("{at}{more}: {gap}.");
             match lines.iter_mut().find(|line| line.2 == rest) {
                 Some(line) => line.0.push(engine.clone()),
                 None => lines.push((vec![engine.clone()], status(gap.kind), rest)),
@@ -90,7 +91,7 @@ fn gaps(summary: &Summary) -> Vec<String> {
         }
     }
     let line = |(engines, status, rest): (_, &str, _)| {
-        format!("{}{}: {} {rest}", status[..1].to_uppercase(), &status[1..], listed(engines))
+        format!("{}{}: {}{rest}", status[..1].to_uppercase(), &status[1..], listed(engines))
     };
     lines.into_iter().map(line).collect()
 }

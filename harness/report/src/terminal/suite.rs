@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use overtake_array::{Point, text};
+use overtake_array::Point;
 use overtake_measure::analysis::Rival;
 
 use super::layout::Align::{Left, Right};
 use super::layout::paragraph;
 use crate::document::{self, Block, Cell, Table};
 use crate::sheet::Series;
-use crate::verdict::{brief, sentence, short_name};
+use crate::verdict::{rivals, sentence, short_name, tabled};
+use crate::words::compact;
 use crate::{Sheet, words};
 
 /// One line of a suite, on one device.
@@ -27,11 +28,7 @@ pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
     });
     let sheets: Vec<&Sheet> = sheets.collect();
     let all: Vec<Series<'_>> = sheets.iter().flat_map(|sheet| on_devices(sheet)).collect();
-    let mut rivals: Vec<Rival> = Vec::new();
-    for outcome in all.iter().flat_map(Series::outcomes) {
-        rivals.extend(Some(outcome.against).filter(|rival| !rivals.contains(rival)));
-    }
-    rivals.sort_by_key(|rival| *rival == Rival::Fastest);
+    let rivals = rivals(&all);
 
     let names: Vec<String> =
         rivals.iter().map(|rival| format!("overtakes {}", short_name(rival))).collect();
@@ -97,15 +94,15 @@ fn cells(series: &Series<'_>, all: &[Series<'_>], rivals: &[Rival]) -> Vec<Cell>
     let outcomes = series.outcomes();
     let verdicts = rivals.iter().map(|rival| {
         let outcome = outcomes.iter().find(|own| own.against == *rival);
-        outcome
-            .map(|own| brief(own, compact).replace("from the first size,", "already at"))
-            .unwrap_or_default()
+        outcome.map(|own| tabled(own, compact)).unwrap_or_default()
     });
     let last = series.lines.iter().rev().find_map(|line| {
-        let size = compact(series.sheet.size(&line.point));
-        Some(format!("{}× at {size}", words::ratio(line.main.as_ref()?.speedup)))
+        let at = series.sheet.at(&line.point, compact);
+        Some(format!("{}×{at}", words::ratio(line.main.as_ref()?.speedup)))
     });
-    let cells = [label.join(", "), origin.axis.clone()].into_iter().chain(verdicts);
+    let cells = [label.join(", "), series.sheet.axis().unwrap_or_default().to_owned()]
+        .into_iter()
+        .chain(verdicts);
     cells.chain([last.unwrap_or_default()]).map(Cell::from).collect()
 }
 
@@ -138,14 +135,4 @@ fn workloads(sheets: &[&Sheet], is_chosen: impl Fn(&Sheet) -> bool) -> Option<St
     let chosen = sheets.iter().filter(|sheet| is_chosen(sheet));
     let names: BTreeSet<String> = chosen.map(|sheet| sheet.origin.workload.clone()).collect();
     (!names.is_empty()).then(|| words::listed(names))
-}
-
-/// From five digits on, two or three significant ones and a prefix.
-fn compact(size: u64) -> String {
-    match size {
-        ..10_000 => text::count(size),
-        10_000..999_500 => format!("{:.0}k", size as f64 / 1e3),
-        999_500..9_950_000 => format!("{:.1}M", size as f64 / 1e6),
-        _ => format!("{:.0}M", size as f64 / 1e6),
-    }
 }

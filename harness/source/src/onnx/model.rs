@@ -59,6 +59,7 @@ impl Model {
         let mut model = Self { file, signature, precision, about, reals, by_point };
         let first = model.first_point(options);
         model.about.awkward = model.awkward(&first);
+        model.about.is_unbatched = model.signature.fixed.is_some();
         // An exporter may name the batch, and yet write its example's into a shape.
         if let (Some(rows), Err(_)) = (model.signature.filed_rows, model.instance(&first)) {
             model.about.flags[0].default = rows.to_string();

@@ -76,6 +76,7 @@ impl Function {
         let awkward =
             [1, 2, 7, 33, 255, 1031].map(|batch| Point::default().with(Point::BATCH, batch));
         about.awkward.extend(awkward.into_iter().filter(|_| fixed.is_none()));
+        about.is_unbatched = fixed.is_some();
         about.data = Some(description(&world, &signature, options));
         Ok(Self {
             world,

@@ -1,0 +1,68 @@
+//! What to call a series or a run: its workload, and only what sets it apart.
+
+use overtake_array::{HostMemory, Point, text};
+use overtake_measure::{OPENCL, stream};
+
+use crate::Sheet;
+use crate::sheet::Series;
+
+/// What `--baseline` and `--threads` made of a run.
+pub(super) fn choices(sheet: &Sheet) -> Option<String> {
+    let header = &sheet.summary()?.header;
+    let baseline = header.baseline.as_ref().map(|name| format!("against {name}"));
+    let cap =
+        header.thread_cap.map(|cap| format!("at most {}", text::counted(cap as u64, "thread")));
+    baseline.into_iter().chain(cap).reduce(|first, second| format!("{first}, {second}"))
+}
+
+/// How it differs from `opencl` in f32, on pinned memory and with no flags.
+pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
+    let sheet = series.sheet;
+    let has_own_inputs = sheet.summary().is_some_and(|summary| summary.header.inputs.is_some());
+    let other_device = series.device().filter(|&device| *device != sheet.origin.device);
+    let parts = [
+        (series.device().is_some() && series.engine != OPENCL).then(|| series.engine.to_owned()),
+        other_device.map(|device| format!("on {}", device.name)),
+        sheet.origin.unusual_precision(),
+        series
+            .host_memory()
+            .filter(|&kind| kind != HostMemory::Pinned)
+            .map(|kind| kind.to_string()),
+        sheet.is_stream().then(|| "streamed".to_owned()),
+        choices(sheet),
+        has_own_inputs.then(|| "own inputs".to_owned()),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// What is unusual about it, its batch, and the sizes and data in which it differs from its workload's
+/// others among `all`. Empty if there is nothing to say.
+pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
+    let origin = &series.sheet.origin;
+    let others = || all.iter().filter(|other| other.sheet.origin.workload == origin.workload);
+    let sizes = series.sheet.named(series.fixed.clone()).without(stream::FLAG);
+    let is_telling = |&(flag, size): &(&str, u64)| {
+        flag == Point::BATCH && size > 1
+            || others().any(|other| other.fixed.get(flag) != Some(size) && !other.sheet.is_stream())
+    };
+    let sizes = sizes.iter().filter(is_telling).collect::<Point>().to_string();
+    let has_other_data = others().any(|other| other.sheet.origin.data != origin.data);
+    let data = if has_other_data { origin.data.trim_start_matches("random ") } else { "" };
+    joined(unusual(series).iter().map(String::as_str).chain([&sizes, data]))
+}
+
+/// Its workload, and its [`variant`].
+pub(super) fn label(series: &Series<'_>, all: &[&Series<'_>]) -> String {
+    joined([&series.sheet.origin.workload[..], &variant(series, all)])
+}
+
+/// The parts that are not empty, with commas.
+pub(super) fn joined<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+/// At most `most` of the items, evenly spread from the first to the last.
+pub(super) fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+    let count = items.len().min(most);
+    (0..count).map(move |nth| &items[nth * (items.len() - 1) / (count - 1).max(1)])
+}

@@ -1,0 +1,70 @@
+//! A card at a glance: its overtake chart and its rule, which the front page and its own both show.
+
+use crate::document::Block;
+use crate::plot::Picture;
+use crate::publish::cards::Card;
+use crate::publish::figures;
+use crate::publish::gallery::Gallery;
+use crate::publish::labels::{spread, unusual};
+use crate::publish::rule::{Rule, observations};
+use crate::sheet::Series;
+
+/// Of one workload, and of all. Its page has the others.
+const MOST_VARIANTS: usize = 4;
+const COMFORTABLE_ROWS: usize = 48;
+const MOST_ROWS: usize = 90;
+
+const UNPROBED: &str = "There is no rule yet, since these runs lack the device's limits. Run bench \
+    suite, or bench probe and then the workload again.";
+
+pub(super) struct Glance<'a> {
+    pub card: &'a Card<'a>,
+    /// The series that have a row in the chart and in the summary.
+    pub rows: Vec<&'a Series<'a>>,
+    pub chart: Option<Block>,
+    /// The picture of its cells, and the sentence that goes with it.
+    pub cells: Option<(Block, String)>,
+    pub rule: Option<Rule>,
+}
+
+impl<'a> Glance<'a> {
+    pub fn of(card: &'a Card<'a>, gallery: &mut Gallery) -> Self {
+        let rows = rows(&card.measured);
+        let subtitle = format!("{}; {}", card.cpu().unwrap_or_default(), card.days());
+        let chart = figures::overtake::chart(card, &rows, subtitle).map(|chart| {
+            gallery.add_headline(&format!("{}-overtake", card.stem), Picture::Strips(chart))
+        });
+        let observed = observations(card);
+        let rule = Rule::new(&observed);
+        let cells = (!observed.is_empty()).then(|| {
+            let plot = Picture::Plot(figures::rule::plot(card, &observed, rule));
+            let sentence = rule.map(|rule| rule.sentence(&card.subject(), &observed));
+            let figure = gallery.add_headline(&format!("{}-rule", card.stem), plot);
+            (figure, sentence.unwrap_or_else(|| UNPROBED.to_owned()))
+        });
+        Self { card, rows, chart, cells, rule }
+    }
+
+    pub fn blocks(&self) -> Vec<Block> {
+        let mut blocks = Vec::from_iter(self.chart.clone());
+        if let Some((figure, sentence)) = self.cells.clone() {
+            let emphasis = if self.rule.is_some() { Block::Verdict } else { Block::Paragraph };
+            blocks.extend([figure, emphasis(sentence)]);
+        }
+        blocks
+    }
+}
+
+/// As many variants of each workload as leave the chart readable. The usual ones come first.
+fn rows<'a>(all: &'a [Series<'a>]) -> Vec<&'a Series<'a>> {
+    let with_at_most = |variants: usize| {
+        let some = |alike: &'a [Series<'a>]| {
+            let usual = alike.iter().take_while(|series| unusual(series).is_empty()).count();
+            spread(&alike[..usual.max(variants).min(alike.len())], variants)
+        };
+        let workloads = all.chunk_by(|a, b| a.sheet.origin.workload == b.sheet.origin.workload);
+        workloads.flat_map(some).take(MOST_ROWS).collect::<Vec<_>>()
+    };
+    let mut choices = (2..=MOST_VARIANTS).rev().map(with_at_most);
+    choices.find(|rows| rows.len() <= COMFORTABLE_ROWS).unwrap_or_else(|| with_at_most(1))
+}
