@@ -11,7 +11,7 @@ function element(tag, className, text = "") {
 // The point nearest to the pointer, in pixels from the picture's corner.
 function nearest(image, event) {
   const source = image.parentElement.querySelector("source");
-  const drawing = source && matchMedia(source.media).matches ? source : image;
+  const drawing = matchMedia(source.media).matches ? source : image;
   const box = image.getBoundingClientRect();
   const scale = box.width / Number(drawing.getAttribute("width"));
   let best = { distance: REACH };

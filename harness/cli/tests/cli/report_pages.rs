@@ -203,6 +203,13 @@ fn one_card_in_two_hosts_is_two_machines() -> Tested {
         "| 2026-01-01 | 0.049× | 0.67× | **1.14×** | **3.05×** |",
     );
     assert!(!sandbox.page("workloads/cnn.md")?.contains("Speed-up of"));
+
+    for (gigabytes, title) in [(33, "# Test Card\n"), (64, "# Test Card, with 32.0 GB\n")] {
+        let mut records = [run(1, &BATCHES, 6)?, run(2, &BATCHES, 6)?];
+        records[0].header.host.memory_bytes = 32_000_000_000;
+        records[1].header.host.memory_bytes = gigabytes * 1_000_000_000;
+        assert_says(&Sandbox::reporting(&records)?.page(CARD)?, title);
+    }
     Ok(())
 }
 

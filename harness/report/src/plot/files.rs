@@ -17,6 +17,18 @@ pub(crate) enum Picture {
     Strips(Strips),
 }
 
+impl From<Plot> for Picture {
+    fn from(plot: Plot) -> Self {
+        Self::Plot(plot)
+    }
+}
+
+impl From<Strips> for Picture {
+    fn from(strips: Strips) -> Self {
+        Self::Strips(strips)
+    }
+}
+
 /// What a drawing is laid out for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Screen {
@@ -103,7 +115,7 @@ impl Picture {
         let mut encoder = png::Encoder::new(&mut file, width, height);
         encoder.set_color(png::ColorType::Rgb);
         // Flat colours compress well unfiltered, and trying the filters takes most of the time.
-        encoder.set_deflate_compression(png::DeflateCompression::Level(3));
+        encoder.set_deflate_compression(png::DeflateCompression::Level(2));
         encoder.set_filter(png::Filter::NoFilter);
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&pixels)?;

@@ -66,8 +66,9 @@ fn fit(run: &Sheet, founder: &Sheet) -> Option<(bool, bool)> {
     let fits = match run.summary().zip(founder.summary()) {
         Some((own, known)) => {
             let [own, known] = [own, known].map(|summary| &summary.header.host);
-            let is_same_host = own.cpu == known.cpu && own.usable_threads == known.usable_threads;
-            is_same_machine && is_same_host && (is_same_card || are_cpus || !run.has_device())
+            is_same_machine
+                && is_same_host(own, known)
+                && (is_same_card || are_cpus || !run.has_device())
         }
         // An import may name no card, or spell its name shorter.
         None if is_same_machine => {
@@ -80,6 +81,12 @@ fn fit(run: &Sheet, founder: &Sheet) -> Option<(bool, bool)> {
         None => is_same_card && founder.summary().is_some(),
     };
     fits.then_some((is_same_machine, is_same_card || !run.has_device() && known.is_card()))
+}
+
+/// A new system or kernel changes the free memory a little, and makes no new host.
+fn is_same_host(a: &Host, b: &Host) -> bool {
+    let has_same_memory = a.memory_bytes.abs_diff(b.memory_bytes) <= a.memory_bytes / 8;
+    a.cpu == b.cpu && a.usable_threads == b.usable_threads && has_same_memory
 }
 
 fn card(mut runs: Vec<&Sheet>) -> PolarsResult<Card<'_>> {
@@ -136,6 +143,11 @@ fn name(cards: &mut [Card<'_>]) {
     }
     tell_apart(cards, |card| format!(" in {}", card.machine));
     tell_apart(cards, |card| card.cpu().map(|cpu| format!(", beside {cpu}")).unwrap_or_default());
+    tell_apart(cards, |card| {
+        card.host
+            .map(|host| format!(", with {}", text::bytes(host.memory_bytes)))
+            .unwrap_or_default()
+    });
 }
 
 /// Adds its `detail` to the name of each card that has a namesake with another.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Failure;
 use crate::document::Block;
-use crate::plot::{Drawing, Picture, Plot, Screen};
+use crate::plot::{Drawing, Picture, Screen};
 
 /// Leaves room for endings and numbers within any file system's limit.
 const LONGEST_NAME: usize = 120;
@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 120;
 #[derive(Default)]
 pub(super) struct Gallery {
     names: Names,
-    pictures: Vec<(String, Picture, &'static [Screen])>,
+    pictures: Vec<(String, Picture)>,
 }
 
 #[derive(Default)]
@@ -26,25 +26,18 @@ pub(super) struct Drawn {
 }
 
 impl Gallery {
-    pub fn add(&mut self, wanted: &str, plot: Plot) -> Block {
-        self.add_for(&[Screen::Desk], wanted, Picture::Plot(plot))
-    }
-
-    /// A picture that is read at a glance gets a second layout, for phones.
-    pub fn add_headline(&mut self, wanted: &str, picture: Picture) -> Block {
-        self.add_for(&[Screen::Desk, Screen::Phone], wanted, picture)
-    }
-
-    fn add_for(&mut self, screens: &'static [Screen], wanted: &str, picture: Picture) -> Block {
+    pub fn add(&mut self, wanted: &str, picture: impl Into<Picture>) -> Block {
+        let picture = picture.into();
         let name = self.names.claim(wanted);
         let description = picture.description();
-        self.pictures.push((name.clone(), picture, screens));
+        self.pictures.push((name.clone(), picture));
         Block::Figure { name, description }
     }
 
     pub fn draw(self) -> Result<Drawn, Failure> {
-        let each = self.pictures.into_par_iter().map(|(name, picture, screens)| {
-            let drawings = screens.iter().map(|&screen| picture.svg(screen));
+        let each = self.pictures.into_par_iter().map(|(name, picture)| {
+            let drawings =
+                [Screen::Desk, Screen::Phone].into_iter().map(|screen| picture.svg(screen));
             Ok((name, drawings.collect::<Result<Vec<_>, _>>()?, picture.png()?))
         });
         let mut drawn = Drawn::default();

@@ -52,7 +52,7 @@ pub(super) fn pages(
     let mut links: Vec<Cell> = others.collect();
 
     let mut pages = Vec::new();
-    let rooflines = roofline::plots(&card.shown).into_iter();
+    let rooflines = roofline::plots(card, &glance.rows).into_iter();
     let rooflines: Vec<Block> =
         rooflines.map(|plot| gallery.add(&format!("{}-roofline", card.stem), plot)).collect();
     if !rooflines.is_empty() {

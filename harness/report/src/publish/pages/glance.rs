@@ -1,7 +1,6 @@
 //! A card at a glance: its overtake chart and its rule, which the front page and its own both show.
 
 use crate::document::Block;
-use crate::plot::Picture;
 use crate::publish::cards::Card;
 use crate::publish::figures;
 use crate::publish::gallery::Gallery;
@@ -31,15 +30,14 @@ impl<'a> Glance<'a> {
     pub fn of(card: &'a Card<'a>, gallery: &mut Gallery) -> Self {
         let rows = rows(&card.measured);
         let subtitle = format!("{}; {}", card.cpu().unwrap_or_default(), card.days());
-        let chart = figures::overtake::chart(card, &rows, subtitle).map(|chart| {
-            gallery.add_headline(&format!("{}-overtake", card.stem), Picture::Strips(chart))
-        });
+        let chart = figures::overtake::chart(card, &rows, subtitle)
+            .map(|chart| gallery.add(&format!("{}-overtake", card.stem), chart));
         let observed = observations(card);
         let rule = Rule::new(&observed);
         let cells = (!observed.is_empty()).then(|| {
-            let plot = Picture::Plot(figures::rule::plot(card, &observed, rule));
+            let plot = figures::rule::plot(card, &observed, rule);
             let sentence = rule.map(|rule| rule.sentence(&card.subject(), &observed));
-            let figure = gallery.add_headline(&format!("{}-rule", card.stem), plot);
+            let figure = gallery.add(&format!("{}-rule", card.stem), plot);
             (figure, sentence.unwrap_or_else(|| UNPROBED.to_owned()))
         });
         Self { card, rows, chart, cells, rule }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use overtake_array::text;
+use overtake_array::{Point, text};
 use overtake_measure::analysis::Summary;
 use polars::prelude::PolarsResult;
 
@@ -16,7 +16,7 @@ use crate::publish::gallery::Gallery;
 use crate::publish::history::History;
 use crate::publish::labels::{choices, joined, spread};
 use crate::publish::tables;
-use crate::sheet::{Series, beyond};
+use crate::sheet::{Series, beyond, shared};
 use crate::terminal::{View, notes};
 use crate::verdict::{explained, outcome};
 use crate::words::{self, listed};
@@ -32,7 +32,9 @@ const MOST_EARLIER: usize = 10;
 pub(super) fn title(run: &Sheet, runs: &[&Sheet]) -> String {
     let origin = &run.origin;
     let memory = origin.host_memory.filter(|_| run.has_device());
-    let sizes = |run: &Sheet| run.named(run.constants()).to_string();
+    let constants: Vec<Point> = runs.iter().map(|run| run.constants()).collect();
+    let common = shared(constants.iter());
+    let sizes = |run: &Sheet| run.named(beyond(&run.constants(), &common)).to_string();
     let distinct = |part: &dyn Fn(&Sheet) -> String| {
         runs.iter().any(|other| part(other) != part(run)).then(|| part(run))
     };

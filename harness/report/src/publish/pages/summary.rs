@@ -22,7 +22,9 @@ pub(super) struct Summary {
 impl Summary {
     /// With a column for each rival of `all`, after one called `first`.
     pub fn new<'a>(first: &str, all: &[&'a Series<'a>]) -> Self {
-        let rivals = rivals(all.iter().copied());
+        let mut rivals = rivals(all.iter().copied());
+        // The main one is then in sight on a phone.
+        rivals.reverse();
         let mut table = Table::new([(first, Left), ("by", Left)]);
         let names = rivals.iter().map(|rival| format!("overtakes {}", short_name(rival)));
         table.columns.extend(names.map(|name| (name.into(), Left)));
