@@ -204,11 +204,12 @@ fn one_card_in_two_hosts_is_two_machines() -> Tested {
     );
     assert!(!sandbox.page("workloads/cnn.md")?.contains("Speed-up of"));
 
-    for (gigabytes, title) in [(33, "# Test Card\n"), (64, "# Test Card, with 32.0 GB\n")] {
+    for (gigabytes, title) in [(33, "# Test Card"), (64, "# Test Card, with 32.0 GB")] {
         let mut records = [run(1, &BATCHES, 6)?, run(2, &BATCHES, 6)?];
         records[0].header.host.memory_bytes = 32_000_000_000;
         records[1].header.host.memory_bytes = gigabytes * 1_000_000_000;
-        assert_says(&Sandbox::reporting(&records)?.page(CARD)?, title);
+        let page = Sandbox::reporting(&records)?.page(CARD)?;
+        assert_eq!(page.lines().next(), Some(title));
     }
     Ok(())
 }
