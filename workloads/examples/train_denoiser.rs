@@ -66,12 +66,15 @@ fn add(sums: &mut [f32], factor: f32, terms: &[f32]) {
 /// The binary cross-entropy of one new batch, summed over pixels and averaged over pictures, and
 /// its gradient.
 fn gradient([w1, b1, w2, b2]: &Weights, random: &mut SplitMix64) -> (f32, Weights) {
-    let (mut loss, [mut dw1, mut db1, mut dw2, mut db2]) = (0.0, zeros());
+    let mut loss = 0.0;
+    let [mut dw1, mut db1, mut dw2, mut db2] = zeros();
     let by_pixel: Vec<f32> =
         (0..w2.len()).map(|at| w2[at % HIDDEN * PIXELS + at / HIDDEN]).collect();
     for _ in 0..BATCH {
-        let (clean, level) = (picture(random), 1 + random.below(LEVELS));
-        let (kept, added) = (signal(level).sqrt() as f32, (1.0 - signal(level)).sqrt() as f32);
+        let clean = picture(random);
+        let level = 1 + random.below(LEVELS);
+        let kept = signal(level).sqrt() as f32;
+        let added = (1.0 - signal(level)).sqrt() as f32;
         let mut input = [0.0; PIXELS + LEVELS];
         random.fill_normal(&mut input[..PIXELS]);
         input
@@ -105,10 +108,13 @@ fn gradient([w1, b1, w2, b2]: &Weights, random: &mut SplitMix64) -> (f32, Weight
 
 /// Adam with bias correction, and a rate that falls linearly to a tenth. Also gives the last loss.
 fn train(steps: i32) -> (f32, Weights) {
-    let (mut random, mut weights) = (SplitMix64::new(SEED), zeros());
+    let mut random = SplitMix64::new(SEED);
+    let mut weights = zeros();
     random.fill_uniform(&mut weights[0], (6.0 / (PIXELS + LEVELS) as f32).sqrt());
     random.fill_uniform(&mut weights[2], (6.0 / (HIDDEN + PIXELS) as f32).sqrt());
-    let (mut means, mut squares, mut loss) = (zeros(), zeros(), 0.0);
+    let mut means = zeros();
+    let mut squares = zeros();
+    let mut loss = 0.0;
     for step in 1..=steps {
         let rate = RATE * (1.0 - 0.9 * (step - 1) as f32 / steps as f32);
         let corrections = (1.0 - BETAS.0.powi(step), 1.0 - BETAS.1.powi(step));

@@ -77,7 +77,9 @@ fn gradient([w1, b1, w2, b2]: &Weights, batch: &[State]) -> Weights {
 fn train() -> Weights {
     let (_, mut states, mut random) = ball::split();
     let mut weights = initial(&mut random);
-    let (mut means, mut squares, mut step) = (zeros(), zeros(), 0);
+    let mut means = zeros();
+    let mut squares = zeros();
+    let mut step = 0;
     for epoch in 0..EPOCHS {
         random.shuffle(&mut states);
         let rate = RATE * (1.0 - 0.9 * epoch as f64 / EPOCHS as f64);

@@ -24,7 +24,8 @@ pub(crate) fn causal_mask(b: &mut Builder, context: usize) -> Result<Value, Prog
     let key = b.iota(context)?;
     let query = b.reshape(key, &[context, 1])?;
     let later = b.less(query, key)?;
-    let (hidden, seen) = (b.float(HIDDEN_SCORE)?, b.float(0.0)?);
+    let hidden = b.float(HIDDEN_SCORE)?;
+    let seen = b.float(0.0)?;
     b.select(later, hidden, seen)
 }
 
@@ -37,7 +38,9 @@ pub(crate) fn attend(
     scale: f64,
     mask: Value,
 ) -> Result<Value, ProgramError> {
-    let (batch, context, width) = (b.shape(qkv)[0], b.shape(qkv)[1], b.shape(qkv)[2] / 3);
+    let batch = b.shape(qkv)[0];
+    let context = b.shape(qkv)[1];
+    let width = b.shape(qkv)[2] / 3;
     let mut third = |index: usize, axes: [usize; 4]| {
         let part = b.slice(qkv, 2, index * width..(index + 1) * width, 1)?;
         let by_head = b.reshape(part, &[batch, context, heads, width / heads])?;
@@ -57,7 +60,9 @@ pub(crate) fn attend(
 
 /// `[batch, width]` of `[batch, context, width]`.
 pub(crate) fn last_position(b: &mut Builder, x: Value) -> Result<Value, ProgramError> {
-    let (batch, context, width) = (b.shape(x)[0], b.shape(x)[1], b.shape(x)[2]);
+    let batch = b.shape(x)[0];
+    let context = b.shape(x)[1];
+    let width = b.shape(x)[2];
     let last = b.slice(x, 1, context - 1..context, 1)?;
     b.reshape(last, &[batch, width])
 }

@@ -60,7 +60,8 @@ impl Workload for Decode {
     }
 
     fn program(&self, point: &Point) -> Result<Program, WorkloadError> {
-        let ([width], layers) = (sizes::read(point, ["width"])?, sizes::layers(point)?);
+        let [width] = sizes::read(point, ["width"])?;
+        let layers = sizes::layers(point)?;
         let mut b = Builder::new();
         let mut x = b.fresh("token", Float, &[1, width])?;
         for layer in 0..layers {
@@ -78,10 +79,12 @@ impl Workload for Decode {
     fn residents(&self, point: &Point) -> Result<Vec<Array>, WorkloadError> {
         let program = self.program(point)?;
         let preserving = |port: &Port| (port.shape[port.shape.len() - 1] as f32).sqrt().recip();
-        let (ports, mut arrays) = (program.residents(), weights::random(&program, preserving));
+        let ports = program.residents();
+        let mut arrays = weights::random(&program, preserving);
         let Some(format) = self.packed() else { return Ok(arrays) };
         for (ports, [weights, scales]) in ports.chunks(2).zip(arrays.as_chunks_mut().0) {
-            let (deviation, mut random) = (centre(format, weights), SplitMix64::new(2));
+            let deviation = centre(format, weights);
+            let mut random = SplitMix64::new(2);
             let scale = preserving(&ports[0]) / deviation;
             scales.floats_mut().fill_with(|| scale * (0.5 + random.uniform() as f32));
         }

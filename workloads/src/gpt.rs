@@ -78,7 +78,8 @@ pub(crate) fn logits(
     weight: &mut Declare<'_>,
 ) -> Result<Value, WorkloadError> {
     let [width, context, vocab] = sizes::read(point, ["width", "context", "vocab"])?;
-    let (layers, heads) = (sizes::layers(point)?, heads(width, point.get("heads"))?);
+    let layers = sizes::layers(point)?;
+    let heads = heads(width, point.get("heads"))?;
     let of_token = weight(b, "token_embedding", &[vocab, width])?;
     let of_position = weight(b, "position_embedding", &[context, width])?;
     let mask = causal_mask(b, context)?;
@@ -88,8 +89,10 @@ pub(crate) fn logits(
     for layer in 0..layers {
         let mut matrix =
             |name, shape: [usize; 2]| weight(b, &format!("layer{layer}.{name}"), &shape);
-        let (qkv, out) = (matrix("qkv", [width, 3 * width])?, matrix("out", [width, width])?);
-        let (up, down) = (matrix("up", [width, 4 * width])?, matrix("down", [4 * width, width])?);
+        let qkv = matrix("qkv", [width, 3 * width])?;
+        let out = matrix("out", [width, width])?;
+        let up = matrix("up", [width, 4 * width])?;
+        let down = matrix("down", [4 * width, width])?;
 
         let y = b.rms_norm(x, EPSILON)?;
         let y = b.matmul(y, qkv)?;

@@ -48,9 +48,11 @@ impl Workload for Memory {
         let ids = hashes(&mut b, tokens, multipliers, rows)?;
         let found = b.gather(table, ids)?;
         let found = b.reshape(found, &[batch, context, WIDTH])?;
-        let (key, value) = (b.matmul(found, to_key)?, b.matmul(found, to_value)?);
+        let key = b.matmul(found, to_key)?;
+        let value = b.matmul(found, to_value)?;
         let state = b.gather(embedding, tokens)?;
-        let (own, key) = (b.rms_norm(state, EPSILON)?, b.rms_norm(key, EPSILON)?);
+        let own = b.rms_norm(state, EPSILON)?;
+        let key = b.rms_norm(key, EPSILON)?;
         let agreement = b.mul(own, key)?;
         let agreement = b.sum(agreement, 2)?;
         let agreement = b.scale(agreement, (WIDTH as f64).sqrt().recip())?;
@@ -90,8 +92,10 @@ fn hashes(
     multipliers: Value,
     rows: usize,
 ) -> Result<Value, ProgramError> {
-    let (batch, context) = (b.shape(tokens)[0], b.shape(tokens)[1]);
-    let (first, mut sum) = (b.slice(tokens, 1, 0..1, 1)?, b.int(0)?);
+    let batch = b.shape(tokens)[0];
+    let context = b.shape(tokens)[1];
+    let first = b.slice(tokens, 1, 0..1, 1)?;
+    let mut sum = b.int(0)?;
     let before = b.broadcast(first, &[batch, LONGEST - 1])?;
     let before = b.mul(before, sum)?;
     let padded = b.concat(&[before, tokens], 1)?;

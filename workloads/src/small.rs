@@ -80,7 +80,8 @@ pub(crate) const ALL: [Small; 7] = [
         row: &[16],
         batches: ("64..524288", 1024),
         body: |b, x| {
-            let (w, bias) = (b.resident("w", Float, &[16, 16])?, b.resident("bias", Float, &[16])?);
+            let w = b.resident("w", Float, &[16, 16])?;
+            let bias = b.resident("bias", Float, &[16])?;
             let y = b.dense(x, w, bias)?;
             b.relu(y)
         },

@@ -40,7 +40,8 @@ impl Workload for TrainStep {
         let mut b = Builder::new();
         let tokens = b.fresh("tokens", Int, &[batch, context])?;
         let targets = b.fresh("targets", Int, &[batch, context])?;
-        let (mut names, mut weights) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut weights = Vec::new();
         let logits = gpt::logits(&mut b, point, tokens, &mut |b, name, shape| {
             names.push(name.to_owned());
             b.state(name, Float, shape).inspect(|&weight| weights.push(weight))
@@ -68,7 +69,8 @@ impl Workload for TrainStep {
 
     /// Each token is five times the last, plus 1 or 2. The least loss that can be learned is ln 2.
     fn draw(&self, point: &Point, random: &mut SplitMix64, inputs: &mut [Array]) {
-        let (vocab, context) = (point.get("vocab").unwrap_or(1) as usize, inputs[0].shape()[1]);
+        let vocab = point.get("vocab").unwrap_or(1) as usize;
+        let context = inputs[0].shape()[1];
         let [tokens, targets] = inputs else { return };
         let mut token = 0;
         for (at, (given, next)) in tokens.ints_mut().iter_mut().zip(targets.ints_mut()).enumerate()
@@ -88,7 +90,8 @@ impl Workload for TrainStep {
 
     fn quiz(&self) -> Option<Quiz> {
         let point = sizes::points(FLAGS, &[[16, 1, 64, 16, 27, 0]]).pop()?;
-        let (ports, mut random) = (self.program(&point).ok()?.fresh(), SplitMix64::new(1));
+        let ports = self.program(&point).ok()?.fresh();
+        let mut random = SplitMix64::new(1);
         let inputs = (0..QUIZ_STEPS).flat_map(|_| {
             let mut batch: Vec<Array> = ports.iter().map(Port::zeros).collect();
             self.draw(&point, &mut random, &mut batch);
@@ -100,7 +103,8 @@ impl Workload for TrainStep {
 
 fn mark(losses: &[Array]) -> Score {
     let losses: Vec<f32> = losses.iter().map(|loss| loss.floats()[0]).collect();
-    let (first, last) = (losses[0], losses[losses.len() - 1]);
+    let first = losses[0];
+    let last = losses[losses.len() - 1];
     Score {
         label: format!("steps lower the loss, from {first:.2} to {last:.2}"),
         right: losses.windows(2).filter(|pair| pair[1] < pair[0]).count() as u64,
@@ -110,7 +114,8 @@ fn mark(losses: &[Array]) -> Score {
 
 /// For each position, with a last axis of 1.
 fn cross_entropy(b: &mut Builder, logits: Value, targets: Value) -> Result<Value, ProgramError> {
-    let (logs, wanted) = (b.log_softmax(logits)?, b.one_hot(targets, b.shape(logits)[2])?);
+    let logs = b.log_softmax(logits)?;
+    let wanted = b.one_hot(targets, b.shape(logits)[2])?;
     let surprises = b.neg(logs)?;
     let counted = b.mul(surprises, wanted)?;
     b.sum(counted, 2)
@@ -129,8 +134,8 @@ fn average(b: &mut Builder, name: &str, target: Value, decay: f64) -> Result<Val
 /// A moment starts at zero, and falls short by as much as the same average of ones does.
 fn corrected_rate(b: &mut Builder, rate: f64) -> Result<Value, ProgramError> {
     let one = b.float(1.0)?;
-    let (first, second) =
-        (average(b, "first", one, DECAYS[0])?, average(b, "second", one, DECAYS[1])?);
+    let first = average(b, "first", one, DECAYS[0])?;
+    let second = average(b, "second", one, DECAYS[1])?;
     let root = b.sqrt(second)?;
     let correction = b.div(root, first)?;
     b.scale(correction, rate)

@@ -32,7 +32,8 @@ pub(crate) fn fitting(
 /// they can hold.
 pub(crate) fn random(program: &Program, deviation: impl Fn(&Port) -> f32) -> Vec<Array> {
     let weights = program.residents().into_iter().zip(0..).map(|(port, index)| {
-        let (mut array, reach) = (port.zeros(), deviation(&port) * 3f32.sqrt());
+        let mut array = port.zeros();
+        let reach = deviation(&port) * 3f32.sqrt();
         let mut random = SplitMix64::derived(1, &[index]);
         match port.dtype {
             DType::Float => random.fill_uniform(array.floats_mut(), reach),

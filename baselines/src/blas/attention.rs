@@ -27,7 +27,10 @@ pub(super) fn run<R: Real>(
     Workspace { body, block, .. }: &mut Workspace,
 ) {
     let Attention { scores, keys, values, .. } = attention;
-    let (m, k, keys, step) = (scores.m, scores.k, *keys, block_cells(attention) / keys);
+    let m = scores.m;
+    let k = scores.k;
+    let keys = *keys;
+    let step = block_cells(attention) / keys;
     for first in part.rows.clone().step_by(step) {
         let rows = first..part.rows.end.min(first + step);
         let block = &mut bytemuck::cast_slice_mut::<u8, R>(block.bytes_mut())[..rows.len() * keys];

@@ -35,7 +35,8 @@ pub(super) fn has_few_rows([m, k, n]: [usize; 3], is_contiguous: bool) -> bool {
 
 vectorised! {
     pub(super) fn small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
-        let ((m, k), n) = (a.dim(), b.ncols());
+        let (m, k) = a.dim();
+let n = b.ncols();
         let mut panel = [[R::zero(); LANES]; SMALL_DEPTH];
         for first in (0..n).step_by(LANES) {
             let width = LANES.min(n - first);

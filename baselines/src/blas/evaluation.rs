@@ -99,7 +99,8 @@ impl<'a, R: Real> Evaluation<'a, R> {
                     cells.for_each(|(at, cell)| *cell = at as i64);
                 }
                 Term::Gather { buffer, access, id, rows, stride } => {
-                    let (access, ids) = (&expr.accesses[access], operands.get::<i64>(id));
+                    let access = &expr.accesses[access];
+                    let ids = operands.get::<i64>(id);
                     let lookup = Lookup { strip, access, ids, rows, stride };
                     match reads.narrow(buffer) {
                         Some(table) => {

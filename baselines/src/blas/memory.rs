@@ -167,7 +167,8 @@ impl<'a> Reads<'a> {
 
     #[inline]
     pub fn is_narrow(self, buffer: BufferId) -> bool {
-        let (dtype, wide) = (self.frame.plan.buffers[buffer].dtype, self.frame.precision().wide());
+        let dtype = self.frame.plan.buffers[buffer].dtype;
+        let wide = self.frame.precision().wide();
         dtype != DType::Int && dtype != wide
     }
 

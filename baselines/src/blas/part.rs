@@ -92,7 +92,8 @@ mod tests {
         let shapes = [(1, 1031, 16), (1031, 1, 7), (67, 129, 12), (3, 17, 64)];
         for ((m, n, threads), packed) in shapes.into_iter().flat_map(|s| [(s, false), (s, true)]) {
             let mut b = Builder::new();
-            let (x, w) = (b.fresh("x", Float, &[m, 4096])?, b.resident("w", Float, &[4096, n])?);
+            let x = b.fresh("x", Float, &[m, 4096])?;
+            let w = b.resident("w", Float, &[4096, n])?;
             let y = b.matmul(x, w)?;
             b.output("y", y)?;
             let parts = Part::cut(&Plan::new(&b.finish()?).stages[0], threads, packed);

@@ -51,7 +51,8 @@ impl<S: Send + 'static> Pool<S> {
         });
         let mut pool = Self { board, own: state(), helpers: Vec::new() };
         for _ in 1..threads {
-            let (board, mut state) = (Arc::clone(&pool.board), state());
+            let board = Arc::clone(&pool.board);
+            let mut state = state();
             pool.helpers.push(thread::Builder::new().spawn(move || board.serve(&mut state))?);
         }
         Ok(pool)

@@ -29,7 +29,8 @@ pub(super) fn run<R: Real>(
 ) {
     let &Product { m, k, .. } = product;
     for first in part.rows.clone().step_by(m) {
-        let (batch, top) = (first / m, first % m);
+        let batch = first / m;
+        let top = first % m;
         let rows = top..top + m.min(part.rows.end - first);
         let columns = part.columns.clone();
         let room = &mut workspace.rows;
@@ -115,7 +116,8 @@ pub(super) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, c: ArrayView
 
 /// A small product on no session's data, which brings the vector units up to speed.
 pub(super) fn exercise() {
-    let (a, mut c) = ([[0.5f32; 64]; 64], [[0.0f32; 64]; 64]);
+    let a = [[0.5f32; 64]; 64];
+    let mut c = [[0.0f32; 64]; 64];
     multiply(ndarray::aview2(&a), ndarray::aview2(&a), ndarray::aview_mut2(&mut c));
     std::hint::black_box(c);
 }

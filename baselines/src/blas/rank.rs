@@ -82,7 +82,8 @@ pub(super) fn search(
     target: &mut Target<'_>,
     workspace: &mut Workspace,
 ) {
-    let (m, best) = (product.m, stage.columns / parts);
+    let m = product.m;
+    let best = stage.columns / parts;
     let height = m.div_ceil(m.div_ceil(BLOCK_ROWS));
     let width = BLOCK / height.next_power_of_two();
     for share in part.columns.start / best..part.columns.end / best {
@@ -144,7 +145,8 @@ fn offer(heap: &mut [i64], key: i64) {
 fn sink(heap: &mut [i64], key: i64, is_worse: impl Fn(i64, i64) -> bool) {
     let mut hole = 0;
     while 2 * hole + 1 < heap.len() {
-        let (left, right) = (2 * hole + 1, (2 * hole + 2).min(heap.len() - 1));
+        let left = 2 * hole + 1;
+        let right = (2 * hole + 2).min(heap.len() - 1);
         let child = if is_worse(heap[right], heap[left]) { right } else { left };
         if !is_worse(heap[child], key) {
             break;

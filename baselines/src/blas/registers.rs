@@ -57,7 +57,8 @@ pub(super) struct Registers {
 
 impl Registers {
     fn new<'a>(grids: impl Iterator<Item = (&'a Expr, usize)>) -> Self {
-        let (mut steps, mut longest) = (0, STRIP);
+        let mut steps = 0;
+        let mut longest = STRIP;
         for (expr, columns) in grids {
             steps = steps.max(expr.steps.len());
             longest = longest.max(if expr.is_row_wise() { columns } else { 0 });

@@ -39,7 +39,8 @@ pub(super) fn candidates(
     burst: Option<usize>,
 ) -> Vec<Schedule> {
     let cost = program.cost();
-    let (operations, residents) = (cost.operations.max(1), cost.resident_bytes);
+    let operations = cost.operations.max(1);
+    let residents = cost.resident_bytes;
     let mut schedules = vec![library::schedule(Some(1))];
     // A tile keeps what lies between its stages in cache, which is a kind of fusion.
     let batch =
@@ -50,9 +51,10 @@ pub(super) fn candidates(
         schedules.extend(worthwhile.map(|&n| on_own_threads(n, SPLIT_STAGES, 1)));
     }
     if let Some(batch) = batch {
-        let (per_row, batches) = (operations.div_ceil(batch as u64), burst.unwrap_or(1));
-        let (all_rows, all_operations) =
-            (batch * batches, operations.saturating_mul(batches as u64));
+        let per_row = operations.div_ceil(batch as u64);
+        let batches = burst.unwrap_or(1);
+        let all_rows = batch * batches;
+        let all_operations = operations.saturating_mul(batches as u64);
         let worthwhile =
             |&&n: &&usize| n <= all_rows && n as u64 * THREAD_OPERATIONS <= all_operations;
         for &threads in ladder.iter().filter(worthwhile) {

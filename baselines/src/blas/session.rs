@@ -146,14 +146,16 @@ impl Session for OnCpu {
 
     #[allow(unsafe_code)]
     fn call(&mut self) -> Result<(), EngineError> {
-        let (burst, Self { ports, plans, packed, sharing, pool, .. }) = (self.burst, self);
+        let burst = self.burst;
+        let Self { ports, plans, packed, sharing, pool, .. } = self;
         let stages =
             |plan: usize| plans[plan].stages.iter().zip(packed[plan].iter().map(Option::as_deref));
         match &*sharing {
             &Sharing::Tiles { batch, rows } => {
                 let tiles = batch.div_ceil(rows);
                 pool.run(burst * tiles, &|lane, task| {
-                    let (first, tile) = (task / tiles * batch, task % tiles);
+                    let first = task / tiles * batch;
+                    let tile = task % tiles;
                     let which = if tile + 1 == tiles { plans.len() - 1 } else { 0 };
                     let rows = first + tile * rows..first + batch.min((tile + 1) * rows);
                     let tile = Tile { rows, batch: burst * batch };

@@ -99,10 +99,13 @@ fn reduce_rows<R: Real, T: Number>(
     let reduced = reduced.bytes_mut();
     let part = Part { rows: outer.row..outer.row + outer.rows, columns: 0..reduce.length };
     let mut body = Evaluation::<R>::new(&reduce.body, reduce.length, part, reads, registers);
-    let (mut sum, mut best, mut best_at) = (T::Sum::default(), T::zeroed(), 0);
+    let mut sum = T::Sum::default();
+    let mut best = T::zeroed();
+    let mut best_at = 0;
     for strip in body.strips() {
         for (row, cells) in body.run::<T>(strip, &[]).chunks(strip.columns).enumerate() {
-            let (at, starts_row) = (strip.row + row - outer.row, strip.column == 0);
+            let at = strip.row + row - outer.row;
+            let starts_row = strip.column == 0;
             if reduce.function == Reduction::Sum {
                 sum = T::accumulate(if starts_row { T::Sum::default() } else { sum }, cells);
                 bytemuck::cast_slice_mut(reduced)[at] = T::from_sum(sum);

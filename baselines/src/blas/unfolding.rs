@@ -47,15 +47,19 @@ pub(super) fn each_block<R: Real>(
     (top, mut cells): (usize, ArrayViewMut2<R>),
     multiply: impl Fn(ArrayView2<R>, usize, ArrayViewMut2<R>),
 ) {
-    let (k, source) = (product.k, reads.get::<R>(product.left.buffer));
-    let (room, rows): (&mut [R], _) = (bytemuck::cast_slice_mut(room.bytes_mut()), cells.nrows());
+    let k = product.k;
+    let source = reads.get::<R>(product.left.buffer);
+    let room: &mut [R] = bytemuck::cast_slice_mut(room.bytes_mut());
+    let rows = cells.nrows();
     let (most, depth) = block(product, is_packed);
     let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(ROW_GRAIN).min(most);
     for (mut cells, top) in cells.axis_chunks_iter_mut(Axis(0), height).zip((top..).step_by(height))
     {
         for first in (0..k).step_by(depth) {
-            let (high, along) = (cells.nrows(), first..k.min(first + depth));
-            let (shape, pitch) = ((high, along.len()), along.len() + PADDING);
+            let high = cells.nrows();
+            let along = first..k.min(first + depth);
+            let shape = (high, along.len());
+            let pitch = along.len() + PADDING;
             gather(source, (unfolding, k), top, along, &mut room[..high * pitch]);
             let left = ArrayView2::from_shape(shape.strides((pitch, 1)), &*room).expect(PLANNED);
             multiply(left, first, cells.view_mut());
@@ -76,7 +80,8 @@ fn gather<R: Copy>(
     for row in block.chunks_mut(along.len() + PADDING) {
         for first in (0..k).step_by(*run) {
             let start = starts.advance();
-            let (from, to) = (first.max(along.start), along.end.min(first + run));
+            let from = first.max(along.start);
+            let to = along.end.min(first + run);
             if from < to {
                 row[from - along.start..to - along.start]
                     .copy_from_slice(&source[start + from - first..start + to - first]);

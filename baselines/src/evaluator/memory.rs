@@ -32,7 +32,8 @@ pub fn working_bytes(program: &Program) -> u64 {
     let own = |value: Value| if in_place[value.0] { 0 } else { bytes(value) };
     let outputs = program.outputs().into_iter().map(|port| port.value);
     let kept: Vec<Value> = outputs.chain(program.updates().iter().map(|u| u.value)).collect();
-    let (mut live, mut peak) = (0, 0);
+    let mut live = 0;
+    let mut peak = 0;
     for (index, dead) in deaths(program, &kept).into_iter().enumerate() {
         // An operation may copy its operands, into f64 or into row-major order.
         let copies = match &program.node(Value(index)).op {

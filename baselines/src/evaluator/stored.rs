@@ -51,7 +51,8 @@ impl<'a> Stored<'a> {
     }
 
     pub fn gather<R: Real>(&self, ids: &Elements<i64>, shape: &[usize]) -> Elements<R> {
-        let ((rows, stride), mut elements) = (self.axes[0], Vec::new());
+        let (rows, stride) = self.axes[0];
+        let mut elements = Vec::new();
         for &id in ids {
             let row = id.clamp(0, rows as i64 - 1) as usize;
             self.append(self.first + row * stride, &self.axes[1..], &mut elements);

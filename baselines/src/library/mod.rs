@@ -58,7 +58,8 @@ pub(crate) fn schedule(threads: Option<usize>) -> Schedule {
 
 /// One call of the library.
 pub(crate) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
-    let (zero, one) = (R::zero(), R::one());
+    let zero = R::zero();
+    let one = R::one();
     if c.nrows() == 1 {
         // A general product would pack the whole matrix to use it once. Some releases of OpenBLAS
         // scale the old contents by zero here, which keeps a NaN, so they are cleared.

@@ -104,14 +104,16 @@ mod x86 {
 
     #[target_feature(enable = "f16c")]
     pub fn from_halves(halves: &[f16], floats: &mut [f32]) {
-        let ((from, rest), (to, last)) = (halves.as_chunks::<8>(), floats.as_chunks_mut::<8>());
+        let (from, rest) = halves.as_chunks::<8>();
+        let (to, last) = floats.as_chunks_mut::<8>();
         to.iter_mut().zip(from).for_each(|(to, &from)| *to = cast(_mm256_cvtph_ps(cast(from))));
         last.iter_mut().zip(rest).for_each(|(to, from)| *to = from.to_f32());
     }
 
     #[target_feature(enable = "f16c")]
     pub fn to_halves(floats: &[f32], halves: &mut [f16]) {
-        let ((from, rest), (to, last)) = (floats.as_chunks::<8>(), halves.as_chunks_mut::<8>());
+        let (from, rest) = floats.as_chunks::<8>();
+        let (to, last) = halves.as_chunks_mut::<8>();
         for (to, &from) in to.iter_mut().zip(from) {
             *to = cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(from)));
         }

@@ -376,7 +376,8 @@ fn divide(x: i64, y: i64) -> (i64, i64) {
     if y == 0 {
         return (0, 0);
     }
-    let (quotient, remainder) = (x.wrapping_div(y), x.wrapping_rem(y));
+    let quotient = x.wrapping_div(y);
+    let remainder = x.wrapping_rem(y);
     if remainder != 0 && (remainder < 0) != (y < 0) {
         (quotient - 1, remainder + y)
     } else {

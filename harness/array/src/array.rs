@@ -87,7 +87,9 @@ impl Array {
     /// is the first that is too large for it.
     #[doc(hidden)]
     pub fn convert_from(&mut self, other: &Self) -> Result<(), f64> {
-        let (from, to, count) = (other.dtype, self.dtype, other.shape.iter().product());
+        let from = other.dtype;
+        let to = self.dtype;
+        let count = other.shape.iter().product();
         let numbers = || (0..count).map(|at| from.read(other.bytes(), at));
         match (from, to) {
             _ if from == to => self.bytes_mut().copy_from_slice(other.bytes()),

@@ -155,7 +155,8 @@ impl Builder {
 
     /// Makes `state` hold `value` after each call. Within a call, it keeps its old contents.
     pub fn update(&mut self, state: Value, value: Value) -> Result<(), ProgramError> {
-        let (old, new) = (self.node(state)?, self.node(value)?);
+        let old = self.node(state)?;
+        let new = self.node(value)?;
         require!(matches!(old.op, Op::Input { role: Role::State, .. }), "only state is updated");
         require!(
             (old.dtype, &old.shape) == (new.dtype, &new.shape),
@@ -199,7 +200,8 @@ impl Builder {
             require!(!self.names.contains(name), "two inputs are named {name:?}");
         }
         if let Op::Constant { value: Scalar::Float(x) } = op {
-            let (precision, largest) = (self.precision, self.precision.stored().largest());
+            let precision = self.precision;
+            let largest = self.precision.stored().largest();
             let fits = x.abs() <= largest;
             require!(
                 fits,

@@ -75,8 +75,10 @@ impl DType {
     #[inline(always)]
     pub fn write(self, bytes: &mut [u8], at: usize, x: f64) {
         let mut pack = |most: f64| {
-            let (bits, least) = (self.bits(), -f64::from(self.offset()));
-            let (byte, shift) = (&mut bytes[at * bits / 8], at * bits % 8);
+            let bits = self.bits();
+            let least = -f64::from(self.offset());
+            let byte = &mut bytes[at * bits / 8];
+            let shift = at * bits % 8;
             let code = (x.round().clamp(least, most) - least) as u8;
             *byte = *byte & !(((1 << bits) - 1) << shift) | code << shift;
         };

@@ -64,13 +64,15 @@ fn result<'a>(
             (gives, of.shape.clone())
         }
         Op::Binary { function, left, right } => {
-            let (left, right) = (at(*left), at(*right));
+            let left = at(*left);
+            let right = at(*right);
             let dtype = same_type(left, right)?;
             require!(*function != Binary::Mod || dtype == Int, "Mod takes i64, not {dtype}");
             (dtype, broadcast(&left.shape, &right.shape)?)
         }
         Op::Select { mask, then, otherwise } => {
-            let (then, otherwise) = (at(*then), at(*otherwise));
+            let then = at(*then);
+            let otherwise = at(*otherwise);
             let shape = broadcast(&then.shape, &otherwise.shape)?;
             (same_type(then, otherwise)?, broadcast(&at(*mask).shape, &shape)?)
         }
@@ -129,7 +131,8 @@ fn result<'a>(
             (first.dtype, with_axis(first, *axis, &[total]))
         }
         Op::Gather { table, ids } => {
-            let (table, ids) = (at(*table), at(*ids));
+            let table = at(*table);
+            let ids = at(*ids);
             extent(table, 0)?;
             require!(ids.dtype == Int, "row ids are i64, not {}", ids.dtype);
             (table.dtype, with_axis(table, 0, &ids.shape))
@@ -141,7 +144,8 @@ fn result<'a>(
             (dtype, with_axis(at(of), axis, &[1]))
         }
         &Op::TopK { of, k, gives } => {
-            let (of, last) = (at(of), at(of).shape.len().saturating_sub(1));
+            let of = at(of);
+            let last = of.shape.len().saturating_sub(1);
             let length = extent(of, last)?;
             require!(of.dtype == Float, "top-k ranks f32, not {}", of.dtype);
             require!(k <= length, "cannot take the best {k} of {length}");

@@ -77,7 +77,8 @@ impl Builder {
     /// Adds a last axis of `classes`, which is 1 at each id and 0 elsewhere.
     pub fn one_hot(&mut self, ids: Value, classes: usize) -> Built {
         let shape = [&self.node(ids)?.shape[..], &[1]].concat();
-        let (ids, all) = (self.reshape(ids, &shape)?, self.iota(classes)?);
+        let ids = self.reshape(ids, &shape)?;
+        let all = self.iota(classes)?;
         let found = self.equal(ids, all)?;
         self.to_float(found)
     }

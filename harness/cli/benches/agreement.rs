@@ -93,7 +93,8 @@ fn criterion_turn(batch: u64, schedule: &Schedule, folder: &Path) -> Benched {
     support::remove_handicap()?;
     let workload = overtake_workloads::all().swap_remove(0);
     let point = Point::default().with(Point::BATCH, batch);
-    let (program, residents) = (workload.program(&point)?, workload.residents(&point)?);
+    let program = workload.program(&point)?;
+    let residents = workload.residents(&point)?;
     let mut caller = Caller::new(&program, &residents, schedule, |random, inputs| {
         workload.draw(&point, random, inputs);
     })?;

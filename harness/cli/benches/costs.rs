@@ -29,9 +29,11 @@ fn samples(criterion: &mut Criterion) -> Benched {
     let workload = overtake_workloads::all().swap_remove(0);
     let point = Point::default().with(Point::BATCH, BATCH);
     let program = workload.program(&point)?;
-    let (ports, mut random) = (program.outputs(), SplitMix64::new(1));
+    let ports = program.outputs();
+    let mut random = SplitMix64::new(1);
     let empty = |ports: &[Port]| ports.iter().map(Port::zeros).collect::<Vec<_>>();
-    let (mut inputs, mut outputs) = (empty(&program.fresh()), empty(&ports));
+    let mut inputs = empty(&program.fresh());
+    let mut outputs = empty(&ports);
 
     let mut group = criterion.benchmark_group("sample");
     group.bench_function("clock", |b| b.iter(|| black_box(Instant::now()).elapsed()));

@@ -30,8 +30,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let dir = std::env::var_os("OVERTAKE_KEEP").map_or(scratch.path().into(), PathBuf::from);
     let mut bytes = 0;
     for (index, (header, rest)) in models.iter().cycle().take(RECORDS).enumerate() {
-        let (mut header, sweep) = (header.clone(), index / models.len());
-        let (machine, day) = (sweep % MACHINES, sweep / MACHINES);
+        let mut header = header.clone();
+        let sweep = index / models.len();
+        let machine = sweep % MACHINES;
+        let day = sweep / MACHINES;
         (header.machine, header.run) = (format!("card-{machine}"), format!("run-{index}"));
         header.started = format!("2026-{:02}-{:02}T00:00:00Z", 1 + day / 28, 1 + day % 28);
         header.commit =
@@ -51,7 +53,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let files = std::fs::read_dir(dir.join("reports/plots"))?.flatten().map(|entry| entry.path());
     let plots = files.filter(|path| path.extension().is_some_and(|ending| ending == "png")).count();
-    let (bytes, peak) = (text::bytes(bytes), text::bytes(childrens_peak()));
+    let bytes = text::bytes(bytes);
+    let peak = text::bytes(childrens_peak());
     println!(
         "report: {RECORDS} records of {bytes} in all, {plots} plots: {time}, at most {peak} of memory"
     );

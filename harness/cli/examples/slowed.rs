@@ -22,7 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     };
     let share = if name == target { percent.parse::<f64>()? / 100.0 } else { 0.0 };
-    let (operations, index) = (operations.parse()?, rest.get(1).map(|n| n.parse()).transpose()?);
+    let operations = operations.parse()?;
+    let index = rest.get(1).map(|n| n.parse()).transpose()?;
     Ok(serve(|| {
         let inner: Box<dyn Engine> = match index {
             Some(index) => Box::new(OpenCl::new(index, HostMemory::Pinned)?),

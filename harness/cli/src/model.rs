@@ -31,7 +31,8 @@ pub fn is_onnx(name: &str) -> bool {
 pub fn dims(
     matches: &ArgMatches,
 ) -> Result<(Option<String>, BTreeMap<String, String>), clap::Error> {
-    let (mut plain, mut named) = (None, BTreeMap::new());
+    let mut plain = None;
+    let mut named = BTreeMap::new();
     for text in matches.get_many::<String>(DIM).into_iter().flatten() {
         // A range may be written `1..=8`.
         let name_ends = text.match_indices('=').find(|(at, _)| !text[..*at].ends_with(".."));

@@ -120,7 +120,8 @@ impl WorkloadFlags {
         let mut typed = self.sizes.keys().chain(self.settings.keys()).map(|n| self.spelling(n));
         let Some(unknown) = typed.find(|flag| !known.contains(flag)) else { return Ok(()) };
         let workloads: Vec<&str> = abouts.iter().map(|about| about.name.as_str()).collect();
-        let (workloads, known) = (workloads.join(" or "), Vec::from_iter(known).join(", "));
+        let workloads = workloads.join(" or ");
+        let known = Vec::from_iter(known).join(", ");
         let others = if known.is_empty() {
             "to call a function, give --input".to_owned()
         } else {
@@ -201,7 +202,8 @@ impl WorkloadFlags {
         }
         let workload = self.configured(workload)?;
 
-        let (about, mut typed) = (workload.about(), self.sizes.clone());
+        let about = workload.about();
+        let mut typed = self.sizes.clone();
         let sweep_of = |typed: &BTreeMap<String, String>| {
             Sweep::new(&about, typed)
                 .map(|sweep| if self.unfused { sweep.with_unfused() } else { sweep })
@@ -249,7 +251,8 @@ impl Choice {
     /// For a verb that looks at one point. A flag that was not given takes its largest default.
     pub fn point(&self) -> Result<Point, Refusal> {
         let points = self.sweep.points();
-        let (first, last) = (&points[0], &points[points.len() - 1]);
+        let first = &points[0];
+        let last = &points[points.len() - 1];
         let flags = self.workload.about().flags;
         let swept = flags.iter().filter(|flag| first.get(&flag.name) != last.get(&flag.name));
         match swept.filter_map(|flag| Some(flag.typed(self.typed.get(&flag.name)?))).next() {
@@ -287,7 +290,8 @@ impl clap::Args for WorkloadFlags {
                 .help("The format of real numbers: f64, f32, or f16 summed in f32"),
             no_fuse.help("Store the result of every operation; a run measures each size both ways"),
         ]);
-        let (abouts, mut seen) = (abouts(), BTreeSet::new());
+        let abouts = abouts();
+        let mut seen = BTreeSet::new();
         let arg = |name: &String, help: &str| {
             let owners = abouts.iter().filter(|about| names(about).any(|own| own == name));
             let owners: Vec<&str> = owners.map(|about| about.name.as_str()).collect();

@@ -19,6 +19,7 @@ pub fn require_room(shape: &[usize], bytes: u64) -> Result<(), String> {
     if bytes <= free {
         return Ok(());
     }
-    let (needed, free) = (text::bytes(bytes), text::bytes(free));
+    let needed = text::bytes(bytes);
+    let free = text::bytes(free);
     Err(format!("its {shape:?} needs {needed} of memory, and {free} is free; use fewer rows"))
 }

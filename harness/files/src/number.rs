@@ -37,8 +37,8 @@ impl Encoding {
 
     #[inline]
     pub fn decode(self, bytes: &[u8]) -> Number {
-        let (bytes, push) =
-            (bytes[..self.size].iter(), |bits: u64, &byte: &u8| bits << 8 | u64::from(byte));
+        let bytes = bytes[..self.size].iter();
+        let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         let bits = if self.big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) };
         let unused = 64 - 8 * self.size;
         match (self.kind, self.size) {

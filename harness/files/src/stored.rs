@@ -56,7 +56,8 @@ impl Stored {
             *rows = most.min(*rows);
             *rows
         });
-        let (count, size) = (shape.iter().product::<usize>(), self.encoding.size);
+        let count = shape.iter().product::<usize>();
+        let size = self.encoding.size;
         let whole = if self.order == Order::Columns { self.shape.iter().product() } else { 0 };
         require_room(&shape, (dtype.bytes(count) + whole * size) as u64)?;
         let mut array = Array::zeros(dtype, &shape);

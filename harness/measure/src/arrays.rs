@@ -75,7 +75,9 @@ impl Inputs {
             program.fresh().iter().zip(&self.arrays).zip(&self.are_whole)
         {
             if is_whole && array.shape() != port.shape {
-                let (name, own, wanted) = (&port.name, array.shape(), &port.shape);
+                let name = &port.name;
+                let own = array.shape();
+                let wanted = &port.shape;
                 return refuse(format!("its shape is {own:?}, and {name} needs {wanted:?}"));
             }
             if array.shape().get(1..) != port.shape.get(1..) {
@@ -87,10 +89,8 @@ impl Inputs {
             };
             let ids = array.ints();
             if let Some(at) = ids.iter().position(|id| !(0..bound as i64).contains(id)) {
-                let (length, last) = (
-                    ids.len() / array.shape().first().unwrap_or(&1),
-                    text::count(bound as u64 - 1),
-                );
+                let length = ids.len() / array.shape().first().unwrap_or(&1);
+                let last = text::count(bound as u64 - 1);
                 return refuse(format!(
                     "row {}, element {} is {}, outside the vocabulary: {} takes ids from 0 to {last}",
                     at / length,
@@ -119,7 +119,8 @@ impl Inputs {
     /// Fills `batch` with the file's `index`th batch of that size.
     pub fn copy_batch(&self, index: usize, batch: &mut [Array]) {
         for ((all, &is_whole), part) in self.arrays.iter().zip(&self.are_whole).zip(batch) {
-            let (part, index) = (part.bytes_mut(), if is_whole { 0 } else { index });
+            let part = part.bytes_mut();
+            let index = if is_whole { 0 } else { index };
             part.copy_from_slice(&all.bytes()[index * part.len()..][..part.len()]);
         }
     }

@@ -178,7 +178,8 @@ mod tests {
             let mut feed = Feed::new(source, &point, &ports, 0);
             let mut seen = HashSet::new();
             let rows = ports[0].shape[0];
-            let (batches, name) = (if ports[0].dtype == DType::Int { 3 } else { 100 }, about.name);
+            let batches = if ports[0].dtype == DType::Int { 3 } else { 100 };
+            let name = about.name;
             for _ in 0..batches {
                 let batch = feed.next().ok_or("no batch")?;
                 assert!((0..rows).all(|row| seen.insert(row_hash(batch, rows, row))), "{name}");

@@ -31,7 +31,8 @@ pub(crate) fn require_within_cap(batches: usize, batch: &Cost) -> Result<(), Gap
     if bytes <= MOST_BYTES {
         return Ok(());
     }
-    let (bytes, most) = (text::bytes(bytes), text::bytes(MOST_BYTES));
+    let bytes = text::bytes(bytes);
+    let most = text::bytes(MOST_BYTES);
     Err(GapKind::TooLarge.because(format!(
         "a burst of {batches} batches takes {bytes}, and the cap is {most}; choose a smaller size"
     )))

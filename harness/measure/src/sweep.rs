@@ -45,7 +45,8 @@ impl Sweep {
         }
         let count = sizes.values().fold(1usize, |n, sizes| n.saturating_mul(sizes.values.len()));
         if count > MOST_POINTS {
-            let (count, most) = (text::count(count as u64), text::count(MOST_POINTS as u64));
+            let count = text::count(count as u64);
+            let most = text::count(MOST_POINTS as u64);
             return Err(Refusal(format!("that is {count} points; a run takes at most {most}")));
         }
         let swept = || {
@@ -131,7 +132,8 @@ fn parse(text: &str, landmarks: &[u64]) -> Result<Sizes, String> {
             sizes.named.insert(size(item)?);
             continue;
         };
-        let (first, last) = (size(first)?, size(last.strip_prefix('=').unwrap_or(last))?);
+        let first = size(first)?;
+        let last = size(last.strip_prefix('=').unwrap_or(last))?;
         if first > last {
             return Err(format!("a range runs upward; write {last}..{first}"));
         }

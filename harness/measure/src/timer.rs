@@ -80,7 +80,8 @@ mod tests {
         let mut calls = 0;
         let fence = |amount| {
             calls += 1;
-            let (work, stall) = (u64::from(amount) * 10_000, u64::from(calls % 5 == 0) * 900_000);
+            let work = u64::from(amount) * 10_000;
+            let stall = u64::from(calls % 5 == 0) * 900_000;
             Ok((Nanos(1_500_000 + work + stall), ticks(work)))
         };
         calibrate::<()>(fence).expect("the device does not fail")

@@ -132,10 +132,12 @@ impl Arrangement {
         let total = self.device_bytes();
         let largest = self.bytes.iter().max().map_or(0, |&bytes| bytes as u64);
         let reason = if total > memory_bytes {
-            let (needs, has) = (text::bytes(total), text::bytes(memory_bytes));
+            let needs = text::bytes(total);
+            let has = text::bytes(memory_bytes);
             format!("it needs {needs} of device memory, and the device has {has}")
         } else if largest > allocation_limit {
-            let (needs, has) = (text::bytes(largest), text::bytes(allocation_limit));
+            let needs = text::bytes(largest);
+            let has = text::bytes(allocation_limit);
             format!("it needs {needs} of device memory in one piece, and the device allows {has}")
         } else if self.kernels.iter().any(|kernel| kernel.groups_per_launch == 0) {
             "a single work-group would run long enough to trip a display watchdog".to_owned()

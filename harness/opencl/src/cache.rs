@@ -73,7 +73,8 @@ mod tests {
 
     #[test]
     fn only_the_same_source_and_driver_find_a_sound_binary() -> std::io::Result<()> {
-        let (folder, mut facts) = (tempfile::tempdir()?, Facts::generic());
+        let folder = tempfile::tempdir()?;
+        let mut facts = Facts::generic();
         let cache = Cache::new(folder.path().into(), &facts);
         cache.store("source", b"binary")?;
         assert_eq!(cache.load("source").as_deref(), Some(&b"binary"[..]));
@@ -90,8 +91,8 @@ mod tests {
     #[test]
     fn the_oldest_programs_go_first_and_other_files_stay() -> std::io::Result<()> {
         let folder = tempfile::tempdir()?;
-        let (cache, other) =
-            (Cache::new(folder.path().into(), &Facts::generic()), folder.path().join("notes"));
+        let cache = Cache::new(folder.path().into(), &Facts::generic());
+        let other = folder.path().join("notes");
         std::fs::write(&other, [0; 500])?;
         for source in ["old", "new"] {
             cache.store(source, &[0; 100])?;

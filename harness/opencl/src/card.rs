@@ -58,7 +58,8 @@ impl Card {
             raw.map(|raw| Queue { raw, profiled }).map_err(failed("creating a queue"))
         };
         let queues = |profiled| (0..MOST_QUEUES).map(|_| queue(profiled)).collect::<Result<_, _>>();
-        let (plain, profiled) = (queues(false)?, queues(true)?);
+        let plain = queues(false)?;
+        let profiled = queues(true)?;
         Ok(Self { context, plain, profiled, tally: Cell::default() })
     }
 
@@ -76,11 +77,13 @@ impl Card {
     /// Returns once the buffer's first `bytes` hold the pattern, or for an odd count of halves, the
     /// pattern's first half.
     pub fn fill(&self, buffer: &Buffer<u8>, pattern: [u8; 4], bytes: usize) -> Result<(), ClError> {
-        let (queue, size) = (&self.first().raw, if bytes.is_multiple_of(4) { 4 } else { 2 });
+        let queue = &self.first().raw;
+        let size = if bytes.is_multiple_of(4) { 4 } else { 2 };
         // SAFETY: the pattern is copied before the call returns, and the driver checks the length.
         unsafe {
             self.first().command(|driver, event| {
-                let (to, pattern) = (buffer.get(), pattern.as_ptr().cast());
+                let to = buffer.get();
+                let pattern = pattern.as_ptr().cast();
                 driver.clEnqueueFillBuffer(
                     queue.get(),
                     to,
@@ -109,9 +112,11 @@ impl Card {
     /// # Safety
     /// `bytes` belong to the driver until `queue` has finished.
     pub unsafe fn upload(&self, queue: &Queue, to: &Buffer<u8>, bytes: &[u8]) -> Queued {
-        let (count, from) = (bytes.len(), bytes.as_ptr().cast());
+        let count = bytes.len();
+        let from = bytes.as_ptr().cast();
         self.tally.update(|t| Tally { uploaded_bytes: t.uploaded_bytes + count as u64, ..t });
-        let (raw, to) = (queue.raw.get(), to.get());
+        let raw = queue.raw.get();
+        let to = to.get();
         // SAFETY: the caller keeps `bytes` alive, and the driver checks their length.
         unsafe {
             queue.command(|driver, event| {
@@ -133,9 +138,11 @@ impl Card {
     /// # Safety
     /// As for [`Card::upload`].
     pub unsafe fn read(&self, queue: &Queue, from: &Buffer<u8>, bytes: &mut [u8]) -> Queued {
-        let (count, to) = (bytes.len(), bytes.as_mut_ptr().cast());
+        let count = bytes.len();
+        let to = bytes.as_mut_ptr().cast();
         self.tally.update(|t| Tally { read_bytes: t.read_bytes + count as u64, ..t });
-        let (raw, from) = (queue.raw.get(), from.get());
+        let raw = queue.raw.get();
+        let from = from.get();
         // SAFETY: the caller keeps `bytes` alive, and the driver checks their length.
         unsafe {
             queue.command(|driver, event| {
@@ -166,7 +173,8 @@ impl Card {
         group: Option<&usize>,
     ) -> Queued {
         self.tally.update(|so_far| Tally { launches: so_far.launches + 1, ..so_far });
-        let (raw, group) = (queue.raw.get(), group.map_or(null(), std::ptr::from_ref));
+        let raw = queue.raw.get();
+        let group = group.map_or(null(), std::ptr::from_ref);
         // SAFETY: the caller vouches for the kernel, and the sizes outlive the call.
         unsafe {
             queue.command(|driver, event| {
@@ -204,6 +212,7 @@ impl Queue {
 
 /// The ticks from an event's start to its end; `None` if the driver did not fill them in.
 pub(crate) fn ticks(event: &Event) -> Option<Range<u64>> {
-    let (start, end) = (event.profiling_command_start().ok()?, event.profiling_command_end().ok()?);
+    let start = event.profiling_command_start().ok()?;
+    let end = event.profiling_command_end().ok()?;
     (end > 0 && start <= end).then_some(start..end)
 }

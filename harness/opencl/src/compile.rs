@@ -67,7 +67,8 @@ impl Compiler {
     /// The time that the kernels asked for since the last call took to build, and the part of it
     /// that was spent before then.
     pub fn take_times(&mut self) -> (Duration, Duration) {
-        let (mut all, mut reused) = (Duration::ZERO, Duration::ZERO);
+        let mut all = Duration::ZERO;
+        let mut reused = Duration::ZERO;
         for (source, earlier) in self.used.drain() {
             let time = self.built[&source].1;
             all += time;
@@ -128,7 +129,8 @@ pub(crate) fn fitted<T>(
 ) -> Result<(Arrangement, Vec<T>), EngineError> {
     let mut facts = facts.clone();
     'arranging: loop {
-        let (arrangement, mut all) = (arrange(&facts)?, Vec::new());
+        let arrangement = arrange(&facts)?;
+        let mut all = Vec::new();
         for written in &arrangement.kernels {
             let (compiled, limit) = compile(&written.source)?;
             if written.group > limit.max(1) {

@@ -34,7 +34,8 @@ impl OpenCl {
             .ok_or_else(|| EngineError::Failed(format!("there is no OpenCL device {index}")))?;
         let card = Rc::new(Card::open(device)?);
         let churn = Rc::new(Churn::new(Rc::clone(&card), &facts));
-        let (machine, compiler) = (Machine::default(), Compiler::new());
+        let machine = Machine::default();
+        let compiler = Compiler::new();
         Ok(Self { card, churn, facts, machine, host_memory, compiler })
     }
 
@@ -144,7 +145,8 @@ impl Engine for OpenCl {
             }
         }
         let device = (Rc::clone(&self.card), Rc::clone(&self.churn));
-        let (work, code) = ((program, residents), (arrangement, &compiled[..]));
+        let work = (program, residents);
+        let code = (arrangement, &compiled[..]);
         Ok(Box::new(OnDevice::open(device, self.host_memory, work, code, setup)?))
     }
 

@@ -91,7 +91,8 @@ impl HostBuffer {
     /// The bytes belong to the driver until `queue` has finished.
     pub unsafe fn reclaim(&mut self, queue: &Queue) -> Result<Option<Event>, ClError> {
         let Memory::Pinned { buffer, start, bytes } = &mut self.memory else { return Ok(None) };
-        let (mut mapped, flags) = (std::ptr::null_mut(), CL_MAP_READ | CL_MAP_WRITE);
+        let mut mapped = std::ptr::null_mut();
+        let flags = CL_MAP_READ | CL_MAP_WRITE;
         // SAFETY: the whole of a live buffer is mapped, and the caller waits for that.
         let event = unsafe {
             queue.raw.enqueue_map_buffer(

@@ -77,7 +77,8 @@ impl Lane {
                     if groups.len() < written.groups {
                         kernel.set_arg(written.last_argument(), &(groups.start as u64))?;
                     }
-                    let (items, group) = (groups.len() * written.group, written.group);
+                    let items = groups.len() * written.group;
+                    let group = written.group;
                     keep(card.launch(queue, kernel, items, Some(&group))?);
                 }
             }

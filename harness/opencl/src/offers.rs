@@ -79,7 +79,8 @@ impl Offers<'_> {
     }
 
     fn guesses(&self, program: &Program, streamed: bool) -> Vec<Settings> {
-        let (cost, batch) = (program.cost(), RowWise::analyse(program).map(|rows| rows.batch()));
+        let cost = program.cost();
+        let batch = RowWise::analyse(program).map(|rows| rows.batch());
         let moved = cost.fresh_bytes + cost.output_bytes;
         let mut transfers = vec![Settings::default()];
         if self.can_lend() {
@@ -93,7 +94,8 @@ impl Offers<'_> {
         }
         let mut chains = vec![None];
         if let Some(batch) = batch.filter(|_| self.can_chain(program)) {
-            let (rows, stages) = (self.chain_rows(batch), plan(program, self.facts).stages.len());
+            let rows = self.chain_rows(batch);
+            let stages = plan(program, self.facts).stages.len();
             let light =
                 cost.operations / (batch.div_ceil(rows) * stages) as u64 <= CHAIN_OPERATIONS;
             chains.insert(usize::from(!light), Some(rows));

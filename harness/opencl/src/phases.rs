@@ -22,7 +22,8 @@ pub(crate) fn total(events: impl Iterator<Item = (Phase, Option<Range<u64>>)>) -
         events.map(|(phase, span)| Some((phase, span?))).collect::<Option<_>>()?;
     events.sort_by_key(|(_, span)| span.start);
     let [upload, kernel, readback] = Phase::ALL.map(|phase| {
-        let (mut busy, mut reached) = (0, 0);
+        let mut busy = 0;
+        let mut reached = 0;
         for (_, span) in events.iter().filter(|(own, _)| *own == phase) {
             busy += span.end.saturating_sub(span.start.max(reached));
             reached = reached.max(span.end);

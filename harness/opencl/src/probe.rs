@@ -54,7 +54,8 @@ impl OpenCl {
     #[doc(hidden)]
     pub fn probe(&self, mut step: impl FnMut(&str)) -> Result<Probed, EngineError> {
         let probe = Probe::new(self, DType::Float)?;
-        let (mut facts, mut measured) = (self.facts.clone(), Measured::default());
+        let mut facts = self.facts.clone();
+        let mut measured = Measured::default();
         step("the proof");
         let proof = probe.proof()?;
         let multiple = probe
@@ -87,10 +88,8 @@ impl OpenCl {
 impl<'a> Probe<'a> {
     fn new(engine: &'a OpenCl, real: DType) -> Result<Self, EngineError> {
         let facts = &engine.facts;
-        let (width, turns) = (
-            1 << facts.vector_width.min(16).ilog2(),
-            if facts.local_bytes == 0 { 4096 } else { 16 },
-        );
+        let width = 1 << facts.vector_width.min(16).ilog2();
+        let turns = if facts.local_bytes == 0 { 4096 } else { 16 };
         let (name, width) = match real {
             DType::Double => ("double", usize::max(width / 2, 1)),
             _ => ("float", width),
@@ -116,7 +115,9 @@ impl<'a> Probe<'a> {
     }
 
     fn proof(&self) -> Result<[usize; 3], EngineError> {
-        let (card, kernel, bytes) = (&self.engine.card, self.kernel("witness")?, 16 * WITNESSED);
+        let card = &self.engine.card;
+        let kernel = self.kernel("witness")?;
+        let bytes = 16 * WITNESSED;
         let group = self.group(&kernel, 256)?;
         let mut host = HostBuffer::new(card, HostMemory::Pageable, DType::Float, bytes)?;
         let buffer = card.buffer(CL_MEM_READ_WRITE, bytes)?;
@@ -130,8 +131,8 @@ impl<'a> Probe<'a> {
 
     /// Seconds: the median, since every call pays it.
     fn launch(&self) -> Result<f64, EngineError> {
-        let (kernel, buffer) =
-            (self.kernel("nothing")?, self.engine.card.buffer(CL_MEM_READ_WRITE, 4)?);
+        let kernel = self.kernel("nothing")?;
+        let buffer = self.engine.card.buffer(CL_MEM_READ_WRITE, 4)?;
         // SAFETY: the kernel touches nothing.
         let times = times(|| unsafe { self.run(&kernel, (&buffer, 0), [1, 1], 1) })?;
         Ok(times[times.len() / 2])
@@ -139,10 +140,12 @@ impl<'a> Probe<'a> {
 
     /// Bytes a second, up and back.
     fn link(&self, kind: HostMemory) -> Result<[f64; 2], EngineError> {
-        let (card, bytes) = (&self.engine.card, self.affordable(LINK_BYTES));
+        let card = &self.engine.card;
+        let bytes = self.affordable(LINK_BYTES);
         let mut host = HostBuffer::new(card, kind, DType::Float, bytes)?;
         scramble(host.bytes());
-        let (sent, buffer) = (host.bytes().to_vec(), card.buffer(CL_MEM_READ_WRITE, bytes)?);
+        let sent = host.bytes().to_vec();
+        let buffer = card.buffer(CL_MEM_READ_WRITE, bytes)?;
         let up = times(|| host.upload_now(&buffer))?[0];
         host.bytes().fill(0);
         let back = times(|| host.download_now(&buffer))?[0];
@@ -156,7 +159,8 @@ impl<'a> Probe<'a> {
 
     /// Bytes a second that kernels read.
     fn memory(&self) -> Result<f64, EngineError> {
-        let (card, kernel) = (&self.engine.card, self.kernel("reading")?);
+        let card = &self.engine.card;
+        let kernel = self.kernel("reading")?;
         let group =
             self.group(&kernel, if self.engine.facts.local_bytes == 0 { 1 } else { 256 })?;
         let stretch = group * self.turns * self.width.max(4) * size_of::<f32>();
@@ -184,7 +188,8 @@ impl<'a> Probe<'a> {
 
     /// For a kernel whose vectors have these `bytes`, and each of whose steps these `operations`.
     fn rate(&self, name: &str, bytes: usize, operations: usize) -> Result<f64, EngineError> {
-        let (facts, kernel) = (&self.engine.facts, self.kernel(name)?);
+        let facts = &self.engine.facts;
+        let kernel = self.kernel(name)?;
         let group = self.group(&kernel, if facts.local_bytes == 0 { 1 } else { 256 })?;
         let groups = 32 * facts.compute_units;
         let mut contents = vec![0; (CHAINS + groups * group) * bytes];
@@ -244,10 +249,8 @@ impl<'a> Probe<'a> {
 fn verify(witnessed: &[u8], group: usize) -> Result<(), EngineError> {
     let group = group as u32;
     for (at, words) in (0u32..).zip(witnessed.as_chunks::<4>().0.as_chunks::<4>().0) {
-        let (found, expected) = (
-            words.map(u32::from_ne_bytes),
-            [at / group, at % group, group, at.wrapping_mul(2_654_435_761)],
-        );
+        let found = words.map(u32::from_ne_bytes);
+        let expected = [at / group, at % group, group, at.wrapping_mul(2_654_435_761)];
         if found != expected {
             return Err(EngineError::Failed(format!(
                 "the device did not do its work: element {at} should come from group {}, item {}, and holds {found:?}",
@@ -261,7 +264,8 @@ fn verify(witnessed: &[u8], group: usize) -> Result<(), EngineError> {
 /// Seconds for each try after a first, from the shortest.
 fn times(mut work: impl FnMut() -> Result<(), EngineError>) -> Result<Vec<f64>, EngineError> {
     work()?;
-    let (start, mut times) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut times = Vec::new();
     while times.len() < FEWEST || start.elapsed() < PATIENCE {
         let before = Instant::now();
         work()?;

@@ -64,7 +64,8 @@ impl OnDevice {
         let inputs = hosted(program.fresh(), Place::Fresh)?;
         let outputs = hosted(program.outputs(), Place::Output)?;
 
-        let (mut buffers, mut lanes): (Buffers, _) = (vec![None; bytes.len()], Vec::new());
+        let mut buffers: Buffers = vec![None; bytes.len()];
+        let mut lanes = Vec::new();
         for lane in 0..if *in_place { *burst } else { arrangement.queues() } {
             for (id, buffer) in plan.buffers.iter().enumerate().filter(|(id, _)| bytes[*id] > 0) {
                 let own = match buffer.place {
@@ -172,10 +173,13 @@ impl OnDevice {
         mut keep: impl FnMut(Option<Event>),
     ) -> Result<(), ClError> {
         let Self { card, arrangement: call, lanes, inputs, outputs, .. } = self;
-        let (lane, nth, rows) =
-            (&lanes[piece % lanes.len()], piece / call.chunks(), call.rows(piece % call.chunks()));
-        let (up, back) = (set(inputs.len(), call.burst, nth), set(outputs.len(), call.burst, nth));
-        let (inputs, outputs) = (&mut inputs[up], &mut outputs[back]);
+        let lane = &lanes[piece % lanes.len()];
+        let nth = piece / call.chunks();
+        let rows = call.rows(piece % call.chunks());
+        let up = set(inputs.len(), call.burst, nth);
+        let back = set(outputs.len(), call.burst, nth);
+        let inputs = &mut inputs[up];
+        let outputs = &mut outputs[back];
         let part = |bytes: usize| bytes / call.batch * rows.start..bytes / call.batch * rows.end;
         match phase {
             Phase::Upload if call.in_place => {
@@ -256,13 +260,15 @@ impl Session for OnDevice {
     fn call(&mut self) -> Result<(), EngineError> {
         let card = Rc::clone(&self.card);
         // Dropping an event releases it. Kept, they would pile up and slow every later call.
-        let (queues, all) = (&card.plain[..self.arrangement.queues()], 0..self.pieces());
+        let queues = &card.plain[..self.arrangement.queues()];
+        let all = 0..self.pieces();
         self.run_phases(queues, all, &Phase::ALL, |_, event| drop(event))
     }
 
     /// Pieces that are in flight together keep in step, so that the phases do not overlap and add up.
     fn profiled_call(&mut self) -> Result<Option<Ticks>, EngineError> {
-        let (card, mut events) = (Rc::clone(&self.card), Vec::new());
+        let card = Rc::clone(&self.card);
+        let mut events = Vec::new();
         let queues = &card.profiled[..self.arrangement.queues()];
         for wave in self.waves() {
             for phases in Phase::ALL.chunks(if queues.len() > 1 { 1 } else { Phase::ALL.len() }) {

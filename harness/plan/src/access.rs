@@ -56,8 +56,10 @@ impl Access {
         // An axis that is missing never ends.
         let axis =
             |nth| self.row_axes.get(nth).copied().unwrap_or(Axis { extent: usize::MAX, stride: 0 });
-        let (inner, outer) = (axis(0), axis(1));
-        let (place, line) = (first % inner.extent, first / inner.extent % outer.extent);
+        let inner = axis(0);
+        let outer = axis(1);
+        let place = first % inner.extent;
+        let line = first / inner.extent % outer.extent;
         RowStarts {
             access: self,
             inner,

@@ -8,7 +8,8 @@ const LONGEST: usize = 256;
 
 /// Takes a plan with one buffer per value, so that a stage can move later without harm.
 pub(crate) fn fuse(plan: &mut Plan) {
-    let (readers, mut absorbed) = (users::only_readers(plan), Vec::new());
+    let readers = users::only_readers(plan);
+    let mut absorbed = Vec::new();
     for first in 0..plan.stages.len() {
         if let Some((middle, last, attention)) = joined(plan, &readers, first) {
             plan.stages[last].head = Some(Head::Attention(attention));

@@ -56,7 +56,8 @@ impl Layout {
     }
 
     pub fn windows(mut self, axis: usize, size: usize, step: usize) -> Self {
-        let (count, stride) = ((self.shape[axis] - size) / step + 1, self.strides[axis]);
+        let count = (self.shape[axis] - size) / step + 1;
+        let stride = self.strides[axis];
         self.shape.splice(axis..=axis, [count, size]);
         self.strides.splice(axis..=axis, [stride * step, stride]);
         self
@@ -72,7 +73,8 @@ impl Layout {
     /// `None` if no strides give this shape, so that the elements must be copied.
     pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
         let mut runs = merged(&self.shape, &self.strides).into_iter();
-        let (mut left, mut stride) = (1, 0);
+        let mut left = 1;
+        let mut stride = 0;
         let mut strides = vec![0; shape.len()];
         for (axis, &extent) in shape.iter().enumerate().rev().filter(|(_, extent)| **extent > 1) {
             if left == 1 {

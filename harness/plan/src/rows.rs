@@ -138,7 +138,8 @@ impl RowWise {
                 _ => Err(Mixed),
             },
             Op::Matmul { left, right } => {
-                let (rank, right_rank) = (node.shape.len(), shape_of(*right).len());
+                let rank = node.shape.len();
+                let right_rank = shape_of(*right).len();
                 match (axis_of(*left), axis_of(*right)) {
                     (Some(_), None) => {
                         holds(axis == rank - 2 || (axis < rank - 2 && right_rank == 2), axis)

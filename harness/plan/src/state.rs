@@ -27,7 +27,8 @@ fn needless(plan: &Plan, copy: usize) -> Option<(usize, BufferId, BufferId)> {
     };
     let [step] = expr.steps[..] else { return None };
     let Term::Load { buffer: new, access } = step.term else { return None };
-    let (from, to) = (&plan.buffers[new], &plan.buffers[*state]);
+    let from = &plan.buffers[new];
+    let to = &plan.buffers[*state];
     let whole = matches!((from.place, to.place), (Place::Scratch, Place::State(_)))
         && (from.dtype, from.elements) == (to.dtype, to.elements)
         && expr.accesses[access] == *store;

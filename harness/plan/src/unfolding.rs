@@ -8,7 +8,8 @@ const SHORTEST_RUN: usize = 16;
 
 /// Takes a plan with one buffer per value, so that a copy can move later without harm.
 pub(crate) fn fuse(plan: &mut Plan) {
-    let (readers, mut absorbed) = (users::only_readers(plan), Vec::new());
+    let readers = users::only_readers(plan);
+    let mut absorbed = Vec::new();
     for copy in 0..plan.stages.len() {
         if let Some((reader, product)) = joined(plan, &readers, copy) {
             plan.stages[reader].head = Some(Head::Product(product));
@@ -25,7 +26,9 @@ fn joined(plan: &Plan, readers: &[Option<usize>], index: usize) -> Option<(usize
     let reader = readers[copy.target]?;
     let stage = &plan.stages[reader];
     let Some(Head::Product(product)) = &stage.head else { return None };
-    let (access, run, source) = (&copy.expr.accesses[access], copy.columns, &plan.buffers[buffer]);
+    let access = &copy.expr.accesses[access];
+    let run = copy.columns;
+    let source = &plan.buffers[buffer];
 
     let mut others = stage.clone();
     let fits = others.reads_mut().iter().filter(|read| ***read == copy.target).count() == 1

@@ -159,7 +159,8 @@ fn the_batch_may_lie_within_an_axis_and_come_out_again() {
     let through = |back: [usize; 3]| {
         program(&[3, 4, 2], move |b, x| {
             let by_token = b.transpose(x, &[1, 0, 2])?;
-            let (tall, w) = (b.reshape(by_token, &[12, 2])?, b.resident("w", Float, &[2, 2])?);
+            let tall = b.reshape(by_token, &[12, 2])?;
+            let w = b.resident("w", Float, &[2, 2])?;
             let product = b.matmul(tall, w)?;
             let apart = b.reshape(product, &back)?;
             b.transpose(apart, &[1, 0, 2])

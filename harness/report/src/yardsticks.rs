@@ -156,7 +156,8 @@ pub(crate) fn time(cell: &Cell) -> String {
 
 /// The flags that vary, with the axis last. A heading has the others.
 pub(crate) fn shown_flags(summary: &Summary) -> Vec<&str> {
-    let (constants, axis) = (summary.constants(), summary.header.axis.as_str());
+    let constants = summary.constants();
+    let axis = summary.header.axis.as_str();
     let flags = summary.points.iter().flat_map(|(point, _)| point.iter()).map(|(flag, _)| flag);
     let flags: BTreeSet<&str> = flags.filter(|flag| constants.get(flag).is_none()).collect();
     let mut shown = Vec::from_iter(flags);

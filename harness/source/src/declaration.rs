@@ -54,8 +54,8 @@ impl Range {
     fn parse(text: &str, whole: bool) -> Result<Self, String> {
         fn ends<T: FromStr + PartialOrd>(text: &str) -> Option<(T, T)> {
             let (low, high) = text.split_once("..")?;
-            let (low, high) =
-                (low.trim().parse().ok()?, high.trim_start_matches('=').trim().parse().ok()?);
+            let low = low.trim().parse().ok()?;
+            let high = high.trim_start_matches('=').trim().parse().ok()?;
             (low <= high).then_some((low, high))
         }
         let range = match whole {

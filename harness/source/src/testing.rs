@@ -18,8 +18,8 @@ pub fn call(workload: &dyn Workload, point: &Point, inputs: &[Array]) -> Tested<
     let program = workload.program(point).map_err(|error| error.to_string())?;
     let residents = workload.residents(point).map_err(|error| error.to_string())?;
     let residents: Vec<&[u8]> = residents.iter().map(Array::bytes).collect();
-    let (inputs, ports): (Vec<&[u8]>, _) =
-        (inputs.iter().map(Array::bytes).collect(), program.outputs());
+    let inputs: Vec<&[u8]> = inputs.iter().map(Array::bytes).collect();
+    let ports = program.outputs();
     let wanted: Vec<_> = ports.iter().map(|port| port.value).collect();
     let results = Reference::new(&program, &residents).evaluate(&inputs, &wanted);
     let mut outputs: Vec<Array> = ports.iter().map(Port::zeros).collect();

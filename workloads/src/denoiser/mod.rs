@@ -86,7 +86,8 @@ impl Workload for Denoiser {
         let locate =
             |at: usize| (at % pitch).checked_sub(GUTTER).map(|inner| (at / pitch, inner / ZOOM));
         let shade = |at: usize| {
-            let ((across, x), (down, y)) = (locate(at % width)?, locate(at / width)?);
+            let (across, x) = locate(at % width)?;
+            let (down, y) = locate(at / width)?;
             Some(((pictures.get(down * ACROSS + across)?[y * SIDE + x] + 1.0) * 127.5) as u8)
         };
         Some(Picture::new(width, (0..width * height).map(|at| shade(at).unwrap_or(96)).collect()))

@@ -48,7 +48,8 @@ impl Checkpoint {
         let files = names.iter().map(|name| {
             ArrayFile::open(&folder.join(name)).map_err(|problem| within(name, problem))
         });
-        let (files, tied) = (files.collect::<Result<_, _>>()?, config.tied);
+        let files = files.collect::<Result<_, _>>()?;
+        let tied = config.tied;
         Ok((config, Self { folder: folder.to_owned(), files, tied }))
     }
 

@@ -122,7 +122,8 @@ mod tests {
 
     #[test]
     fn a_random_index_has_unit_rows_and_some_repeats_and_starts_every_longer_one() {
-        let (short, long) = (random(1031, 20), random(5000, 20));
+        let short = random(1031, 20);
+        let long = random(5000, 20);
         assert!(long.floats().starts_with(short.floats()));
         let length = |row: &[f32]| row.iter().map(|x| x * x).sum::<f32>();
         assert!(long.floats().chunks(20).all(|row| (length(row) - 1.0).abs() < 1e-6));

@@ -25,8 +25,10 @@ pub struct State {
 impl State {
     /// States are ordered by x, then y, vx and vy.
     pub fn nth(index: usize) -> Self {
-        let (corner, speeds) = (index / 16, index % 16);
-        let (x, y) = ((corner / 11) as i32, (corner % 11) as i32);
+        let corner = index / 16;
+        let speeds = index % 16;
+        let x = (corner / 11) as i32;
+        let y = (corner % 11) as i32;
         Self { x, y, vx: SPEEDS[speeds / 4], vy: SPEEDS[speeds % 4] }
     }
 

@@ -10,7 +10,8 @@ pub(super) fn signs(bits: u32) -> u32 {
 /// For the `nth` field of a word's low half: its mask, the exponent, and the float to subtract.
 #[inline(always)]
 pub(super) fn constants(bits: u32, nth: u32) -> [u32; 3] {
-    let (shift, offset) = (nth * bits, if bits == 2 { 1 } else { 1 << (bits - 1) });
+    let shift = nth * bits;
+    let offset = if bits == 2 { 1 } else { 1 << (bits - 1) };
     let exponent = (150 - shift) << 23;
     [((1 << bits) - 1) << shift, exponent, exponent | offset << shift]
 }

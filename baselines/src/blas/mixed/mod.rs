@@ -49,9 +49,12 @@ pub(super) fn multiply<R: Real>(
     mut product: ArrayViewMut2<R>,
     room: &mut [R],
 ) {
-    let ((m, k), n, bits) = (left.dim(), product.ncols(), right.all.dtype.bits());
+    let (m, k) = left.dim();
+    let n = product.ncols();
+    let bits = right.all.dtype.bits();
     let on_bytes = ((right.first | right.apart) * bits).is_multiple_of(8);
-    let (per_word, per_line) = (32 / bits, 8 * LINE / bits);
+    let per_word = 32 / bits;
+    let per_line = 8 * LINE / bits;
     let whole = if R::DTYPE == DType::Float && on_bytes { k / per_line * per_line } else { 0 };
 
     // A vector of packed weights is the same field of sixteen words, so the rows go in that order.
@@ -112,7 +115,8 @@ fn packed_dots<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; C
 vectorised! {
     fn portable_dots<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMNS]) -> Sums {
         const FUSES: bool = target_cfg_f!(any(target_feature = "fma", target_arch = "aarch64"));
-        let (half, signs) = (16 / BITS as usize, field::signs(BITS));
+        let half = 16 / BITS as usize;
+let signs = field::signs(BITS);
         let mut sums = [[0.0f32; LANES]; COLUMNS];
         for (line, row) in row.chunks_exact(2 * half).enumerate() {
             for (sums, column) in sums.iter_mut().zip(columns) {
@@ -140,7 +144,8 @@ vectorised! {
     }
 
     fn in_blocks<R: Real>(row: &[R], all: Narrow<'_>, starts: [usize; COLUMNS]) -> Sums<R> {
-        let (mut sums, mut block) = ([[R::zero(); LANES]; COLUMNS], [R::zero(); BLOCK]);
+        let mut sums = [[R::zero(); LANES]; COLUMNS];
+let mut block = [R::zero(); BLOCK];
         for (first, row) in (0..).step_by(BLOCK).zip(row.chunks(BLOCK)) {
             let (vectors, rest) = row.as_chunks::<LANES>();
             for (sums, start) in sums.iter_mut().zip(starts) {

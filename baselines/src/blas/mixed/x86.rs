@@ -26,7 +26,8 @@ pub(super) fn half_dots(row: &[[f32; LANES]], columns: [&[[f16; LANES]]; COLUMNS
 
 #[target_feature(enable = "avx512f")]
 fn avx512<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMNS]) -> Sums {
-    let (mut sums, half) = ([_mm512_setzero_ps(); COLUMNS], 16 / BITS as usize);
+    let mut sums = [_mm512_setzero_ps(); COLUMNS];
+    let half = 16 / BITS as usize;
     let signs = _mm512_set1_epi32(field::signs(BITS) as i32);
     for (line, row) in row.chunks_exact(2 * half).enumerate() {
         let mut words = [signs; COLUMNS];
@@ -37,10 +38,10 @@ fn avx512<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMN
         for side in 0..2 {
             for nth in 0..half {
                 let [mask, exponent, zero] = field::constants(BITS, nth as u32);
-                let (mask, exponent) =
-                    (_mm512_set1_epi32(mask as i32), _mm512_set1_epi32(exponent as i32));
-                let (x, zero) =
-                    (cast(row[side * half + nth]), _mm512_set1_ps(f32::from_bits(zero)));
+                let mask = _mm512_set1_epi32(mask as i32);
+                let exponent = _mm512_set1_epi32(exponent as i32);
+                let x = cast(row[side * half + nth]);
+                let zero = _mm512_set1_ps(f32::from_bits(zero));
                 for (sum, word) in sums.iter_mut().zip(words) {
                     let raised = cast(_mm512_or_si512(_mm512_and_si512(word, mask), exponent));
                     *sum = _mm512_fmadd_ps(_mm512_sub_ps(raised, zero), x, *sum);
@@ -56,8 +57,8 @@ fn avx512<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMN
 
 #[target_feature(enable = "f16c,fma")]
 fn f16c(row: &[[f32; LANES]], columns: [&[[f16; LANES]]; COLUMNS]) -> Sums {
-    let (mut sums, columns) =
-        ([[_mm256_setzero_ps(); 2]; COLUMNS], columns.map(|own| &own[..row.len()]));
+    let mut sums = [[_mm256_setzero_ps(); 2]; COLUMNS];
+    let columns = columns.map(|own| &own[..row.len()]);
     for (at, &x) in row.iter().enumerate() {
         let x: [__m256; 2] = cast(x);
         for (sums, column) in sums.iter_mut().zip(columns) {

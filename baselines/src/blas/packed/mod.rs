@@ -120,8 +120,8 @@ impl Packed {
         let mut panels = panels.peekable();
         while let Some((along, first, panel)) = panels.next_if(|next| next.0.start < left.ncols()) {
             let own = first - columns.start..columns.end.min(first + self.width) - columns.start;
-            let (adding, next) =
-                (start + along.start > 0, panels.peek().map_or(&[][..], |next| next.2));
+            let adding = start + along.start > 0;
+            let next = panels.peek().map_or(&[][..], |next| next.2);
             let left = left.slice_axis(ndarray::Axis(1), along.into());
             (self.multiply)(
                 left,

@@ -122,12 +122,14 @@ unsafe fn rows<V: Vector, const WIDE: usize>(
     adding: bool,
     next: &[f32],
 ) {
-    let ((m, k), columns) = (a.dim(), c.ncols());
+    let (m, k) = a.dim();
+    let columns = c.ncols();
     assert!((k == 1 || a.strides()[1] == 1) && (columns == 1 || c.strides()[1] == 1));
     assert!(a.strides()[0] >= 0 && c.strides()[0] >= 0);
     assert!(c.nrows() == m && panel.len() == k * V::PANEL);
     assert!(columns.div_ceil(V::LANES) == WIDE && columns <= V::PANEL);
-    let (a_stride, c_stride) = (a.strides()[0] as usize, c.strides()[0] as usize);
+    let a_stride = a.strides()[0] as usize;
+    let c_stride = c.strides()[0] as usize;
     // The first blocks each fetch a share of the next panel.
     let mut shares = next.chunks(k * LINE);
     for top in (0..m).step_by(ROWS) {
@@ -164,7 +166,8 @@ impl Block {
     unsafe fn run<V: Vector, const HIGH: usize, const WIDE: usize>(self) {
         // SAFETY: every access is inside what the caller vouches for, and a prefetch reads nothing.
         unsafe {
-            let (zero, one) = (V::splat(0.0), V::splat(1.0));
+            let zero = V::splat(0.0);
+            let one = V::splat(1.0);
             let mut sums = [[zero; WIDE]; HIGH];
             for at in 0..self.k {
                 _mm_prefetch(self.ahead.wrapping_add(at * LINE).cast(), _MM_HINT_T1);
@@ -182,7 +185,8 @@ impl Block {
             for r in 0..HIGH {
                 for v in 0..WIDE {
                     let cells = self.c.add(r * self.c_stride + v * V::LANES);
-                    let (left, mut spare) = (self.columns - v * V::LANES, [0.0; LINE]);
+                    let left = self.columns - v * V::LANES;
+                    let mut spare = [0.0; LINE];
                     let whole = v + 1 < WIDE || left == V::LANES;
                     let to = if whole { cells } else { spare.as_mut_ptr() };
                     if self.adding && !whole {

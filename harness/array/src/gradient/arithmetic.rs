@@ -14,12 +14,14 @@ impl Builder {
         result: Value,
         gradient: Value,
     ) -> Result<Option<Value>, ProgramError> {
-        let (zero, one) = (self.float(0.0)?, self.float(1.0)?);
+        let zero = self.float(0.0)?;
+        let one = self.float(1.0)?;
         Ok(Some(match function {
             Unary::Floor | Unary::ToFloat | Unary::ToInt => return Ok(None),
             Unary::Neg => self.neg(gradient)?,
             Unary::Abs => {
-                let (negative, turned) = (self.less(of, zero)?, self.neg(gradient)?);
+                let negative = self.less(of, zero)?;
+                let turned = self.neg(gradient)?;
                 self.select(negative, turned, gradient)?
             }
             Unary::Exp => self.mul(gradient, result)?,
@@ -29,8 +31,8 @@ impl Builder {
                 self.div(gradient, twice)?
             }
             Unary::Erf => {
-                let (turned, scale) =
-                    (self.neg(of)?, self.float(std::f64::consts::FRAC_2_SQRT_PI)?);
+                let turned = self.neg(of)?;
+                let scale = self.float(std::f64::consts::FRAC_2_SQRT_PI)?;
                 let exponent = self.mul(turned, of)?;
                 let bell = self.exp(exponent)?;
                 let slope = self.mul(scale, bell)?;
@@ -59,7 +61,8 @@ impl Builder {
             (Binary::Mul, _) => self.mul(gradient, [right, left][nth])?,
             (Binary::Div, 0) => self.div(gradient, right)?,
             (Binary::Div, _) => {
-                let (slope, turned) = (self.div(result, right)?, self.neg(gradient)?);
+                let slope = self.div(result, right)?;
+                let turned = self.neg(gradient)?;
                 self.mul(turned, slope)?
             }
             (Binary::Max | Binary::Min, _) => {
@@ -97,7 +100,8 @@ impl Builder {
         result: Value,
         gradient: Value,
     ) -> Result<(Value, Value), ProgramError> {
-        let (last, along) = (self.last_axis(result)?, self.mul(gradient, result)?);
+        let last = self.last_axis(result)?;
+        let along = self.mul(gradient, result)?;
         Ok(match layer {
             Layer::Softmax { of } => {
                 let along = self.sum(along, last)?;
@@ -105,7 +109,8 @@ impl Builder {
                 (of, self.mul(rest, result)?)
             }
             Layer::LogSoftmax { of } => {
-                let (shares, total) = (self.exp(result)?, self.sum(gradient, last)?);
+                let shares = self.exp(result)?;
+                let total = self.sum(gradient, last)?;
                 let taken = self.mul(shares, total)?;
                 (of, self.sub(gradient, taken)?)
             }

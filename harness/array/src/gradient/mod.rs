@@ -113,7 +113,8 @@ impl Builder {
 
     /// An array of one number, in the shape of `like`.
     fn filled(&mut self, number: f64, like: Value) -> Built {
-        let (number, shape) = (self.float(number)?, self.shape(like).to_vec());
+        let number = self.float(number)?;
+        let shape = self.shape(like).to_vec();
         self.broadcast(number, &shape)
     }
 

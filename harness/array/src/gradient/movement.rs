@@ -21,8 +21,8 @@ impl Builder {
         value: Value,
     ) -> Result<Option<Value>, ProgramError> {
         shares.sort_by_key(|(_, place)| place.map(|place| place.start));
-        let (shape, slices) =
-            (self.shape(value).to_vec(), shares.partition_point(|share| share.1.is_none()));
+        let shape = self.shape(value).to_vec();
+        let slices = shares.partition_point(|share| share.1.is_none());
         // Slices that cover an axis once, as queries, keys and values do, are only joined.
         if let Some(&(_, Some(Place { axis, .. }))) = shares.get(slices) {
             let end = shares[slices..].iter().try_fold(0, |end, &(part, place)| {
@@ -73,7 +73,8 @@ impl Builder {
 
     /// With this many zeros before it and after it.
     fn padded(&mut self, value: Value, axis: usize, counts: [usize; 2]) -> Built {
-        let (zero, mut parts) = (self.float(0.0)?, vec![value]);
+        let zero = self.float(0.0)?;
+        let mut parts = vec![value];
         for (count, is_before) in counts.into_iter().zip([true, false]).filter(|side| side.0 > 0) {
             let mut shape = self.shape(value).to_vec();
             shape[axis] = count;
@@ -101,7 +102,8 @@ impl Builder {
     }
 
     pub(super) fn through_gather(&mut self, table: &[usize], ids: Value, gradient: Value) -> Built {
-        let (first, last) = (self.int(0)?, self.int(table[0] as i64 - 1)?);
+        let first = self.int(0)?;
+        let last = self.int(table[0] as i64 - 1)?;
         let count = self.node(ids)?.elements();
         let ids = self.reshape(ids, &[count])?;
         let ids = self.max(ids, first)?;
@@ -116,14 +118,16 @@ impl Builder {
     pub(super) fn through_largest(&mut self, of: Value, axis: usize, gradient: Value) -> Built {
         let mut along = vec![1; self.shape(of).len()];
         along[axis] = self.shape(of)[axis];
-        let (best, positions) = (self.argmax(of, axis)?, self.iota(along[axis])?);
+        let best = self.argmax(of, axis)?;
+        let positions = self.iota(along[axis])?;
         let positions = self.reshape(positions, &along)?;
         let chosen = self.equal(positions, best)?;
         self.masked(chosen, true, gradient)
     }
 
     pub(super) fn through_top_k(&mut self, of: Value, k: usize, gradient: Value) -> Built {
-        let (shape, last) = (self.shape(of).to_vec(), self.last_axis(of)?);
+        let shape = self.shape(of).to_vec();
+        let last = self.last_axis(of)?;
         let (ids, _) = self.top_k(of, k)?;
         let chosen = self.one_hot(ids, shape[last])?;
         let each = self.reshape(gradient, &[&shape[..last], &[k, 1]].concat())?;

@@ -91,7 +91,8 @@ impl DeviceChoice {
                 |devices: &[Facts]| devices.iter().filter(|d| d.name == all[index].name).count();
             let number =
                 if twins(all) > 1 { format!("-{}", twins(&all[..=index])) } else { String::new() };
-            let (facts, name) = (all[index].clone(), slug(&all[index].name) + &number);
+            let facts = all[index].clone();
+            let name = slug(&all[index].name) + &number;
             Chosen { index, facts, name, file: None, machine: Machine::default() }
         };
         Ok(indices.into_iter().map(chosen).collect())
@@ -100,7 +101,8 @@ impl DeviceChoice {
 
 /// Those that have the precision. One that lacks it is named, and refused if it is the last.
 pub fn capable(devices: Vec<Chosen>, precision: Precision) -> Result<Vec<Chosen>, Refusal> {
-    let (mut kept, mut lacks) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut lacks = Vec::new();
     for device in devices {
         match device.machine.amended(&device.facts).map_err(Refusal)?.lack(precision) {
             Some(lack) => lacks.push(format!("--precision {precision}: {lack}")),
@@ -157,7 +159,8 @@ mod tests {
 
     #[test]
     fn a_cpu_that_is_listed_first_is_not_taken_for_a_card() -> Result<(), Refusal> {
-        let (cpu, card) = (("PoCL", DeviceKind::Cpu), ("RTX 3060", DeviceKind::Gpu));
+        let cpu = ("PoCL", DeviceKind::Cpu);
+        let card = ("RTX 3060", DeviceKind::Gpu);
         assert_eq!(machines(DeviceChoice::Auto, &[cpu, card])?, ["rtx-3060"]);
         assert_eq!(machines(DeviceChoice::Gpu, &[cpu, card, card])?, ["rtx-3060-1", "rtx-3060-2"]);
         assert_eq!(machines(DeviceChoice::Index(2), &[cpu, card, card])?, ["rtx-3060-2"]);

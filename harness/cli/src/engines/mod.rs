@@ -124,8 +124,8 @@ impl EngineFlags {
             PEERS.into_iter().filter(|&peer| self.engine_command.iter().all(|c| c.name != peer)),
         );
         if let Some(name) = names.iter().find(|name| !known.contains(&name.trim())) {
-            let (hint, all) =
-                (selection::suggestion(name, known.iter().copied()), known.join(", "));
+            let hint = selection::suggestion(name, known.iter().copied());
+            let all = known.join(", ");
             return Err(Refusal(format!(
                 "there is no engine {name:?}{hint} The engines are {all}"
             )));
@@ -162,7 +162,8 @@ impl EngineFlags {
         if devices.is_empty() || !offloads {
             devices = vec![None];
         }
-        let (binary, several) = (own_binary()?.into_os_string(), devices.len() > 1);
+        let binary = own_binary()?.into_os_string();
+        let several = devices.len() > 1;
         let lineup = |device: Option<Chosen>| {
             let specs = chosen.iter().filter_map(|name| self.spec(&binary, name, device.as_ref()));
             let machine = self.home.name(device.as_ref(), several);
@@ -187,7 +188,8 @@ impl EngineFlags {
                 MACHINE_VARIABLE.to_owned(),
                 file.as_ref().map(|path| path.to_string_lossy().into_owned()),
             );
-            let (index, memory) = (index.to_string(), self.host_memory.to_string());
+            let index = index.to_string();
+            let memory = self.host_memory.to_string();
             command.extend(["--index", &index, "--host-memory", &memory].map(OsString::from));
             let usable = std::thread::available_parallelism().map_or(1, usize::from);
             let has_every_core = facts.kind == DeviceKind::Cpu && usable == facts.compute_units;

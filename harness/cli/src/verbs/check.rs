@@ -51,7 +51,8 @@ pub fn run(args: &Args) -> Outcome {
     let mut cases = Vec::new();
     for (name, workload) in names.iter().zip(all) {
         let workload = args.own.configured(workload)?;
-        let (about, mut as_typed) = (workload.about(), Some(workload));
+        let about = workload.about();
+        let mut as_typed = Some(workload);
         for (flags, choice) in args.own.with_each_choice(&about) {
             let workload = match as_typed.take().filter(|_| choice.is_none()) {
                 Some(workload) => workload,
@@ -71,7 +72,9 @@ pub fn run(args: &Args) -> Outcome {
     }
     let specs = specs(args)?;
 
-    let (mut rows, mut remarks, mut status) = (Vec::new(), Vec::new(), Status::Done);
+    let mut rows = Vec::new();
+    let mut remarks = Vec::new();
+    let mut status = Status::Done;
     let mut progress = Progress::new();
     for (name, workload, points) in &cases {
         let mut shared = SharedArrays::new(&**workload, args.flags.timeout)?;
@@ -93,8 +96,8 @@ pub fn run(args: &Args) -> Outcome {
                 Some(other) => (other, "refused"),
             };
             status = status.max(own);
-            let (calls, error) =
-                (found.checked.calls.into(), format!("{:.1e}", found.checked.worst_error));
+            let calls = found.checked.calls.into();
+            let error = format!("{:.1e}", found.checked.worst_error);
             rows.push(vec![
                 name.clone(),
                 engine.clone(),
@@ -110,7 +113,8 @@ pub fn run(args: &Args) -> Outcome {
         }
     }
     drop(progress);
-    let (left, right) = (Align::Left, Align::Right);
+    let left = Align::Left;
+    let right = Align::Right;
     let columns = [
         ("workload", left),
         ("engine", left),
@@ -132,7 +136,8 @@ fn points(
     typed: &BTreeMap<String, String>,
 ) -> Result<Vec<Point>, Refusal> {
     let about = workload.about();
-    let (mut points, mut refusals) = (BTreeSet::new(), BTreeMap::new());
+    let mut points = BTreeSet::new();
+    let mut refusals = BTreeMap::new();
     let defaults = about.awkward.is_empty().then(Point::default);
     for awkward in about.awkward.iter().chain(&defaults) {
         let mut sizes: BTreeMap<_, _> =
@@ -185,10 +190,11 @@ fn examine(
     let mut call = |point: &Point, given: Option<&[Array]>| -> Result<Vec<Array>, Gap> {
         let program = workload.program(point)?;
         let schedules = shared.admit(worker, &program, 1)?;
-        let (ports, steps) =
-            (program.fresh(), if program.updates().is_empty() { 1 } else { STEPS });
+        let ports = program.fresh();
+        let steps = if program.updates().is_empty() { 1 } else { STEPS };
         let mut drawn: Vec<Array> = (0..steps).flat_map(|_| &ports).map(Port::zeros).collect();
-        let (mut random, mut outputs) = (SplitMix64::new(seed), Vec::new());
+        let mut random = SplitMix64::new(seed);
+        let mut outputs = Vec::new();
         for schedule in &schedules {
             for batch in drawn.chunks_mut(ports.len().max(1)) {
                 workload.draw(point, &mut random, batch);

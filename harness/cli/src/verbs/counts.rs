@@ -47,8 +47,9 @@ pub fn run(args: &Args) -> Outcome {
     let device = on_cpu.or((!devices.is_empty()).then_some(0)).ok_or_else(|| {
         Refusal("counting needs an OpenCL device of any kind; install PoCL".to_owned())
     })?;
-    let (mut found, mut table, mut csv) =
-        (Counts::new(), Vec::new(), csv::Writer::from_writer(Vec::new()));
+    let mut found = Counts::new();
+    let mut table = Vec::new();
+    let mut csv = csv::Writer::from_writer(Vec::new());
     let unwritable = |error: csv::Error| Refusal(error.to_string());
     let columns = ["workload", "point"].into_iter().chain(COUNTS.map(|(column, _)| column));
     csv.write_record(columns).map_err(unwritable)?;
@@ -92,13 +93,15 @@ pub fn run(args: &Args) -> Outcome {
 /// and the first of another session with the same shapes.
 fn count(device: usize, workload: &dyn Workload, point: &Point) -> Result<[u64; 8], EngineError> {
     let failed = |error: overtake_array::WorkloadError| EngineError::Failed(error.to_string());
-    let (program, residents) =
-        (workload.program(point).map_err(failed)?, workload.residents(point).map_err(failed)?);
+    let program = workload.program(point).map_err(failed)?;
+    let residents = workload.residents(point).map_err(failed)?;
     let residents: Vec<&[u8]> = residents.iter().map(Array::bytes).collect();
     let mut inputs: Vec<Array> = program.fresh().iter().map(|port| port.zeros()).collect();
     let mut engine = OpenCl::new(device, HostMemory::Pinned)?;
     *engine.facts_mut() = Facts::generic();
-    let (mut random, mut opens, mut calls) = (SplitMix64::new(1), Vec::new(), Vec::new());
+    let mut random = SplitMix64::new(1);
+    let mut opens = Vec::new();
+    let mut calls = Vec::new();
     let schedule = engine.schedules(&program).swap_remove(0);
     for count in [2, 1] {
         let mut session = engine.open(&program, &residents, &schedule)?;
@@ -149,7 +152,8 @@ fn read(path: &Path) -> Result<Counts, Refusal> {
 
 /// A count that is on one side only is not guarded, and so fails too.
 fn judge(expected: &Counts, found: &Counts) -> Status {
-    let (mut status, mut lines) = (Status::Done, std::collections::BTreeSet::new());
+    let mut status = Status::Done;
+    let mut lines = std::collections::BTreeSet::new();
     for key @ (workload, point, column) in expected.keys().chain(found.keys()) {
         let cell = format!("{workload} at {point}");
         let (outcome, line) = match (expected.get(key), found.get(key)) {

@@ -80,7 +80,8 @@ fn call(
 
 fn print_script(args: &Args, script: &Script) -> Outcome {
     let choice = args.own.size(Box::new(script.clone()), None)?;
-    let (point, mut outputs) = (choice.point()?, Vec::new());
+    let point = choice.point()?;
+    let mut outputs = Vec::new();
     let mut status = Status::Done;
     let destination = args.output.as_deref().map(Destination::new).transpose()?;
     if destination.as_ref().is_some_and(Destination::takes_picture) {
@@ -128,7 +129,8 @@ fn call_workload(args: &Args) -> Outcome {
         };
     } else if let Some(rows) = file.as_ref().map(|file| file.rows() as u64) {
         if is_fixed && rows != point.batch() {
-            let (rows, batch) = (text::counted(rows, "row"), point.batch());
+            let rows = text::counted(rows, "row");
+            let batch = point.batch();
             return Err(Refusal(format!("--inputs has {rows}, and {} takes {batch}", about.name)));
         } else if !args.own.sizes.contains_key(Point::BATCH) {
             point = point.with(Point::BATCH, rows);

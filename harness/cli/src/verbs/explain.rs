@@ -11,7 +11,8 @@ use crate::{Outcome, Status, output};
 pub fn run(args: &Inspection) -> Outcome {
     let inspected = args.resolve()?;
     let Inspected { title, program, fused, facts, call, offered, .. } = &inspected;
-    let (plan, cost) = (&call.plan, program.cost());
+    let plan = &call.plan;
+    let cost = program.cost();
     let mut text = paragraph(&format!("{title}, with kernels for {}", facts.name));
     text += &format!("\n{}\n", arrays(program));
     text.extend(pipeline(call, &cost, *offered).iter().map(|line| paragraph(line)));
@@ -79,7 +80,8 @@ fn both_ways(fused: &Program, facts: &Facts) -> String {
 
 /// How a call is cut, and what each piece goes through.
 fn pipeline(call: &Arrangement, cost: &Cost, offered: usize) -> Vec<String> {
-    let (chunks, rows) = (call.chunks(), call.chunk_rows.min(call.batch));
+    let chunks = call.chunks();
+    let rows = call.chunk_rows.min(call.batch);
     let [up, back] = [cost.fresh_bytes, cost.output_bytes]
         .map(|all| text::bytes(all / call.batch as u64 * rows as u64));
     let kernels = text::counted(call.kernels.len() as u64, "kernel");
@@ -116,7 +118,8 @@ fn pipeline(call: &Arrangement, cost: &Cost, offered: usize) -> Vec<String> {
 }
 
 fn launched(kernel: &Kernel) -> String {
-    let (groups, count) = (text::counted(kernel.groups as u64, "group"), kernel.launches().count());
+    let groups = text::counted(kernel.groups as u64, "group");
+    let count = kernel.launches().count();
     let launches = if count == 1 { "one launch".to_owned() } else { format!("{count} launches") };
     format!("{groups} of {} in {launches}", kernel.group)
 }
@@ -130,8 +133,8 @@ fn arrays(program: &Program) -> String {
     let residents = program.residents().into_iter().map(|port| (role(&port), port));
     let outputs = program.outputs().into_iter().map(|port| ("output", port));
     let rows = fresh.chain(residents).chain(outputs).map(|(role, port)| {
-        let (shape, bytes) =
-            (format!("{}{:?}", port.dtype, port.shape), text::bytes(port.bytes() as u64));
+        let shape = format!("{}{:?}", port.dtype, port.shape);
+        let bytes = text::bytes(port.bytes() as u64);
         vec![port.name, role.to_owned(), shape, bytes]
     });
     let columns = [

@@ -58,7 +58,8 @@ pub fn run(args: &Args) -> Outcome {
     }
     let store =
         if args.records.is_empty() { Store::open(&args.dir) } else { Store::read(&args.records) };
-    let (status, sheets) = (output::skipped(&store), args.filter.apply(&store.sheets));
+    let status = output::skipped(&store);
+    let sheets = args.filter.apply(&store.sheets);
     if store.sheets.is_empty() && args.records.is_empty() {
         return Err(super::no_records(&args.dir));
     } else if sheets.is_empty() {

@@ -99,7 +99,8 @@ impl Inspection {
         let call = Arrangement::new(&program, &facts, first)
             .map_err(|error| Refusal(error.to_string()))?;
         let fused = choice.workload.program(&point.clone().without(Point::UNFUSED))?;
-        let (name, origins) = (choice.workload.about().name, choice.workload.origins(&point));
+        let name = choice.workload.about().name;
+        let origins = choice.workload.origins(&point);
         let title = at(&name, &point);
         Ok(Inspected { title, program, fused, facts, call, origins, offered: offers.len() })
     }

@@ -52,8 +52,8 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 fn probe(device: &Chosen) -> Result<Probed, EngineError> {
-    let (mut engine, mut progress) =
-        (OpenCl::new(device.index, HostMemory::Pinned)?, Progress::new());
+    let mut engine = OpenCl::new(device.index, HostMemory::Pinned)?;
+    let mut progress = Progress::new();
     progress.begin(&format!("probing {}", device.facts.name), STEPS);
     let mut probed = engine.probe(|what| progress.step(what))?;
     progress.step("the timer");

@@ -109,7 +109,8 @@ pub fn run(args: &Args) -> Outcome {
                 dir: binary.dir.clone(),
                 commit: binary.commit.clone(),
             };
-            let (threshold, most_pairs) = (args.judging.threshold, args.pairs);
+            let threshold = args.judging.threshold;
+            let most_pairs = args.pairs;
             let both = PairedRun { base: job(&base, 0), new: job(&new, 1), threshold, most_pairs };
             for (side, run) in
                 sheets.iter_mut().zip(run_paired(&both, &lock, &mut Progress::new())?)

@@ -104,26 +104,30 @@ fn tune(
     let (path, mut file) = args.flags.home.open(device, several)?;
     // An unwritable file is better known before the search than after it.
     files::replace(&path, file.text().as_bytes())?;
-    let (end, mut left) =
-        (Instant::now() + args.budget, tasks.iter().map(|t| t.1.len()).sum::<usize>());
-    let (mut rows, mut status, mut settled) = (Vec::new(), Status::Done, BTreeSet::new());
-    let (mut progress, mut unreached) = (Progress::new(), 0);
+    let end = Instant::now() + args.budget;
+    let mut left = tasks.iter().map(|t| t.1.len()).sum::<usize>();
+    let mut rows = Vec::new();
+    let mut status = Status::Done;
+    let mut settled = BTreeSet::new();
+    let mut progress = Progress::new();
+    let mut unreached = 0;
     progress.begin(&format!("tuning for {}", device.facts.name), left);
     for (workload, points, axis) in tasks {
-        let (name, mut shared) =
-            (workload.about().name, SharedArrays::new(&**workload, args.flags.timeout)?);
+        let name = workload.about().name;
+        let mut shared = SharedArrays::new(&**workload, args.flags.timeout)?;
         let mut worker = shared.spawn(&lineup.specs[0]);
         for point in points {
             let share = end.saturating_duration_since(Instant::now()) / left as u32;
-            let (purpose, deadline) = (format!("{name} at {point}"), Instant::now() + share);
+            let purpose = format!("{name} at {point}");
+            let deadline = Instant::now() + share;
             left -= 1;
             progress.step(&purpose);
             if share.is_zero() && !rows.is_empty() {
                 unreached += 1;
                 continue;
             }
-            let (program, machine) =
-                (workload.program(point)?, Machine::parse(&file.text()).map_err(Refusal)?);
+            let program = workload.program(point)?;
+            let machine = Machine::parse(&file.text()).map_err(Refusal)?;
             let offers = Offers {
                 facts: &device.facts,
                 machine: &machine,
@@ -156,7 +160,8 @@ fn tune(
         }
     }
     drop(progress);
-    let (left, right) = (Align::Left, Align::Right);
+    let left = Align::Left;
+    let right = Align::Right;
     let columns = [
         ("workload", left),
         ("size", left),
@@ -245,6 +250,7 @@ fn row((workload, axis): (&str, &str), point: &Point, all: &[Point], found: &Fou
         |&(flag, size): &(&str, u64)| all.iter().any(|other| other.get(flag) != Some(size));
     let size: Point = point.iter().filter(|flag| varies(flag) || flag.0 == axis).collect();
     let trials = format!("{}{}", found.trials, if found.finished { "" } else { "+" });
-    let (time, gain) = (found.time.to_string(), format!("{:.2}×", found.gain));
+    let time = found.time.to_string();
+    let gain = format!("{:.2}×", found.gain);
     vec![workload.to_owned(), size.to_string(), trials, time, gain, found.best.to_string()]
 }

@@ -19,7 +19,8 @@ fn compare(base: &Record, new: &Record, flags: &str) -> Tested<Ran> {
 
 #[test]
 fn a_slowdown_fails_and_names_its_phase_and_its_crossover() -> Tested {
-    let (base, new) = (run(1, &BATCHES, 6)?, slowed(run(2, &BATCHES, 6)?, &[32], 14_000));
+    let base = run(1, &BATCHES, 6)?;
+    let new = slowed(run(2, &BATCHES, 6)?, &[32], 14_000);
     let ran = compare(&base, &new, "")?.exits(1);
     assert_says(
         &ran.stdout,
@@ -137,7 +138,8 @@ fn what_is_missing_is_listed_and_fails_unless_it_is_allowed() -> Tested {
     let mut new = run(2, &[1, 16], 6)?;
     new.entries.pop();
     assert_says(&compare(&base, &new, "")?.exits(2).stdout, "Left out: new is incomplete.");
-    let (point, gap) = (Point::default().with("batch", 16), GapKind::WrongAnswer.because("NaN"));
+    let point = Point::default().with("batch", 16);
+    let gap = GapKind::WrongAnswer.because("NaN");
     new.entries.extend([Entry::Gap { engine: "opencl".to_owned(), point, gap }, Entry::End]);
     assert_says(
         &compare(&base, &new, "")?.exits(1).stdout,
@@ -150,7 +152,8 @@ fn what_is_missing_is_listed_and_fails_unless_it_is_allowed() -> Tested {
 fn a_cell_that_loses_its_time_fails_unless_that_is_allowed() -> Tested {
     for (kind, status) in [(GapKind::TooLarge, "refused"), (GapKind::OverBudget, "skipped")] {
         let [mut base, mut new] = [run(1, &[1, 16], 6)?, run(2, &[1, 16], 6)?];
-        let (point, gap) = (Point::default().with("batch", 16), kind.because("no room"));
+        let point = Point::default().with("batch", 16);
+        let gap = kind.because("no room");
         new.entries.insert(0, Entry::Gap { engine: "opencl".to_owned(), point, gap });
         let allowed = compare(&base, &new, "--allow-missing")?.exits(0);
         assert_says(&allowed.stdout, &format!("No time in NEW ({status})"));
@@ -266,7 +269,8 @@ fn a_drift_keeps_failing_until_it_is_accepted() -> Tested {
 
 #[test]
 fn a_whole_run_is_a_better_base_than_a_newer_gates() -> Tested {
-    let (sandbox, mut gate) = (Sandbox::new()?, run(2, &BATCHES, 6)?);
+    let sandbox = Sandbox::new()?;
+    let mut gate = run(2, &BATCHES, 6)?;
     gate.header.pair = Some(Pair { id: "x".to_owned() });
     sandbox.store("whole", &run(1, &BATCHES, 8)?)?;
     sandbox.store("gate", &gate)?;

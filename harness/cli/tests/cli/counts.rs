@@ -8,7 +8,8 @@ fn the_counts_are_the_committed_ones_and_a_rise_fails() -> Tested {
     let sandbox = Sandbox::new()?;
     let committed = std::fs::read_to_string(repository().join(".ci/counts.csv"))?;
     // 432 floats go up and 144 come back, in one kernel of two products whose 37,072 weights stay resident.
-    let (row, fewer) = ("world-model,batch=1,1,1728,576,", "world-model,batch=1,0,1729,576,");
+    let row = "world-model,batch=1,1,1728,576,";
+    let fewer = "world-model,batch=1,0,1729,576,";
     assert!(committed.contains(&format!("{row}151104,148288,0,1,0\n")), "{committed}");
     sandbox.write("fewer.csv", committed.replace(row, fewer))?;
     let ran = sandbox.bench("counts --format csv --against fewer.csv")?;

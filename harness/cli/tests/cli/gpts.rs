@@ -14,7 +14,8 @@ fn gpt_is_microgpts_block_and_its_classifier_reads_the_last_position() -> Tested
     for (point, flag, rows) in
         [(plain.clone(), "", ":"), (plain.with("classes", 4), "--classes 4", "-1")]
     {
-        let (sandbox, mut weights) = (Sandbox::new()?, String::new());
+        let sandbox = Sandbox::new()?;
+        let mut weights = String::new();
         for (port, array) in gpt.program(&point)?.residents().iter().zip(gpt.residents(&point)?) {
             std::fs::write(sandbox.path().join(&port.name), array.bytes())?;
             weights +=

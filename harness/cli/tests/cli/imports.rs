@@ -156,7 +156,8 @@ fn every_way_to_save_it_gives_the_same_record() -> Tested {
     ];
     let wide: Vec<u8> =
         format!("\u{feff}{PLAIN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let (sandbox, expected) = (import(PLAIN, "")?.0, exported(PLAIN, "")?);
+    let sandbox = import(PLAIN, "")?.0;
+    let expected = exported(PLAIN, "")?;
     for variant in variants.map(String::into_bytes).into_iter().chain([wide]) {
         assert_eq!(exported(&variant, "")?, expected, "{}", String::from_utf8_lossy(&variant));
         sandbox.write("again.csv", variant)?;
@@ -256,7 +257,8 @@ fn our_own_export_comes_back_whole_under_another_source() -> Tested {
 
 #[test]
 fn a_version_1_import_opens_whole() -> Tested {
-    let (sandbox, stored) = (Sandbox::new()?, include_str!("../fixtures/import-v1.jsonl"));
+    let sandbox = Sandbox::new()?;
+    let stored = include_str!("../fixtures/import-v1.jsonl");
     sandbox.write("v1", stored)?;
     let now = sandbox.bench("export v1")?.exits(0).stdout;
     let first = include_str!("../fixtures/import-v1.csv");

@@ -117,7 +117,8 @@ fn the_shipped_files_open_and_only_a_card_with_records_claims_a_measurement() ->
     let mut untested = Vec::new();
     for entry in std::fs::read_dir(repository().join("machines"))? {
         let path = entry?.path();
-        let (name, text) = (path.file_stem().ok_or("no name")?, std::fs::read_to_string(&path)?);
+        let name = path.file_stem().ok_or("no name")?;
+        let text = std::fs::read_to_string(&path)?;
         let machine =
             Machine::parse(&text).map_err(|flaw| format!("{}: {flaw}", path.display()))?;
         if machine.measured == Default::default() {

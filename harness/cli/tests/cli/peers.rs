@@ -51,8 +51,8 @@ fn torch_passes_the_check_on_every_workload() -> Tested {
 
 #[test]
 fn the_protocol_pages_example_is_an_engine() -> Tested {
-    let (sandbox, page) =
-        (Sandbox::new()?, std::fs::read_to_string(repository().join("docs/protocol.md"))?);
+    let sandbox = Sandbox::new()?;
+    let page = std::fs::read_to_string(repository().join("docs/protocol.md"))?;
     let example = page.split("```python\n").nth(1).and_then(|rest| rest.split("```").next());
     sandbox.write("mine.py", example.ok_or("no example")?)?;
     let mut command =

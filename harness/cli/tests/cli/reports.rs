@@ -29,7 +29,8 @@ fn files(folder: &Path) -> Tested<BTreeMap<String, Vec<u8>>> {
 /// Only the records that the report names are read, so a new run under results/ changes nothing here.
 #[test]
 fn the_committed_report_is_what_its_records_give() -> Tested {
-    let (sandbox, home) = (Sandbox::new()?, repository());
+    let sandbox = Sandbox::new()?;
+    let home = repository();
     let manifest = std::fs::read(home.join("reports/manifest.json"))?;
     let manifest: serde_json::Value = serde_json::from_slice(&manifest)?;
     let records =
@@ -192,8 +193,8 @@ fn names_stay_text() -> Tested {
     let mut all = files(sandbox.path())?;
     all.retain(|path, _| !path.starts_with("inner/results/m/") && !path.ends_with(".png"));
     for (path, bytes) in &all {
-        let (name, text) =
-            (path.strip_prefix("inner/reports/").ok_or(&path[..])?, str::from_utf8(bytes)?);
+        let name = path.strip_prefix("inner/reports/").ok_or(&path[..])?;
+        let text = str::from_utf8(bytes)?;
         assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c)), "{name}");
         assert!(
             !text.contains("<script>") && !text.contains("<img src=x") && !text.contains('\u{1}'),

@@ -77,8 +77,8 @@ impl Sandbox {
 impl Ran {
     pub fn of(command: &mut Command) -> Tested<Self> {
         let output = command.output()?;
-        let (stdout, stderr) =
-            (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
+        let stdout = String::from_utf8(output.stdout)?;
+        let stderr = String::from_utf8(output.stderr)?;
         Ok(Self { code: output.status.code(), stdout, stderr })
     }
 

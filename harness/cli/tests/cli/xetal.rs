@@ -64,7 +64,8 @@ fn every_engine_prints_a_script_s_results() -> Tested {
 
 #[test]
 fn the_example_is_the_built_in_world_model() -> Tested {
-    let (sandbox, example) = (Sandbox::new()?, script("workloads/examples/world-model.xtl"));
+    let sandbox = Sandbox::new()?;
+    let example = script("workloads/examples/world-model.xtl");
     for engine in ["evaluator", "blas", "opencl"] {
         assert_eq!(
             sandbox.bench(&format!("eval '{example}' --engine {engine}"))?.exits(0).stdout,
@@ -230,10 +231,8 @@ fn each_batch_gets_the_residents_that_were_computed_for_it() -> Tested {
     let worker = spec("evaluator", &[BENCH, "worker", "evaluator"]);
     let mut worker = shared.spawn(&worker).map_err(|gap| gap.reason)?;
     for rows in [3, 5] {
-        let (point, zeros) = (
-            Point::default().with(Point::BATCH, rows as u64),
-            Array::zeros(DType::Int, &[rows, 2]),
-        );
+        let point = Point::default().with(Point::BATCH, rows as u64);
+        let zeros = Array::zeros(DType::Int, &[rows, 2]);
         let called = shared.call_once(&mut worker, &point, &Schedule::default(), &[zeros]);
         assert_eq!(
             called.map_err(|gap| gap.reason)?.0[0].ints()[..2],

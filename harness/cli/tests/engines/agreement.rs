@@ -22,7 +22,8 @@ pub fn programs(usual: u64) -> Tested<Vec<Program>> {
 
 /// Returns the words for every stage that ran.
 fn all_agree(engine: &mut dyn Engine, programs: &[Program]) -> Tested<BTreeSet<String>> {
-    let (mut excuses, mut stages) = (Excuses::default(), BTreeSet::new());
+    let mut excuses = Excuses::default();
+    let mut stages = BTreeSet::new();
     for (seed, program) in programs.iter().enumerate() {
         for schedule in engine.schedules(program) {
             let words = excuses.agree(engine, program, &schedule);

@@ -60,8 +60,10 @@ fn assert_no_allocation(program: &Program) -> Tested {
 
 #[test]
 fn a_product_that_misses_blas_would_be_noticed() {
-    let (a, mut c) = (Array2::<f32>::ones((32, 64)), Array2::zeros((32, 32)));
-    let (block, stepped) = (a.slice(s![.., ..32]), a.slice(s![.., ..;2]));
+    let a = Array2::<f32>::ones((32, 64));
+    let mut c = Array2::zeros((32, 32));
+    let block = a.slice(s![.., ..32]);
+    let stepped = a.slice(s![.., ..;2]);
     assert_eq!(allocations(|| general_mat_mul(1.0, &block, &block.t(), 0.0, &mut c)), 0);
     assert_ne!(allocations(|| general_mat_mul(1.0, &block, &stepped, 0.0, &mut c)), 0);
 }

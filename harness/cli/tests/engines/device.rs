@@ -121,7 +121,8 @@ fn memory_stays_flat_over_ten_thousand_calls() -> Tested {
         }
         resident_kib()
     };
-    let (warm, later) = (after(2000)?, after(10_000)?);
+    let warm = after(2000)?;
+    let later = after(10_000)?;
     // On PoCL, leaking these calls' events takes about 9 MiB.
     assert!(later - warm < 2048, "memory grew from {warm} KiB to {later} KiB");
     Ok(())

@@ -62,12 +62,15 @@ fn every_operation_and_layer() -> Tested {
             Ok(sum)
         }),
         ("log, sqrt and div", |b, x, y| {
-            let (x, y) = (b.shift(x, 3.0)?, b.shift(y, 3.0)?);
-            let (log, root) = (b.log(x)?, b.sqrt(y)?);
+            let x = b.shift(x, 3.0)?;
+            let y = b.shift(y, 3.0)?;
+            let log = b.log(x)?;
+            let root = b.sqrt(y)?;
             b.div(log, root)
         }),
         ("max and min", |b, x, y| {
-            let (high, low) = (b.max(x, y)?, b.min(y, x)?);
+            let high = b.max(x, y)?;
+            let low = b.min(y, x)?;
             let high = b.scale(high, 3.0)?;
             b.sub(high, low)
         }),
@@ -77,27 +80,33 @@ fn every_operation_and_layer() -> Tested {
         }),
         ("views", |b, x, y| {
             let wide = b.broadcast(y, &[2, 5, 4])?;
-            let (turned, wide) = (b.transpose(x, &[2, 0, 1])?, b.reshape(wide, &[4, 2, 5])?);
+            let turned = b.transpose(x, &[2, 0, 1])?;
+            let wide = b.reshape(wide, &[4, 2, 5])?;
             b.mul(turned, wide)
         }),
         ("slices", |b, x, y| {
-            let (odd, late) = (b.slice(x, 1, 1..5, 2)?, b.slice(y, 0, 3..5, 1)?);
+            let odd = b.slice(x, 1, 1..5, 2)?;
+            let late = b.slice(y, 0, 3..5, 1)?;
             b.mul(odd, late)
         }),
         ("slices that cover an axis", |b, x, y| {
-            let (front, back) = (b.slice(x, 2, 0..1, 1)?, b.slice(x, 2, 1..4, 1)?);
+            let front = b.slice(x, 2, 0..1, 1)?;
+            let back = b.slice(x, 2, 1..4, 1)?;
             let both = b.mul(back, front)?;
             b.mul(both, y)
         }),
         ("windows and concat", |b, x, y| {
-            let (x, y) = (b.windows(x, 1, 3, 2)?, b.windows(y, 0, 3, 2)?);
+            let x = b.windows(x, 1, 3, 2)?;
+            let y = b.windows(y, 0, 3, 2)?;
             let y = b.broadcast(y, &[2, 2, 3, 1])?;
             b.concat(&[y, x, y], 3)
         }),
         ("gather", |b, x, y| {
-            let (ids, table) = (b.fresh("ids", Int, &[3, 7])?, b.transpose(x, &[1, 0, 2])?);
+            let ids = b.fresh("ids", Int, &[3, 7])?;
+            let table = b.transpose(x, &[1, 0, 2])?;
             let table = b.reshape(table, &[5, 8])?;
-            let (rows, factors) = (b.gather(table, ids)?, b.gather(y, ids)?);
+            let rows = b.gather(table, ids)?;
+            let factors = b.gather(y, ids)?;
             b.mul(rows, factors)
         }),
         ("products", |b, x, y| {
@@ -107,7 +116,8 @@ fn every_operation_and_layer() -> Tested {
         }),
         ("reductions", |b, x, y| {
             let x = b.mul(x, y)?;
-            let (largest, sum) = (b.largest(x, 1)?, b.sum(x, 0)?);
+            let largest = b.largest(x, 1)?;
+            let sum = b.sum(x, 0)?;
             b.mul(largest, sum)
         }),
         ("top-k", |b, x, y| {
@@ -133,7 +143,8 @@ fn every_operation_and_layer() -> Tested {
         for (gradient, name) in b.gradients(loss, &by)?.into_iter().zip(["dx", "dy"]) {
             b.output(name, gradient)?;
         }
-        let (program, mut random) = (b.finish()?, SplitMix64::new(5));
+        let program = b.finish()?;
+        let mut random = SplitMix64::new(5);
         let arrays = [program.fresh(), program.residents()].map(|p| random_arrays(&p, &mut random));
         let arrays = [&arrays[0][..], &arrays[1]];
         for index in 0..2 {
@@ -168,7 +179,8 @@ fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
             numbers(&program, [&fresh, &state], update.expect("all of it is state").value)
         };
         for index in 0..weights {
-            let (name, before) = (&ports[index].name, state[index].bytes());
+            let name = &ports[index].name;
+            let before = state[index].bytes();
             let mut expected = Vec::new();
             for (slope, [m, v]) in
                 differences(&program, [&fresh, &state], index).into_iter().zip(&mut moments[index])
@@ -176,7 +188,8 @@ fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
                 // The loss is a mean over six tokens, and the gradient that of their sum.
                 (*m, *v) =
                     (0.9 * *m + 0.1 * 6.0 * slope, 0.999 * *v + 0.001 * (6.0 * slope).powi(2));
-                let (m, v) = (*m / (1.0 - 0.9f64.powi(step)), *v / (1.0 - 0.999f64.powi(step)));
+                let m = *m / (1.0 - 0.9f64.powi(step));
+                let v = *v / (1.0 - 0.999f64.powi(step));
                 expected.push(-0.16 / 4.0 * m / (v.sqrt() + 1e-8));
             }
             let own = ports.iter().position(|port| port.name == format!("adam.first.{name}"));

@@ -17,12 +17,13 @@ struct Call {
 impl Call {
     fn of(name: &str, sizes: &[(&str, u64)], settings: &[(&str, &str)]) -> Tested<Self> {
         let found = overtake_workloads::all().into_iter().find(|w| w.about().name == name);
-        let (mut workload, point) =
-            (found.ok_or("no such workload")?, Point::from_iter(sizes.to_vec()));
+        let mut workload = found.ok_or("no such workload")?;
+        let point = Point::from_iter(sizes.to_vec());
         workload.configure(
             &settings.iter().map(|&(name, text)| (name.into(), text.into())).collect(),
         )?;
-        let (program, residents) = (workload.program(&point)?, workload.residents(&point)?);
+        let program = workload.program(&point)?;
+        let residents = workload.residents(&point)?;
         let mut fresh: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         workload.draw(&point, &mut SplitMix64::new(1), &mut fresh);
         let wanted = [program.outputs()[0].value];
@@ -100,8 +101,10 @@ fn cnn() -> Tested {
 #[test]
 fn memory() -> Tested {
     let call = Call::of("memory", &[("table", 101), ("batch", 2), ("context", 4)], &[])?;
-    let (tokens, multipliers) = (call.arrays["tokens"].ints(), call.arrays["multipliers"].ints());
-    let (table, embedding) = (call.rows("table"), call.rows("embedding"));
+    let tokens = call.arrays["tokens"].ints();
+    let multipliers = call.arrays["multipliers"].ints();
+    let table = call.rows("table");
+    let embedding = call.rows("embedding");
     call.gives((0..8).flat_map(|at| {
         let ids = [2, 2, 3, 3].into_iter().enumerate().map(|(hash, order)| {
             let terms = (0..order.min(at % 4 + 1))
@@ -109,7 +112,8 @@ fn memory() -> Tested {
             terms.sum::<i64>() as usize % 101
         });
         let found: Vec<f64> = ids.flat_map(|id| table[id].clone()).collect();
-        let (state, key) = (&embedding[tokens[at] as usize], call.times(&found, "key"));
+        let state = &embedding[tokens[at] as usize];
+        let key = call.times(&found, "key");
         let size = |x: &[f64]| (dot(x, x) / 128.0 + 1e-5).sqrt();
         let gate =
             1.0 / (1.0 + (-dot(state, &key) / size(state) / size(&key) / 128f64.sqrt()).exp());
@@ -122,7 +126,8 @@ fn memory() -> Tested {
 fn experts() -> Tested {
     let call = Call::of("experts", &[("batch", 5), ("width", 3)], &[])?;
     call.gives(call.rows("tokens").iter().flat_map(|token| {
-        let (gates, mut order) = (softmax(call.times(token, "router")), Vec::from_iter(0..16));
+        let gates = softmax(call.times(token, "router"));
+        let mut order = Vec::from_iter(0..16);
         order.sort_by(|&a, &b| gates[b].total_cmp(&gates[a]));
         let gate = |expert| if order[..2].contains(&expert) { gates[expert] } else { 0.0 };
         let inner = call.times(token, "up").into_iter().enumerate();

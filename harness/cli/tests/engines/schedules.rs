@@ -33,7 +33,8 @@ fn every_kind_of_tile_handles_whole_and_ragged_edges() -> Tested {
 
 #[test]
 fn random_programs_agree_as_one_kernel_in_chunks() -> Tested {
-    let (mut card, mut chained) = (as_card(2)?, 0);
+    let mut card = as_card(2)?;
+    let mut chained = 0;
     for (seed, program) in programs(50)?.iter().enumerate() {
         let settings = Settings {
             chain_rows: Some(1 + seed % 3),
@@ -77,7 +78,8 @@ fn no_cut_changes_a_bit_of_the_answer_or_moves_a_byte_more() -> Tested {
         (workload("retrieval", &RETRIEVAL)?, None),
     ];
     for ((program, residents), chain_rows) in cases {
-        let (cost, mut answers) = (program.cost(), Vec::new());
+        let cost = program.cost();
+        let mut answers = Vec::new();
         for chunks in [1, 2, 7] {
             let settings = Settings { chain_rows, chunks: Some(chunks), ..Settings::default() };
             let kernels = Arrangement::new(&program, card.facts_mut(), &settings)?.kernels.len();
@@ -122,8 +124,8 @@ fn each_batch_of_a_burst_gets_its_own_answer() -> Tested {
         for (program, residents) in
             [workload("world-model", &[("batch", 37)])?, workload("retrieval", &RETRIEVAL)?]
         {
-            let (schedules, outputs) =
-                (engine.burst_schedules(&program, BURST), program.outputs().len());
+            let schedules = engine.burst_schedules(&program, BURST);
+            let outputs = program.outputs().len();
             assert!(!schedules.is_empty());
             for schedule in schedules {
                 let mut session = engine.open(&program, &bytes(&residents), &schedule)?;
@@ -165,9 +167,11 @@ fn a_program_with_state_is_not_streamed() -> Tested {
 #[test]
 fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
     let (program, _) = workload("world-model", &[("batch", 8192)])?;
-    let (facts, machine) = (Facts::generic(), Machine::default());
+    let facts = Facts::generic();
+    let machine = Machine::default();
     let offers = Offers { facts: &facts, machine: &machine, host_memory: HostMemory::Pinned };
-    let (plain, mut all) = (Settings::default(), Vec::new());
+    let plain = Settings::default();
+    let mut all = Vec::new();
     for knob in offers.knobs(&program) {
         all.extend(offers.variations(&program, &plain, knob));
     }

@@ -19,7 +19,8 @@ fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {
     let expected: Vec<i64> = every_fifth(0).chain(every_fifth(2)).chain(0..100).collect();
 
     let program = shapes::search([3, 1, 1031, 100], true)?;
-    let (own, card) = (opencl(HostMemory::Pinned)?, as_card(1)?);
+    let own = opencl(HostMemory::Pinned)?;
+    let card = as_card(1)?;
     let engines: [Box<dyn Engine>; 5] = [
         Box::new(Evaluator::default()),
         Box::new(Ndarray::default()),
@@ -73,8 +74,8 @@ fn an_index_beyond_one_allocation_is_searched_in_pieces() -> Tested {
 #[test]
 fn no_plan_holds_the_scores_of_every_query_and_document() -> Tested {
     for (docs, k) in [(100_000, 100), (1_000_000, 10), (1_000_000, 100), (10_000_000, 10)] {
-        let (program, matrix) =
-            (shapes::search([1024, 256, docs, k], true)?, 1024 * docs as u64 * 4);
+        let program = shapes::search([1024, 256, docs, k], true)?;
+        let matrix = 1024 * docs as u64 * 4;
         assert!(Plan::new(&program).scratch_bytes() < 2 << 20);
         let scratch = overtake_opencl::plan(&program, &Facts::generic()).scratch_bytes();
         assert!(scratch < matrix / 6, "{docs}, {k}: {scratch}");

@@ -8,7 +8,8 @@ use crate::support::Tested;
 use crate::trial::{as_card, bytes, call, opencl};
 
 fn engines() -> Tested<[Box<dyn Engine>; 5]> {
-    let (own, card) = (opencl(HostMemory::Pinned)?, as_card(2)?);
+    let own = opencl(HostMemory::Pinned)?;
+    let card = as_card(2)?;
     Ok([
         Box::new(Evaluator::default()),
         Box::new(Ndarray::default()),
@@ -32,7 +33,8 @@ fn assert_ints(program: &Program, inputs: &[Array], expected: &[&[i64]]) -> Test
 fn integers_are_exact_wrap_and_divide_downward() -> Tested {
     const BIG: i64 = (1 << 53) + 1;
     let mut b = Builder::new();
-    let (x, y) = (b.fresh("x", Int, &[6])?, b.fresh("y", Int, &[6])?);
+    let x = b.fresh("x", Int, &[6])?;
+    let y = b.fresh("y", Int, &[6])?;
     for (name, value) in [("div", b.div(x, y)?), ("mod", b.modulo(x, y)?), ("add", b.add(x, y)?)] {
         b.output(name, value)?;
     }
@@ -60,7 +62,8 @@ fn the_smallest_integer_is_its_own_negation_and_magnitude() -> Tested {
 #[test]
 fn argmax_takes_the_first_of_equals_and_ids_stay_in_their_table() -> Tested {
     let mut b = Builder::new();
-    let (x, ids) = (b.fresh("x", Float, &[1, 1031])?, b.fresh("ids", Int, &[3])?);
+    let x = b.fresh("x", Float, &[1, 1031])?;
+    let ids = b.fresh("ids", Int, &[3])?;
     let best = b.argmax(x, 1)?;
     b.output("best", best)?;
     let table = b.iota(5)?;
@@ -120,7 +123,8 @@ fn a_nan_passes_through_every_operation_that_could_drop_it() -> Tested {
 #[test]
 fn updates_read_the_old_state_even_when_they_swap_it() -> Tested {
     let mut b = Builder::new();
-    let (left, right) = (b.state("left", Int, &[2, 2])?, b.state("right", Int, &[2, 2])?);
+    let left = b.state("left", Int, &[2, 2])?;
+    let right = b.state("right", Int, &[2, 2])?;
     let flipped = b.transpose(left, &[1, 0])?;
     b.update(left, right)?;
     b.update(right, flipped)?;

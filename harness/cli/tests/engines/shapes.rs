@@ -17,7 +17,8 @@ pub fn product(
             b.fresh(name, Float, &[batches, rows, columns])
         }
     };
-    let (left, right) = (side("a", m, k, transposed[0])?, side("b", k, n, transposed[1])?);
+    let left = side("a", m, k, transposed[0])?;
+    let right = side("b", k, n, transposed[1])?;
     let bias = b.resident("bias", Float, &[n])?;
     let y = b.dense(left, right, bias)?;
     let y = b.relu(y)?;
@@ -46,7 +47,8 @@ pub fn attention([batch, heads, m, k, keys, n]: [usize; 6]) -> Result<Program, P
         let stored = b.fresh(name, Float, &[batch, rows, heads, columns])?;
         b.transpose(stored, &axes)
     };
-    let (q, key) = (input("q", m, k, [0, 2, 1, 3])?, input("k", keys, k, [0, 2, 3, 1])?);
+    let q = input("q", m, k, [0, 2, 1, 3])?;
+    let key = input("k", keys, k, [0, 2, 3, 1])?;
     let values = input("v", keys, n, [0, 2, 1, 3])?;
     let bias = b.resident("bias", Float, &[m, keys])?;
     let scores = b.dense(q, key, bias)?;
@@ -63,12 +65,14 @@ pub fn attention([batch, heads, m, k, keys, n]: [usize; 6]) -> Result<Program, P
 /// Rows by `n` weights of a format, each of `k` numbers in one piece; and the other ways to read those.
 pub fn packed(dtype: DType, [m, k, n]: [usize; 3]) -> Result<Program, ProgramError> {
     let mut b = Builder::new();
-    let (x, ids) = (b.fresh("x", Float, &[m, k])?, b.fresh("ids", DType::Int, &[m])?);
+    let x = b.fresh("x", Float, &[m, k])?;
+    let ids = b.fresh("ids", DType::Int, &[m])?;
     let weights = b.resident("weights", dtype, &[n, k])?;
     let by_column = b.transpose(weights, &[1, 0])?;
     let y = b.matmul(x, by_column)?;
     b.output("y", y)?;
-    let (picked, last) = (b.gather(weights, ids)?, b.slice(weights, 0, n - 1..n, 1)?);
+    let picked = b.gather(weights, ids)?;
+    let last = b.slice(weights, 0, n - 1..n, 1)?;
     let joined = b.add(picked, last)?;
     b.output("joined", joined)?;
     b.finish()
@@ -91,7 +95,8 @@ pub fn convolution([batch, side, channels, filters]: [usize; 4]) -> Result<Progr
 /// Sums and maxima along rows of this length, and down columns of it.
 pub fn long_rows(length: usize) -> Result<Program, ProgramError> {
     let mut b = Builder::new();
-    let (x, n) = (b.fresh("x", Float, &[2, length])?, b.fresh("n", DType::Int, &[length, 3])?);
+    let x = b.fresh("x", Float, &[2, length])?;
+    let n = b.fresh("n", DType::Int, &[length, 3])?;
     let magnitudes = b.abs(x)?;
     let small = b.scale(magnitudes, 0.01)?;
     for (name, value) in
@@ -106,8 +111,8 @@ pub fn long_rows(length: usize) -> Result<Program, ProgramError> {
 pub fn states(rows: usize, columns: usize) -> Result<Program, ProgramError> {
     let mut b = Builder::new();
     let x = b.fresh("x", Float, &[rows, columns])?;
-    let (speed, place) =
-        (b.state("speed", Float, &[rows, columns])?, b.state("place", Float, &[rows, columns])?);
+    let speed = b.state("speed", Float, &[rows, columns])?;
+    let place = b.state("place", Float, &[rows, columns])?;
     let square = b.state("square", Float, &[columns, columns])?;
     let faster = b.add(speed, x)?;
     let moved = b.sub(place, faster)?;

@@ -34,7 +34,8 @@ pub fn as_card(compute_units: usize) -> Tested<OpenCl> {
 pub fn random_arrays(ports: &[Port], random: &mut SplitMix64) -> Vec<Array> {
     let filled = |port: &Port| {
         let mut array = port.zeros();
-        let (dtype, count) = (port.dtype, port.shape.iter().product());
+        let dtype = port.dtype;
+        let count = port.shape.iter().product();
         let bytes = array.bytes_mut();
         for at in 0..count {
             let number = match dtype {
@@ -189,7 +190,8 @@ pub fn agree_in_worker_under(
 pub fn workload(name: &str, sizes: &[(&str, u64)]) -> Tested<(Program, Vec<Array>)> {
     let found =
         overtake_workloads::all().into_iter().find(|workload| workload.about().name == name);
-    let (workload, point) = (found.ok_or("no such workload")?, sizes.iter().copied().collect());
+    let workload = found.ok_or("no such workload")?;
+    let point = sizes.iter().copied().collect();
     Ok((workload.program(&point)?, workload.residents(&point)?))
 }
 

@@ -27,7 +27,8 @@ fn slower(cells: &[[Rounds; 2]], screening: Option<u32>, threshold: f64) -> Vec<
 fn gate(cells: usize, planted: f64, threshold: f64, seed: u64) -> Vec<usize> {
     let mut random = SplitMix64::new(seed);
     let cells = (0..cells).map(|cell| {
-        let ([mut base, mut new], mut drift) = ([Rounds::new(), Rounds::new()], 1.0);
+        let [mut base, mut new] = [Rounds::new(), Rounds::new()];
+        let mut drift = 1.0;
         for count in [SCREENING, STRETCH, STRETCH, STRETCH] {
             for round in base.len() as u32..base.len() as u32 + count {
                 drift *= noisy(&mut random) / noisy(&mut random);

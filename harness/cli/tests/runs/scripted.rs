@@ -71,7 +71,8 @@ impl<'a> Script<'a> {
         let journal = dir.path().join("journal");
         let specs = self.engines.iter().map(|(name, options)| {
             let fake = script("harness/cli/tests/support/fake_engine.py");
-            let (own, journal) = (format!("name={name}"), format!("journal={}", journal.display()));
+            let own = format!("name={name}");
+            let journal = format!("journal={}", journal.display());
             let command =
                 [python(), &fake, &own, &journal].into_iter().chain(options.split_whitespace());
             spec(name, &command.collect::<Vec<_>>())

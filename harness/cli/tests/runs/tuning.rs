@@ -10,11 +10,13 @@ use crate::support::{Tested, python, script, spec};
 
 #[test]
 fn a_faster_candidate_with_one_wrong_element_gets_no_time() -> Tested {
-    let (workload, patience) = (overtake_workloads::all().swap_remove(0), Duration::from_secs(600));
+    let workload = overtake_workloads::all().swap_remove(0);
+    let patience = Duration::from_secs(600);
     let fake = script("harness/cli/tests/support/fake_engine.py");
     // The evaluator takes the small batch whole, and only some rows of the large one.
     for (batch, fault) in [(9, "middle"), (4099, "middle"), (4099, "idle")] {
-        let (at, fault) = (format!("at={batch}"), format!("fault={fault}"));
+        let at = format!("at={batch}");
+        let fault = format!("fault={fault}");
         let mut shared = SharedArrays::new(&*workload, patience)?;
         let mut worker = shared.spawn(&spec(
             "fake",

@@ -61,7 +61,8 @@ fn a_stall_above_a_win_gets_more_rounds_until_it_is_outvoted() -> Tested {
     let played =
         Script::new("1,2", 6, &[("blas", ""), ("card", "device=1 fixed=500 at=2 stalls=3")])
             .play()?;
-    let (first, stalled) = (played.figures(1, "card"), played.figures(2, "card"));
+    let first = played.figures(1, "card");
+    let stalled = played.figures(2, "card");
     assert_eq!(
         (first.rounds.len(), stalled.rounds.len(), played.verdict(2, "card")),
         (6, 9, Some(Verdict::Gpu))

@@ -26,7 +26,8 @@ impl Workload for Total {
     fn program(&self, point: &Point) -> Result<Program, WorkloadError> {
         let shape = [point.batch() as usize, point.get("width").unwrap_or(1) as usize];
         let mut b = Builder::new();
-        let (x, total) = (b.fresh("x", Float, &shape)?, b.state("total", Float, &shape)?);
+        let x = b.fresh("x", Float, &shape)?;
+        let total = b.state("total", Float, &shape)?;
         let next = b.add(total, x)?;
         b.update(total, next)?;
         b.output("next", next)?;

@@ -17,7 +17,7 @@ pub(super) fn array(source: Source) -> Result<Stored, String> {
     let pitch = 4 + 4 * length as u64;
     let rows = source.length().div_ceil(pitch);
     require_length(source.length(), rows * pitch)?;
-    let (shape, encoding) =
-        (vec![rows as usize, length as usize], Encoding::little(Kind::Float, 4));
+    let shape = vec![rows as usize, length as usize];
+    let encoding = Encoding::little(Kind::Float, 4);
     Ok(Stored { source, start: 0, shape, encoding, order: Order::CountedRows })
 }

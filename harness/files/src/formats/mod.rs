@@ -109,7 +109,8 @@ fn reader(start: &[u8], fvecs: bool) -> Result<Reader, String> {
 /// Requires exactly the `needed` bytes of data.
 fn require_length(has: u64, needed: u64) -> Result<(), String> {
     if has < needed {
-        let (has, needed) = (text::count(has), text::count(needed));
+        let has = text::count(has);
+        let needed = text::count(needed);
         Err(format!(
             "it is cut short, with {has} of {needed} bytes of data; save or fetch it again"
         ))

@@ -46,7 +46,8 @@ pub(super) fn array(source: Source) -> Result<Stored, String> {
 
 /// The format has no halves, so they are widened to f32.
 pub fn write_xta(mut file: impl Write, array: &Array) -> io::Result<()> {
-    let (dtype, count) = (array.dtype(), array.shape().iter().product());
+    let dtype = array.dtype();
+    let count = array.shape().iter().product();
     let rank = u8::try_from(array.shape().len()).map_err(io::Error::other)?;
     let kind = match dtype {
         DType::Int => 3,

@@ -87,7 +87,8 @@ impl Trimmed {
 pub fn holm(p: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..p.len()).collect();
     order.sort_by(|&a, &b| p[a].total_cmp(&p[b]));
-    let (mut adjusted, mut highest) = (vec![1.0; p.len()], 0f64);
+    let mut adjusted = vec![1.0; p.len()];
+    let mut highest = 0f64;
     for (done, index) in order.into_iter().enumerate() {
         highest = highest.max(p[index] * (p.len() - done) as f64);
         adjusted[index] = highest.min(1.0);
@@ -121,9 +122,11 @@ fn any_subset(ranks: &[usize], sum: usize) -> f64 {
 
 /// The chance that `size` of the `ranks`, drawn at random, add up to at least `sum`.
 fn subset_of(size: usize, ranks: &[usize], sum: usize) -> f64 {
-    let (total, count) = (ranks.iter().sum::<usize>(), ranks.len() as f64);
+    let total = ranks.iter().sum::<usize>();
+    let count = ranks.len() as f64;
     if ranks.len() > MOST_EXACT {
-        let (mean, size) = (total as f64 / count, size as f64);
+        let mean = total as f64 / count;
+        let size = size as f64;
         let squares: f64 = ranks.iter().map(|&rank| (rank as f64 - mean).powi(2)).sum();
         let variance = squares * size * (count - size) / (count * (count - 1.0));
         return normal_tail(sum, size * mean, variance);

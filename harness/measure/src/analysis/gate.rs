@@ -53,7 +53,8 @@ pub struct Judgement {
 impl Evidence<'_> {
     /// Whether it is worth more rounds. Dropping a cell early cannot cause a false alarm.
     pub fn is_suspect(&self, threshold: f64) -> bool {
-        let (bar, pairs) = (1.0 + threshold / 2.0, self.pairs().unwrap_or_default());
+        let bar = 1.0 + threshold / 2.0;
+        let pairs = self.pairs().unwrap_or_default();
         // Two or three stalls in the base's six rounds can hide a slowdown from any estimate.
         let slower = pairs.iter().filter(|(base, new)| new / base > bar).count();
         Change::paired(&pairs).is_some_and(|change| change.ratio > bar || 2 * slower >= pairs.len())

@@ -16,7 +16,8 @@ const DRIFT: f64 = 1.25;
 const TREND_CALLS: usize = 9;
 
 pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
-    let (mut conditions, mut blocks) = (Vec::new(), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
+    let mut conditions = Vec::new();
+    let mut blocks = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for entry in &record.entries {
         match entry {
             Entry::Conditions(seen) => conditions.push(*seen),

@@ -49,7 +49,8 @@ fn each_element_is_judged_on_its_own_scale() {
 #[test]
 fn an_integer_may_differ_only_where_rounding_decides_it() {
     let above = program(&[2], |b, x| {
-        let (scaled, one) = (b.scale(x, 3.0)?, b.float(1.0)?);
+        let scaled = b.scale(x, 3.0)?;
+        let one = b.float(1.0)?;
         let mask = b.less(one, scaled)?;
         b.to_int(mask)
     });
@@ -93,7 +94,8 @@ fn trials_allow_what_f32_cannot_avoid_and_no_more() {
 fn the_format_is_blamed_only_for_an_error_that_rounding_can_make() {
     let total = program(&[3], |b, x| b.sum(x, 0));
     let reason = |x: [f32; 3], y: f32| {
-        let (x, y) = (bytemuck::cast_slice(&x), floats(&[y]));
+        let x = bytemuck::cast_slice(&x);
+        let y = floats(&[y]);
         Checker::new(&total, Vec::new())
             .judge(&[(vec![x], vec![y.bytes()])])
             .err()
@@ -110,7 +112,8 @@ fn nan_is_refused_only_where_it_is_the_right_answer() {
     let root = program(&[2], |b, x| b.sqrt(x));
     assert_eq!(judge(&root, &[4.0, -1.0], &floats(&[2.0, f32::NAN])), Err(GapKind::Refused));
     let guarded = program(&[2], |b, x| {
-        let (zero, root) = (b.float(0.0)?, b.sqrt(x)?);
+        let zero = b.float(0.0)?;
+        let root = b.sqrt(x)?;
         let negative = b.less(x, zero)?;
         b.select(negative, zero, root)
     });
@@ -120,10 +123,12 @@ fn nan_is_refused_only_where_it_is_the_right_answer() {
 #[test]
 fn a_nan_is_traced_to_the_operation_that_made_it() {
     let hidden = program(&[2], |b, x| {
-        let (zero, logarithm) = (b.float(0.0)?, b.log(x)?);
+        let zero = b.float(0.0)?;
+        let logarithm = b.log(x)?;
         b.max(logarithm, zero)
     });
-    let (x, y) = (floats(&[2.0, -1.0]), floats(&[2f32.ln(), 0.0]));
+    let x = floats(&[2.0, -1.0]);
+    let y = floats(&[2f32.ln(), 0.0]);
     let gap = Checker::new(&hidden, Vec::new()).judge(&[(vec![x.bytes()], vec![y.bytes()])]).err();
     let is_named = |reason: &str| reason.contains("NaN in Log") && reason.contains("--range");
     assert!(gap.is_some_and(|gap| gap.kind == GapKind::Refused && is_named(&gap.reason)));
@@ -132,7 +137,8 @@ fn a_nan_is_traced_to_the_operation_that_made_it() {
 #[test]
 fn any_row_of_any_call_is_named_by_its_place() {
     let flat = program(&[4, 2], |b, x| b.reshape(x, &[8]));
-    let (right, mut wrong) = (floats(&[1.0; 8]), floats(&[1.0; 8]));
+    let right = floats(&[1.0; 8]);
+    let mut wrong = floats(&[1.0; 8]);
     wrong.floats_mut()[5] = 2.0;
     for spoiled in 0..3 {
         let output = |call| if call == spoiled { wrong.bytes() } else { right.bytes() };
@@ -184,7 +190,8 @@ fn each_precision_has_its_own_tolerance() -> Result<(), ProgramError> {
             bytes
         };
         let passes = |first: f64| {
-            let (x, y) = (stored([-1.0, -1.0]), stored([1.0 + first, 1.0]));
+            let x = stored([-1.0, -1.0]);
+            let y = stored([1.0 + first, 1.0]);
             Checker::new(&negation, Vec::new()).judge(&[(vec![&x], vec![&y])]).is_ok()
         };
         assert_eq!([tolerance, 2.0 * tolerance, f64::NAN].map(passes), [true, false, false]);
@@ -195,7 +202,8 @@ fn each_precision_has_its_own_tolerance() -> Result<(), ProgramError> {
 #[test]
 fn a_choice_may_fall_the_other_way_only_at_a_near_tie() {
     let choice = program(&[1], |b, x| {
-        let (third, limit) = (b.scale(x, 1.0 / 3.0)?, b.float(1.0 + 1e-9)?);
+        let third = b.scale(x, 1.0 / 3.0)?;
+        let limit = b.float(1.0 + 1e-9)?;
         b.less(third, limit)
     });
     assert_eq!(judge(&choice, &[3.0], &floats(&[0.0])), Ok(true));

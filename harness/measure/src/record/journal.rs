@@ -26,7 +26,8 @@ impl Journal {
         let folder = dir.join(RESULTS).join(slug(&header.machine));
         std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder)).map_err(
             |error| {
-                let (folder, error) = (folder.display(), error.kind());
+                let folder = folder.display();
+                let error = error.kind();
                 Refusal(format!("cannot write records in {folder} ({error}); choose another --dir"))
             },
         )?;

@@ -169,7 +169,8 @@ mod tests {
 
     #[test]
     fn a_slow_point_rules_out_only_those_that_are_larger_in_every_size() {
-        let (mut budget, cost) = (TimeBudget::new(Duration::from_secs(6), 6, 10), Cost::default());
+        let mut budget = TimeBudget::new(Duration::from_secs(6), 6, 10);
+        let cost = Cost::default();
         let at = |docs, batch| Point::from_iter([("docs", docs), ("batch", batch)]);
         budget.note(&at(1000, 1), &cost, Duration::from_millis(15));
         budget.left = Duration::from_millis(50);

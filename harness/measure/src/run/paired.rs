@@ -39,7 +39,8 @@ pub fn run_paired(
     observer: &mut dyn Observer,
 ) -> Result<[Finished; 2], Refusal> {
     let shared = RefCell::new(observer);
-    let (mut first, mut second) = (&shared, &shared);
+    let mut first = &shared;
+    let mut second = &shared;
     let own = header(&paired_run.base);
     let pair = Some(Pair { id: own.run.clone() });
     let paired = |header| Header { pair: pair.clone(), ..header };

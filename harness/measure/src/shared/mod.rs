@@ -88,7 +88,8 @@ impl<'a> SharedArrays<'a> {
     }
 
     pub fn spawn(&self, spec: &EngineSpec) -> Result<WorkerHandle, Gap> {
-        let (mut spec, model) = (spec.clone(), self.workload.about().model);
+        let mut spec = spec.clone();
+        let model = self.workload.about().model;
         let model = model.map(|path| path.to_string_lossy().into_owned());
         spec.environment.insert(MODEL_VARIABLE.to_owned(), model);
         WorkerHandle::spawn(
@@ -132,7 +133,8 @@ impl<'a> SharedArrays<'a> {
             cost.resident_bytes + cost.resident_bytes.max(self.residents.bytes().len() as u64);
         let needed = session.saturating_add(exchange + residents + Checker::working_bytes(program));
         if needed as f64 > self.free_bytes as f64 * MEMORY_SHARE {
-            let (needed, free) = (text::bytes(needed), text::bytes(self.free_bytes));
+            let needed = text::bytes(needed);
+            let free = text::bytes(self.free_bytes);
             let reason = format!("it needs about {needed} of host memory, and {free} is free");
             return Err(too_large(GapKind::TooLarge.because(reason)));
         }
@@ -202,7 +204,9 @@ impl<'a> SharedArrays<'a> {
 
     /// `program` has the residents of the point's own.
     fn stage_program(&mut self, point: &Point, program: Program) -> Result<Staged, Gap> {
-        let (fresh, outputs, ports) = (program.fresh(), program.outputs(), program.residents());
+        let fresh = program.fresh();
+        let outputs = program.outputs();
+        let ports = program.residents();
         let offsets = lay_out(&ports, self.keep_residents(point, &ports)?).0;
         let (input_offsets, end) = lay_out(&fresh, 0);
         let (output_offsets, stride) = lay_out(&outputs, end);

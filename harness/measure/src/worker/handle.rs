@@ -151,7 +151,8 @@ impl WorkerHandle {
         }
         let has_state = !program.updates().is_empty();
         self.state_bytes = if has_state { program.cost().resident_bytes } else { 0 };
-        let (program, schedule) = (program.clone(), schedule.clone());
+        let program = program.clone();
+        let schedule = schedule.clone();
         match self.ask(&Request::Open { program, schedule, residents })? {
             Reply::Opened(opened) => Ok(opened),
             _ => Err(self.confused("open")),

@@ -23,7 +23,8 @@ impl Mapped {
 
     /// Some bytes of a file, to read. The rest does not count towards this process's memory.
     pub fn part(path: &str, bytes: Range<usize>) -> io::Result<Mmap> {
-        let (file, mut options) = (File::open(path)?, MmapOptions::new());
+        let file = File::open(path)?;
+        let mut options = MmapOptions::new();
         // SAFETY: as in `of`.
         unsafe { options.offset(bytes.start as u64).len(bytes.len()).populate().map(&file) }
     }

@@ -150,7 +150,8 @@ fn stages<'a>(
 }
 
 fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> String {
-    let (mut source, mut calls) = (opening(false, plan.precision), Vec::new());
+    let mut source = opening(false, plan.precision);
+    let mut calls = Vec::new();
     for ((mechanism, text, buffers), number) in stages(plan, homes, fitting).zip(1..) {
         let renamed = defines(&OWN_NAMES.map(|name| (name, format!("{name}_{number}"))));
         let text = renamed + &text;
@@ -161,7 +162,8 @@ fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> S
             "STAGE({groups}, work_{number}({buffers}{size}, group, (__local real *)shared))"
         ));
     }
-    let (mut parameters, mut pointers) = (Vec::new(), Vec::new());
+    let mut parameters = Vec::new();
+    let mut pointers = Vec::new();
     for (id, (buffer, &home)) in plan.buffers.iter().zip(homes).enumerate() {
         let dtype = stored_name(buffer.dtype);
         if home == Home::Local {

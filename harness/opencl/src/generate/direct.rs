@@ -32,7 +32,8 @@ pub(super) fn over_device(
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
 ) -> Mechanism {
-    let (Shape { batches, m, k, n }, group) = (whole, fitting.group());
+    let Shape { batches, m, k, n } = whole;
+    let group = fitting.group();
     let mut layout = Layout { rows: 1, width: 1, run: 1, lanes: 1, teams: 1, slices: 1 };
     if fitting.facts.local_bytes == 0 {
         if own.product.right.column_stride == 1 {
@@ -62,9 +63,11 @@ pub(super) fn within_group(
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
 ) -> Mechanism {
-    let (shape, group) = (own.shape(), fitting.group());
+    let shape = own.shape();
+    let group = fitting.group();
     let (run, width) = widths(own, fitting, writer);
-    let (vectors, mut layouts) = (shape.n / width, Vec::new());
+    let vectors = shape.n / width;
+    let mut layouts = Vec::new();
     let plain = Layout { rows: 1, width, run, lanes: vectors.min(group), teams: 1, slices: 1 };
     for rows in [1, 2, 4, 8, 16].into_iter().filter(|&rows| rows <= shape.m) {
         for lanes in (0..5).map(|halvings| vectors.div_ceil(1 << halvings).min(group)) {
@@ -80,7 +83,8 @@ pub(super) fn within_group(
 
 /// The floats in a card's loads of the left side and of the right: four where they are aligned.
 fn widths(own: Multiplication<'_>, fitting: Fitting<'_>, writer: &Writer<'_>) -> (usize, usize) {
-    let (p, most) = (own.product, fitting.vector_width());
+    let p = own.product;
+    let most = fitting.vector_width();
     let width = |matrix: &overtake_plan::Matrix, length| {
         if matrix.column_stride == 1 && writer.alignment(matrix, length, most) == 4 { 4 } else { 1 }
     };
@@ -111,14 +115,16 @@ impl Layout {
         let waves = (lanes * teams * slices).div_ceil(wave);
         let arithmetic = waves.div_ceil(4) * rows * width * run;
         let loads = waves * (run * width + rows * run.div_ceil(2));
-        let (turns, whole) = (shape.k.div_ceil(slices * run), shape.k / (slices * run));
+        let turns = shape.k.div_ceil(slices * run);
+        let whole = shape.k / (slices * run);
         let waits = whole.div_ceil(self.unroll()) + turns - whole + 1;
         let adding = (self.shared().div_ceil(group) * 8) + if slices > 1 { BARRIER } else { 0 };
         self.groups(shape) * (turns * arithmetic.max(loads) + waits * MEMORY_WAIT + adding)
     }
 
     fn mechanism(self, own: Multiplication<'_>, group: usize, writer: &Writer<'_>) -> Mechanism {
-        let (Self { rows, width, run, lanes, teams, slices }, p) = (self, own.product);
+        let Self { rows, width, run, lanes, teams, slices } = self;
+        let p = own.product;
         let above = if teams > 1 { format!(" × {teams} down") } else { String::new() };
         Mechanism {
             text: concat!(

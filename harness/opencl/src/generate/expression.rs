@@ -190,7 +190,8 @@ impl<'a> Writer<'a> {
                 Term::Load { buffer, access } => self.load(buffer, &at(access)),
                 Term::Position { access } => at(access),
                 Term::Gather { buffer, access, id, rows, stride } => {
-                    let (last, stride) = (self.index(rows - 1), self.index(stride));
+                    let last = self.index(rows - 1);
+                    let stride = self.index(stride);
                     let row = format!("(index_t)clamp(v{id}, 0L, (long){last}) * {stride}");
                     self.load(buffer, &format!("{row} + {}", at(access)))
                 }

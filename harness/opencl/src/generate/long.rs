@@ -26,7 +26,8 @@ pub(super) fn mechanism(
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
 ) -> Mechanism {
-    let (p, dtype) = (own.product, writer.plan.buffers[own.product.right.buffer].dtype);
+    let p = own.product;
+    let dtype = writer.plan.buffers[own.product.right.buffer].dtype;
     let run = (128 / dtype.bits()).min(LONGEST_RUN);
     // Unpacking the smallest weights takes as long as fetching them, so the two must overlap.
     let ahead = dtype.bits() <= 4;

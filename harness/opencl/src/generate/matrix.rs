@@ -19,7 +19,8 @@ fn shared(edge: usize) -> usize {
 /// `None` without the
 /// instruction, and where squares would be too empty or too few to gain from it.
 pub(super) fn edge(whole: Multiplication<'_>, fitting: Fitting<'_>) -> Option<usize> {
-    let (facts, shape) = (fitting.facts, whole.shape());
+    let facts = fitting.facts;
+    let shape = whole.shape();
     let suits = |&(edge, units): &(usize, usize)| {
         4 * shared(edge) as u64 <= facts.local_bytes
             && shape.m.min(shape.n) >= edge - 48

@@ -69,7 +69,8 @@ impl Kernel {
 
     /// The groups of each launch.
     pub fn launches(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (groups, step) = (self.groups, self.groups_per_launch.max(1));
+        let groups = self.groups;
+        let step = self.groups_per_launch.max(1);
         (0..groups).step_by(step).map(move |first| first..groups.min(first + step))
     }
 }
@@ -163,7 +164,8 @@ fn specialised(
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
 ) -> (Mechanism, String) {
-    let (facts, group) = (fitting.facts, fitting.group());
+    let facts = fitting.facts;
+    let group = fitting.group();
     let finish = |head| writer.finish(&stage.expr, head);
     let (mechanism, functions) = match &stage.head {
         None if stage.expr.is_row_wise() => {
@@ -211,7 +213,9 @@ fn defines(constants: &[(&str, String)]) -> String {
 }
 
 fn map(stage: &Stage, fitting: Fitting<'_>, writer: &Writer<'_>) -> Mechanism {
-    let (cells, group, facts) = (stage.rows * stage.columns, fitting.group(), fitting.facts);
+    let cells = stage.rows * stage.columns;
+    let group = fitting.group();
+    let facts = fitting.facts;
     // Only once every compute unit has several groups to switch between.
     let full = cells >= MAP_TURNS * 8 * group * facts.compute_units;
     let turns = if full && facts.local_bytes > 0 && !writer.is_chained() { MAP_TURNS } else { 1 };

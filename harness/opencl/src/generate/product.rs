@@ -45,8 +45,8 @@ pub(super) fn fit(
     writer: &Writer<'_>,
 ) -> Mechanism {
     let own = Multiplication::of(stage).expect("the stage is a product");
-    let (Multiplication { product, n, pool }, whole) =
-        (own, Multiplication::of(whole).unwrap_or(own));
+    let Multiplication { product, n, pool } = own;
+    let whole = Multiplication::of(whole).unwrap_or(own);
     let along_k = product.right.row_stride == 1 && product.k >= SHORTEST_DOT && n >= SPAN / 4;
     let halves = writer.plan.precision == Precision::F16;
     let mut mechanism = match tiled::choose(whole, fitting) {
@@ -94,7 +94,8 @@ fn dots(
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
 ) -> Mechanism {
-    let (p, group) = (own.product, fitting.group());
+    let p = own.product;
+    let group = fitting.group();
     let (rows, lanes, teams) = match fitting.facts.local_bytes as usize {
         // Twelve vectors of sums leave room for the operands in sixteen registers.
         0 => (if all_rows < 3 { 1 } else { 3 }, 1, 1),

@@ -38,7 +38,8 @@ const ENDS: usize = 48;
 
 /// The tuned tile, or else the likeliest. `None` where all would be mostly empty.
 pub(super) fn choose(whole: Multiplication<'_>, fitting: Fitting<'_>) -> Option<Tile> {
-    let (shape, facts) = (whole.shape(), fitting.facts);
+    let shape = whole.shape();
+    let facts = fitting.facts;
     let tuned = fitting.settings.tiles.get(&shape).filter(|tile| runs(tile, whole.pool, facts));
     if tuned.is_some() {
         return tuned.copied();
@@ -109,7 +110,8 @@ pub(super) fn mechanism(
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
 ) -> Mechanism {
-    let (Tile { rows, columns, depth, item_rows, item_columns, slices }, p) = (tile, own.product);
+    let Tile { rows, columns, depth, item_rows, item_columns, slices } = tile;
+    let p = own.product;
     let width = |matrix: &Matrix, k_stride: usize, edge: usize| {
         let length = if k_stride == 1 { p.k } else { edge };
         if writer.alignment(matrix, length, fitting.vector_width()) == 4 { 4 } else { 1 }

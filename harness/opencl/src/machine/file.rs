@@ -73,10 +73,8 @@ impl MachineFile {
         };
         self.set_entry("call", same, &call);
         for (&shape, &tile) in &settings.tiles {
-            let (
-                Shape { batches, m, k, n },
-                Tile { rows, columns, depth, item_rows, item_columns, slices },
-            ) = (shape, tile);
+            let Shape { batches, m, k, n } = shape;
+            let Tile { rows, columns, depth, item_rows, item_columns, slices } = tile;
             let tuned = TunedTile {
                 shape: vec![batches, m, k, n],
                 rows,

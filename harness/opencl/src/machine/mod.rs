@@ -110,7 +110,8 @@ impl TunedTile {
 impl Machine {
     /// The `declared` facts with the file's in their place, unless the device cannot meet one.
     pub fn amended(&self, declared: &Facts) -> Result<Facts, String> {
-        let (stated, mut facts) = (&self.facts, declared.clone());
+        let stated = &self.facts;
+        let mut facts = declared.clone();
         let local =
             if declared.local_bytes == 0 { PROMISED_LOCAL_BYTES } else { declared.local_bytes };
         let ceilings = [
@@ -144,7 +145,8 @@ impl Machine {
     }
 
     pub fn limits(&self, host_memory: HostMemory) -> Option<Limits> {
-        let (measured, mut limits) = (&self.measured, Limits::default());
+        let measured = &self.measured;
+        let mut limits = Limits::default();
         let link = match host_memory {
             HostMemory::Pinned => [measured.pinned_upload_gb_s, measured.pinned_readback_gb_s],
             HostMemory::Pageable => {

@@ -26,7 +26,8 @@ impl Draft {
 
     /// Computes `root` from the nearest values that already have a layout.
     pub fn of(lowering: &Lowering<'_>, root: Value) -> Self {
-        let (program, row_wise) = (lowering.program, lowering.fusion.row_wise[root.0]);
+        let program = lowering.program;
+        let row_wise = lowering.fusion.row_wise[root.0];
         let shape = &program.node(root).shape;
         if let Some(layout) = &lowering.layouts[root.0] {
             return Self::copy(layout.clone().broadcast(shape), program.node(root).dtype);
@@ -38,7 +39,8 @@ impl Draft {
             let per_row = row_wise && node.shape != *shape;
             draft.per_row = per_row;
             let mut operand = |of: Value| {
-                let (key, dtype) = ((of, per_row), program.node(of).dtype);
+                let key = (of, per_row);
+                let dtype = program.node(of).dtype;
                 let step = match (step_of.get(&key), &lowering.layouts[of.0]) {
                     (Some(&step), _) => step,
                     (_, Some(layout)) => draft.load(layout.clone().broadcast(shape), dtype),
@@ -104,7 +106,8 @@ impl Draft {
         let Source::Buffer(buffer) = table.source else {
             unreachable!("a table is copied to a buffer before its stage is drafted")
         };
-        let (rows, stride) = (table.shape[0], table.strides[0]);
+        let rows = table.shape[0];
+        let stride = table.strides[0];
         let rank = ids.shape.len();
         let within_row = table.clone().repeat(0..1, &ids.shape).broadcast(shape);
         let id = self.load(ids.repeat(rank..rank, &table.shape[1..]).broadcast(shape), DType::Int);

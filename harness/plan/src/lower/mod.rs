@@ -150,7 +150,8 @@ impl Lowering<'_> {
 
     /// Notes that the latest stages compute `value`, with all that is fused into it.
     fn credit(&mut self, value: Value) {
-        let (mut computes, mut pending) = (BTreeSet::new(), vec![value]);
+        let mut computes = BTreeSet::new();
+        let mut pending = vec![value];
         while let Some(value) = pending.pop() {
             if computes.insert(value.0) {
                 let operands = self.program.node(value).op.operands().into_iter();

@@ -83,14 +83,16 @@ fn matrix(layout: &Layout, batch_end: usize, row_start: usize) -> Option<Matrix>
     let last = layout.shape.len() - 1;
     let rows: usize = layout.shape[row_start..last].iter().product();
     let columns = layout.shape[last];
-    let (down, across) = (layout.stride_over(row_start..last)?, layout.strides[last]);
+    let down = layout.stride_over(row_start..last)?;
+    let across = layout.strides[last];
     // An axis of one element has no stride of its own, so it takes whichever suits.
     let (row_stride, column_stride) = if columns == 1 || across == 1 {
         Some((if rows == 1 { columns } else { down }, 1)).filter(|&(down, _)| down >= columns)?
     } else {
         ((rows == 1 || down == 1) && across >= rows).then_some((1, across))?
     };
-    let (shape, strides) = (&layout.shape[..batch_end], &layout.strides[..batch_end]);
+    let shape = &layout.shape[..batch_end];
+    let strides = &layout.strides[..batch_end];
     let batch = Access::new(shape, strides, layout.offset, batch_end);
     Some(Matrix { buffer, batch, row_stride, column_stride })
 }

@@ -62,7 +62,8 @@ impl Lowering<'_> {
     }
 
     fn best_positions(&mut self, of: Value, k: usize) -> Ranking {
-        let (node, layout) = (self.program.node(of), self.layout(of));
+        let node = self.program.node(of);
+        let layout = self.layout(of);
         let length = node.shape[node.shape.len() - 1];
         let dense = layout.offset == 0 && layout.stride_over(0..node.shape.len()) == Some(1);
         let scores = match layout.source {
@@ -77,7 +78,8 @@ impl Lowering<'_> {
     fn best_keys(&mut self, of: Value, k: usize) -> BufferId {
         let node = self.program.node(of);
         let last = node.shape.len() - 1;
-        let (rows, length) = (node.elements() / node.shape[last], node.shape[last]);
+        let rows = node.elements() / node.shape[last];
+        let length = node.shape[last];
         let scores = match node.op {
             Op::Matmul { left, right } if self.layouts[of.0].is_none() => {
                 let product = self.product(left, right, self.on_cpu());
@@ -96,7 +98,8 @@ impl Lowering<'_> {
     fn candidates(&mut self, product: Product, length: usize, k: usize) -> (BufferId, usize) {
         match self.selection {
             Selection::Stream { parts } => {
-                let (rows, parts) = (product.m, parts.clamp(1, length / k));
+                let rows = product.m;
+                let parts = parts.clamp(1, length / k);
                 let search = Head::Search(Search { product, length, parts });
                 (self.stored(search, rows, parts * k), parts * k)
             }
@@ -114,7 +117,8 @@ impl Lowering<'_> {
     pub(super) fn stored(&mut self, head: Head, rows: usize, columns: usize) -> BufferId {
         let dtype = if matches!(head, Head::Rank(_) | Head::Search(_)) { Int } else { Float };
         let target = self.wide_scratch(dtype, &[rows, columns]);
-        let (expr, store) = (Expr::identity(dtype), Access::grid(&[(rows, columns)], 1));
+        let expr = Expr::identity(dtype);
+        let store = Access::grid(&[(rows, columns)], 1);
         self.plan.stages.push(Stage {
             rows,
             columns,
@@ -143,7 +147,8 @@ pub(super) fn load(
 
 /// Joins each score with its column.
 pub(super) fn keyed(mut scores: Expr) -> Expr {
-    let (score, access) = (scores.steps.len() - 1, scores.access(Access::grid(&[], 1)));
+    let score = scores.steps.len() - 1;
+    let access = scores.access(Access::grid(&[], 1));
     let column = scores.push(Int, Term::Position { access });
     scores.push(Int, Term::Key(score, column));
     scores

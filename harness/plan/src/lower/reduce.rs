@@ -18,13 +18,16 @@ const RUNS: usize = 1 << 11;
 impl Lowering<'_> {
     pub(super) fn reduce(&mut self, function: Reduction, of: Value, axis: usize) -> Reduce {
         let node = self.program.node(of);
-        let (rank, length) = (node.shape.len(), node.shape[axis]);
+        let rank = node.shape.len();
+        let length = node.shape[axis];
         let draft = Draft::of(self, of).with_last(axis);
         if length < LONG_ROW || function == Reduction::ArgMax {
             return Reduce { function, length, body: draft.finish(rank - 1) };
         }
         let span = (length / RUNS).next_power_of_two().max(SHORTEST_RUN);
-        let (rows, whole, runs) = (node.elements() / length, length / span, length.div_ceil(span));
+        let rows = node.elements() / length;
+        let whole = length / span;
+        let runs = length.div_ceil(span);
         let target = self.wide_scratch(node.dtype, &[rows, runs]);
         for (first, count, length) in [(0, whole, span), (whole, runs - whole, length % span)] {
             if count > 0 {

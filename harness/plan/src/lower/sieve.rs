@@ -32,7 +32,8 @@ impl Lowering<'_> {
         k: usize,
         allocation_limit: usize,
     ) -> (BufferId, usize) {
-        let (rows, pieces) = (product.m, self.pieces(product, length, k, allocation_limit));
+        let rows = product.m;
+        let pieces = self.pieces(product, length, k, allocation_limit);
         let count = pieces.iter().map(|piece| piece.kept * piece.pool).sum();
         let target = self.scratch(Int, &[rows, count]);
         let mut filled = 0;
@@ -59,7 +60,8 @@ impl Lowering<'_> {
     /// One piece, unless the right side is a resident too large to allocate whose columns lie one
     /// after another.
     fn pieces(&mut self, product: &Product, length: usize, k: usize, limit: usize) -> Vec<Piece> {
-        let (right, whole) = (&product.right, self.plan.buffers[product.right.buffer].clone());
+        let right = &product.right;
+        let whole = self.plan.buffers[product.right.buffer].clone();
         let fitting = limit / whole.dtype.bytes(right.column_stride);
         let cut = matches!(whole.place, Place::Resident(_))
             && whole.bytes() > limit
@@ -67,7 +69,8 @@ impl Lowering<'_> {
             && fitting > 0;
         let step = if cut { length.div_ceil(length.div_ceil(fitting)) } else { length };
         let pieces = (0..length).step_by(step).map(|first| {
-            let (mut product, length) = (product.clone(), step.min(length - first));
+            let mut product = product.clone();
+            let length = step.min(length - first);
             if cut {
                 let right = &mut product.right;
                 let elements =
@@ -92,7 +95,9 @@ impl Piece {
         let id = self.column(&mut body, best);
         let access =
             body.access(Access::grid(&[], right.row_stride).starting_at(right.batch.offset));
-        let (buffer, rows, stride) = (right.buffer, self.length, right.column_stride);
+        let buffer = right.buffer;
+        let rows = self.length;
+        let stride = right.column_stride;
         let theirs = body.push(Float, Term::Gather { buffer, access, id, rows, stride });
         let own =
             Access::grid(&[(*m, left.row_stride), (self.kept * self.pool, 0)], left.column_stride);

@@ -20,7 +20,8 @@ impl Lowering<'_> {
 
     /// A computed value goes straight to its output's buffer, if it has one that it can write.
     pub(super) fn target(&mut self, value: Value) -> (BufferId, Layout) {
-        let (program, node) = (self.program, self.program.node(value));
+        let program = self.program;
+        let node = self.program.node(value);
         let multiplies = self.fusion.head[value.0]
             .is_some_and(|head| matches!(program.node(head).op, Op::Matmul { .. }));
         let suits = !multiplies || self.real() == self.plan.precision.stored();

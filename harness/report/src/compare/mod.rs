@@ -149,6 +149,7 @@ fn faults<'a>(matching: &Matching<'a>, terms: &Terms) -> Vec<Held<'a>> {
 
 /// The number of screening rounds, if the two runs were measured in turn.
 fn screening([base, new]: &[Held<'_>; 2]) -> Option<u32> {
-    let (base, new) = (&base.summary.header, &new.summary.header);
+    let base = &base.summary.header;
+    let new = &new.summary.header;
     (new.pair.is_some() && new.pair == base.pair).then_some(new.rounds)
 }

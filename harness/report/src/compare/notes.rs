@@ -141,8 +141,8 @@ impl Comparison<'_> {
             for (side, name) in
                 held.iter().zip(["BASE", "NEW"]).filter(|_| screening(held).is_none())
             {
-                let (warnings, workload) =
-                    (side.summary.warnings.iter(), &side.summary.header.workload);
+                let warnings = side.summary.warnings.iter();
+                let workload = &side.summary.header.workload;
                 lines.extend(
                     warnings.map(|warning| format!("Warning in {name}, {workload}: {warning}")),
                 );
@@ -180,7 +180,8 @@ impl Comparison<'_> {
         }
         let mut lines: Vec<(String, Vec<String>, String)> = Vec::new();
         for ((why, run, engine), sizes) in sizes {
-            let (head, sizes) = (format!("{why}: {run}"), sizes.join("; "));
+            let head = format!("{why}: {run}");
+            let sizes = sizes.join("; ");
             match lines.last_mut().filter(|line| line.0 == head && line.2 == sizes) {
                 Some(line) => line.1.push(engine.clone()),
                 None => lines.push((head, vec![engine.clone()], sizes)),

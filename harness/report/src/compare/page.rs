@@ -29,7 +29,8 @@ impl Comparison<'_> {
 
     fn sentence(&self) -> String {
         let count = |n: usize| text::counted(n as u64, "cell");
-        let (all, threshold) = (count(self.compared.len()), percent(self.threshold));
+        let all = count(self.compared.len());
+        let threshold = percent(self.threshold);
         match self.conclusion() {
             Conclusion::Passed => format!("No regression of more than {threshold} in {all}."),
             Conclusion::Regressed => {
@@ -62,7 +63,8 @@ impl Comparison<'_> {
         let tested = self.compared.iter().filter(|cell| cell.judgement.p.is_some()).count();
         let paired = lacking.iter().any(|cell| screening(&cell.held).is_some());
         // The arrangements of n rounds on each side: 2ⁿ if they are paired, and 2n choose n if not.
-        let (mut needed, mut arrangements) = (0u32, 1.0);
+        let mut needed = 0u32;
+        let mut arrangements = 1.0;
         while arrangements < tested as f64 / FALSE_ALARMS {
             needed += 1;
             arrangements *= if paired { 2.0 } else { 4.0 - 2.0 / f64::from(needed) };
@@ -80,7 +82,8 @@ impl Comparison<'_> {
     fn findings(&self) -> Vec<String> {
         let changed = |ruling, word: &'static str| {
             self.ruled(ruling).map(move |cell| {
-                let ([from, to], name) = (cell.times(), cell.held[1].name());
+                let [from, to] = cell.times();
+                let name = cell.held[1].name();
                 format!("{word}: {name}: {}, from {from} to {to}.{}", cell.change(), cell.cause())
             })
         };
@@ -134,7 +137,8 @@ impl Compared<'_> {
     }
 
     fn row(&self) -> Vec<Cell> {
-        let ([base, new], judgement) = (self.times(), self.judgement);
+        let [base, new] = self.times();
+        let judgement = self.judgement;
         let p = judgement.p.map(|p| if p < 1e-4 { "< 0.0001".to_owned() } else { text::figure(p) });
         let result = match judgement.ruling {
             Ruling::Slower => "SLOWER",

@@ -23,7 +23,8 @@ pub(crate) fn markdown(blocks: &[Block], root: &str) -> String {
             format!("![{}]({root}plots/{name}.svg)\n", escaped(description))
         }
         Block::Folded(summary, blocks) => {
-            let (summary, inner) = (html::escaped(summary), markdown(blocks, root));
+            let summary = html::escaped(summary);
+            let inner = markdown(blocks, root);
             format!("<details>\n<summary>{summary}</summary>\n\n{inner}\n</details>\n")
         }
     });

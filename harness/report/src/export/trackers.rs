@@ -80,7 +80,8 @@ fn newest<'a>(sheets: &[&'a Sheet]) -> Result<Newest<'a>, String> {
 
 /// The machine's name stands for its CPU and its device.
 fn name(sheet: &Sheet, line: &Line, sizes: &str) -> String {
-    let (origin, header) = (&sheet.origin, sheet.summary().map(|summary| &summary.header));
+    let origin = &sheet.origin;
+    let header = sheet.summary().map(|summary| &summary.header);
     let version = header.map_or(String::new(), |header| format!(" v{}", header.workload_version));
     let parts = [
         origin.machine.clone(),

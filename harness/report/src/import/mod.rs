@@ -54,7 +54,8 @@ pub fn import(
     let refuse = |problem: String| Refusal(format!("{}: {problem}", path.display()));
     let table = read(path).and_then(|bytes| Table::parse(&bytes, terms.decimal)).map_err(refuse)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let (mut imported, mut new) = (Imported::default(), Vec::new());
+    let mut imported = Imported::default();
+    let mut new = Vec::new();
     if !table.ignored.is_empty() {
         imported.notices.push(format!("columns left out: {}", table.ignored.join(", ")));
     }
@@ -67,8 +68,8 @@ pub fn import(
         if origin.run.is_empty() {
             origin.run.clone_from(&stem);
         }
-        let (rows, Origin { workload, machine, .. }) =
-            (text::counted(lines.len() as u64, "row"), &origin);
+        let rows = text::counted(lines.len() as u64, "row");
+        let Origin { workload, machine, .. } = &origin;
         let what = format!("{rows} of {workload} on {machine}");
         imported.notices.extend(lacks(&lines).map(|lack| format!("{what}: {lack}")));
         if let Some(file) = twin(&origin, &lines, known).map_err(refuse)? {
@@ -118,7 +119,8 @@ fn runs(table: &Table, terms: &Terms, file_name: &str) -> Result<Vec<Run>, Strin
     }
     let mut runs: BTreeMap<String, Run> = BTreeMap::new();
     for row in table.rows() {
-        let (mut origin, line) = (row::origin(row, file_name)?, row::line(row)?);
+        let mut origin = row::origin(row, file_name)?;
+        let line = row::line(row)?;
         origin.source = terms.source.clone().unwrap_or(origin.source);
         if origin.source.trim().eq_ignore_ascii_case(MEASURED) {
             return Err(format!("an import's source cannot be `{MEASURED}`; give --source NAME"));
@@ -205,7 +207,8 @@ impl Run {
         let mut lines: Vec<Line> = given.values().map(finish).collect();
         // The order of the rows in the file must not change the record.
         lines.sort_by_cached_key(|Line { point, engine, .. }| {
-            let (fixed, size) = (point.clone().without(&origin.axis), point.get(&origin.axis));
+            let fixed = point.clone().without(&origin.axis);
+            let size = point.get(&origin.axis);
             (fixed, size, engine != REFERENCE, engine != BLAS, engine.clone())
         });
         Ok((origin, lines))

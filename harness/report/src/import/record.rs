@@ -27,10 +27,12 @@ struct Header {
 pub(crate) fn parse(bytes: &[u8]) -> Result<Sheet, String> {
     let (header, lines): (Header, Vec<Line>) = parse_lines(bytes, FORMAT, VERSION)?;
     if lines.len() != header.lines {
-        let (found, expected) = (lines.len(), header.lines);
+        let found = lines.len();
+        let expected = header.lines;
         return Err(format!("it is damaged: it has {found} of its {expected} rows"));
     }
-    let (file, provenance) = (header.origin.run.clone(), Provenance::Imported(header.imported));
+    let file = header.origin.run.clone();
+    let provenance = Provenance::Imported(header.imported);
     Ok(Sheet { file, origin: header.origin, lines: with_fastest(lines), provenance })
 }
 

@@ -85,7 +85,8 @@ impl Table {
     }
 
     fn under(headings: &csv::StringRecord) -> Result<Self, String> {
-        let (mut columns, mut ignored) = (BTreeMap::new(), Vec::new());
+        let mut columns = BTreeMap::new();
+        let mut ignored = Vec::new();
         for (index, heading) in headings.iter().enumerate().filter(|(_, h)| !h.is_empty()) {
             let Some((name, kind, scale)) = column(heading) else {
                 ignored.push(heading.to_owned());

@@ -57,7 +57,8 @@ impl Axis {
         label: fn(f64) -> String,
     ) -> Self {
         let (low, high) = extent(values);
-        let (low, high) = (low / 1.15, high * 1.15);
+        let low = low / 1.15;
+        let high = high * 1.15;
         let round = |steps: &'static [f64]| {
             (-12..20).flat_map(move |power| steps.iter().map(move |step| step * ten_to(power)))
         };
@@ -99,7 +100,8 @@ impl Axis {
     /// A place at 0, 1, 2 and so on for each of the `labels`. At most `shown` of them are written,
     /// and the last always is.
     pub fn places(name: &str, labels: Vec<String>, shown: usize) -> Self {
-        let (count, every) = (labels.len(), labels.len().div_ceil(shown).max(1));
+        let count = labels.len();
+        let every = labels.len().div_ceil(shown).max(1);
         let places = labels.into_iter().enumerate().rev().step_by(every).rev();
         let ticks = places.map(|(place, label)| (place as f64, label)).collect();
         Self { name: name.to_owned(), ticks, range: -0.5..count as f64 - 0.5, logarithmic: false }
@@ -127,7 +129,8 @@ impl Ranged for Axis {
 
     fn map(&self, value: &f64, (first, last): (i32, i32)) -> i32 {
         let place = |x: f64| if self.logarithmic { libm::log(x) } else { x };
-        let (start, end) = (place(self.range.start), place(self.range.end));
+        let start = place(self.range.start);
+        let end = place(self.range.end);
         let share = ((place(*value) - start) / (end - start)).clamp(0.0, 1.0);
         first + (share * f64::from(last - first)).round() as i32
     }

@@ -83,7 +83,8 @@ pub(super) fn fitted(text: &str, style: &TextStyle<'_>, room: i32) -> String {
     let whole = printable(text);
     let letters: Vec<char> = whole.chars().collect();
     let cut = |kept: usize| {
-        let (head, tail) = (&letters[..kept / 3], &letters[letters.len() - (kept - kept / 3)..]);
+        let head = &letters[..kept / 3];
+        let tail = &letters[letters.len() - (kept - kept / 3)..];
         head.iter().chain(&['…']).chain(tail).collect::<String>()
     };
     // No font fits more than this many letters across a plot.

@@ -41,8 +41,10 @@ impl Graph {
         let needed = self.needed(outputs.iter().map(|&(_, value)| value));
         let count = needed.iter().filter(|&&needed| needed).count();
         limits::require_at_most(count, limits::OPERATIONS, "array operations")?;
-        let (mut builder, mut names) = (Builder::with_precision(precision), HashSet::new());
-        let (mut residents, mut origins) = (Vec::new(), Vec::new());
+        let mut builder = Builder::with_precision(precision);
+        let mut names = HashSet::new();
+        let mut residents = Vec::new();
+        let mut origins = Vec::new();
         let mut renamed = vec![Value(0); needed.len()];
         for value in (0..needed.len()).filter(|&index| needed[index]).map(Value) {
             let step = self.steps()[value.0].clone();
@@ -50,7 +52,8 @@ impl Graph {
                 origins.push(step.origin.filter(|_| !step.known));
                 builder.push(op).map_err(|error| error.to_string())
             };
-            let (dtype, shape) = (self.dtype(value), self.shape(value));
+            let dtype = self.dtype(value);
+            let shape = self.shape(value);
             let within = |problem| format!("{}: {problem}", self.title(value));
             renamed[value.0] = if !is_folded(&step) {
                 let mut op = step.op.clone();

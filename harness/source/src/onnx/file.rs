@@ -73,7 +73,8 @@ fn decode(path: &Path) -> Tried<(proto::Graph, i64)> {
 impl File {
     pub fn open(path: &Path) -> Tried<Self> {
         let (graph, opset) = decode(path)?;
-        let (precision, first) = (own_precision(&graph), limits::FIRST_OPSET);
+        let precision = own_precision(&graph);
+        let first = limits::FIRST_OPSET;
         let proto::Graph { nodes, initializers, mut inputs, outputs, sparse_initializers } = graph;
         limits::require_at_most(nodes.len(), limits::NODES, "nodes")?;
         let nodes = nodes.into_iter().map(Node::decode).collect::<Result<Vec<_>, _>>();
@@ -114,7 +115,8 @@ impl File {
             hasher.update(node.operator.as_bytes());
             node.attributes.iter().for_each(|a| hasher.update(&a.encode_to_vec()));
             for name in node.inputs.iter().chain(&node.outputs) {
-                let (next, weights) = (numbers.len(), self.weights.get(name));
+                let next = numbers.len();
+                let weights = self.weights.get(name);
                 let whole = weights.filter(|w| !w.element.is_real()).map(|w| w.digest(""));
                 let own = (numbers.entry(name).or_insert(next), weights.map(|w| &w.shape), whole);
                 hasher.update(format!("{own:?}").as_bytes());

@@ -97,7 +97,8 @@ impl Graph {
     }
 
     pub fn push(&self, op: Op) -> Tried<Value> {
-        let (mut key, mut known) = (op.clone(), !matches!(op, Op::Input { .. }));
+        let mut key = op.clone();
+        let mut known = !matches!(op, Op::Input { .. });
         for operand in key.operands_mut() {
             let step = &self.steps()[operand.0];
             (known, *operand) = (known && step.known, Value(step.digest as usize));
@@ -133,7 +134,8 @@ impl Graph {
     }
 
     fn leaf(&self, dtype: DType, shape: &[usize], digest: u64, contents: Contents) -> Tried<Value> {
-        let (name, shape) = (format!("\0{digest:x}"), shape.to_vec());
+        let name = format!("\0{digest:x}");
+        let shape = shape.to_vec();
         self.add(
             Op::Input { name, role: Role::Resident, dtype, shape },
             true,

@@ -111,7 +111,8 @@ impl Signature {
         let mut batch = Flag::batch(&fixed.map_or(batches.into(), |rows| rows.to_string()), &[]);
         batch.is_fixed = fixed.is_some();
 
-        let (mut flags, mut guessed) = (vec![batch], Vec::new());
+        let mut flags = vec![batch];
+        let mut guessed = Vec::new();
         let filed = filed_lengths(&inputs, options)?;
         for name in names {
             let length = filed.get(name).copied().unwrap_or_else(|| usual_length(name));

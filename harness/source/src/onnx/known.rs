@@ -23,19 +23,23 @@ pub struct Excerpt {
 impl Graph {
     pub fn excerpt(&self, wanted: Value) -> Tried<Excerpt> {
         let steps = self.steps();
-        let (mut needed, mut pending) = (BTreeSet::new(), vec![wanted]);
+        let mut needed = BTreeSet::new();
+        let mut pending = vec![wanted];
         while let Some(Value(index)) = pending.pop() {
             if needed.insert(index) && steps[index].contents.is_none() {
                 pending.extend(steps[index].op.operands());
             }
         }
-        let (mut builder, mut contents) = (Builder::with_precision(Precision::F64), Vec::new());
+        let mut builder = Builder::with_precision(Precision::F64);
+        let mut contents = Vec::new();
         let mut renamed: HashMap<usize, Value> = HashMap::new();
         for index in needed {
-            let (mut op, value) = (steps[index].op.clone(), Value(index));
+            let mut op = steps[index].op.clone();
+            let value = Value(index);
             if let Some(own) = &steps[index].contents {
-                let (name, dtype, shape) =
-                    (format!("\0{index}"), self.dtype(value), self.shape(value));
+                let name = format!("\0{index}");
+                let dtype = self.dtype(value);
+                let shape = self.shape(value);
                 op = Op::Input { name, role: Role::Resident, dtype, shape };
                 contents.push(own.clone());
             }
@@ -71,7 +75,8 @@ impl Graph {
         if bytes > LITTLE_BYTES {
             overtake_files::require_room(&self.shape(value), bytes)?;
         }
-        let (dtype, shape) = (self.dtype(value), self.shape(value));
+        let dtype = self.dtype(value);
+        let shape = self.shape(value);
         let mut array = Array::zeros(if dtype == DType::Int { dtype } else { real }, &shape);
         match excerpt.evaluate(&[])? {
             Tensor::Floats(floats) => weights::fill(&mut array, floats.iter().copied())?,

@@ -57,7 +57,8 @@ impl<'g> Lookups<'g> {
             found.insert(value, own.unwrap_or_else(|| self.derive(value, &found)));
         }
         let may_leave = |lookup: &&Lookup| {
-            let ([low, high], rows) = (found[&lookup.ids], lookup.rows as i128);
+            let [low, high] = found[&lookup.ids];
+            let rows = lookup.rows as i128;
             low < -rows || high >= rows
         };
         self.graph.lookups.borrow().iter().filter(may_leave).copied().collect()
@@ -65,13 +66,15 @@ impl<'g> Lookups<'g> {
 
     /// The greatest end that one input's range can have; `None` if no table limits it.
     pub fn greatest(&self, inputs: &[RangeInclusive<i64>], index: usize) -> Option<i64> {
-        let (start, already) = (*inputs[index].start(), self.in_doubt(inputs).len());
+        let start = *inputs[index].start();
+        let already = self.in_doubt(inputs).len();
         let is_safe = |end: i64| {
             let mut inputs = inputs.to_vec();
             inputs[index] = start..=end;
             self.in_doubt(&inputs).len() <= already
         };
-        let (mut safe, mut beyond) = (start, Some(WIDEST).filter(|&end| !is_safe(end))?);
+        let mut safe = start;
+        let mut beyond = Some(WIDEST).filter(|&end| !is_safe(end))?;
         while beyond - safe > 1 {
             let middle = safe.midpoint(beyond);
             *if is_safe(middle) { &mut safe } else { &mut beyond } = middle;
@@ -108,7 +111,8 @@ impl<'g> Lookups<'g> {
         batches: usize,
         batch: impl Fn(usize, &str) -> Option<Array>,
     ) -> Tried<Option<(usize, usize, i64)>> {
-        let (excerpt, rows) = (self.graph.excerpt(lookup.ids)?, lookup.rows as i64);
+        let excerpt = self.graph.excerpt(lookup.ids)?;
+        let rows = lookup.rows as i64;
         let affordable = limits::FOLDING_WORK / 32 / excerpt.work();
         for nth in 0..batches.min(affordable as usize) {
             let ports = excerpt.program.fresh();

@@ -29,7 +29,9 @@ pub fn lower(file: &File, inputs: &[Input], point: &Point, precision: Precision)
     let graph = Graph::new();
     let mut tensors: HashMap<&str, Tensor<'_>> = HashMap::new();
     for input in inputs {
-        let (name, dtype, shape) = (input.name.clone(), input.element.dtype(), input.shape(point));
+        let name = input.name.clone();
+        let dtype = input.element.dtype();
+        let shape = input.shape(point);
         let value = limits::require_shape(&shape)
             .and_then(|()| graph.push(Op::Input { name, role: Role::Fresh, dtype, shape }))
             .map_err(|problem| format!("the input {}: {problem}", input.name))?;

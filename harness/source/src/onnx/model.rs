@@ -55,7 +55,8 @@ impl Model {
         about.model = std::path::absolute(path).ok();
         let whole = signature.inputs.iter().filter(|input| !signature.has_rows(input));
         about.whole_inputs = whole.map(|input| input.name.clone()).collect();
-        let (precision, by_point) = (options.precision, RefCell::default());
+        let precision = options.precision;
+        let by_point = RefCell::default();
         let mut model = Self { file, signature, precision, about, reals, by_point };
         let first = model.first_point(options);
         model.about.awkward = model.awkward(&first);
@@ -68,7 +69,8 @@ impl Model {
     }
 
     pub fn notices(&self) -> Vec<String> {
-        let (name, own) = (&self.about.name, self.file.precision);
+        let name = &self.about.name;
+        let own = self.file.precision;
         let fixed = self.signature.fixed.map(|rows| {
             format!(
                 "{name} has a fixed batch of {rows}, and runs at that size; to sweep it, export \
@@ -124,7 +126,8 @@ impl Model {
     }
 
     fn ranges(&self, lowered: &Lowered) -> Vec<RangeInclusive<i64>> {
-        let (inputs, lookups) = (&self.signature.inputs, Lookups::new(&lowered.graph));
+        let inputs = &self.signature.inputs;
+        let lookups = Lookups::new(&lowered.graph);
         let least = inputs.iter().map(|input| self.mask(input).map_or(0, i64::from));
         let mut ranges: Vec<_> = least.map(|least| least..=least).collect();
         for (index, input) in inputs.iter().enumerate() {
@@ -140,7 +143,8 @@ impl Model {
 
     /// Refuses integers that do not fit their input's type, and ids that leave their table.
     fn require_valid(&self, point: &Point, arrays: &[Array]) -> Result<(), WorkloadError> {
-        let (inputs, mut ranges) = (&self.signature.inputs, Vec::new());
+        let inputs = &self.signature.inputs;
+        let mut ranges = Vec::new();
         for (Input { name, element, .. }, array) in inputs.iter().zip(arrays) {
             let range = if element.is_real() { 0..=0 } else { extremes(array) };
             let ends = [*range.start(), *range.end()];
@@ -162,7 +166,8 @@ impl Model {
         let part = |nth: usize, name: &str| {
             let (input, array) = inputs.iter().zip(arrays).find(|(input, _)| input.name == name)?;
             let row = if self.signature.has_rows(input) { array.bytes().len() / rows } else { 0 };
-            let (shape, dtype) = (input.shape(point), array.dtype());
+            let shape = input.shape(point);
+            let dtype = array.dtype();
             let bytes = array.bytes().get(first_row(nth) * row..)?;
             let own =
                 Array::from_bytes(dtype, &shape, bytes.get(..dtype.bytes(shape.iter().product()))?);

@@ -153,7 +153,8 @@ impl<'g> Tensor<'g> {
 
     /// Axis `i` of the result is this one's axis `axes[i]`.
     pub fn transposed(&self, axes: &[usize]) -> Self {
-        let (shape, order) = (picked(&self.shape, axes), picked(&inverse(axes), &self.order));
+        let shape = picked(&self.shape, axes);
+        let order = picked(&inverse(axes), &self.order);
         Self { shape, order, ..*self }
     }
 
@@ -170,7 +171,8 @@ impl<'g> Tensor<'g> {
 
     pub fn reshaped(&self, shape: &[usize]) -> Tried<Self> {
         limits::require_shape(shape)?;
-        let (graph, element) = (self.graph, self.element);
+        let graph = self.graph;
+        let element = self.element;
         let fits = shape.iter().product::<usize>() == self.count();
         require!(fits, "cannot reshape {:?} to {shape:?}", self.shape);
         let Some(held) = self.held else { return Ok(Self::empty(graph, element, shape)) };
@@ -197,8 +199,10 @@ impl<'g> Tensor<'g> {
         let mut old = (0..self.rank()).filter(|axis| long(&self.shape, axis));
         let slots: Vec<usize> = (0..shape.len()).filter(|axis| long(shape, axis)).collect();
         // By new axis: the first old axis of its run.
-        let (mut leaders, mut run) = (vec![0; shape.len()], [0, 0]);
-        let (mut taken, mut given) = (1, 1);
+        let mut leaders = vec![0; shape.len()];
+        let mut run = [0, 0];
+        let mut taken = 1;
+        let mut given = 1;
         for &axis in &slots {
             if taken == given {
                 run = [old.next()?; 2];
@@ -213,7 +217,8 @@ impl<'g> Tensor<'g> {
             }
             leaders[axis] = run[0];
         }
-        let (mut moved, mut order) = (slots.clone(), natural(shape.len()));
+        let mut moved = slots.clone();
+        let mut order = natural(shape.len());
         moved.sort_by_key(|&axis| place(leaders[axis]));
         slots.iter().zip(moved).for_each(|(&slot, axis)| order[slot] = axis);
         let repeats = |axis: usize| shape[axis] == 1 || extents[leaders[axis]] == 1;
@@ -245,7 +250,8 @@ impl<'g> Tensor<'g> {
 
     /// Reals of any width are alike, since a program has one precision.
     pub fn require_like(&self, other: &Self) -> Tried<()> {
-        let (own, other) = (self.element, other.element);
+        let own = self.element;
+        let other = other.element;
         require!(
             own == other || own.is_real() && other.is_real(),
             "cannot combine {own} with {other}"
@@ -255,11 +261,13 @@ impl<'g> Tensor<'g> {
 
     /// A sum or a maximum. The axes stay, with length 1.
     pub fn reduced(&self, function: Reduction, axes: &[usize]) -> Tried<Self> {
-        let (graph, mut value) = (self.graph, self.spelled_out(axes)?);
+        let graph = self.graph;
+        let mut value = self.spelled_out(axes)?;
         let mut places: Vec<usize> = axes.iter().map(|&axis| self.place(axis)).collect();
         places.sort_unstable();
         for run in places.chunk_by(|a, b| a + 1 == *b).rev() {
-            let (axis, mut shape) = (run[0], graph.shape(value));
+            let axis = run[0];
+            let mut shape = graph.shape(value);
             let length = shape[axis..][..run.len()].iter().product();
             if length > 1 {
                 let merged = [&shape[..axis], &[length], &shape[axis + run.len()..]].concat();

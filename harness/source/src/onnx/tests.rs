@@ -44,7 +44,8 @@ impl Maker {
 
     fn tensor(&mut self, name: String) -> proto::Tensor {
         let shapes: [&[i64]; 9] = [&[], &[], &[1], &[1], &[2], &[4], &[0], &[4, 2], &[2, 2, 1, 2]];
-        let (shape, element) = (self.pick(&shapes).to_vec(), self.pick(&[1, 1, 7, 7, 7, 6, 9]));
+        let shape = self.pick(&shapes).to_vec();
+        let element = self.pick(&[1, 1, 7, 7, 7, 6, 9]);
         let mut tensor = proto::Tensor { name, element, shape, ..Default::default() };
         for _ in 0..tensor.shape.iter().product() {
             match element {
@@ -109,7 +110,8 @@ fn encoded(graph: &proto::Graph, version: i64) -> Vec<u8> {
 /// Does all that a run would ask of a model.
 fn exercise(path: &Path, bytes: &[u8]) -> Tested {
     std::fs::write(path, bytes).map_err(|error| error.to_string())?;
-    let (model, point) = (Model::open(path, &Options::default())?, batch(2));
+    let model = Model::open(path, &Options::default())?;
+    let point = batch(2);
     let program = model.program(&point).map_err(|error| error.to_string())?;
     Plan::new(&RowWise::analyse(&program).map_or(program.clone(), |rows| rows.with_rows(1)));
     if program.nodes().iter().any(|node| node.elements() > LARGEST_CALLED) {
@@ -124,14 +126,17 @@ fn exercise(path: &Path, bytes: &[u8]) -> Tested {
 #[test]
 fn no_model_leads_to_a_panic() -> Tested {
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let (path, mut accepted) = (folder.path().join("t.onnx"), BTreeSet::new());
+    let path = folder.path().join("t.onnx");
+    let mut accepted = BTreeSet::new();
     for seed in rounds(600) {
         let mut maker = Maker(SplitMix64::new(seed));
-        let (mut graph, opset) = (maker.graph(), maker.pick(&[11, 21]));
+        let mut graph = maker.graph();
+        let opset = maker.pick(&[11, 21]);
         let stored = graph.initializers.iter().map(|tensor| tensor.name.clone());
         let mut known: Vec<_> = stored.chain(graph.inputs.iter().map(|p| p.name.clone())).collect();
         for nth in 0..24 {
-            let (made, mut longer) = (format!("v{nth}"), graph.clone());
+            let made = format!("v{nth}");
+            let mut longer = graph.clone();
             let node = maker.node(&known, &made);
             longer.nodes.push(node.encode_to_vec().into());
             longer.outputs = vec![proto::Port { name: made.clone(), kind: None }];
@@ -145,7 +150,8 @@ fn no_model_leads_to_a_panic() -> Tested {
         let whole = encoded(&graph, opset);
         assert!(exercise(&path, &whole[..maker.0.below(whole.len())]).is_err(), "seed {seed}");
         for _ in 0..8 {
-            let (mut damaged, at) = (whole.clone(), maker.0.below(whole.len()));
+            let mut damaged = whole.clone();
+            let at = maker.0.below(whole.len());
             damaged[at] = maker.0.next_u64() as u8;
             _ = exercise(&path, &damaged);
         }

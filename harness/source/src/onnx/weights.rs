@@ -65,7 +65,8 @@ impl Weights {
 
     /// `real` is the type that real numbers are wanted in.
     pub fn read(&self, real: DType) -> Tried<Array> {
-        let (size, count) = (self.element.bytes(), self.count());
+        let size = self.element.bytes();
+        let count = self.count();
         let dtype = if self.element.is_real() { real } else { DType::Int };
         overtake_files::require_room(&self.shape, (size * count + dtype.bytes(count)) as u64)?;
         let bytes = match &self.data {
@@ -85,7 +86,8 @@ impl Weights {
                 fill(&mut array, (0..count).map(|at| own.stored().read(&bytes, at)))?;
             }
             whole => {
-                let (least, unused) = (*whole.range().start(), 64 - 8 * size);
+                let least = *whole.range().start();
+                let unused = 64 - 8 * size;
                 for (cell, item) in array.ints_mut().iter_mut().zip(bytes.chunks(size)) {
                     let bits = item.iter().rfold(0, |bits, &byte| bits << 8 | i64::from(byte));
                     *cell = match whole {
@@ -102,7 +104,8 @@ impl Weights {
 
 /// Rounds each number to the array's type.
 pub fn fill(array: &mut Array, numbers: impl Iterator<Item = f64>) -> Tried<()> {
-    let (dtype, bytes) = (array.dtype(), array.bytes_mut());
+    let dtype = array.dtype();
+    let bytes = array.bytes_mut();
     let mut outcome = Ok(());
     // A loop would ask for one number at a time, which is slow for a transposed array.
     numbers.enumerate().for_each(|(at, x)| match fitted(x, dtype) {
@@ -143,7 +146,8 @@ fn beside(tensor: &proto::Tensor, model: &Path, needed: u64) -> Tried<Data> {
         parsed.transpose().map_err(|_| format!("the {key} of its external data is no number"))
     };
     let location = entry("location").ok_or("its external data has no location")?;
-    let (offset, length) = (number("offset")?.unwrap_or(0), number("length")?);
+    let offset = number("offset")?.unwrap_or(0);
+    let length = number("length")?;
     require!(
         length.is_none_or(|length| length == needed),
         "its external data has {} bytes, and its shape takes {needed}",

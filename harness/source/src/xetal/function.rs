@@ -57,7 +57,8 @@ impl Function {
         let rows = declared().find_map(|declared| declared.shape(1).first().copied()).unwrap_or(1);
         let fixed = (!declared().any(Declared::has_batch)).then_some(rows);
         for input in &signature.inputs {
-            let (name, precision) = (&input.name, options.precision);
+            let name = &input.name;
+            let precision = options.precision;
             if options.rows.is_some() && !input.declared.has_rows(fixed) {
                 return Err(format!(
                     "--inputs is cut into batches, so {name} needs `batch` as its first axis"
@@ -112,8 +113,8 @@ impl Function {
     }
 
     fn lower(&self, batch: usize) -> Tried<Instance> {
-        let (mut operations, Signature { name, place, inputs, .. }) =
-            (Operations::new(Budget::FULL), &self.signature);
+        let mut operations = Operations::new(Budget::FULL);
+        let Signature { name, place, inputs, .. } = &self.signature;
         let origin = Origin::default().then(*place);
         *operations.origin() = origin;
         if let Some(rows) = self.fixed {
@@ -166,8 +167,9 @@ impl Function {
         let rows = self.fixed.map_or(point.batch().min(REHEARSED_ROWS), |rows| rows as u64);
         let small = point.clone().with(Point::BATCH, rows);
         let Ok(instance) = self.instance(&small) else { return Ok(()) };
-        let (ports, mut random, mut room) =
-            (instance.lowered.program.fresh(), SplitMix64::new(1), Budget::BRIEF);
+        let ports = instance.lowered.program.fresh();
+        let mut random = SplitMix64::new(1);
+        let mut room = Budget::BRIEF;
         let batches = (0..REHEARSALS).map(|_| {
             ports.iter().try_for_each(|port| room.hold(&port.shape))?;
             let declared = self.signature.inputs.iter().map(|input| input.declared.dtype());
@@ -200,7 +202,8 @@ impl Function {
             }
         }
         let cut = self.signature.inputs.iter().all(|input| input.declared.has_rows(self.fixed));
-        let (rows, mut room) = (if cut { arrays[0].shape()[0] } else { batch }, Budget::BRIEF);
+        let rows = if cut { arrays[0].shape()[0] } else { batch };
+        let mut room = Budget::BRIEF;
         let batches = (0..rows / batch).map(|nth| {
             let each = arrays.iter().map(|array| {
                 let mut shape = array.shape().to_vec();

@@ -51,8 +51,8 @@ impl Options {
     }
 
     fn open(&self, path: &Path) -> Result<World, String> {
-        let (sources, mut given) =
-            (Sources::load(path, &self.search, self.precision)?, HashMap::new());
+        let sources = Sources::load(path, &self.search, self.precision)?;
+        let mut given = HashMap::new();
         let mut names = BTreeSet::new();
         let mut all =
             self.inputs.iter().map(|i| &i.name).chain(self.residents.iter().map(|r| &r.name));
@@ -65,8 +65,8 @@ impl Options {
                     .and_then(|()| { Budget::FULL }.hold(shape))
                     .map_err(|f| f.message)
             };
-            let (name, array) =
-                (resident.name.as_str().into(), Array::stored(&resident.read(admit)?));
+            let name = resident.name.as_str().into();
+            let array = Array::stored(&resident.read(admit)?);
             given.insert(Name::clone(&name), array.named(Some(name)).into());
         }
         Ok(World::new(sources, given))

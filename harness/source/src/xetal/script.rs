@@ -66,7 +66,9 @@ impl Script {
     ) -> Result<(String, Vec<String>), String> {
         let Evaluated { world, shown, .. } = &*self.0;
         let mut printer = Printer { outputs: outputs.iter(), tolerance, strays: false };
-        let (mut printed, mut on_host, mut strays) = (String::new(), Vec::new(), Vec::new());
+        let mut printed = String::new();
+        let mut on_host = Vec::new();
+        let mut strays = Vec::new();
         for (place, value) in shown {
             let text =
                 printer.value(value).map_err(|fault| fault.at(Origin::default().then(*place)));
@@ -103,7 +105,8 @@ fn evaluate(
     budget: Budget,
     precision: Precision,
 ) -> Tried<(Vec<Shown>, Option<Lowered>)> {
-    let (mut operations, mut shown) = (Operations::new(budget), Vec::new());
+    let mut operations = Operations::new(budget);
+    let mut shown = Vec::new();
     operations.both = true;
     for index in 0..world.sources.items(0).len() {
         let id = ItemId { file: 0, index };
@@ -112,9 +115,11 @@ fn evaluate(
             _ => shown.extend(world.evaluate(id, &mut operations)?),
         }
     }
-    let (mut outputs, mut items) = (Vec::new(), 0);
+    let mut outputs = Vec::new();
+    let mut items = 0;
     for (place, value) in &shown {
-        let (name, origin) = (format!("line{}", place.line), Origin::default().then(*place));
+        let name = format!("line{}", place.line);
+        let origin = Origin::default().then(*place);
         items +=
             value.leaves().iter().map(|leaf| leaf.array().map_or(1, Array::count)).sum::<usize>();
         super::limits::require_printable(items).map_err(|fault| fault.at(origin))?;
@@ -176,7 +181,8 @@ impl Printer<'_> {
             return layout(array, real);
         };
         let computed = Array::stored(output);
-        let (own, theirs) = (array.on_host()?, computed.on_host()?);
+        let own = array.on_host()?;
+        let theirs = computed.on_host()?;
         let pairs = || own.cells().zip(theirs.cells());
         let reals = || pairs().map(|(own, theirs)| (f64::from_bits(own), f64::from_bits(theirs)));
         self.strays |= if output.dtype() == DType::Int {

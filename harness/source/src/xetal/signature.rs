@@ -81,7 +81,8 @@ impl Signature {
         let function = evaluated(world, &name, operations)?.unwrap_or(Value::Unit);
         let place =
             world.sources.find(ItemId::END, &name).map(|(id, _)| world.sources.item(id).place);
-        let (place, mut inputs) = (place.unwrap_or_default(), options.inputs.clone());
+        let place = place.unwrap_or_default();
+        let mut inputs = options.inputs.clone();
         let spot = world.sources.spot(place);
         let refuse = |problem: String| format!("{spot}: {name}: {problem}");
 

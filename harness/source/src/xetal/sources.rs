@@ -167,8 +167,8 @@ impl Sources {
     fn stand_in(&mut self, installed: usize) -> Tried<()> {
         let own = self.add(Module::built_in(ACCEL), &mut Vec::new())?;
         for (name, indices) in self.modules[own].bindings.clone() {
-            let (module, largest) =
-                (&mut self.modules[installed], self.precision.stored().largest());
+            let module = &mut self.modules[installed];
+            let largest = self.precision.stored().largest();
             let theirs = module.bindings.get(&name).map(|indices| &module.items[indices[0]]);
             if name.starts_with("l:") && theirs.is_some_and(|item| item.largest_literal > largest) {
                 module.stand_ins.insert(name, ItemId { file: own, index: indices[0] });
@@ -181,7 +181,8 @@ impl Sources {
     pub fn stand_in_notice(&self, id: ItemId) -> Option<String> {
         self.modules.iter().find_map(|module| {
             let (name, _) = module.stand_ins.iter().find(|(_, other)| **other == id)?;
-            let (label, precision) = (&module.label, self.precision);
+            let label = &module.label;
+let precision = self.precision;
             Some(format!(
                 "{name} in {label} has a number that does not fit {precision}, so the built-in one is used"
             ))

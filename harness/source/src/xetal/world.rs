@@ -70,7 +70,9 @@ impl World {
     /// A walk in depth, without recursion of its own, since a chain of bindings may be long.
     fn order(&mut self, root: ItemId) -> Tried<Vec<ItemId>> {
         // Each statement on the way, and how many of its names have been followed.
-        let (mut path, mut on_path, mut order) = (Vec::new(), HashSet::from([root]), Vec::new());
+        let mut path = Vec::new();
+        let mut on_path = HashSet::from([root]);
+        let mut order = Vec::new();
         path.extend((!self.done.contains(&root)).then_some((root, 0)));
         while let Some((id, followed)) = path.pop() {
             let Some((name, place)) = self.sources.item(id).uses.get(followed) else {

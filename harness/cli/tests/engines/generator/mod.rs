@@ -60,7 +60,8 @@ pub fn program(seed: u64, most_elements: usize) -> Result<Program, ProgramError>
     }
     let last = g.pool[g.pool.len() - 1];
     if seed % 6 == 1 {
-        let (dtype, shape) = (g.b.dtype(last.value), g.shape(last));
+        let dtype = g.b.dtype(last.value);
+        let shape = g.shape(last);
         let state = g.b.state("state", dtype, &shape)?;
         let next = g.b.add(state, last.value)?;
         g.b.update(state, next)?;
@@ -90,7 +91,8 @@ impl Generator {
     }
 
     fn unary(&mut self, Known { value: x, exact }: Known) -> Made {
-        let (b, choice) = (&mut self.b, self.random.below(9));
+        let b = &mut self.b;
+        let choice = self.random.below(9);
         let (value, exact) = match (b.dtype(x), choice) {
             (_, 0) => (b.neg(x)?, exact),
             (_, 1) => (b.abs(x)?, exact),
@@ -124,8 +126,10 @@ impl Generator {
         let dtype = self.b.dtype(x.value);
         let y = self.partner(x, dtype)?;
         let (x, y) = if self.random.below(2) == 0 { (x, y) } else { (y, x) };
-        let (exact, whole) = (x.exact && y.exact, dtype == Int);
-        let (a, c) = (x.value, y.value);
+        let exact = x.exact && y.exact;
+        let whole = dtype == Int;
+        let a = x.value;
+        let c = y.value;
         let (value, exact) = match self.random.below(10) {
             0 => (self.b.sub(a, c)?, whole),
             1 => (self.b.mul(a, c)?, whole),
@@ -147,7 +151,8 @@ impl Generator {
 
     fn select(&mut self, x: Known) -> Made {
         let mask_type = [Float, Int][self.random.below(2)];
-        let (a, c) = (self.partner(x, mask_type)?, self.partner(x, mask_type)?);
+        let a = self.partner(x, mask_type)?;
+        let c = self.partner(x, mask_type)?;
         let y = self.partner(x, self.b.dtype(x.value))?;
         if !(a.exact && c.exact) {
             return Ok(None);
@@ -157,7 +162,8 @@ impl Generator {
     }
 
     fn view(&mut self, x: Known) -> Made {
-        let (mut shape, axis) = (self.shape(x), self.axis(x));
+        let mut shape = self.shape(x);
+        let axis = self.axis(x);
         let extent = shape[axis];
         let step = 1 + self.random.below(extent.min(3));
         let value = match self.random.below(5) {
@@ -186,8 +192,10 @@ impl Generator {
 
     fn product(&mut self, x: Known) -> Made {
         let shape = self.shape(x);
-        let (rank, n) = (shape.len(), self.extent());
-        let (m, k) = (shape[rank - 2], shape[rank - 1]);
+        let rank = shape.len();
+        let n = self.extent();
+        let m = shape[rank - 2];
+        let k = shape[rank - 1];
         if self.b.dtype(x.value) == Int || !self.fits(&[&shape[..rank - 1], &[n]].concat()) {
             return Ok(None);
         }
@@ -203,8 +211,8 @@ impl Generator {
                 self.b.transpose(stored, &[1, 0])?
             }
             2 => {
-                let (step, stored) =
-                    (1 + self.random.below(2), self.resident(Float, &[k, 2 * n + 1])?);
+                let step = 1 + self.random.below(2);
+                let stored = self.resident(Float, &[k, 2 * n + 1])?;
                 self.b.slice(stored, 1, 1..1 + n * step, step)?
             }
             _ => self.resident(Float, &[k, n])?,
@@ -226,7 +234,8 @@ impl Generator {
     }
 
     fn join(&mut self, x: Known) -> Made {
-        let (shape, axis) = (self.shape(x), self.axis(x));
+        let shape = self.shape(x);
+        let axis = self.axis(x);
         if !self.fits(&[&shape[..], &[2]].concat()) {
             return Ok(None);
         }
@@ -237,7 +246,8 @@ impl Generator {
 
     /// Some ids fall outside the table.
     fn gather(&mut self, x: Known) -> Made {
-        let (shape, width) = (self.shape(x), self.extent());
+        let shape = self.shape(x);
+        let width = self.extent();
         let (table, ids) = if self.b.dtype(x.value) == Int {
             if shape.len() > 3 || !self.fits(&[&shape[..], &[width]].concat()) {
                 return Ok(None);
@@ -279,7 +289,8 @@ impl Generator {
     }
 
     fn at_least_two(&mut self, x: Value) -> Result<Value, ProgramError> {
-        let (magnitude, two) = (self.b.abs(x)?, self.b.float(2.0)?);
+        let magnitude = self.b.abs(x)?;
+        let two = self.b.float(2.0)?;
         self.b.add(magnitude, two)
     }
 

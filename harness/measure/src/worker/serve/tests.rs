@@ -73,7 +73,8 @@ impl Session for Witness {
 fn a_block_warms_up_resets_and_poisons_before_its_calls() -> Result<(), Box<dyn std::error::Error>>
 {
     let mut b = Builder::new();
-    let (x, state) = (b.fresh("x", DType::Float, &[1])?, b.state("s", DType::Float, &[1])?);
+    let x = b.fresh("x", DType::Float, &[1])?;
+    let state = b.state("s", DType::Float, &[1])?;
     b.update(state, x)?;
     b.output("y", state)?;
     let mut file = Mapped::create()?;

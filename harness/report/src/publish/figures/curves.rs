@@ -28,7 +28,8 @@ pub(in crate::publish) fn times(
     let mut styles = (0..MOST_TRACES)
         .filter(|&style| style != 1)
         .skip(usize::from(ordered[0].device().is_none()));
-    let (mut traces, mut marks) = (Vec::new(), Vec::new());
+    let mut traces = Vec::new();
+    let mut marks = Vec::new();
     for series in ordered {
         let Some(style) = (if series.engine == BLAS { Some(1) } else { styles.next() }) else {
             continue;

@@ -48,7 +48,8 @@ fn tuned<'g>(c: &Call<'g>, alpha: f32, f: fn(Term<'g>, f64) -> Term<'g>) -> Trie
 /// A half goes to the even neighbour.
 fn round(x: Term<'_>) -> Term<'_> {
     let below = x.floor();
-    let (over, is_odd) = (x - below, below.is_odd());
+    let over = x - below;
+    let is_odd = below.is_odd();
     below + over.equal(0.5).choose(is_odd, over.number(0.5).less(over))
 }
 
@@ -75,7 +76,8 @@ fn selu<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn hard_sigmoid<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (alpha, beta) = (c.float("alpha", 0.2)?, c.float("beta", 0.5)?);
+    let alpha = c.float("alpha", 0.2)?;
+    let beta = c.float("beta", 0.5)?;
     c.real(0)?.map(|x| ramp(x, alpha, beta))
 }
 

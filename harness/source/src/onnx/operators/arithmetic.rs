@@ -57,13 +57,15 @@ fn wrapping<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn compared<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
-    let (a, b) = (c.input(0)?, c.input(1)?);
+    let a = c.input(0)?;
+    let b = c.input(1)?;
     a.require_like(b)?;
     zip([a, b], Element::Bool, |[x, y]| formula(x, y).whole())
 }
 
 fn choose<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (then, otherwise) = (c.input(1)?, c.input(2)?);
+    let then = c.input(1)?;
+    let otherwise = c.input(2)?;
     then.require_like(otherwise)?;
     zip([c.input(0)?, then, otherwise], then.element, |[mask, x, y]| mask.choose(x, y))
 }
@@ -89,7 +91,8 @@ fn clip<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn power<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (base, exponent) = (c.input(0)?, c.input(1)?);
+    let base = c.input(0)?;
+    let exponent = c.input(1)?;
     let single =
         (exponent.is_known() && exponent.count() == 1).then(|| exponent.number("exponent"));
     let is_real = base.element.is_real();

@@ -41,7 +41,8 @@ pub fn sliced<'g>(
         let ids = positions(input.graph, length, 1)?.map(|nth| nth * step as f64 + start as f64)?;
         return gathered(input, axis, &ids);
     }
-    let (graph, held) = (input.graph, input.compact(input.order())?);
+    let graph = input.graph;
+    let held = input.compact(input.order())?;
     let place = input.place(axis);
     let only_repeats = graph.shape(held)[place] == 1;
     let cut = if only_repeats {
@@ -54,14 +55,16 @@ pub fn sliced<'g>(
 
 fn slice<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let mut input = c.input(0)?.clone();
-    let (starts, ends) = (c.input(1)?.ints("starts")?, c.input(2)?.ints("ends")?);
+    let starts = c.input(1)?.ints("starts")?;
+    let ends = c.input(2)?.ints("ends")?;
     let axes = c.list("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = c.list("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
     let alike = [&ends, &axes, &steps].iter().all(|list| list.len() == starts.len());
     require!(alike, "its starts, ends, axes and steps differ in length");
     require!(!steps.contains(&0), "a step is 0");
     for (nth, axis) in axes_of(&axes, input.rank())?.into_iter().enumerate() {
-        let (extent, step) = (input.shape[axis] as i64, steps[nth]);
+        let extent = input.shape[axis] as i64;
+        let step = steps[nth];
         let place = |at: i64, low: i64, high: i64| {
             (if at < 0 { at + extent } else { at }).max(low).min(high)
         };
@@ -79,7 +82,9 @@ fn slice<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn split<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
-    let (input, axis, count) = (c.input(0)?, c.axis(0)?, c.node.outputs.len());
+    let input = c.input(0)?;
+    let axis = c.axis(0)?;
+    let count = c.node.outputs.len();
     let extent = input.shape[axis];
     let share = extent.div_ceil(count.max(1));
     let even =
@@ -101,7 +106,8 @@ fn split<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
 /// Positions from 0, from those that may count from the end of `rows`.
 fn from_start<'g>(ids: &Tensor<'g>, rows: usize) -> Tried<Tensor<'g>> {
     require!(matches!(ids.element, Element::Whole { .. }), "its indices are {}", ids.element);
-    let (graph, held) = (ids.graph, ids.compact(ids.order())?);
+    let graph = ids.graph;
+    let held = ids.compact(ids.order())?;
     if !ids.is_known() {
         graph.lookups.borrow_mut().push(Lookup { ids: held, rows, origin: graph.origin.get() });
     } else {
@@ -116,7 +122,8 @@ fn from_start<'g>(ids: &Tensor<'g>, rows: usize) -> Tried<Tensor<'g>> {
 /// Exporters pick each row of a mask by its number. As a slice, that leaves the rows independent.
 fn look_up(graph: &Graph, table: Value, ids: Value) -> Tried<Value> {
     if !graph.is_known(table) && graph.is_known(ids) && graph.count(ids) <= limits::LISTED {
-        let (list, shape) = (graph.list(ids)?, graph.shape(table));
+        let list = graph.list(ids)?;
+        let shape = graph.shape(table);
         let all = list.ints();
         let step = all.get(1).map_or(1, |second| second - all[0]);
         let is_within = all[0] >= 0 && all[all.len() - 1] < shape[0] as i64;
@@ -130,7 +137,8 @@ fn look_up(graph: &Graph, table: Value, ids: Value) -> Tried<Value> {
 
 /// `ids` count from 0, and their axes take the place of `axis`.
 fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tensor<'g>> {
-    let (graph, added) = (input.graph, ids.rank());
+    let graph = input.graph;
+    let added = ids.rank();
     let shape = [&input.shape[..axis], &ids.shape, &input.shape[axis + 1..]].concat();
     limits::require_shape(&shape)?;
     let others: Vec<usize> = input.order().iter().copied().filter(|&own| own != axis).collect();
@@ -143,7 +151,9 @@ fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tens
 }
 
 fn gather<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, axis, ids) = (c.input(0)?, c.axis(0)?, c.whole(1)?);
+    let input = c.input(0)?;
+    let axis = c.axis(0)?;
+    let ids = c.whole(1)?;
     let shape = [&input.shape[..axis], &ids.shape, &input.shape[axis + 1..]].concat();
     if ids.count() == 0 {
         return limits::require_shape(&shape)
@@ -158,9 +168,10 @@ fn gather<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 
 /// Takes the input's first axes as one, and looks up a position along each of them.
 fn at_points<'g>(input: &Tensor<'g>, coordinates: &[Tensor<'g>]) -> Tried<Tensor<'g>> {
-    let (graph, mut input) = (input.graph, input.clone());
-    let (held, mut ids) =
-        (graph.shape(input.compact(&natural(input.rank()))?), Tensor::of_ints(graph, &[], &[0])?);
+    let graph = input.graph;
+    let mut input = input.clone();
+    let held = graph.shape(input.compact(&natural(input.rank()))?);
+    let mut ids = Tensor::of_ints(graph, &[], &[0])?;
     for (axis, coordinate) in coordinates.iter().enumerate() {
         // Along an axis that only repeats, every position finds the same.
         input = sliced(&input, axis, 0, held[axis], 1)?;
@@ -174,7 +185,9 @@ fn at_points<'g>(input: &Tensor<'g>, coordinates: &[Tensor<'g>]) -> Tried<Tensor
 }
 
 fn gather_elements<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, axis, ids) = (c.input(0)?, c.axis(0)?, c.whole(1)?);
+    let input = c.input(0)?;
+    let axis = c.axis(0)?;
+    let ids = c.whole(1)?;
     let rank = input.rank();
     let fits = |other: usize| other == axis || ids.shape[other] <= input.shape[other];
     let suits = ids.rank() == rank && (0..rank).all(fits);
@@ -187,7 +200,9 @@ fn gather_elements<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn gather_points<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, ids, shared) = (c.input(0)?, c.whole(1)?, c.int("batch_dims", 0)? as usize);
+    let input = c.input(0)?;
+    let ids = c.whole(1)?;
+    let shared = c.int("batch_dims", 0)? as usize;
     let (&depth, outer) = ids.shape.split_last().ok_or("its indices have no axis")?;
     let suits = shared <= outer.len()
         && (1..=input.rank()).contains(&(shared + depth))
@@ -202,7 +217,8 @@ fn gather_points<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn pad<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (mut input, pads) = (c.input(0)?.clone(), c.input(1)?.ints("pads")?);
+    let mut input = c.input(0)?.clone();
+    let pads = c.input(1)?.ints("pads")?;
     let axes = c.list("axes", 3)?.map(|axes| axes_of(&axes, input.rank())).transpose()?;
     let axes = axes.unwrap_or_else(|| natural(input.rank()));
     require!(pads.len() == 2 * axes.len(), "its pads do not suit {} axes", axes.len());
@@ -222,10 +238,12 @@ fn pad<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
             continue;
         }
         input = if mode == "constant" {
-            let (value, place) = (input.spelled_out(&[axis])?, input.place(axis));
+            let value = input.spelled_out(&[axis])?;
+            let place = input.place(axis);
             input.changed(c.graph.pad(value, place, [before, after], fill)?, &[axis])
         } else {
-            let (all, last) = (positions(c.graph, before + kept + after, 1)?, kept as f64 - 1.0);
+            let all = positions(c.graph, before + kept + after, 1)?;
+            let last = kept as f64 - 1.0;
             let ids = all.map(|at| match (mode, at - before as f64) {
                 ("edge", at) => at.max(0.0).min(last),
                 ("wrap", at) => at.with(Binary::Mod, kept as f64),
@@ -239,10 +257,12 @@ fn pad<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn triangle<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, upper) = (c.input(0)?, c.flag("upper", true)?);
+    let input = c.input(0)?;
+    let upper = c.flag("upper", true)?;
     let [.., rows, columns] = input.shape[..] else { return Err("it needs two axes".to_owned()) };
     let shift = if c.optional(1).is_some() { c.single("k", 1)? } else { 0 } as f64;
-    let (row, column) = (positions(c.graph, rows, 2)?, positions(c.graph, columns, 1)?);
+    let row = positions(c.graph, rows, 2)?;
+    let column = positions(c.graph, columns, 1)?;
     zip([input, &row, &column], input.element, |[x, row, column]| {
         let above = column - row;
         let outside = if upper { above.less(shift) } else { above.number(shift).less(above) };

@@ -71,19 +71,23 @@ fn filled<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn shape<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (shape, rank) = (&c.input(0)?.shape, c.input(0)?.rank() as i64);
+    let shape = &c.input(0)?.shape;
+    let rank = c.input(0)?.rank() as i64;
     let place = |at: i64| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize;
     let part = shape.get(place(c.int("start", 0)?)..place(c.int("end", rank)?)).unwrap_or_default();
     Tensor::of_ints(c.graph, &[part.len()], &part.iter().map(|&n| n as i64).collect::<Vec<_>>())
 }
 
 fn range<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (start, limit, step) = (c.input(0)?, c.input(1)?, c.input(2)?);
+    let start = c.input(0)?;
+    let limit = c.input(1)?;
+    let step = c.input(2)?;
     start.require_like(step)?;
     let count = ((limit.number("limit")? - start.number("start")?) / step.number("delta")?).ceil();
     require!(count.is_finite(), "its delta is 0, or its ends are not finite");
     limits::require_shape(&[count as usize])?;
-    let (start, step) = (start.reshaped(&[])?, step.reshaped(&[])?);
+    let start = start.reshaped(&[])?;
+    let step = step.reshaped(&[])?;
     let counting = positions(c.graph, count as usize, 1)?;
     zip([&counting, &start, &step], start.element, |[nth, start, step]| {
         start + step * if step.is_int() { nth } else { nth.real() }

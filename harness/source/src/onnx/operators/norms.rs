@@ -85,7 +85,8 @@ fn batch_norm<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
         !trains && !c.flag("training_mode", false)?,
         "training mode is not supported; export the model after eval()"
     );
-    let (input, epsilon) = (c.real(0)?, c.float("epsilon", 1e-5)?);
+    let input = c.real(0)?;
+    let epsilon = c.float("epsilon", 1e-5)?;
     let list = |index| by_channel(c.input(index)?, channels(c)?, input.rank());
     let gain = list(1)?.with(&list(4)?, |gain, variance| gain / (variance + epsilon).sqrt())?;
     // Folding the mean into the bias would lose a small deviation beside a large mean.
@@ -93,7 +94,8 @@ fn batch_norm<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn group_norm<'g>(c: &Call<'g>, groups: usize) -> Tried<Tensor<'g>> {
-    let (input, channels) = (c.real(0)?, channels(c)?);
+    let input = c.real(0)?;
+    let channels = channels(c)?;
     let divides = input.rank() >= 2 && groups > 0 && channels.is_multiple_of(groups);
     require!(divides, "{:?} does not have {groups} groups of channels", input.shape);
     let shape = [&input.shape[..1], &[groups, channels / groups], &input.shape[2..]].concat();

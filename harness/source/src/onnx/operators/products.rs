@@ -25,7 +25,8 @@ fn product<'g>(left: &Tensor<'g>, right: &Tensor<'g>) -> Tried<Tensor<'g>> {
     };
     let stack =
         common_shape(left_stack, right_stack).ok().filter(|_| k == depth).ok_or_else(mismatch)?;
-    let (graph, shape) = (left.graph, |last: &[usize]| [&stack, last].concat());
+    let graph = left.graph;
+    let shape = |last: &[usize]| [&stack, last].concat();
     if !left.element.is_real() {
         let rows = left.reshaped(&[left_stack, &[*m, *k, 1]].concat())?;
         let columns = right.reshaped(&[right_stack, &[1, *k, *n]].concat())?;

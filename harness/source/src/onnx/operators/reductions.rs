@@ -78,7 +78,8 @@ fn product<'g>(input: &Tensor<'g>, axes: &[usize]) -> Tried<Tensor<'g>> {
     for &axis in axes {
         let mut odd_ones = Vec::new();
         while let length @ 2.. = all.shape[axis] {
-            let (half, part) = (length / 2, |start, length| sliced(&all, axis, start, length, 1));
+            let half = length / 2;
+            let part = |start, length| sliced(&all, axis, start, length, 1);
             odd_ones.extend((length % 2 == 1).then(|| part(length - 1, 1)));
             all = part(0, half)?.with(&part(half, half)?, |x, y| x * y)?;
         }
@@ -94,8 +95,10 @@ fn log_sum_exp<'g>(input: &Tensor<'g>, axes: &[usize]) -> Tried<Tensor<'g>> {
 }
 
 fn position<'g>(c: &Call<'g>, scores: &Tensor<'g>) -> Tried<Tensor<'g>> {
-    let (axis, takes_last) = (c.axis(0)?, c.flag("select_last_index", false)?);
-    let (length, last) = (scores.shape[axis], scores.shape[axis].saturating_sub(1));
+    let axis = c.axis(0)?;
+    let takes_last = c.flag("select_last_index", false)?;
+    let length = scores.shape[axis];
+    let last = scores.shape[axis].saturating_sub(1);
     let scores = if takes_last { &sliced(scores, axis, last, length, -1)? } else { scores };
     // In the model's own order, the check can tell a near tie from a wrong answer.
     let op = Op::Reduce { function: Reduction::ArgMax, of: scores.plain()?, axis };
@@ -104,7 +107,9 @@ fn position<'g>(c: &Call<'g>, scores: &Tensor<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn top_k<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
-    let (input, axis, largest) = (c.real(0)?, c.axis(-1)?, c.flag("largest", true)?);
+    let input = c.real(0)?;
+    let axis = c.axis(-1)?;
+    let largest = c.flag("largest", true)?;
     let k = usize::try_from(c.single("K", 1)?).map_err(|_| "its K is negative")?;
     let order: Vec<usize> = (0..input.rank()).filter(|&own| own != axis).chain([axis]).collect();
     let signed = |x: Term<'g>| if largest { x } else { -x };
@@ -117,9 +122,12 @@ fn top_k<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
 }
 
 fn running_sum<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, exclusive) = (c.input(0)?, c.flag("exclusive", false)?);
-    let (axis, reverse) = (axis_of(c.single("axis", 1)?, input.rank())?, c.flag("reverse", false)?);
-    let ((before, after), length) = (input.shape.split_at(axis), input.shape[axis]);
+    let input = c.input(0)?;
+    let exclusive = c.flag("exclusive", false)?;
+    let axis = axis_of(c.single("axis", 1)?, input.rank())?;
+    let reverse = c.flag("reverse", false)?;
+    let (before, after) = input.shape.split_at(axis);
+    let length = input.shape[axis];
     limits::require_at_most(length, LONGEST_RUNNING_SUM, "items along its axis")?;
     let terms = input.reshaped(&[before, &[1], after].concat())?;
     let own = positions(c.graph, length, after.len() + 1)?;

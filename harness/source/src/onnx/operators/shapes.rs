@@ -30,7 +30,8 @@ fn dropout<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
 }
 
 fn reshape<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, asked) = (c.input(0)?, c.input(1)?.ints("shape")?);
+    let input = c.input(0)?;
+    let asked = c.input(1)?.ints("shape")?;
     let copies = !c.flag("allowzero", false)?;
     let open = asked.iter().position(|&extent| extent == -1);
     let extents = asked.iter().enumerate().map(|(axis, &extent)| match input.shape.get(axis) {
@@ -49,7 +50,8 @@ fn reshape<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn flatten<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, axis) = (c.input(0)?, c.int("axis", 1)?);
+    let input = c.input(0)?;
+    let axis = c.int("axis", 1)?;
     let rank = input.rank();
     let axis = if axis == rank as i64 { rank } else { axis_of(axis, rank)? };
     let (rows, columns) = input.shape.split_at(axis);
@@ -72,16 +74,19 @@ fn squeeze<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn unsqueeze<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, axes) = (c.input(0)?, c.list("axes", 1)?.ok_or("it has no axes")?);
+    let input = c.input(0)?;
+    let axes = c.list("axes", 1)?.ok_or("it has no axes")?;
     limits::require_shape(&vec![1; axes.len()])?;
-    let (mut axes, mut shape) = (axes_of(&axes, input.rank() + axes.len())?, input.shape.clone());
+    let mut axes = axes_of(&axes, input.rank() + axes.len())?;
+    let mut shape = input.shape.clone();
     axes.sort_unstable();
     axes.into_iter().for_each(|axis| shape.insert(axis, 1));
     input.reshaped(&shape)
 }
 
 fn transpose<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, rank) = (c.input(0)?, c.input(0)?.rank());
+    let input = c.input(0)?;
+    let rank = c.input(0)?.rank();
     let axes = match c.ints("perm")? {
         Some(axes) => axes_of(&axes, rank)?,
         None => (0..rank).rev().collect(),
@@ -91,8 +96,8 @@ fn transpose<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn tile<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (mut tiled, repeats) =
-        (c.input(0)?.clone(), limits::shape_of(&c.input(1)?.ints("repeats")?)?);
+    let mut tiled = c.input(0)?.clone();
+    let repeats = limits::shape_of(&c.input(1)?.ints("repeats")?)?;
     require!(repeats.len() == tiled.rank(), "{repeats:?} does not suit {:?}", tiled.shape);
     for (axis, times) in repeats.into_iter().enumerate().filter(|(_, times)| *times != 1) {
         let (before, after) = tiled.shape.split_at(axis);
@@ -104,7 +109,9 @@ fn tile<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn concat<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (mut parts, first, axis) = (c.all()?, c.input(0)?, c.axis(0)?);
+    let mut parts = c.all()?;
+    let first = c.input(0)?;
+    let axis = c.axis(0)?;
     // Exporters join an empty list of any rank.
     parts.retain(|part| part.count() > 0);
     let Some(leader) = parts.iter().find(|part| !part.is_known()).or(parts.first()) else {
@@ -125,7 +132,8 @@ fn concat<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let held = parts
         .iter()
         .map(|part| part.changed(part.spelled_out(&[axis])?, &[axis]).compact(leader.order()));
-    let (held, place) = (held.collect::<Tried<Vec<_>>>()?, leader.place(axis));
+    let held = held.collect::<Tried<Vec<_>>>()?;
+    let place = leader.place(axis);
     let shapes = held.iter().map(|&value| c.graph.shape(value));
     let widest = shapes.reduce(|a, b| a.iter().zip(b).map(|(&a, b)| a.max(b)).collect());
     let parts = held.iter().map(|&value| {

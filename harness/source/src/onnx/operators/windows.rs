@@ -57,7 +57,8 @@ impl Sweep {
 }
 
 fn sweeps(c: &Call<'_>, sizes: &[usize]) -> Tried<Vec<Sweep>> {
-    let (shape, rank) = (&c.input(0)?.shape, sizes.len());
+    let shape = &c.input(0)?.shape;
+    let rank = sizes.len();
     require!(rank > 0 && shape.len() == rank + 2, "a window of {sizes:?} does not suit {shape:?}");
     let list = |name: &str, length: usize, least: i64| -> Tried<Vec<usize>> {
         let own = c.ints(name)?.filter(|own| !own.is_empty()).unwrap_or(vec![least; length]);
@@ -65,14 +66,19 @@ fn sweeps(c: &Call<'_>, sizes: &[usize]) -> Tried<Vec<Sweep>> {
         require!(fits && own.len() == length, "its {name}, {own:?}, do not suit {shape:?}");
         Ok(own.into_iter().map(|n| n as usize).collect())
     };
-    let (strides, dilations) = (list("strides", rank, 1)?, list("dilations", rank, 1)?);
-    let (pads, rounds_up) = (list("pads", 2 * rank, 0)?, c.flag("ceil_mode", false)?);
+    let strides = list("strides", rank, 1)?;
+    let dilations = list("dilations", rank, 1)?;
+    let pads = list("pads", 2 * rank, 0)?;
+    let rounds_up = c.flag("ceil_mode", false)?;
     let padding = c.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
     let each = (0..rank).map(|axis| {
-        let (extent, size, stride) = (shape[axis + 2], sizes[axis], strides[axis]);
+        let extent = shape[axis + 2];
+        let size = sizes[axis];
+        let stride = strides[axis];
         let misfit = || format!("a window of {sizes:?} does not fit {shape:?}");
         require!(extent > 0 && (1..=limits::LISTED).contains(&size), "{}", misfit());
-        let (dilation, count) = (dilations[axis], extent.div_ceil(stride));
+        let dilation = dilations[axis];
+        let count = extent.div_ceil(stride);
         let mut sweep = Sweep { extent, size, stride, dilation, pads: [0, 0], count };
         let same = sweep.margins()[1];
         sweep.pads = match padding {
@@ -107,20 +113,25 @@ struct Windows<'g> {
 
 impl<'g> Windows<'g> {
     fn new(c: &Call<'g>, sizes: &[usize], fill: f64) -> Tried<Self> {
-        let (graph, input, sweeps) = (c.graph, c.input(0)?, sweeps(c, sizes)?);
+        let graph = c.graph;
+        let input = c.input(0)?;
+        let sweeps = sweeps(c, sizes)?;
         let mut value = input.arranged(&channels_last(input.rank()))?;
-        let (fill, rank) = (graph.number(input.element.dtype(), fill)?, sweeps.len());
+        let fill = graph.number(input.element.dtype(), fill)?;
+        let rank = sweeps.len();
         for (nth, sweep) in sweeps.iter().enumerate().rev() {
             value = graph.pad(value, nth + 1, sweep.margins(), fill)?;
         }
         for (nth, sweep) in sweeps.iter().enumerate().rev() {
-            let (axis, size) = (nth + 1, sweep.span());
+            let axis = nth + 1;
+            let size = sweep.span();
             let step = sweep.stride.min(graph.shape(value)[axis]);
             value = graph.push(Op::Windows { of: value, axis, size, step })?;
             value = graph.slice(value, axis, [0, sweep.count, 1])?;
             value = graph.slice(value, axis + 1, [0, sweep.size, sweep.dilation])?;
         }
-        let (which, within) = ((1..2 * rank).step_by(2), (2..=2 * rank).step_by(2));
+        let which = (1..2 * rank).step_by(2);
+        let within = (2..=2 * rank).step_by(2);
         let axes: Vec<usize> =
             [0].into_iter().chain(which).chain(within).chain([2 * rank + 1]).collect();
         Ok(Self { graph, value: graph.transpose(value, &axes)?, sweeps })
@@ -141,7 +152,8 @@ impl<'g> Windows<'g> {
 
     /// One cell of every window.
     fn cell(&self, mut nth: usize) -> Tried<Term<'g>> {
-        let (graph, mut value) = (self.graph, self.value);
+        let graph = self.graph;
+        let mut value = self.value;
         for (axis, sweep) in self.sweeps.iter().enumerate().rev() {
             value = graph.slice(value, 1 + self.sweeps.len() + axis, [nth % sweep.size, 1, 1])?;
             nth /= sweep.size;
@@ -150,7 +162,8 @@ impl<'g> Windows<'g> {
     }
 
     fn reduced(&self, function: Reduction) -> Tried<Value> {
-        let (graph, rank) = (self.graph, self.sweeps.len());
+        let graph = self.graph;
+        let rank = self.sweeps.len();
         if self.cells() <= FUSED_CELLS {
             let combine =
                 |a: Term<'g>, b| if function == Reduction::Sum { a + b } else { a.max(b) };
@@ -174,9 +187,12 @@ impl<'g> Windows<'g> {
 
     /// `filters` is groups by a window's numbers by a group's filters.
     fn multiplied(&self, filters: Value) -> Tried<Value> {
-        let (graph, rank) = (self.graph, self.sweeps.len());
+        let graph = self.graph;
+        let rank = self.sweeps.len();
         let shape = graph.shape(filters);
-        let (groups, depth, each) = (shape[0], shape[1], shape[2]);
+        let groups = shape[0];
+        let depth = shape[1];
+        let each = shape[2];
         if groups == 1 {
             let left = graph.reshape(self.value, &self.shape(&[depth]))?;
             return graph.push(Op::Matmul { left, right: graph.reshape(filters, &[depth, each])? });
@@ -197,12 +213,15 @@ fn result<'g>(input: &Tensor<'g>, value: Value) -> Tensor<'g> {
 }
 
 fn convolve<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, filters, groups) = (c.real(0)?, c.real(1)?, c.int("group", 1)? as usize);
+    let input = c.real(0)?;
+    let filters = c.real(1)?;
+    let groups = c.int("group", 1)? as usize;
     let misfit =
         || format!("{groups} groups of filters {:?} do not suit {:?}", filters.shape, input.shape);
     let [count, depth, ref sizes @ ..] = filters.shape[..] else { return Err(misfit()) };
     let windows = Windows::new(c, sizes, 0.0)?;
-    let (channels, cells) = (windows.channels(), windows.cells());
+    let channels = windows.channels();
+    let cells = windows.cells();
     let suits = depth.checked_mul(groups) == Some(channels) && count.is_multiple_of(groups);
     require!(suits, "{}", misfit());
     let filters = filters.reshaped(&[groups, count / groups, depth, cells])?;
@@ -229,7 +248,8 @@ fn largest<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn average<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let (input, with_pads) = (c.real(0)?, c.flag("count_include_pad", false)?);
+    let input = c.real(0)?;
+    let with_pads = c.flag("count_include_pad", false)?;
     let windows = pool(c, 0.0)?;
     let mut cells = Tensor::new(c.graph, input.element, c.graph.reals(&[], &[1.0])?);
     for (nth, sweep) in windows.sweeps.iter().enumerate() {

@@ -49,7 +49,8 @@ impl Operations {
             (Type::Literal, Type::Int) => Ok(array.settled()),
             (Type::Literal, Type::Float) => self.float(array),
             _ => {
-                let (left, right) = (&arrays[at.min(first)], &arrays[at.max(first)]);
+                let left = &arrays[at.min(first)];
+                let right = &arrays[at.max(first)];
                 let numbers = ![left.kind, right.kind].contains(&Type::Char);
                 let hint = if numbers { "; f_loat converts an Int" } else { "" };
                 let sides = format!("the left is {left}, and the right is {right}");
@@ -155,7 +156,8 @@ impl Operations {
 
     /// Along the first axis, which is not empty, by an associative function.
     pub fn fold(&mut self, function: Dyad, of: &Array) -> Tried<Array> {
-        let (kind, float) = (self.typed(function, of, of)?.1, of.kind == Type::Float);
+        let kind = self.typed(function, of, of)?.1;
+        let float = of.kind == Type::Float;
         self.make(
             (kind, &of.shape[1..]),
             &[of],
@@ -170,9 +172,11 @@ impl Operations {
     /// and not empty.
     pub fn product(&mut self, left: &Array, right: &Array) -> Tried<Array> {
         let ([left, right], kind) = self.typed(Dyad::Multiply, left, right)?;
-        let (k, rows, columns) =
-            (right.shape[0], &left.shape[..left.shape.len() - 1], &right.shape[1..]);
-        let (m, n) = (left.count() / k, right.count() / k);
+        let k = right.shape[0];
+        let rows = &left.shape[..left.shape.len() - 1];
+        let columns = &right.shape[1..];
+        let m = left.count() / k;
+        let n = right.count() / k;
         let a = if rows.is_empty() { left.spread(&[1], &[])? } else { left.clone() };
         let b = self.reshape(&right, &[k, n])?;
         let shape = [&a.shape[..a.shape.len() - 1], &[n]].concat();
@@ -182,13 +186,15 @@ impl Operations {
         };
         let product = self.make((kind, &shape), &[&a, &b], host, |graph, traced| {
             if kind == Type::Float {
-                let (left, right) = (traced[0].value(graph)?, traced[1].value(graph)?);
+                let left = traced[0].value(graph)?;
+                let right = traced[1].value(graph)?;
                 return graph
                     .push(Op::Matmul { left, right })
                     .map(|value| Traced::whole(graph, value));
             }
             // An array program multiplies only Floats as matrices.
-            let (last, terms) = (shape.len() - 1, [&a.shape[..], &[n]].concat());
+            let last = shape.len() - 1;
+            let terms = [&a.shape[..], &[n]].concat();
             let of_left: Vec<_> = (0..=last).map(Some).chain([None]).collect();
             let of_right: Vec<_> = (0..last).map(|_| None).chain([Some(0), Some(1)]).collect();
             let pair = [traced[0].view(&of_left, &terms), traced[1].view(&of_right, &terms)];

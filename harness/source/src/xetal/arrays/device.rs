@@ -64,7 +64,9 @@ pub(super) fn dyad(graph: &mut Graph, function: Dyad, a: Value, b: Value) -> Tri
 
 /// `of` to the power of half of `halves`, which is not 0, by squaring.
 pub(super) fn power(graph: &mut Graph, of: Value, halves: i64) -> Tried<Value> {
-    let (mut factors, mut square, mut left) = (Vec::new(), of, halves.unsigned_abs() / 2);
+    let mut factors = Vec::new();
+    let mut square = of;
+    let mut left = halves.unsigned_abs() / 2;
     if halves % 2 != 0 {
         factors.push(graph.unary(Unary::Sqrt, of)?);
     }

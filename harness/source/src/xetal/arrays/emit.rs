@@ -19,7 +19,8 @@ impl Lowered {
     pub fn arrays(&self) -> Vec<overtake_array::Array> {
         let each =
             self.program.residents().into_iter().zip(&self.residents).map(|(port, known)| {
-                let (mut array, cells) = (port.zeros(), known.cells().enumerate());
+                let mut array = port.zeros();
+                let cells = known.cells().enumerate();
                 if port.dtype == DType::Int {
                     let ints = array.ints_mut();
                     cells.for_each(|(at, cell)| ints[at] = cell as i64);
@@ -63,7 +64,8 @@ impl Operations {
             let value = self.traced(array).and_then(|traced| traced.value(&mut self.graph));
             results.push(value.map_err(|fault| fault.at(origin))?);
         }
-        let (nodes, mut names) = (&self.graph.nodes, Names::default());
+        let nodes = &self.graph.nodes;
+        let mut names = Names::default();
         let mut needed = vec![false; nodes.len()];
         results.iter().for_each(|value| needed[value.0] = true);
         for (index, (op, _)) in nodes.iter().enumerate().rev() {
@@ -77,11 +79,13 @@ impl Operations {
         let titles: Vec<String> = outputs.iter().map(|(name, ..)| names.claim(name)).collect();
 
         let invalid = |error: overtake_array::ProgramError| Kind::Error.because(error.to_string());
-        let (mut builder, mut renamed) =
-            (Builder::with_precision(precision), vec![Value(0); nodes.len()]);
-        let (mut origins, mut residents) = (Vec::new(), Vec::new());
+        let mut builder = Builder::with_precision(precision);
+        let mut renamed = vec![Value(0); nodes.len()];
+        let mut origins = Vec::new();
+        let mut residents = Vec::new();
         for (index, (op, origin)) in nodes.iter().enumerate().filter(|(index, _)| needed[*index]) {
-            let (mut op, known) = (op.clone(), self.graph.residents.get(&Value(index)));
+            let mut op = op.clone();
+            let known = self.graph.residents.get(&Value(index));
             require_fit(&op, known, precision).map_err(|fault| fault.at(*origin))?;
             if let (Op::Input { name, .. }, Some(known)) = (&mut op, known) {
                 let line = format!("line{}", origin.caller.unwrap_or(origin.place).line);

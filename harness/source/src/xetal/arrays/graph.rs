@@ -71,7 +71,8 @@ impl Graph {
     }
 
     pub fn resident(&mut self, known: Known, dtype: DType) -> Tried<Value> {
-        let (name, shape) = (format!("#{}", self.len()), known.shape().to_vec());
+        let name = format!("#{}", self.len());
+        let shape = known.shape().to_vec();
         let key = format!("{:?}", known.identity());
         let value = self.push_as(key, Op::Input { name, role: Role::Resident, dtype, shape })?;
         self.residents.insert(value, known);
@@ -194,10 +195,12 @@ impl Graph {
             Op::Concat { parts, axis: own }
                 if parts.len() <= 3 && (own == axis || 2 * length > self.shape(of)[axis]) =>
             {
-                let (mut kept, mut first) = (Vec::new(), 0);
+                let mut kept = Vec::new();
+                let mut first = 0;
                 for part in parts {
                     let end = first + self.shape(part)[axis];
-                    let (from, to) = (start.max(first), end.min(start + length));
+                    let from = start.max(first);
+                    let to = end.min(start + length);
                     if from < to {
                         let cut = Cut::run(from - first, to - from);
                         kept.push(self.slice_within(reach - 1, part, axis, cut)?);

@@ -23,13 +23,15 @@ pub(super) fn zip(
     function: impl Fn(Cell, Cell) -> Outcome,
 ) -> Tried<Known> {
     let varies = |axis| left.varies_along(axis) || right.varies_along(axis);
-    let (a, b) = (left.narrowed(varies), right.narrowed(varies));
+    let a = left.narrowed(varies);
+    let b = right.narrowed(varies);
     budget.hold(a.shape())?;
     let result = match (a.uniform(), b.uniform()) {
         (Some(x), _) => collected(a.shape(), b.read(budget)?.iter().map(|&y| function(x, y))),
         (_, Some(y)) => collected(a.shape(), a.read(budget)?.iter().map(|&x| function(x, y))),
         _ => {
-            let (xs, ys) = (a.read(budget)?, b.read(budget)?);
+            let xs = a.read(budget)?;
+            let ys = b.read(budget)?;
             collected(a.shape(), xs.iter().zip(&*ys).map(|(&x, &y)| function(x, y)))
         }
     }?;
@@ -39,7 +41,8 @@ pub(super) fn zip(
 
 /// Along the first axis, which is not empty.
 pub(super) fn fold(budget: &mut Budget, function: Dyad, float: bool, of: &Known) -> Tried<Known> {
-    let (cells, shape) = (of.read(budget)?, &of.shape()[1..]);
+    let cells = of.read(budget)?;
+    let shape = &of.shape()[1..];
     let length = cells.len() / of.shape()[0];
     let lane = |first: usize| {
         let mut items = cells[first..].iter().step_by(length).rev();
@@ -51,11 +54,15 @@ pub(super) fn fold(budget: &mut Budget, function: Dyad, float: bool, of: &Known)
 
 /// Of two matrices, whose shared axis is not empty.
 pub(super) fn product(budget: &mut Budget, float: bool, a: &Known, b: &Known) -> Tried<Known> {
-    let (m, k, n) = (a.shape()[0], b.shape()[0], b.shape()[1]);
+    let m = a.shape()[0];
+    let k = b.shape()[0];
+    let n = b.shape()[1];
     let products = a.count().saturating_mul(n);
     budget.visit(if float { products / PRODUCTS_PER_ITEM } else { products })?;
     budget.hold(&[m, n])?;
-    let (a, b, mut sums) = (a.read(budget)?, b.read(budget)?, vec![0; m * n]);
+    let a = a.read(budget)?;
+    let b = b.read(budget)?;
+    let mut sums = vec![0; m * n];
     for (row, sums) in a.chunks(k).zip(sums.chunks_mut(n.max(1))) {
         // Adding to -0 changes nothing, not even another zero's sign.
         sums.fill(if float { (-0f64).to_bits() } else { 0 });
@@ -105,7 +112,8 @@ pub(super) fn gather(
     if ids.count() < table.shape()[0] {
         ids.cells().for_each(|id| cells.extend(table.slice(0, id as usize, 1, 1).cells()));
     } else {
-        let (table, length) = (table.read(budget)?, table.shape()[1..].iter().product());
+        let length = table.shape()[1..].iter().product();
+        let table = table.read(budget)?;
         ids.cells().for_each(|id| cells.extend(&table[id as usize * length..][..length]));
     }
     Ok(Known::new(shape, cells))

@@ -122,7 +122,8 @@ impl Known {
 
     /// Row by row. The caller answers for the work.
     pub fn cells(&self) -> impl Iterator<Item = Cell> {
-        let (mut index, mut position) = (vec![0; self.shape.len()], self.offset);
+        let mut index = vec![0; self.shape.len()];
+        let mut position = self.offset;
         (0..self.count()).map(move |_| {
             let cell = self.at(position);
             for axis in (0..index.len()).rev() {

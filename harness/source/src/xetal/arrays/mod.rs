@@ -87,7 +87,8 @@ impl Array {
 
     /// Takes over an engine's or a file's array.
     pub fn stored(array: &overtake_array::Array) -> Self {
-        let (dtype, count) = (array.dtype(), array.shape().iter().product());
+        let dtype = array.dtype();
+        let count = array.shape().iter().product();
         let (kind, cells) = match dtype {
             DType::Int => (Type::Int, bytemuck::cast_slice(array.bytes()).to_vec()),
             _ => (
@@ -173,7 +174,8 @@ impl Operations {
 
     pub fn input(&mut self, name: &str, kind: Type, shape: &[usize]) -> Tried<Array> {
         limits::require_shape(shape)?;
-        let (name, shape) = (name.to_owned(), shape.to_vec());
+        let name = name.to_owned();
+        let shape = shape.to_vec();
         let input =
             Op::Input { name, role: Role::Fresh, dtype: kind.dtype(), shape: shape.clone() };
         let value = self.graph.push(input)?;

@@ -131,7 +131,8 @@ impl Operations {
     /// The major cells at `indices`, which count from 1.
     pub fn select(&mut self, indices: &Array, table: &Array) -> Tried<Array> {
         require!(indices.kind.is_whole(), "indices must be Int, not {indices}");
-        let (table, one) = (table.with_axis()?, Array::single(Type::Int, 1));
+        let table = table.with_axis()?;
+        let one = Array::single(Type::Int, 1);
         let rows = table.shape[0];
         if indices.known.is_some() {
             let all = self.counts(indices, "an index")?;
@@ -165,7 +166,8 @@ impl Operations {
             &[table, ids],
             |budget, known| host::gather(budget, known[0], known[1], &shape),
             |graph, traced| {
-                let (table, ids) = (traced[0].value(graph)?, traced[1].value(graph)?);
+                let table = traced[0].value(graph)?;
+                let ids = traced[1].value(graph)?;
                 graph.push(Op::Gather { table, ids }).map(|value| Traced::whole(graph, value))
             },
         )

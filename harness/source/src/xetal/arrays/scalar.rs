@@ -62,7 +62,8 @@ pub(super) fn truth(cell: Cell) -> Outcome {
 impl Monad {
     /// `float` says which type the cell has.
     pub(super) fn of(self, float: bool, cell: Cell) -> Outcome {
-        let (x, n) = (f64::from_bits(cell), cell as i64);
+        let x = f64::from_bits(cell);
+        let n = cell as i64;
         let rounded = |x: f64| whole(Some(x as i128).and_then(|n| n.try_into().ok()));
         match self {
             Self::Negate if float => real(-x),
@@ -106,8 +107,10 @@ impl Dyad {
     /// `float` says which type both cells have.
     #[inline]
     pub(super) fn of(self, float: bool, left: Cell, right: Cell) -> Outcome {
-        let (x, y) = (f64::from_bits(left), f64::from_bits(right));
-        let (m, n) = (left as i64, right as i64);
+        let x = f64::from_bits(left);
+        let y = f64::from_bits(right);
+        let m = left as i64;
+        let n = right as i64;
         let (less, equal) = if float { (x < y, x == y) } else { (m < n, m == n) };
         let floor = || (i128::from(m) * i128::from(n.signum())).div_euclid(i128::from(n).abs());
         match self {

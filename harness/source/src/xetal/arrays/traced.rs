@@ -110,7 +110,8 @@ impl Traced {
         operands: &[Self],
         combine: impl FnOnce(&mut Graph, &[Value]) -> Tried<Value>,
     ) -> Tried<Self> {
-        let (shape, rank) = (operands[0].shape.clone(), operands[0].shape.len());
+        let shape = operands[0].shape.clone();
+        let rank = operands[0].shape.len();
         let varies = |axis: usize| operands.iter().any(|operand| operand.along(axis).is_some());
         let covers = |own: &&Self| (0..rank).all(|axis| own.along(axis).is_some() == varies(axis));
         // A change of layout prevents fusion. What can be fused is new, and keeps its axes of 1.

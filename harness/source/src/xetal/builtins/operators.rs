@@ -15,8 +15,8 @@ fn as_dyad(function: &Value) -> Tried<Option<Dyad>> {
 
 /// Several axes go in turn, and keep the numbers that they had at first.
 pub(super) fn reduce(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) -> Tried<Value> {
-    let (mut of, axes) =
-        (given[1].array()?.with_axis()?, if axes.is_empty() { &[0] } else { axes });
+    let mut of = given[1].array()?.with_axis()?;
+    let axes = if axes.is_empty() { &[0] } else { axes };
     axes.iter().try_for_each(|&axis| require_axis(&of, axis))?;
     for (done, &axis) in axes.iter().enumerate() {
         let gone = axes[..done].iter().filter(|&&other| other < axis).count();
@@ -27,7 +27,8 @@ pub(super) fn reduce(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) 
 
 /// Along the first axis, from the right.
 fn fold(me: &mut Interpreter<'_>, function: &Value, of: &Array) -> Tried<Array> {
-    let (dyad, length) = (as_dyad(function)?, of.shape[0]);
+    let dyad = as_dyad(function)?;
+    let length = of.shape[0];
     if length == 0 {
         let none = || Kind::Error.because(format!("this function has no identity, to reduce {of}"));
         let identity =
@@ -52,7 +53,8 @@ fn fold(me: &mut Interpreter<'_>, function: &Value, of: &Array) -> Tried<Array> 
 }
 
 pub(super) fn scan(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) -> Tried<Value> {
-    let (function, whole) = (&given[0], given[1].array()?);
+    let function = &given[0];
+    let whole = given[1].array()?;
     let running = as_dyad(function)?.filter(|dyad| dyad.is_associative());
     whole.on_host()?;
     let mut result = whole.with_axis()?;
@@ -93,14 +95,17 @@ pub(super) fn each(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
 
 /// Both sides are only spread, so a table whose function picks one of them costs nothing.
 pub(super) fn table(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
-    let (left, right) = (given[1].array()?, given[2].array()?);
+    let left = given[1].array()?;
+    let right = given[2].array()?;
     let pair = [left.spread(&[], &right.shape)?, right.spread(&left.shape, &[])?];
     me.each(&given[0], &pair).map(Value::from)
 }
 
 pub(super) fn inner(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
-    let (pairing, folding, left, right) =
-        (&given[0], &given[1], given[2].array()?, given[3].array()?);
+    let pairing = &given[0];
+    let folding = &given[1];
+    let left = given[2].array()?;
+    let right = given[3].array()?;
     let length = left.shape.last().or(right.shape.first()).copied().unwrap_or(1);
     require!(
         right.shape.first().is_none_or(|&first| first == length),
@@ -108,7 +113,8 @@ pub(super) fn inner(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
     );
     let extended =
         |of: &Array| if of.shape.is_empty() { of.spread(&[length], &[]) } else { Ok(of.clone()) };
-    let (left, right) = (extended(left)?, extended(right)?);
+    let left = extended(left)?;
+    let right = extended(right)?;
     if (as_dyad(folding)?, as_dyad(pairing)?) == (Some(Dyad::Add), Some(Dyad::Multiply))
         && length > 0
     {

@@ -62,7 +62,8 @@ pub(super) fn grade(operations: &mut Operations, of: &Array) -> Tried<Array> {
 }
 
 pub(super) fn unique(operations: &mut Operations, of: &Array) -> Tried<Array> {
-    let (keys, mut seen) = (keys(operations, of)?, HashSet::new());
+    let keys = keys(operations, of)?;
+    let mut seen = HashSet::new();
     let firsts = cells(&keys, tally(of)).zip(0..).filter(|&(cell, _)| seen.insert(cell));
     rows(operations, of, firsts.map(|(_, at)| at).collect())
 }
@@ -82,7 +83,8 @@ pub(super) fn index_of(operations: &mut Operations, table: &Array, wanted: &Arra
         wanted.shape.ends_with(cell),
         "the cells differ: the left is {table}, and the right is {wanted}"
     );
-    let (shape, mut firsts) = (&wanted.shape[..wanted.shape.len() - cell.len()], HashMap::new());
+    let shape = &wanted.shape[..wanted.shape.len() - cell.len()];
+    let mut firsts = HashMap::new();
     cells(&table_keys, tally(table))
         .zip(0..)
         .for_each(|(cell, at)| _ = firsts.entry(cell).or_insert(at));
@@ -107,10 +109,12 @@ pub(super) fn matches(operations: &mut Operations, left: &Array, right: &Array) 
 pub(super) fn encode(operations: &mut Operations, radixes: &Array, of: &Array) -> Tried<Array> {
     let vectors = radixes.shape.len() < 2 && radixes.count() > 0 && of.shape.len() < 2;
     require!(vectors, "it takes numbers or vectors: the left is {radixes}, and the right is {of}");
-    let (mut left, mut digits) = (of.spread(&[1], &[])?, Vec::new());
+    let mut left = of.spread(&[1], &[])?;
+    let mut digits = Vec::new();
     operations.budget.step(radixes.count())?;
     for radix in operations.counts(radixes, "a radix")?.into_iter().rev() {
-        let (all, radix) = (radix == 0, Array::single(Type::Int, radix as Cell));
+        let all = radix == 0;
+        let radix = Array::single(Type::Int, radix as Cell);
         digits.push(if all {
             left.clone()
         } else {
@@ -124,7 +128,8 @@ pub(super) fn encode(operations: &mut Operations, radixes: &Array, of: &Array) -
 }
 
 pub(super) fn decode(operations: &mut Operations, radixes: &Array, digits: &Array) -> Tried<Array> {
-    let (count, all) = (tally(digits), digits.with_axis()?);
+    let count = tally(digits);
+    let all = digits.with_axis()?;
     let each =
         if radixes.shape.is_empty() { radixes.spread(&[count], &[])? } else { radixes.clone() };
     require!(
@@ -133,7 +138,8 @@ pub(super) fn decode(operations: &mut Operations, radixes: &Array, digits: &Arra
     );
     operations.budget.step(count)?;
     (0..count).try_fold(Array::single(all.kind, 0).spread(&all.shape[1..], &[])?, |sum, at| {
-        let (radix, digit) = (operations.cell(&each, at)?, operations.cell(&all, at)?);
+        let radix = operations.cell(&each, at)?;
+        let digit = operations.cell(&all, at)?;
         let shifted = operations.dyad(Dyad::Multiply, &sum, &radix)?;
         operations.dyad(Dyad::Add, &shifted, &digit)
     })

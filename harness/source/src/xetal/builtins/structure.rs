@@ -64,7 +64,8 @@ pub(super) fn require_shape(
 pub(super) fn reshape(operations: &mut Operations, shape: &Array, of: &Array) -> Tried<Array> {
     let shape = lengths(operations, shape, "the shape")?;
     limits::require_shape(&shape)?;
-    let (wanted, has) = (shape.iter().product::<usize>(), of.count());
+    let wanted = shape.iter().product::<usize>();
+    let has = of.count();
     if wanted == 0 {
         return Ok(Array::new(of.kind, Known::new(&shape, Vec::new())));
     }
@@ -81,8 +82,10 @@ pub(super) fn reshape(operations: &mut Operations, shape: &Array, of: &Array) ->
 
 /// Taking more than there is adds zeros, or spaces.
 pub(super) fn take(operations: &mut Operations, count: &Array, of: &Array) -> Tried<Array> {
-    let (count, of) = (operations.count(count, "the count")?, of.with_axis()?);
-    let (wanted, has) = (count.unsigned_abs() as usize, of.shape[0]);
+    let count = operations.count(count, "the count")?;
+    let of = of.with_axis()?;
+    let wanted = count.unsigned_abs() as usize;
+    let has = of.shape[0];
     if wanted <= has {
         return operations.slice(
             &of,
@@ -97,7 +100,8 @@ pub(super) fn take(operations: &mut Operations, count: &Array, of: &Array) -> Tr
 }
 
 pub(super) fn drop(operations: &mut Operations, count: &Array, of: &Array) -> Tried<Array> {
-    let (count, of) = (operations.count(count, "the count")?, of.with_axis()?);
+    let count = operations.count(count, "the count")?;
+    let of = of.with_axis()?;
     let dropped = of.shape[0].min(count.unsigned_abs() as usize);
     operations.slice(&of, 0, Cut::run(if count < 0 { 0 } else { dropped }, of.shape[0] - dropped))
 }
@@ -122,7 +126,8 @@ pub(super) fn replicate(operations: &mut Operations, counts: &Array, of: &Array)
 
 /// Axis `i` becomes the axis that item `i` names.
 pub(super) fn permute(operations: &mut Operations, targets: &Array, of: &Array) -> Tried<Array> {
-    let (targets, rank) = (lengths(operations, targets, "the order")?, of.shape.len());
+    let targets = lengths(operations, targets, "the order")?;
+    let rank = of.shape.len();
     let order: Vec<usize> =
         (1..=rank).filter_map(|axis| targets.iter().position(|&t| t == axis)).collect();
     require!(
@@ -148,8 +153,9 @@ pub(super) fn transpose(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize
 /// A single value extends to a cell, and an array of one axis fewer is a cell.
 pub(super) fn join(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) -> Tried<Value> {
     require!(axes.len() < 2, "it joins along one axis");
-    let (left, right, axis) =
-        (given[0].array()?, given[1].array()?, axes.first().copied().unwrap_or(0));
+    let left = given[0].array()?;
+    let right = given[1].array()?;
+    let axis = axes.first().copied().unwrap_or(0);
     let larger = if left.shape.len() < right.shape.len() { right } else { left }.with_axis()?;
     require_axis(&larger, axis)?;
     let mut cell = larger.shape.clone();
@@ -169,10 +175,11 @@ pub(super) fn join(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) ->
 
 /// A list of amounts gives a new first axis for each axis that is turned.
 pub(super) fn rotate(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) -> Tried<Value> {
-    let (left, of) = (given[0].array()?, given[1].array()?);
+    let left = given[0].array()?;
+    let of = given[1].array()?;
     require!(left.shape.len() < 2, "the amounts must be a number or a vector, not {left}");
-    let (amounts, axes) =
-        (me.operations.counts(left, "an amount")?, if axes.is_empty() { &[0] } else { axes });
+    let amounts = me.operations.counts(left, "an amount")?;
+    let axes = if axes.is_empty() { &[0] } else { axes };
     if of.shape.is_empty() && axes == [0] {
         return of.spread(&left.shape, &[]).map(Value::from);
     }
@@ -188,7 +195,8 @@ pub(super) fn rotate(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) 
 
 /// Replaces `axis` with two: which amount, and the position.
 fn turned(operations: &mut Operations, of: &Array, axis: usize, amounts: &[i64]) -> Tried<Array> {
-    let (length, mut shape) = (of.shape[axis], of.shape.clone());
+    let length = of.shape[axis];
+    let mut shape = of.shape.clone();
     shape.insert(axis, amounts.len());
     limits::require_shape(&shape)?;
     if shape.contains(&0) {
@@ -204,7 +212,9 @@ fn turned(operations: &mut Operations, of: &Array, axis: usize, amounts: &[i64])
         let turns = amounts.iter().map(|&amount| turned(operations, of, axis, &[amount]));
         return turns.collect::<Tried<Vec<_>>>().and_then(|turns| operations.join(&turns, axis));
     };
-    let (mut parts, mut from, mut left) = (Vec::new(), start, length + (amounts.len() - 1) * step);
+    let mut parts = Vec::new();
+    let mut from = start;
+    let mut left = length + (amounts.len() - 1) * step;
     while left > 0 {
         let run = left.min(length - from);
         parts.push(operations.slice(of, axis, Cut::run(from, run))?);

@@ -80,7 +80,8 @@ impl Interpreter<'_> {
         let Some(data) = arguments.last_mut().filter(|_| axis > 0) else {
             return self.apply(&function, arguments);
         };
-        let (rank, moved) = (data.array()?.shape.len(), builtins::to_front(data.array()?, axis)?);
+        let rank = data.array()?.shape.len();
+        let moved = builtins::to_front(data.array()?, axis)?;
         *data = moved.into();
         let result = self.apply(&function, arguments)?;
         let own = result.array()?.shape.len();

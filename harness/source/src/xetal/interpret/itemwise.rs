@@ -84,7 +84,8 @@ impl Interpreter<'_> {
 
     /// The arrays have one shape, and so has the result.
     pub fn each(&mut self, function: &Value, arrays: &[Array]) -> Tried<Array> {
-        let (shape, count) = (&arrays[0].shape, arrays[0].count());
+        let shape = &arrays[0].shape;
+        let count = arrays[0].count();
         self.attempts += 1;
         let items = arrays.iter().map(|array| Value::Item(Rc::new(array.clone()), self.attempts));
         let at_once = self.apply(function, items.collect());
@@ -102,7 +103,8 @@ impl Interpreter<'_> {
         }
         self.piecemeal(count, |me| {
             let lists = arrays.iter().map(|array| me.operations.reshape(array, &[count]));
-            let (lists, mut results) = (lists.collect::<Tried<Vec<_>>>()?, Vec::new());
+            let lists = lists.collect::<Tried<Vec<_>>>()?;
+            let mut results = Vec::new();
             for at in 0..count {
                 let items = lists.iter().map(|list| me.operations.cell(list, at).map(Value::from));
                 let result =

@@ -106,7 +106,8 @@ impl<'a> Interpreter<'a> {
 
     /// A guard that depends on an input becomes a choice between its result and all that follows.
     fn block(&mut self, statements: &[Statement], scope: &mut Scope<'_>) -> Tried<Value> {
-        let (mut undecided, mut last) = (Vec::new(), None);
+        let mut undecided = Vec::new();
+        let mut last = None;
         for statement in statements {
             last = match statement {
                 Statement::Value(value) => Some(self.expression(value, scope)?),
@@ -116,8 +117,8 @@ impl<'a> Interpreter<'a> {
                     Some(value)
                 }
                 Statement::Guard { condition, result } => {
-                    let (place, condition) =
-                        (condition.last.place, self.expression(condition, scope)?);
+                    let place = condition.last.place;
+                    let condition = self.expression(condition, scope)?;
                     match self
                         .at(place, |me| me.decided(&condition).map_err(|f| f.within("a guard")))?
                     {
@@ -144,7 +145,8 @@ impl<'a> Interpreter<'a> {
     fn expression(&mut self, expression: &Expression, scope: &Scope<'_>) -> Tried<Value> {
         let mut value = self.term(&expression.last, scope)?;
         for step in &expression.steps {
-            let (function, mut arguments) = (self.term(&step.function, scope)?, vec![value]);
+            let function = self.term(&step.function, scope)?;
+            let mut arguments = vec![value];
             if let Some(left) = &step.left {
                 arguments.insert(0, self.term(left, scope)?);
             }

@@ -38,7 +38,8 @@ pub(in crate::xetal) fn ascii_name(typed: &str) -> Option<Name> {
 pub(super) fn tokens(text: &str, start: Place) -> Tried<Vec<(Token, Place)>> {
     let mut lexer = Lexer { rest: text, place: start, touching: false, tokens: Vec::new() };
     while let Some(c) = lexer.peek(0) {
-        let (place, count) = (lexer.place, lexer.tokens.len());
+        let place = lexer.place;
+        let count = lexer.tokens.len();
         lexer.token(c).map_err(|problem| place.error(problem))?;
         lexer.touching = lexer.tokens.len() > count;
     }
@@ -178,8 +179,10 @@ impl Lexer<'_> {
 
     /// `"…"` has escapes and one line. `c"…"` may have more lines; `r"…"` and those with `#` are raw.
     fn text(&mut self) -> Result<String, String> {
-        let (prefix, hashes) = (self.all(|c| c == 'r' || c == 'c'), self.all(|c| c == '#'));
-        let (raw, end) = (prefix == "r" || !hashes.is_empty(), format!("\"{hashes}"));
+        let prefix = self.all(|c| c == 'r' || c == 'c');
+        let hashes = self.all(|c| c == '#');
+        let raw = prefix == "r" || !hashes.is_empty();
+        let end = format!("\"{hashes}");
         let mut text = String::new();
         self.next();
         while !self.eat(&end) {
@@ -207,8 +210,8 @@ impl Lexer<'_> {
         {
             return Ok(Some(side.into()));
         }
-        let (letter, word) =
-            (|c: char| c.is_ascii_alphabetic(), |c: char| c.is_ascii_alphanumeric());
+        let letter = |c: char| c.is_ascii_alphabetic();
+        let word = |c: char| c.is_ascii_alphanumeric();
         let mut name = match self.run(glyphs::prefix) {
             prefix if !prefix.is_empty() => prefix + ":",
             _ if self.sees(2, letter) && self.eat("[]") || self.eat("⎕") => "[]".to_owned(),

@@ -11,7 +11,8 @@ use crate::xetal::limits::{self, NESTING};
 pub(in crate::xetal) fn parse(text: &str, file: usize) -> Tried<File> {
     let start = Place { file, line: 1, column: 1 };
     let tokens = tokens(text.trim_start_matches('\u{feff}'), start)?;
-    let (mut parser, mut parsed) = (Parser::new(tokens, start), File::default());
+    let mut parser = Parser::new(tokens, start);
+    let mut parsed = File::default();
     while parser.skip_separators().is_some() {
         if let Some(import) = parser.import()? {
             parsed.imports.push(import);
@@ -171,7 +172,8 @@ impl Parser {
     }
 
     fn item(&mut self) -> Tried<Item> {
-        let (place, statement) = (self.place(), self.statement()?);
+        let place = self.place();
+        let statement = self.statement()?;
         let Notes { uses, marked, largest_literal, digest } = std::mem::take(&mut self.notes);
         let uses = uses.into_iter().collect();
         Ok(Item { statement, place, uses, marked, largest_literal, digest: digest.digest() })
@@ -188,7 +190,8 @@ impl Parser {
 
     fn statement(&mut self) -> Tried<Statement> {
         if self.leads_to(":=") {
-            let (place, pattern) = (self.place(), self.pattern()?);
+            let place = self.place();
+            let pattern = self.pattern()?;
             if !self.eat(":=") {
                 return Err(self.unexpected(":="));
             }
@@ -234,7 +237,9 @@ impl Parser {
         let place = self.place();
         self.bracketed(["{", "}"], |parser| {
             parser.skip_separators();
-            let (mut parameters, mut body, mut lazy) = (Vec::new(), Vec::new(), false);
+            let mut parameters = Vec::new();
+            let mut body = Vec::new();
+            let mut lazy = false;
             if parser.leads_to("->") {
                 while parameters.is_empty() || !parser.eat("->") {
                     lazy |= parser.eat("~");

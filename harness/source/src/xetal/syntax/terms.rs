@@ -23,7 +23,8 @@ impl Parser {
         if class == Class::Function && !terms.is_empty() {
             return Err(last.place.error("this function has no argument on its right"));
         }
-        let (mut steps, mut right) = (Vec::new(), last.place);
+        let mut steps = Vec::new();
+        let mut right = last.place;
         while let Some((class, mut function)) = terms.pop() {
             if class != Class::Function {
                 return Err(right.error("two values stand side by side; join them with c_at"));
@@ -73,7 +74,8 @@ impl Parser {
         if name == "u_se<" {
             return Err(place.error(r#"u_se< stands alone, as in "ac:" u_se< "Accel""#));
         }
-        let (quote, is_mark) = (self.place(), name.ends_with(":a_ccel<"));
+        let quote = self.place();
+        let is_mark = name.ends_with(":a_ccel<");
         let form = match self.peek().cloned() {
             Some(Token::Text(text)) if is_mark => {
                 self.next();
@@ -87,7 +89,8 @@ impl Parser {
     }
 
     fn term(&mut self) -> Tried<Option<(Class, Term)>> {
-        let (quoted, place) = (self.eat("'"), self.place());
+        let quoted = self.eat("'");
+        let place = self.place();
         let Some((mut class, mut form)) = self.atom(place)? else {
             return if quoted { Err(self.unexpected("a function")) } else { Ok(None) };
         };

@@ -76,7 +76,9 @@ fn application(random: &mut SplitMix64) -> String {
 
 #[test]
 fn the_interpreter_survives_any_arguments() -> Tested {
-    let (folder, mut answered, mut lowered) = (Folder::new()?, 0, 0);
+    let folder = Folder::new()?;
+    let mut answered = 0;
+    let mut lowered = 0;
     for seed in rounds(12_000) {
         let mut random = SplitMix64::new(seed);
         let steps: String = (0..1 + random.below(3)).map(|_| application(&mut random)).collect();

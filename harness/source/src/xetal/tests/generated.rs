@@ -66,7 +66,9 @@ fn body(
     float: bool,
     random: &mut SplitMix64,
 ) -> Tested<(String, String)> {
-    let (mut lines, mut count, mut printed) = (String::new(), 1, String::new());
+    let mut lines = String::new();
+    let mut count = 1;
+    let mut printed = String::new();
     while count < 7 {
         let step = STEPS[random.below(STEPS.len())].replace('T', if float { "f_loat" } else { "" });
         let mut first = true;
@@ -111,9 +113,10 @@ fn run(
     input: &Array,
 ) -> Result<Array, Box<dyn Error>> {
     let point = batch(input.shape()[0] as u64);
-    let (program, residents) = (function.program(&point)?, function.residents(&point)?);
-    let (residents, schedules): (Vec<&[u8]>, _) =
-        (residents.iter().map(Array::bytes).collect(), engine.schedules(&program));
+    let program = function.program(&point)?;
+    let residents = function.residents(&point)?;
+    let residents: Vec<&[u8]> = residents.iter().map(Array::bytes).collect();
+    let schedules = engine.schedules(&program);
     let mut session = engine.open(&program, &residents, &schedules[0])?;
     session.input(0).copy_from_slice(input.bytes());
     session.call()?;
@@ -122,9 +125,11 @@ fn run(
 }
 
 fn agree(engines: &mut [&mut dyn Engine], cases: u64) -> Tested {
-    let (folder, mut compared) = (Folder::new()?, 0);
+    let folder = Folder::new()?;
+    let mut compared = 0;
     for seed in rounds(cases) {
-        let (mut random, float) = (SplitMix64::new(seed), seed % 2 == 0);
+        let mut random = SplitMix64::new(seed);
+        let float = seed % 2 == 0;
         let shape: Vec<usize> = (0..1 + random.below(3)).map(|_| 1 + random.below(4)).collect();
         let items: Vec<i64> =
             (0..shape.iter().product()).map(|_| random.below(9) as i64 - 4).collect();

@@ -85,7 +85,8 @@ fn residents_that_follow_the_batch_are_told_apart() -> Tested {
             open(&format!("u:f_ := {{ x w -> x ac:m_atmul {body} }}"), "x=f32[batch,3] +w=f32[3]")?;
         Ok([2, 3].map(|rows| function.residents_digest(&batch(rows))))
     };
-    let ([a, b], [c, d]) = (digests("w * 2")?, digests("w * f_loat t_ally x")?);
+    let [a, b] = digests("w * 2")?;
+    let [c, d] = digests("w * f_loat t_ally x")?;
     assert!(a == b && c != d);
     Ok(())
 }

@@ -132,7 +132,8 @@ fn long_flat_programs_are_not_deep() -> Tested {
 
 #[test]
 fn a_function_stays_within_the_device_s_subset() -> Tested {
-    let (folder, x) = (Folder::new()?, "x=f32[batch,4]");
+    let folder = Folder::new()?;
+    let x = "x=f32[batch,4]";
     let cases = [
         ("s_ort x", x, "2:3: s_ort:", "outside the device's subset"),
         ("w_here r_avel x > 0", x, "2:3: w_here:", "outside the device's subset"),
