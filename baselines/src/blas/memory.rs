@@ -99,7 +99,7 @@ impl<'a> Frame<'a> {
     /// One buffer to write, and the others to read.
     pub fn split(&mut self, target: BufferId) -> (Target<'_>, Reads<'_>) {
         let place = self.plan.buffers[target].place;
-        assert!(!matches!(place, Place::Fresh(_) | Place::Resident(_) | Place::Widened(_)));
+        assert!(!matches!(place, Place::Fresh(_) | Place::Resident(_)));
         let (start, bytes) = self.locate(target);
         let dtype = self.plan.buffers[target].dtype;
         (Target { dtype, start, bytes, frame: PhantomData }, Reads { frame: self, target })
@@ -109,10 +109,10 @@ impl<'a> Frame<'a> {
         match (self.plan.buffers[buffer].place, &self.scratch[buffer]) {
             (Place::Fresh(index), _) => self.ports.fresh[index].rows(self.tile.as_ref()),
             (Place::Output(index), _) => self.ports.outputs[index].rows(self.tile.as_ref()),
-            (Place::Resident(i) | Place::State(i), _) => self.ports.residents[i].rows(None),
-            (Place::Widened(i), _) => {
+            (Place::Resident(i), _) if self.plan.buffers[buffer].is_widened => {
                 self.ports.widened[i].as_ref().expect("it is bound").rows(None)
             }
+            (Place::Resident(i) | Place::State(i), _) => self.ports.residents[i].rows(None),
             (Place::Scratch, scratch) => scratch.as_ref().expect("scratch is allocated").rows(None),
         }
     }

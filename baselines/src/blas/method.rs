@@ -30,9 +30,7 @@ pub(super) fn kernels(plan: &Plan, stage: &Stage, part: &Part, is_packed: bool) 
     match &stage.head {
         Some(Head::Product(_)) if is_packed => vec![Kernels::Packed],
         Some(Head::Product(product)) => vec![of(product, part.rows.len(), part.columns.len())],
-        Some(Head::Search(search)) => {
-            vec![of(&search.product, search.product.m, search.length / search.parts)]
-        }
+        Some(Head::Pooled(pooled)) => vec![of(&pooled.product, pooled.product.m, pooled.pool)],
         Some(Head::Attention(attention)) => {
             let scores = &attention.scores;
             let is_small = direct::is_small([scores.m, attention.keys, stage.columns]);

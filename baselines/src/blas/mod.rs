@@ -4,6 +4,7 @@
 mod attention;
 mod direct;
 mod evaluation;
+mod im2col;
 mod lookup;
 mod memory;
 mod method;
@@ -18,11 +19,10 @@ mod schedule;
 mod session;
 mod stage;
 mod strip;
-mod unfolding;
+mod target;
 
 use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{Engine, EngineError, EngineRole, Identity, Program, Schedule, Session};
-use overtake_plan::{Place, Plan};
 
 use crate::library::{self, Threads};
 
@@ -57,9 +57,9 @@ impl Engine for Blas {
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let cost = program.cost();
-        let plan = Plan::new(program);
+        let plan = target::plan(program, 1);
         // Tiles never hold more scratch than the whole batch does, but for the last, short one.
-        let widened = plan.buffers.iter().filter(|b| matches!(b.place, Place::Widened(_)));
+        let widened = plan.buffers.iter().filter(|buffer| buffer.is_widened);
         let widened: usize = widened.map(|buffer| buffer.bytes()).sum();
         let own = 2 * plan.scratch_bytes() + packed::bytes(&plan) + widened as u64;
         Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + own)

@@ -38,7 +38,7 @@ impl Part {
         let threads = threads.min((work / THREAD_OPERATIONS) as usize).max(1);
         // The number of parts along each axis, and what their lengths are multiples of.
         let (down, across) = match &stage.head {
-            Some(Head::Search(search)) => ((1, 1), (search.parts, columns / search.parts)),
+            Some(Head::Pooled(pooled)) => ((1, 1), (pooled.pools(), columns / pooled.pools())),
             Some(Head::Product(_)) if packed => {
                 // Parts cost no packing, so spare ones even out the threads.
                 let turns = if threads > 1 { work / threads as u64 / PACKED_OPERATIONS } else { 1 };
@@ -82,8 +82,8 @@ fn shares(length: usize, (count, grain): (usize, usize)) -> impl Iterator<Item =
 
 #[cfg(test)]
 mod tests {
+    use crate::blas::target::plan;
     use overtake_array::{Builder, DType::Float, ProgramError};
-    use overtake_plan::Plan;
 
     use super::*;
 
@@ -96,7 +96,7 @@ mod tests {
             let w = b.resident("w", Float, &[4096, n])?;
             let y = b.matmul(x, w)?;
             b.output("y", y)?;
-            let parts = Part::cut(&Plan::new(&b.finish()?).stages[0], threads, packed);
+            let parts = Part::cut(&plan(&b.finish()?, 1).stages[0], threads, packed);
             let mut visits = vec![0; m * n];
             for Part { rows, columns } in parts.clone() {
                 rows.for_each(|row| columns.clone().for_each(|at| visits[row * n + at] += 1));

@@ -7,12 +7,12 @@ use overtake_array::Array;
 use overtake_plan::{Matrix, Product, Stage};
 
 use super::direct;
+use super::im2col::each_block;
 use super::memory::{Reads, Target};
 use super::mixed::{self, Columns};
 use super::packed::Packed;
 use super::part::Part;
 use super::registers::Workspace;
-use super::unfolding::each_block;
 use crate::library;
 use crate::vector::math::Real;
 
@@ -39,7 +39,7 @@ pub(super) fn run<R: Real>(
             let multiply = |left: ArrayView2<f32>, start, cells: ArrayViewMut2<f32>| {
                 packed.multiply(left, start, columns.clone(), cells)
             };
-            match &product.unfolding {
+            match &product.im2col {
                 Some(own) => {
                     each_block((product, own, true), (reads, room), (top, cells), multiply)
                 }
@@ -48,7 +48,7 @@ pub(super) fn run<R: Real>(
             continue;
         }
         let cells = cells::<R>(stage, first, rows.len(), &columns, target);
-        if let Some(own) = &product.unfolding {
+        if let Some(own) = &product.im2col {
             let right = view(&product.right, reads, batch, 0..k, columns);
             each_block((product, own, false), (reads, room), (top, cells), |left, _, cells| {
                 multiply(left, right, cells)

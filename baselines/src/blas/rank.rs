@@ -1,7 +1,7 @@
 //! Top-k. A row's best keys so far are a heap, with the worst on top, in the stage's own target.
 
 use ndarray::ArrayViewMut2;
-use overtake_plan::{Rank, Search, Stage, Term, key};
+use overtake_plan::{Pooled, Rank, Stage, Term, key};
 
 use super::evaluation::Evaluation;
 use super::memory::{Reads, Target};
@@ -19,8 +19,8 @@ const BLOCK_ROWS: usize = 256;
 /// Scores that one vector comparison can rule out together.
 const LANES: usize = 32;
 
-pub(super) fn block_cells(search: &Search) -> usize {
-    BLOCK.min(search.product.m * search.length)
+pub(super) fn block_cells(pooled: &Pooled) -> usize {
+    BLOCK.min(pooled.product.m * pooled.length)
 }
 
 pub(super) fn rank(
@@ -75,22 +75,23 @@ pub(super) fn order(
 }
 
 pub(super) fn search(
-    Search { product, length, parts }: &Search,
+    pooled: &Pooled,
     stage: &Stage,
     part: &Part,
     reads: Reads<'_>,
     target: &mut Target<'_>,
     workspace: &mut Workspace,
 ) {
+    let Pooled { product, length, pool } = pooled;
     let m = product.m;
-    let best = stage.columns / parts;
+    let best = stage.columns / pooled.pools();
     let height = m.div_ceil(m.div_ceil(BLOCK_ROWS));
     let width = BLOCK / height.next_power_of_two();
     for share in part.columns.start / best..part.columns.end / best {
         let heap = |row: usize| row * stage.columns + share * best;
         (0..m).for_each(|row| target.cells(heap(row), best).fill(key::NONE));
-        let end = length * (share + 1) / parts;
-        for first in (length * share / parts..end).step_by(width) {
+        let end = usize::min(*length, pool * (share + 1));
+        for first in (pool * share..end).step_by(width) {
             let columns = first..end.min(first + width);
             for top in (0..m).step_by(height) {
                 let rows = top..m.min(top + height);

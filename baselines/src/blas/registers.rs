@@ -2,10 +2,10 @@
 
 use bytemuck::Pod;
 use overtake_array::{Array, DType};
-use overtake_plan::{Expr, Head, Plan, Search};
+use overtake_plan::{Expr, Head, Plan, Pooled};
 
 use super::strip::STRIP;
-use super::{attention, mixed, rank, unfolding};
+use super::{attention, im2col, mixed, rank};
 
 /// Five cache lines between registers keep them from all falling in the same sets of the cache.
 const PADDING: usize = 40;
@@ -16,7 +16,7 @@ pub(super) struct Workspace {
     pub body: Registers,
     /// A reduction's results for one strip, or a block of scores.
     pub block: Array,
-    /// The left side of a product that is unfolded, or whose right side has a format of its own.
+    /// The left side of a product that gathers windows, or whose right side has a format of its own.
     pub rows: Array,
 }
 
@@ -25,7 +25,7 @@ impl Workspace {
         let stages = || plans.iter().flat_map(|plan| &plan.stages);
         let block = stages().map(|stage| match &stage.head {
             Some(Head::Attention(head)) => attention::block_cells(head),
-            Some(Head::Search(head)) => rank::block_cells(head),
+            Some(Head::Pooled(head)) => rank::block_cells(head),
             _ => 0,
         });
         Self {
@@ -39,10 +39,8 @@ impl Workspace {
 
 fn left_sides(plan: &Plan) -> impl Iterator<Item = usize> {
     plan.stages.iter().filter_map(|stage| match &stage.head {
-        Some(Head::Product(product)) if product.unfolding.is_some() => {
-            Some(unfolding::room(product))
-        }
-        Some(Head::Product(product) | Head::Search(Search { product, .. })) => {
+        Some(Head::Product(product)) if product.im2col.is_some() => Some(im2col::room(product)),
+        Some(Head::Product(product) | Head::Pooled(Pooled { product, .. })) => {
             plan.is_mixed(product).then(|| mixed::room(product))
         }
         _ => None,

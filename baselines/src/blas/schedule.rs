@@ -1,10 +1,10 @@
 //! The arrangements of threads and tiles that the sweep times.
 
 use overtake_array::{Program, Schedule};
-use overtake_plan::{Head, Plan, RowWise};
+use overtake_plan::{Head, RowWise};
 
-use super::packed;
 use super::part::THREAD_OPERATIONS;
+use super::{packed, target};
 use crate::library::{self, Threads};
 
 /// The setting that cuts a batch into tiles of this many rows, which the engine's own threads
@@ -75,7 +75,7 @@ pub(super) fn candidates(
             }
         }
     }
-    let plan = Plan::new(program);
+    let plan = target::plan(program, 1);
     if packed::bytes(&plan) > 0 {
         for mut twin in schedules.clone() {
             twin.settings.insert(PACKED.to_owned(), 1);

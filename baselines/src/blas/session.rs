@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use overtake_array::{Array, EngineError, Port, Program, Schedule, Session, Setup};
-use overtake_plan::{Place, Plan, RowWise, Selection};
+use overtake_plan::{Place, Plan, RowWise};
 
 use super::memory::{Frame, Ports, Shared, Tile};
 use super::packed::{self, Packed};
@@ -13,7 +13,7 @@ use super::part::Part;
 use super::pool::Pool;
 use super::registers::Workspace;
 use super::schedule::{PACKED, SPLIT_STAGES, TILE_ROWS};
-use super::{method, product, stage};
+use super::{method, product, stage, target};
 use crate::vector::convert::Narrow;
 
 pub(super) struct OnCpu {
@@ -61,7 +61,9 @@ fn scratch(plan: &Plan) -> Scratch {
 fn widened(plans: &[Plan], residents: &[Array]) -> Vec<Option<Array>> {
     let each = residents.iter().enumerate().map(|(index, own)| {
         let mut buffers = plans.iter().flat_map(|plan| &plan.buffers);
-        let dtype = buffers.find(|buffer| buffer.place == Place::Widened(index))?.dtype;
+        let dtype = buffers
+            .find(|buffer| buffer.is_widened && buffer.place == Place::Resident(index))?
+            .dtype;
         Some(Narrow { dtype: own.dtype(), bytes: own.bytes() }.widened(dtype, own.shape()))
     });
     each.collect()
@@ -77,7 +79,7 @@ impl OnCpu {
             [TILE_ROWS, SPLIT_STAGES].iter().any(|&name| schedule.settings.contains_key(name));
         let threads = schedule.threads.filter(|_| own).unwrap_or(1).max(1);
         let (tiles, plans) = match schedule.settings.get(TILE_ROWS) {
-            None => (None, vec![Plan::with(program, Selection::Stream { parts: threads })]),
+            None => (None, vec![target::plan(program, threads)]),
             Some(&rows) => {
                 let row_wise = RowWise::analyse(program).ok_or_else(|| {
                     EngineError::Failed("the program's rows mix, so it cannot be tiled".to_owned())
@@ -85,7 +87,7 @@ impl OnCpu {
                 let batch = row_wise.batch();
                 let rows = (rows as usize).clamp(1, batch);
                 let sizes = [rows, batch % rows].into_iter().filter(|&rows| rows > 0);
-                let plans = sizes.map(|rows| Plan::new(&row_wise.with_rows(rows))).collect();
+                let plans = sizes.map(|rows| target::plan(&row_wise.with_rows(rows), 1)).collect();
                 (Some(Sharing::Tiles { batch, rows }), plans)
             }
         };

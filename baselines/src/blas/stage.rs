@@ -46,8 +46,7 @@ fn run_in<R: Real>(
             rank::order(head, stage.columns, part, reads, target)
         }
         Some(Head::Rank(head)) => rank::rank(head, stage.columns, part, reads, target, workspace),
-        Some(Head::Search(head)) => rank::search(head, stage, part, reads, target, workspace),
-        Some(Head::Pooled { .. }) => unreachable!("a CPU's plan streams"),
+        Some(Head::Pooled(head)) => rank::search(head, stage, part, reads, target, workspace),
     }
     // Every head but a reduction has left its results in the target.
     if stage.expr.is_identity() && !matches!(stage.head, Some(Head::Reduce(_))) {

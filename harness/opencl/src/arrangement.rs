@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use overtake_array::{EngineError, Program, text};
-use overtake_plan::{Place, Plan, RowWise, Selection, Stage};
+use overtake_plan::{Place, Plan, RowWise, Stage, Target, TopK};
 
 use crate::Facts;
 use crate::generate::{Chain, Fitting, Kernel, kernel};
@@ -32,7 +32,8 @@ pub struct Arrangement {
 
 /// The plan that a device runs for a program, uncut.
 pub fn plan(program: &Program, facts: &Facts) -> Plan {
-    Plan::with(program, Selection::Sieve { allocation_limit: facts.allocation_limit as usize })
+    let top_k = TopK::TwoPass { allocation_limit: facts.allocation_limit as usize };
+    Plan::new(program, Target { top_k, multiplies_halves: true, ..Target::default() })
 }
 
 impl Arrangement {

@@ -69,7 +69,7 @@ impl OnDevice {
         for lane in 0..if *in_place { *burst } else { arrangement.queues() } {
             for (id, buffer) in plan.buffers.iter().enumerate().filter(|(id, _)| bytes[*id] > 0) {
                 let own = match buffer.place {
-                    Place::Resident(_) | Place::Widened(_) | Place::State(_) => lane == 0,
+                    Place::Resident(_) | Place::State(_) => lane == 0,
                     Place::Scratch => lane == 0 || !in_place,
                     Place::Fresh(_) | Place::Output(_) => !in_place,
                 };
@@ -243,7 +243,6 @@ fn allocate(
             card.fill(&on_device, [0; 4], bytes).map_err(failed("clearing an input"))?
         }
         Place::Output(_) | Place::Scratch => {}
-        Place::Widened(_) => unreachable!("a device's plan widens nothing"),
     }
     Ok(on_device)
 }

@@ -3,14 +3,14 @@
 use overtake_array::Program;
 use overtake_array::ir::{Binary, Reduction, Scalar};
 
-use crate::{BufferId, Expr, Head, Place, Plan, Product, Search, Stage, Term};
+use crate::{BufferId, Expr, Head, Place, Plan, Pooled, Product, Stage, Term};
 
 impl Plan {
     /// The program's name for a buffer, or `t0`, `t1`… for scratch.
     pub fn buffer_name(&self, program: &Program, buffer: BufferId) -> String {
         match self.buffers[buffer].place {
             Place::Fresh(index) => program.fresh().swap_remove(index).name,
-            Place::Resident(index) | Place::Widened(index) | Place::State(index) => {
+            Place::Resident(index) | Place::State(index) => {
                 program.residents().swap_remove(index).name
             }
             Place::Output(index) => program.outputs().swap_remove(index).name,
@@ -35,8 +35,7 @@ impl Plan {
                 format!("({weights}) · {}", name(a.values.buffer))
             }
             Some(Head::Rank(r)) => format!("best({})", formula(&r.body, "", &name)),
-            Some(Head::Search(s)) => format!("candidates({})", product(&s.product)),
-            Some(Head::Pooled { product: p, pool, .. }) => {
+            Some(Head::Pooled(Pooled { product: p, pool, .. })) => {
                 format!("largest of each {pool} in {}", product(p))
             }
         };
@@ -67,9 +66,7 @@ impl Plan {
             None | Some(Head::Reduce(_) | Head::Rank(_)) => 0,
             Some(Head::Previous) => stored,
             Some(Head::Product(p)) => operands(p, stage.columns),
-            Some(
-                Head::Pooled { product, length, .. } | Head::Search(Search { product, length, .. }),
-            ) => operands(product, *length),
+            Some(Head::Pooled(Pooled { product, length, .. })) => operands(product, *length),
             Some(Head::Attention(a)) => {
                 let values = a.scores.batches * a.keys * stage.columns;
                 operands(&a.scores, a.keys) + bytes(a.values.buffer, values)

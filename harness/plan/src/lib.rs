@@ -1,5 +1,5 @@
 //! Turns an array program into fused stages over reused buffers, and finds its batch axis.
-//! It knows no back end.
+//! All that it knows of a back end is its [`Target`].
 //!
 //! Internal to Overtake: nothing here is a stable interface.
 #![doc(hidden)]
@@ -10,20 +10,21 @@ mod buffers;
 mod describe;
 mod expr;
 mod fuse;
+mod im2col;
 pub mod key;
 mod layout;
 mod lower;
 mod rows;
 mod stage;
 mod state;
-mod unfolding;
+mod target;
 mod users;
 
 pub use access::{Access, Axis, RowStarts};
 pub use expr::{Expr, Step, Term};
-pub use lower::Selection;
 pub use rows::RowWise;
 pub use stage::{
-    Attention, Buffer, BufferId, Head, Matrix, Place, Plan, Product, Rank, Reduce, Search, Stage,
-    Unfolding,
+    Attention, Buffer, BufferId, Head, Im2col, Matrix, Place, Plan, Pooled, Product, Rank, Reduce,
+    Stage,
 };
+pub use target::{Target, TopK};

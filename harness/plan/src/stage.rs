@@ -23,6 +23,8 @@ pub struct Buffer {
     pub elements: usize,
     /// Where it starts within its resident, of which it may be one piece.
     pub first: usize,
+    /// Whether it is a copy of its resident in `dtype`, which the session makes when it opens.
+    pub is_widened: bool,
 }
 
 impl Buffer {
@@ -36,8 +38,6 @@ impl Buffer {
 pub enum Place {
     Fresh(usize),
     Resident(usize),
-    /// A resident in the format that BLAS takes, converted when a session opens. Only on a CPU.
-    Widened(usize),
     /// A resident that the last stages of a call overwrite.
     State(usize),
     Output(usize),
@@ -69,15 +69,7 @@ pub enum Head {
     Reduce(Reduce),
     Attention(Attention),
     Rank(Rank),
-    /// Only under [`Selection::Stream`](crate::Selection::Stream).
-    Search(Search),
-    /// Only under [`Selection::Sieve`](crate::Selection::Sieve). Each cell is the largest of `pool`
-    /// neighbouring results of a product that has `length` columns.
-    Pooled {
-        product: Product,
-        length: usize,
-        pool: usize,
-    },
+    Pooled(Pooled),
 }
 
 /// `batches` products of `m × k` by `k × columns`, stacked: the stage has `batches · m` rows.
@@ -88,14 +80,14 @@ pub struct Product {
     pub k: usize,
     pub left: Matrix,
     pub right: Matrix,
-    /// Only on a CPU, in a [`Head::Product`] of one batch. It replaces the strides of `left`.
-    pub unfolding: Option<Unfolding>,
+    /// Only in a [`Head::Product`] of one batch. It replaces the strides of `left`.
+    pub im2col: Option<Im2col>,
 }
 
 /// A left side that is never stored: each of its rows is the next `k / run` rows of a grid of `run`
 /// contiguous columns.
 #[derive(Clone, Debug)]
-pub struct Unfolding {
+pub struct Im2col {
     pub access: Access,
     pub run: usize,
 }
@@ -148,13 +140,20 @@ pub struct Rank {
     pub body: Expr,
 }
 
-/// Cuts the `length` columns of one product into `parts`, and keeps the largest keys of each in an
-/// equal share of the stage's columns, in no order. The stage's `expr` is the identity.
+/// One product of `length` columns, of which only the best in each `pool` neighbouring ones are kept.
+/// The pools share the stage's columns equally, and the target's [`TopK`](crate::TopK) says what
+/// each keeps. The stage's `expr` is the identity.
 #[derive(Clone, Debug)]
-pub struct Search {
+pub struct Pooled {
     pub product: Product,
     pub length: usize,
-    pub parts: usize,
+    pub pool: usize,
+}
+
+impl Pooled {
+    pub fn pools(&self) -> usize {
+        self.length.div_ceil(self.pool)
+    }
 }
 
 impl Head {
@@ -164,7 +163,7 @@ impl Head {
             Self::Reduce(Reduce { body, length, .. })
             | Self::Rank(Rank { body, length })
             | Self::Attention(Attention { body, keys: length, .. }) => Some((body, *length)),
-            Self::Previous | Self::Product(_) | Self::Search(_) | Self::Pooled { .. } => None,
+            Self::Previous | Self::Product(_) | Self::Pooled(_) => None,
         }
     }
 }
@@ -191,8 +190,7 @@ impl Stage {
         let head = match &self.head {
             None | Some(Head::Previous) => 0,
             Some(Head::Product(product)) => 2 * product.k,
-            Some(Head::Pooled { product, pool, .. }) => 2 * product.k * pool,
-            Some(Head::Search(s)) => (2 * s.product.k + 1) * s.length.div_ceil(self.columns),
+            Some(Head::Pooled(p)) => 2 * p.product.k * p.pool.div_ceil(self.columns / p.pools()),
             Some(Head::Reduce(Reduce { length, body, .. }) | Head::Rank(Rank { length, body })) => {
                 length * (body.steps.len() + 1)
             }
@@ -206,11 +204,9 @@ impl Stage {
     pub(crate) fn reads_mut(&mut self) -> Vec<&mut BufferId> {
         let mut reads = match &mut self.head {
             None | Some(Head::Previous) => vec![],
-            Some(
-                Head::Product(product)
-                | Head::Pooled { product, .. }
-                | Head::Search(Search { product, .. }),
-            ) => vec![&mut product.left.buffer, &mut product.right.buffer],
+            Some(Head::Product(product) | Head::Pooled(Pooled { product, .. })) => {
+                vec![&mut product.left.buffer, &mut product.right.buffer]
+            }
             Some(Head::Reduce(Reduce { body, .. }) | Head::Rank(Rank { body, .. })) => {
                 body.buffers_mut().collect()
             }

@@ -1,6 +1,6 @@
-use overtake_array::DType::{Float, Int};
-use overtake_array::{Builder, Program, ProgramError, Value};
-use overtake_plan::{Head, Place, Plan, RowWise};
+use overtake_array::DType::{Float, Half, Int, Int8};
+use overtake_array::{Builder, Precision, Program, ProgramError, Value};
+use overtake_plan::{Head, Place, Plan, RowWise, Target, TopK};
 
 type Built = Result<Value, ProgramError>;
 
@@ -17,7 +17,7 @@ fn program(shape: &[usize], body: impl Fn(&mut Builder, Value) -> Built) -> Prog
 }
 
 fn formulas(program: &Program) -> Vec<String> {
-    let plan = Plan::new(program);
+    let plan = Plan::new(program, Target::default());
     plan.stages.iter().map(|stage| plan.formula(program, stage)).collect()
 }
 
@@ -28,7 +28,7 @@ fn a_chain_is_one_stage_that_moves_each_element_once() {
         let mask = b.less(e, x)?;
         b.select(mask, e, x)
     });
-    let plan = Plan::new(&chain);
+    let plan = Plan::new(&chain, Target::default());
     assert_eq!(formulas(&chain), ["y = select(less(exp(x), x), exp(x), x)"]);
     assert_eq!(plan.stage_bytes(&plan.stages[0]), 8000);
     assert_eq!(plan.scratch_bytes(), 0);
@@ -52,7 +52,7 @@ fn layers_fuse_into_their_products_and_share_two_buffers() {
         "y = max(t0 · w + b, 0)",
     ];
     assert_eq!(formulas(&deep), expected);
-    assert_eq!(Plan::new(&deep).scratch_bytes(), 2 * 8 * 16 * 4);
+    assert_eq!(Plan::new(&deep, Target::default()).scratch_bytes(), 2 * 8 * 16 * 4);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn leading_axes_join_one_tall_product() {
         let w = b.resident("w", Float, &[8, 3])?;
         b.matmul(x, w)
     });
-    let plan = Plan::new(&tall);
+    let plan = Plan::new(&tall, Target::default());
     let Some(Head::Product(product)) = &plan.stages[0].head else { panic!("no product") };
     assert_eq!((product.batches, product.m, product.k), (1, 35, 8));
     assert_eq!(plan.buffers[plan.stages[0].target].place, Place::Output(0));
@@ -233,7 +233,7 @@ fn state_is_replaced_in_place_unless_its_old_contents_are_still_needed() {
 
 #[test]
 fn a_long_row_is_reduced_in_runs() {
-    let plan = Plan::new(&program(&[100_003], |b, x| b.sum(x, 0)));
+    let plan = Plan::new(&program(&[100_003], |b, x| b.sum(x, 0)), Target::default());
     assert!(plan.stages.iter().map(|stage| stage.rows).eq([24, 1, 1]));
 }
 
@@ -244,6 +244,55 @@ fn packed_weights_are_never_written_out_for_one_row() {
         let by_column = b.transpose(weights, &[1, 0])?;
         b.matmul(x, by_column)
     });
-    let plan = Plan::new(&decode);
+    let plan = Plan::new(&decode, Target::default());
     assert_eq!((plan.stages.len(), plan.moved_bytes()), (1, 4 * 64 + 32 * 64 / 2 + 4 * 32));
+}
+
+#[test]
+fn each_ability_of_a_target_changes_the_plan_on_its_own() -> Result<(), ProgramError> {
+    let least = Target::default();
+    let stages = |program: &Program, target| Plan::new(program, target).stages.len();
+
+    let narrow = program(&[32, 64], |b, x| {
+        let weights = b.resident("w", Int8, &[64, 32])?;
+        b.matmul(x, weights)
+    });
+    let widening = Target { widens_residents: true, ..least };
+    assert_eq!([least, widening].map(|target| stages(&narrow, target)), [2, 1]);
+
+    let convolution = program(&[4, 12, 16], |b, x| {
+        let windows = b.windows(x, 1, 3, 1)?;
+        let rows = b.reshape(windows, &[40, 48])?;
+        let weights = b.resident("w", Float, &[48, 8])?;
+        b.matmul(rows, weights)
+    });
+    let gathering = Target { implicit_im2col: true, ..least };
+    assert_eq!([least, gathering].map(|target| stages(&convolution, target)), [2, 1]);
+
+    let two_layers = program(&[32, 64], |b, x| {
+        let weights = b.resident("w", Float, &[64, 64])?;
+        let hidden = b.matmul(x, weights)?;
+        b.matmul(hidden, weights)
+    });
+    let halves = two_layers.with_precision(Precision::F16)?;
+    for (multiplies_halves, dtype) in [(false, Float), (true, Half)] {
+        let plan = Plan::new(&halves, Target { multiplies_halves, ..least });
+        assert_eq!(plan.buffers[plan.stages[0].target].dtype, dtype);
+    }
+
+    let search = program(&[2, 64], |b, x| {
+        let index = b.resident("index", Int8, &[1000, 64])?;
+        let by_column = b.transpose(index, &[1, 0])?;
+        let scores = b.matmul(x, by_column)?;
+        Ok(b.top_k(scores, 5)?.0)
+    });
+    let narrow_pools = Target { pools_narrow_residents: true, ..least };
+    assert_eq!(stages(&search, least), stages(&search, narrow_pools) + 1);
+    for (top_k, pools) in
+        [(TopK::Heaps { threads: 3 }, 3), (TopK::TwoPass { allocation_limit: 1 << 30 }, 250)]
+    {
+        let plan = Plan::new(&search, Target { top_k, ..narrow_pools });
+        assert!(matches!(&plan.stages[0].head, Some(Head::Pooled(head)) if head.pools() == pools));
+    }
+    Ok(())
 }

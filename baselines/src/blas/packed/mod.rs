@@ -43,9 +43,7 @@ type Key = (usize, usize, [usize; 2], [usize; 2]);
 
 fn key(plan: &Plan, stage: &Stage) -> Option<Key> {
     let Some(Head::Product(p)) = &stage.head else { return None };
-    let Buffer { place: Place::Resident(index) | Place::Widened(index), dtype, .. } =
-        plan.buffers[p.right.buffer]
-    else {
+    let Buffer { place: Place::Resident(index), dtype, .. } = plan.buffers[p.right.buffer] else {
         return None;
     };
     let strides = [p.right.row_stride, p.right.column_stride];

@@ -2,7 +2,7 @@
 
 use overtake_array::{Cost, Port, Program, text};
 use overtake_opencl::{Arrangement, Facts, Kernel};
-use overtake_plan::{Head, Product, RowWise, Search, Stage};
+use overtake_plan::{Head, Pooled, Product, RowWise, Stage};
 use overtake_report::{Align, grid, paragraph};
 
 use super::{Inspected, Inspection};
@@ -164,10 +164,7 @@ fn work(stage: &Stage) -> String {
         }
         Some(Head::Reduce(r)) => format!("reduces {rows} of {}", count(r.length)),
         Some(Head::Product(p)) => product(p, stage.columns),
-        Some(
-            Head::Pooled { product: p, length, .. }
-            | Head::Search(Search { product: p, length, .. }),
-        ) => {
+        Some(Head::Pooled(Pooled { product: p, length, .. })) => {
             format!("{}, never stored", product(p, *length))
         }
         Some(Head::Attention(a)) => format!("attention of {rows} over {} keys", count(a.keys)),

@@ -216,7 +216,7 @@ fn answer(
 }
 
 #[test]
-fn blas_unfolds_windows_across_the_edges_of_its_blocks() -> Tested {
+fn blas_gathers_windows_across_the_edges_of_its_blocks() -> Tested {
     let mut blas = Blas::default();
     // The last has more rows than a library's block holds.
     for sizes in [[2, 13, 64, 70], [3, 5, 7, 9], [1, 22, 250, 8]] {

@@ -3,7 +3,7 @@
 use overtake_array::{Array, Engine, HostMemory, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
 use overtake_opencl::Facts;
-use overtake_plan::Plan;
+use overtake_plan::{Plan, Target};
 
 use crate::shapes;
 use crate::support::Tested;
@@ -76,7 +76,7 @@ fn no_plan_holds_the_scores_of_every_query_and_document() -> Tested {
     for (docs, k) in [(100_000, 100), (1_000_000, 10), (1_000_000, 100), (10_000_000, 10)] {
         let program = shapes::search([1024, 256, docs, k], true)?;
         let matrix = 1024 * docs as u64 * 4;
-        assert!(Plan::new(&program).scratch_bytes() < 2 << 20);
+        assert!(Plan::new(&program, Target::default()).scratch_bytes() < 2 << 20);
         let scratch = overtake_opencl::plan(&program, &Facts::generic()).scratch_bytes();
         assert!(scratch < matrix / 6, "{docs}, {k}: {scratch}");
     }

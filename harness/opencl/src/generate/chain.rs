@@ -68,7 +68,7 @@ impl Chain {
     /// `plan` is for one of `tiles`. `None` if its stages cannot share a kernel.
     pub fn write(plan: &Plan, tiles: usize, fitting: Fitting<'_>) -> Option<Self> {
         let fits = |stage: &overtake_plan::Stage| {
-            !matches!(stage.head, Some(Head::Rank(_) | Head::Pooled { .. }))
+            !matches!(stage.head, Some(Head::Rank(_) | Head::Pooled(_)))
                 && !matches!(&stage.head, Some(Head::Product(product)) if plan.is_mixed(product))
                 && !needs_wide_indices(plan, stage)
         };
@@ -112,7 +112,7 @@ impl Chain {
 
 fn global_home(buffer: &overtake_plan::Buffer) -> Home {
     let pitch = match buffer.place {
-        Place::Resident(_) | Place::Widened(_) | Place::State(_) => 0,
+        Place::Resident(_) | Place::State(_) => 0,
         Place::Fresh(_) | Place::Output(_) => buffer.elements,
         Place::Scratch => buffer.elements.next_multiple_of(4),
     };

@@ -173,7 +173,7 @@ fn specialised(
             (rows::row_wise(stage, facts, group), writer.cell(&stage.expr) + &store)
         }
         None | Some(Head::Previous) => (map(stage, fitting, writer), finish(stage.expr.dtype())),
-        Some(Head::Product(_) | Head::Pooled { .. }) => {
+        Some(Head::Product(_) | Head::Pooled(_)) => {
             (product::fit(stage, whole, fitting, writer), finish(DType::Float))
         }
         Some(Head::Reduce(r)) => {
@@ -189,7 +189,6 @@ fn specialised(
             rows::rank(r, stage, facts, group, writer),
             writer.element(&r.body) + &finish(DType::Int),
         ),
-        Some(Head::Search(_)) => unreachable!("a device's plan sieves"),
     };
     let common = defines(&[
         // Only a kernel's own parameters are `restrict`: Oclgrind cannot run an inlined one.

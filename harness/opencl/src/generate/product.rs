@@ -1,7 +1,7 @@
 //! Chooses a product's mechanism from its shape and the device's facts.
 
 use overtake_array::Precision;
-use overtake_plan::{Head, Product, Stage};
+use overtake_plan::{Head, Pooled, Product, Stage};
 
 use super::expression::Writer;
 use super::{Fitting, Mechanism, direct, long, matrix, numbers, tiled};
@@ -25,7 +25,7 @@ impl<'a> Multiplication<'a> {
     pub fn of(stage: &'a Stage) -> Option<Self> {
         match &stage.head {
             Some(Head::Product(product)) => Some(Self { product, n: stage.columns, pool: 1 }),
-            Some(Head::Pooled { product, length, pool }) => {
+            Some(Head::Pooled(Pooled { product, length, pool })) => {
                 Some(Self { product, n: *length, pool: *pool })
             }
             _ => None,

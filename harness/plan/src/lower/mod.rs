@@ -4,8 +4,8 @@ mod draft;
 mod product;
 mod rank;
 mod reduce;
-mod sieve;
 mod storage;
+mod two_pass;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -14,21 +14,15 @@ use overtake_array::{Program, Value};
 
 use crate::fuse::{Fusion, fuse};
 use crate::layout::{Layout, Source};
-use crate::{BufferId, Head, Place, Plan, Stage, attention, buffers, state, unfolding, users};
+use crate::{BufferId, Head, Place, Plan, Stage, Target, attention, buffers, im2col, state, users};
 use draft::Draft;
-pub use rank::Selection;
 
 impl Plan {
-    /// The plan for one CPU thread.
-    pub fn new(program: &Program) -> Self {
-        Self::with(program, Selection::Stream { parts: 1 })
-    }
-
-    pub fn with(program: &Program, selection: Selection) -> Self {
+    pub fn new(program: &Program, target: Target) -> Self {
         let users = users::of_values(program);
         let mut lowering = Lowering {
             program,
-            selection,
+            target,
             rankings: HashMap::new(),
             fusion: fuse(program, &users),
             users,
@@ -49,8 +43,8 @@ impl Plan {
         lowering.deliver();
         if !program.is_unfused() {
             attention::fuse(&mut lowering.plan);
-            if lowering.on_cpu() {
-                unfolding::fuse(&mut lowering.plan);
+            if target.implicit_im2col {
+                im2col::fuse(&mut lowering.plan);
             }
         }
         state::update_in_place(&mut lowering.plan);
@@ -60,7 +54,7 @@ impl Plan {
 
 struct Lowering<'a> {
     program: &'a Program,
-    selection: Selection,
+    target: Target,
     fusion: Fusion,
     users: Vec<Vec<Value>>,
     /// A value's top k, which its ids and its values share.
@@ -108,19 +102,19 @@ impl Lowering<'_> {
             }
             &Op::Windows { of, axis, size, step } => self.layout(of).windows(axis, size, step),
             Op::Reshape { of, shape } => self.layout(*of).reshape(shape).unwrap_or_else(|| {
-                let (copy, layout) = self.target(value);
+                let (copy, layout) = self.destination(value);
                 self.map(*of, copy, &self.dense(copy, *of));
                 layout
             }),
             Op::Concat { .. } => {
-                let (target, whole) = self.target(value);
+                let (target, whole) = self.destination(value);
                 self.join(value, target, &whole);
                 whole
             }
             &Op::TopK { of, k, gives } => self.top_k(value, of, k, gives),
             &Op::Matmul { left, right } => self.bare_product(value, left, right),
             _ => {
-                let (target, store) = self.target(value);
+                let (target, store) = self.destination(value);
                 match self.fusion.head[value.0] {
                     Some(head) => self.headed(head, value, target, &store),
                     None => self.map(value, target, &store),

@@ -12,7 +12,7 @@ impl Lowering<'_> {
     /// are, it is stored that way, which saves the copy that a reshape would need.
     pub(super) fn bare_product(&mut self, value: Value, left: Value, right: Value) -> Layout {
         let product = self.product(left, right, true);
-        let (target, mut store) = self.target(value);
+        let (target, mut store) = self.destination(value);
         let last = store.shape.len() - 1;
         if let [user] = self.users[value.0][..]
             && let user = self.program.node(user)
@@ -50,7 +50,7 @@ impl Lowering<'_> {
             k: left.shape[rank - 1],
             left: left_matrix,
             right,
-            unfolding: None,
+            im2col: None,
         }
     }
 
@@ -63,7 +63,7 @@ impl Lowering<'_> {
             match place {
                 _ if dtype == self.real() => return layout,
                 Place::Resident(_) if may_mix && rows == 0 && own.row_stride == 1 => return layout,
-                Place::Resident(index) if self.on_cpu() => {
+                Place::Resident(index) if self.target.widens_residents => {
                     return Layout {
                         source: Source::Buffer(self.widened(index, elements)),
                         ..layout

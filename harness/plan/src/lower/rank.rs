@@ -2,21 +2,11 @@
 
 use overtake_array::DType::{Float, Int};
 use overtake_array::ir::{Op, Ranked};
-use overtake_array::{Precision, Value};
+use overtake_array::{DType, Precision, Value};
 
 use super::{Draft, Lowering};
 use crate::layout::{Layout, Source};
-use crate::{Access, BufferId, Expr, Head, Product, Rank, Search, Stage, Term};
-
-/// How the top k of a product is found without storing the product.
-#[derive(Clone, Copy, Debug)]
-pub enum Selection {
-    /// Blocks of scores pass a heap for each row. Each of `parts` can go to its own thread.
-    Stream { parts: usize },
-    /// The product keeps only the best of each few columns, and the best pools are scored again.
-    /// A resident of more than `allocation_limit` bytes is searched in pieces.
-    Sieve { allocation_limit: usize },
-}
+use crate::{Access, BufferId, Expr, Head, Pooled, Product, Rank, Stage, Term, TopK};
 
 /// Each row's best `k`, as keys; or in f64, as positions among stored scores.
 #[derive(Clone, Copy)]
@@ -47,7 +37,7 @@ impl Lowering<'_> {
                 expr.push(Float, Term::Gather { buffer, access, id: 0, rows: length, stride: 1 });
             }
         }
-        let (target, layout) = self.target(value);
+        let (target, layout) = self.destination(value);
         let store = Access::grid(&[(rows, columns)], 1);
         self.plan.stages.push(Stage {
             rows,
@@ -82,12 +72,12 @@ impl Lowering<'_> {
         let length = node.shape[last];
         let scores = match node.op {
             Op::Matmul { left, right } if self.layouts[of.0].is_none() => {
-                let product = self.product(left, right, self.on_cpu());
+                let product = self.product(left, right, self.target.pools_narrow_residents);
                 if product.batches == 1 {
                     let (candidates, count) = self.candidates(product, length, k);
                     return self.rank(load(candidates, Int, rows, count), rows, count, k);
                 }
-                load(self.stored(Head::Product(product), rows, length), Float, rows, length)
+                load(self.stored(Head::Product(product), Float, rows, length), Float, rows, length)
             }
             _ => Draft::of(self, of).finish(last),
         };
@@ -96,26 +86,32 @@ impl Lowering<'_> {
 
     /// A buffer of keys among which are each row's best `k`, and how many a row has.
     fn candidates(&mut self, product: Product, length: usize, k: usize) -> (BufferId, usize) {
-        match self.selection {
-            Selection::Stream { parts } => {
+        match self.target.top_k {
+            TopK::Heaps { threads } => {
                 let rows = product.m;
-                let parts = parts.clamp(1, length / k);
-                let search = Head::Search(Search { product, length, parts });
-                (self.stored(search, rows, parts * k), parts * k)
+                let pool = length.div_ceil(threads.clamp(1, length / k));
+                let pooled = Pooled { product, length, pool };
+                let count = pooled.pools() * k;
+                (self.stored(Head::Pooled(pooled), Int, rows, count), count)
             }
-            Selection::Sieve { allocation_limit } => {
-                self.sieve(&product, length, k, allocation_limit)
+            TopK::TwoPass { allocation_limit } => {
+                self.two_pass(&product, length, k, allocation_limit)
             }
         }
     }
 
     pub(super) fn rank(&mut self, body: Expr, rows: usize, length: usize, k: usize) -> BufferId {
-        self.stored(Head::Rank(Rank { length, body }), rows, k)
+        self.stored(Head::Rank(Rank { length, body }), Int, rows, k)
     }
 
     /// A stage that stores its head's results in scratch.
-    pub(super) fn stored(&mut self, head: Head, rows: usize, columns: usize) -> BufferId {
-        let dtype = if matches!(head, Head::Rank(_) | Head::Search(_)) { Int } else { Float };
+    pub(super) fn stored(
+        &mut self,
+        head: Head,
+        dtype: DType,
+        rows: usize,
+        columns: usize,
+    ) -> BufferId {
         let target = self.wide_scratch(dtype, &[rows, columns]);
         let expr = Expr::identity(dtype);
         let store = Access::grid(&[(rows, columns)], 1);
@@ -133,12 +129,7 @@ impl Lowering<'_> {
 }
 
 /// The cells of a dense grid.
-pub(super) fn load(
-    buffer: BufferId,
-    dtype: overtake_array::DType,
-    rows: usize,
-    columns: usize,
-) -> Expr {
+pub(super) fn load(buffer: BufferId, dtype: DType, rows: usize, columns: usize) -> Expr {
     let mut expr = Expr::default();
     let access = expr.access(Access::grid(&[(rows, columns)], 1));
     expr.push(dtype, Term::Load { buffer, access });

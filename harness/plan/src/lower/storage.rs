@@ -3,23 +3,19 @@
 use overtake_array::ir::Op;
 use overtake_array::{DType, Value};
 
-use super::{Lowering, Selection};
+use super::Lowering;
 use crate::layout::{Layout, Source};
 use crate::{Buffer, BufferId, Place};
 
 impl Lowering<'_> {
-    pub(super) fn on_cpu(&self) -> bool {
-        matches!(self.selection, Selection::Stream { .. })
-    }
-
-    /// The format between stages, and so of products. BLAS has no halves.
+    /// The format between stages, and so of products.
     pub(super) fn real(&self) -> DType {
         let precision = self.plan.precision;
-        if self.on_cpu() { precision.wide() } else { precision.stored() }
+        if self.target.multiplies_halves { precision.stored() } else { precision.wide() }
     }
 
     /// A computed value goes straight to its output's buffer, if it has one that it can write.
-    pub(super) fn target(&mut self, value: Value) -> (BufferId, Layout) {
+    pub(super) fn destination(&mut self, value: Value) -> (BufferId, Layout) {
         let program = self.program;
         let node = self.program.node(value);
         let multiplies = self.fusion.head[value.0]
@@ -52,9 +48,13 @@ impl Lowering<'_> {
 
     /// The buffer for a resident's widened copy.
     pub(super) fn widened(&mut self, resident: usize, elements: usize) -> BufferId {
-        let place = Place::Widened(resident);
-        let known = self.plan.buffers.iter().position(|buffer| buffer.place == place);
-        known.unwrap_or_else(|| self.buffer(place, self.real(), &[elements]))
+        let place = Place::Resident(resident);
+        let is_the_copy = |buffer: &Buffer| buffer.place == place && buffer.is_widened;
+        self.plan.buffers.iter().position(is_the_copy).unwrap_or_else(|| {
+            let copy = self.buffer(place, self.real(), &[elements]);
+            self.plan.buffers[copy].is_widened = true;
+            copy
+        })
     }
 
     pub(super) fn scratch(&mut self, dtype: DType, shape: &[usize]) -> BufferId {
@@ -68,7 +68,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn buffer(&mut self, place: Place, dtype: DType, shape: &[usize]) -> BufferId {
-        self.plan.buffers.push(Buffer { place, dtype, elements: shape.iter().product(), first: 0 });
+        let elements = shape.iter().product();
+        self.plan.buffers.push(Buffer { place, dtype, elements, first: 0, is_widened: false });
         self.plan.buffers.len() - 1
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use overtake_array::{Array, Port, SplitMix64, Workload};
-use overtake_plan::{Plan, RowWise};
+use overtake_plan::{Plan, RowWise, Target};
 use prost::Message;
 
 use super::proto::{self, Attribute, Dimension, Node};
@@ -113,7 +113,10 @@ fn exercise(path: &Path, bytes: &[u8]) -> Tested {
     let model = Model::open(path, &Options::default())?;
     let point = batch(2);
     let program = model.program(&point).map_err(|error| error.to_string())?;
-    Plan::new(&RowWise::analyse(&program).map_or(program.clone(), |rows| rows.with_rows(1)));
+    Plan::new(
+        &RowWise::analyse(&program).map_or(program.clone(), |rows| rows.with_rows(1)),
+        Target::default(),
+    );
     if program.nodes().iter().any(|node| node.elements() > LARGEST_CALLED) {
         return Err("it is too large to call".to_owned());
     }

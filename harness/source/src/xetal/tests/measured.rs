@@ -1,7 +1,7 @@
 //! A function as a workload: what becomes resident, what fuses, and what its inputs are.
 
 use overtake_array::{Array, DType, Port, Precision, Program, SplitMix64, Workload};
-use overtake_plan::{Plan, RowWise};
+use overtake_plan::{Plan, RowWise, Target};
 
 use super::{ACCEL, Folder, Function, Tested, batch, call};
 
@@ -31,7 +31,11 @@ fn spreads_cost_nothing_at_any_batch() -> Tested {
         let function = open(&format!("u:f_ := {{ x w -> {body} }}"), "x=f32[batch,8] +w=f32[9,5]")?;
         for rows in [1, 8, 4_000_000_000] {
             let program = program(&function, rows)?;
-            assert_eq!(Plan::new(&program).stages.len(), stages, "{body} at {rows}");
+            assert_eq!(
+                Plan::new(&program, Target::default()).stages.len(),
+                stages,
+                "{body} at {rows}"
+            );
             assert_eq!(shapes(&program.residents()), residents, "{body} at {rows}");
             assert!(RowWise::analyse(&program).is_some(), "{body} at {rows}");
         }
@@ -42,9 +46,9 @@ fn spreads_cost_nothing_at_any_batch() -> Tested {
 #[test]
 fn windows_and_lookups_add_no_stage_of_their_own() -> Tested {
     let windows = open("u:f_ := { ac:w_indows _r }", "x=f32[batch,9,9]")?;
-    assert_eq!(Plan::new(&program(&windows, 5)?).stages.len(), 1);
+    assert_eq!(Plan::new(&program(&windows, 5)?, Target::default()).stages.len(), 1);
     let lookup = open("u:f_ := { t ids -> t ac:e_mbed ids }", "ids=i64[batch,2] +t=f32[7,3]")?;
-    assert_eq!(Plan::new(&program(&lookup, 5)?).stages.len(), 1);
+    assert_eq!(Plan::new(&program(&lookup, 5)?, Target::default()).stages.len(), 1);
     Ok(())
 }
 
@@ -96,7 +100,7 @@ fn guards_on_inputs_become_choices() -> Tested {
     let x = [Array::from_floats(&[3], &[-2.0, 0.0, 4.0])];
     let each = open("u:f_ := { '{ _r < 0 ? -1; _r = 0 ? 7; 1 / _r } e_ach _r }", "x=f32[batch]")?;
     assert_eq!(call(&each, &batch(3), &x)?[0].floats(), [-1.0, 7.0, 0.25]);
-    assert_eq!(Plan::new(&program(&each, 1_000_000)?).stages.len(), 1);
+    assert_eq!(Plan::new(&program(&each, 1_000_000)?, Target::default()).stages.len(), 1);
     let whole = open("u:f_ := { 0 < '+ r_/ _r ? (r_ev _r) + 1; _r }", "x=f32[batch]")?;
     assert_eq!(call(&whole, &batch(3), &x)?[0].floats(), [5.0, 1.0, -1.0]);
     Ok(())

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 use overtake_array::Array;
-use overtake_plan::{Product, Unfolding};
+use overtake_plan::{Im2col, Product};
 
 use super::memory::Reads;
 use super::packed::DEPTH;
@@ -42,7 +42,7 @@ pub(super) fn room(product: &Product) -> usize {
 /// Hands `multiply` each block of the rows from `top` on, the place along K where it starts, and its
 /// rows of `cells`.
 pub(super) fn each_block<R: Real>(
-    (product, unfolding, is_packed): (&Product, &Unfolding, bool),
+    (product, im2col, is_packed): (&Product, &Im2col, bool),
     (reads, room): (Reads<'_>, &mut Array),
     (top, mut cells): (usize, ArrayViewMut2<R>),
     multiply: impl Fn(ArrayView2<R>, usize, ArrayViewMut2<R>),
@@ -60,7 +60,7 @@ pub(super) fn each_block<R: Real>(
             let along = first..k.min(first + depth);
             let shape = (high, along.len());
             let pitch = along.len() + PADDING;
-            gather(source, (unfolding, k), top, along, &mut room[..high * pitch]);
+            gather(source, (im2col, k), top, along, &mut room[..high * pitch]);
             let left = ArrayView2::from_shape(shape.strides((pitch, 1)), &*room).expect(PLANNED);
             multiply(left, first, cells.view_mut());
         }
@@ -70,7 +70,7 @@ pub(super) fn each_block<R: Real>(
 /// Fills `block` with these columns of the rows from `top` on.
 fn gather<R: Copy>(
     source: &[R],
-    (Unfolding { access, run }, k): (&Unfolding, usize),
+    (Im2col { access, run }, k): (&Im2col, usize),
     top: usize,
     along: Range<usize>,
     block: &mut [R],

@@ -1,7 +1,7 @@
-//! Lets a product on a CPU read overlapping windows where they lie. Stored as a matrix, a
+//! Lets a product read overlapping windows where they lie. Stored as a matrix, a
 //! convolution's windows would be many times its input, and would leave the cache.
 
-use crate::{Access, Head, Place, Plan, Product, Term, Unfolding, users};
+use crate::{Access, Head, Im2col, Place, Plan, Product, Term, users};
 
 /// Shorter runs are copied faster by a stage of their own.
 const SHORTEST_RUN: usize = 16;
@@ -44,6 +44,6 @@ fn joined(plan: &Plan, readers: &[Option<usize>], index: usize) -> Option<(usize
         && !matches!(source.place, Place::State(_));
     let mut product = product.clone();
     product.left.buffer = buffer;
-    product.unfolding = Some(Unfolding { access: access.clone(), run });
+    product.im2col = Some(Im2col { access: access.clone(), run });
     fits.then_some((reader, product))
 }

@@ -1,4 +1,4 @@
-//! Finds a product's top k on a device, where no heap is shared cheaply.
+//! Finds a product's top k in two passes, for a back end that shares no heap cheaply.
 //!
 //! The product keeps only the largest score in each pool of neighbouring columns. A row's best k
 //! scores lie in its best k pools, so only those are scored again, column by column.
@@ -8,7 +8,9 @@ use overtake_array::ir::{Binary, Reduction, Scalar};
 
 use super::Lowering;
 use super::rank::{keyed, load};
-use crate::{Access, BufferId, Expr, Head, Place, Product, Reduce, Stage, Term, key};
+use crate::{
+    Access, Buffer, BufferId, Expr, Head, Place, Pooled, Product, Reduce, Stage, Term, key,
+};
 
 /// From what one work-item holds of a row, to what a work-group does.
 const POOLS: (usize, usize) = (4, 64);
@@ -25,7 +27,7 @@ struct Piece {
 
 impl Lowering<'_> {
     /// A buffer of keys among which are each row's best `k`, and how many a row has.
-    pub(super) fn sieve(
+    pub(super) fn two_pass(
         &mut self,
         product: &Product,
         length: usize,
@@ -40,8 +42,8 @@ impl Lowering<'_> {
         for piece in pieces {
             let Piece { length, pool, kept, .. } = piece;
             let pools = length.div_ceil(pool);
-            let pooled = Head::Pooled { product: piece.product.clone(), length, pool };
-            let largest = self.stored(pooled, rows, pools);
+            let pooled = Head::Pooled(Pooled { product: piece.product.clone(), length, pool });
+            let largest = self.stored(pooled, Float, rows, pools);
             let best = self.rank(keyed(load(largest, Float, rows, pools)), rows, pools, kept);
             self.plan.stages.push(Stage {
                 rows: rows * kept * pool,
@@ -75,9 +77,9 @@ impl Lowering<'_> {
                 let right = &mut product.right;
                 let elements =
                     (length - 1) * right.column_stride + (product.k - 1) * right.row_stride + 1;
-                right.buffer = self.buffer(whole.place, whole.dtype, &[elements]);
-                self.plan.buffers[right.buffer].first =
-                    std::mem::take(&mut right.batch.offset) + first * right.column_stride;
+                let first = std::mem::take(&mut right.batch.offset) + first * right.column_stride;
+                right.buffer = self.plan.buffers.len();
+                self.plan.buffers.push(Buffer { elements, first, ..whole });
             }
             // Ranking the pools and scoring the best again then cost about the same.
             let pool = ((length / k).isqrt() / 4).next_power_of_two().clamp(POOLS.0, POOLS.1);

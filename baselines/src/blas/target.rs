@@ -1,0 +1,16 @@
+//! What this engine asks of the planner.
+
+use overtake_array::Program;
+use overtake_plan::{Plan, Target, TopK};
+
+/// The plan for `threads` that share each stage. BLAS has no halves.
+pub(super) fn plan(program: &Program, threads: usize) -> Plan {
+    let target = Target {
+        top_k: TopK::Heaps { threads },
+        multiplies_halves: false,
+        widens_residents: true,
+        implicit_im2col: true,
+        pools_narrow_residents: true,
+    };
+    Plan::new(program, target)
+}
