@@ -1,30 +1,25 @@
-//! The tuned baseline: f32 or f64 on the system's BLAS or on kernels of its own, with fused, vectorised elementwise work between
-//! products, and no allocation in a call.
+//! The tuned baseline: f32 or f64 on the system's BLAS or on kernels of its own, with fused,
+//! vectorised elementwise work between products, and no allocation in a call.
+//!
+//! Each folder uses only those below it in this list.
+//!
+//! - `session`: schedules, threads, and a program's memory.
+//! - `stage`: runs one part of one stage.
+//! - `elementwise` and `gemm`: the inner loops.
+//! - `grid`: how a stage's cells are addressed.
 
-mod attention;
-mod direct;
-mod evaluation;
-mod im2col;
-mod lookup;
-mod memory;
-mod method;
-mod mixed;
-mod packed;
-mod part;
-mod pool;
-mod product;
-mod rank;
-mod registers;
-mod schedule;
+mod elementwise;
+mod gemm;
+mod grid;
 mod session;
 mod stage;
-mod strip;
-mod target;
 
 use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
 use overtake_array::{Engine, EngineError, EngineRole, Identity, Program, Schedule, Session};
 
 use crate::library::{self, Threads};
+use gemm::packed;
+use session::{schedule, target};
 
 /// The tuned CPU engine: OpenBLAS or Accelerate, and kernels and threads of its own where those
 /// are faster.

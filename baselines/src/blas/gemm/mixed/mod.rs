@@ -32,18 +32,18 @@ type Sums<R = f32> = [[R; LANES]; COLUMNS];
 
 /// Contiguous columns, the first from element `first` on, and each `apart` from the last.
 #[derive(Clone, Copy)]
-pub(super) struct Columns<'a> {
+pub(crate) struct Columns<'a> {
     pub all: Narrow<'a>,
     pub first: usize,
     pub apart: usize,
 }
 
 /// The numbers of room that a product needs.
-pub(super) fn room(product: &Product) -> usize {
+pub(crate) fn room(product: &Product) -> usize {
     product.m * product.k
 }
 
-pub(super) fn multiply<R: Real>(
+pub(crate) fn multiply<R: Real>(
     left: ArrayView2<R>,
     right: Columns<'_>,
     mut product: ArrayViewMut2<R>,

@@ -12,7 +12,7 @@ use overtake_plan::{BufferId, Place, Plan};
 use crate::vector::convert::Narrow;
 
 /// An array that several threads may use at once, each writing its own cells.
-pub(super) struct Shared {
+pub(crate) struct Shared {
     /// Owns the bytes at `start`, and is not touched while that pointer is in use.
     _array: Array,
     start: *mut u8,
@@ -54,13 +54,13 @@ impl Shared {
 }
 
 /// Some rows of a batch.
-pub(super) struct Tile {
+pub(crate) struct Tile {
     pub rows: Range<usize>,
     pub batch: usize,
 }
 
 /// A session's named arrays.
-pub(super) struct Ports {
+pub(crate) struct Ports {
     pub fresh: Vec<Shared>,
     pub residents: Vec<Shared>,
     /// By resident, where a plan has a widened copy of it.
@@ -69,7 +69,7 @@ pub(super) struct Ports {
 }
 
 /// A plan's buffers, for one tile.
-pub(super) struct Frame<'a> {
+pub(crate) struct Frame<'a> {
     plan: &'a Plan,
     ports: &'a Ports,
     /// By buffer; `None` for a port.
@@ -119,7 +119,7 @@ impl<'a> Frame<'a> {
 }
 
 /// The buffer that a stage writes. A thread asks only for the cells of its own part.
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub dtype: DType,
     start: *mut u8,
     bytes: usize,
@@ -136,7 +136,8 @@ impl Target<'_> {
     pub fn matrix<T: Pod>(
         &mut self,
         first: usize,
-        (rows, columns): (usize, usize),
+        rows: usize,
+        columns: usize,
         apart: usize,
     ) -> ArrayViewMut2<'_, T> {
         assert!(rows > 0 && apart >= columns);
@@ -153,7 +154,7 @@ impl Target<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Reads<'a> {
+pub(crate) struct Reads<'a> {
     frame: &'a Frame<'a>,
     target: BufferId,
 }

@@ -3,11 +3,12 @@
 use ndarray::ArrayViewMut2;
 use overtake_plan::{Pooled, Rank, Stage, Term, key};
 
-use super::evaluation::Evaluation;
-use super::memory::{Reads, Target};
-use super::part::Part;
-use super::product::{self, PLANNED};
-use super::registers::Workspace;
+use super::product;
+use super::workspace::Workspace;
+use crate::blas::elementwise::evaluation::Evaluation;
+use crate::blas::grid::PLANNED;
+use crate::blas::grid::memory::{Reads, Target};
+use crate::blas::grid::part::Part;
 use crate::vector::math::vectorised;
 
 /// Scores in a block, which stays in the second-level cache until it has passed the heaps.
@@ -99,8 +100,8 @@ pub(super) fn search(
                 let block =
                     &mut bytemuck::cast_slice_mut(workspace.block.bytes_mut())[..shape.0 * shape.1];
                 let cells = ArrayViewMut2::from_shape(shape, block).expect(PLANNED);
-                let part = (0, rows.clone(), columns.clone());
-                product::block::<f32>(product, reads, part, cells, &mut workspace.rows);
+                let part = Part { rows: rows.clone(), columns: columns.clone() };
+                product::block::<f32>(product, reads, 0, part, cells, &mut workspace.rows);
                 for (row, scores) in rows.zip(block.chunks(shape.1)) {
                     offer_scores(target.cells(heap(row), best), scores, first);
                 }

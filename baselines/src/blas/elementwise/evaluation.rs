@@ -9,15 +9,15 @@ use overtake_array::ir::{Binary, Scalar, Unary};
 use overtake_plan::{Access, Expr, Term, key};
 
 use super::lookup::{Lookup, gather};
-use super::memory::Reads;
-use super::part::Part;
 use super::registers::{Earlier, Register, Registers};
-use super::strip::{STRIP, Strip};
+use crate::blas::grid::memory::Reads;
+use crate::blas::grid::part::Part;
+use crate::blas::grid::strip::{STRIP, Strip};
 use crate::vector::math::Operand::Each;
 use crate::vector::math::{self, Number, Real, spread};
 
 /// An expression being run over the strips of one part of a grid, in order.
-pub(super) struct Evaluation<'a, R> {
+pub(crate) struct Evaluation<'a, R> {
     grid: Grid<'a>,
     part: Part,
     /// The most columns in a strip.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use overtake_plan::{Head, Plan, Product, Stage};
 
-use super::direct;
-use super::part::Part;
+use crate::blas::gemm::direct;
+use crate::blas::grid::part::Part;
 use crate::library;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,11 +3,13 @@
 use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_plan::{Attention, Stage};
 
-use super::evaluation::Evaluation;
-use super::memory::{Reads, Target};
-use super::part::Part;
-use super::product::{self, PLANNED, multiply, view};
-use super::registers::Workspace;
+use super::product::{self, view};
+use super::workspace::Workspace;
+use crate::blas::elementwise::evaluation::Evaluation;
+use crate::blas::gemm::multiply;
+use crate::blas::grid::PLANNED;
+use crate::blas::grid::memory::{Reads, Target};
+use crate::blas::grid::part::Part;
 use crate::vector::math::Real;
 
 /// Scores in a block, unless one batch has more.

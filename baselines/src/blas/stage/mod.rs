@@ -1,33 +1,69 @@
 //! Runs one part of a stage on one thread.
 
+mod attention;
+mod im2col;
+mod product;
+mod rank;
+mod workspace;
+
 use bytemuck::Pod;
 use overtake_array::ir::Reduction;
 use overtake_array::{Array, DType, Precision};
-use overtake_plan::{Head, Reduce, Stage};
+use overtake_plan::{Head, Plan, Pooled, Reduce, Stage};
 
-use super::evaluation::Evaluation;
-use super::memory::{Frame, Reads, Target};
-use super::packed::Packed;
-use super::part::Part;
-use super::registers::{Registers, Workspace};
-use super::strip::{STRIP, Strip};
-use super::{attention, product, rank};
+use crate::blas::elementwise::evaluation::Evaluation;
+use crate::blas::elementwise::registers::Registers;
+use crate::blas::gemm::mixed;
+use crate::blas::gemm::packed::Packed;
+use crate::blas::grid::memory::{Frame, Reads, Target};
+use crate::blas::grid::part::Part;
+use crate::blas::grid::strip::{STRIP, Strip};
 use crate::vector::math::{self, Number, Real};
+pub(super) use workspace::Workspace;
 
+/// A workspace that suits every stage of these plans.
+pub(super) fn workspace(plans: &[Plan]) -> Workspace {
+    let stages = || plans.iter().flat_map(|plan| &plan.stages);
+    let block = stages().map(|stage| match &stage.head {
+        Some(Head::Attention(head)) => attention::block_cells(head),
+        Some(Head::Pooled(head)) => rank::block_cells(head),
+        _ => 0,
+    });
+    Workspace {
+        expr: Registers::new(stages().map(|stage| (&stage.expr, stage.columns))),
+        body: Registers::new(stages().filter_map(|stage| stage.head.as_ref()?.body())),
+        block: Array::zeros(DType::Int, &[block.fold(STRIP, usize::max)]),
+        rows: Array::zeros(DType::Int, &[plans.iter().flat_map(left_sides).max().unwrap_or(0)]),
+    }
+}
+
+fn left_sides(plan: &Plan) -> impl Iterator<Item = usize> {
+    plan.stages.iter().filter_map(|stage| match &stage.head {
+        Some(Head::Product(product)) if product.im2col.is_some() => Some(im2col::room(product)),
+        Some(Head::Product(product) | Head::Pooled(Pooled { product, .. })) => {
+            plan.is_mixed(product).then(|| mixed::room(product))
+        }
+        _ => None,
+    })
+}
+
+/// `packed` is the right side of its product, if that was packed.
 pub(super) fn run(
-    (stage, packed): (&Stage, Option<&Packed>),
+    stage: &Stage,
+    packed: Option<&Packed>,
     part: &Part,
     frame: &mut Frame<'_>,
     workspace: &mut Workspace,
 ) {
     match frame.precision() {
-        Precision::F64 => run_in::<f64>((stage, packed), part, frame, workspace),
-        _ => run_in::<f32>((stage, packed), part, frame, workspace),
+        Precision::F64 => run_in::<f64>(stage, packed, part, frame, workspace),
+        _ => run_in::<f32>(stage, packed, part, frame, workspace),
     }
 }
 
 fn run_in<R: Real>(
-    (stage, packed): (&Stage, Option<&Packed>),
+    stage: &Stage,
+    packed: Option<&Packed>,
     part: &Part,
     frame: &mut Frame<'_>,
     workspace: &mut Workspace,
@@ -37,7 +73,7 @@ fn run_in<R: Real>(
     match &stage.head {
         None | Some(Head::Previous | Head::Reduce(_)) => {}
         Some(Head::Product(head)) => {
-            product::run::<R>((head, packed), stage, part, reads, target, workspace)
+            product::run::<R>(head, packed, stage, part, reads, target, workspace)
         }
         Some(Head::Attention(head)) => {
             attention::run::<R>(head, stage, part, reads, target, workspace)

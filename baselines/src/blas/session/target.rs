@@ -4,7 +4,7 @@ use overtake_array::Program;
 use overtake_plan::{Plan, Target, TopK};
 
 /// The plan for `threads` that share each stage. BLAS has no halves.
-pub(super) fn plan(program: &Program, threads: usize) -> Plan {
+pub(crate) fn plan(program: &Program, threads: usize) -> Plan {
     let target = Target {
         top_k: TopK::Heaps { threads },
         multiplies_halves: false,

@@ -1,20 +1,26 @@
 //! A session. Either the batch is cut into row tiles, each taken through the whole plan while it is
 //! in cache; or the threads share each stage in turn.
 
+mod method;
+mod pool;
+pub(super) mod schedule;
+mod split;
+pub(super) mod target;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use overtake_array::{Array, EngineError, Port, Program, Schedule, Session, Setup};
 use overtake_plan::{Place, Plan, RowWise};
 
-use super::memory::{Frame, Ports, Shared, Tile};
-use super::packed::{self, Packed};
-use super::part::Part;
-use super::pool::Pool;
-use super::registers::Workspace;
-use super::schedule::{PACKED, SPLIT_STAGES, TILE_ROWS};
-use super::{method, product, stage, target};
+use crate::blas::gemm;
+use crate::blas::gemm::packed::{self, Packed};
+use crate::blas::grid::memory::{Frame, Ports, Shared, Tile};
+use crate::blas::grid::part::Part;
+use crate::blas::stage::{self, Workspace};
 use crate::vector::convert::Narrow;
+use pool::Pool;
+use schedule::{PACKED, SPLIT_STAGES, TILE_ROWS};
 
 pub(super) struct OnCpu {
     /// An input or an output holds those of a whole burst, one after another.
@@ -25,7 +31,7 @@ pub(super) struct OnCpu {
     /// By plan and by stage.
     packed: Vec<Vec<Option<Arc<Packed>>>>,
     sharing: Sharing,
-    pool: Pool<Lane>,
+    pool: Pool<ThreadMemory>,
 }
 
 enum Sharing {
@@ -44,7 +50,7 @@ enum Sharing {
 type Scratch = Vec<Option<Shared>>;
 
 /// One thread's working memory.
-struct Lane {
+struct ThreadMemory {
     /// By plan, under tiles.
     scratch: Vec<Scratch>,
     workspace: Workspace,
@@ -103,7 +109,8 @@ impl OnCpu {
         };
         let sharing = tiles.unwrap_or_else(|| {
             let stages = plans[0].stages.iter().zip(&packed[0]);
-            let parts = stages.map(|(stage, packed)| Part::cut(stage, threads, packed.is_some()));
+            let parts =
+                stages.map(|(stage, packed)| split::parts(stage, threads, packed.is_some()));
             Sharing::Stages { parts: parts.collect(), scratch: scratch(&plans[0]) }
         });
         let burst = schedule.burst.unwrap_or(1).max(1);
@@ -119,11 +126,11 @@ impl OnCpu {
             outputs: blank(program.outputs()),
         };
         let tiled = if matches!(sharing, Sharing::Tiles { .. }) { &plans[..] } else { &[] };
-        let lane = || Lane {
+        let memory = || ThreadMemory {
             scratch: tiled.iter().map(scratch).collect(),
-            workspace: Workspace::new(&plans),
+            workspace: stage::workspace(&plans),
         };
-        let pool = Pool::new(threads, lane)
+        let pool = Pool::new(threads, memory)
             .map_err(|error| EngineError::Failed(format!("cannot start a thread: {error}")))?;
         Ok(Self { ports, burst, plans, packed, sharing, pool })
     }
@@ -155,7 +162,7 @@ impl Session for OnCpu {
         match &*sharing {
             &Sharing::Tiles { batch, rows } => {
                 let tiles = batch.div_ceil(rows);
-                pool.run(burst * tiles, &|lane, task| {
+                pool.run(burst * tiles, &|memory, task| {
                     let first = task / tiles * batch;
                     let tile = task % tiles;
                     let which = if tile + 1 == tiles { plans.len() - 1 } else { 0 };
@@ -164,23 +171,23 @@ impl Session for OnCpu {
                     // SAFETY: the pool runs each tile once, tiles' rows are disjoint, the scratch is
                     // this thread's, and a program with state is not row-wise.
                     let mut frame = unsafe {
-                        Frame::new(&plans[which], ports, &lane.scratch[which], Some(tile))
+                        Frame::new(&plans[which], ports, &memory.scratch[which], Some(tile))
                     };
-                    for stage in stages(which) {
-                        let all = Part::whole(stage.0.rows, stage.0.columns);
-                        stage::run(stage, &all, &mut frame, &mut lane.workspace);
+                    for (stage, packed) in stages(which) {
+                        let all = Part::whole(stage.rows, stage.columns);
+                        stage::run(stage, packed, &all, &mut frame, &mut memory.workspace);
                     }
                 });
             }
             Sharing::Stages { parts, scratch } => {
-                for (nth, (stage, parts)) in
+                for (nth, ((stage, packed), parts)) in
                     (0..burst).flat_map(|n| stages(0).zip(parts).map(move |s| (n, s)))
                 {
-                    pool.run(parts.len(), &|lane, part| {
+                    pool.run(parts.len(), &|memory, part| {
                         let batch = Some(Tile { rows: nth..nth + 1, batch: burst });
                         // SAFETY: the pool runs each part once, and all of them before it returns.
                         let mut frame = unsafe { Frame::new(&plans[0], ports, scratch, batch) };
-                        stage::run(stage, &parts[part], &mut frame, &mut lane.workspace);
+                        stage::run(stage, packed, &parts[part], &mut frame, &mut memory.workspace);
                     });
                 }
             }
@@ -215,7 +222,7 @@ impl Session for OnCpu {
     }
 
     fn exercise(&mut self) -> Result<(), EngineError> {
-        self.pool.run(4 * self.pool.threads(), &|_, _| product::exercise());
+        self.pool.run(4 * self.pool.threads(), &|_, _| gemm::exercise());
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Matrix products, handed to BLAS through ndarray.
+//! A stage's matrix product: finds its operands and its cells, and hands them to a kernel.
 
 use std::ops::Range;
 
@@ -6,21 +6,20 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use overtake_array::Array;
 use overtake_plan::{Matrix, Product, Stage};
 
-use super::direct;
-use super::im2col::each_block;
-use super::memory::{Reads, Target};
-use super::mixed::{self, Columns};
-use super::packed::Packed;
-use super::part::Part;
-use super::registers::Workspace;
-use crate::library;
+use super::im2col::Windows;
+use super::workspace::Workspace;
+use crate::blas::gemm::mixed::{self, Columns};
+use crate::blas::gemm::multiply;
+use crate::blas::gemm::packed::Packed;
+use crate::blas::grid::PLANNED;
+use crate::blas::grid::memory::{Reads, Target};
+use crate::blas::grid::part::Part;
 use crate::vector::math::Real;
-
-pub(super) const PLANNED: &str = "the plan keeps every matrix inside its buffer";
 
 /// A part holds whole batches, unless there is only one.
 pub(super) fn run<R: Real>(
-    (product, packed): (&Product, Option<&Packed>),
+    product: &Product,
+    packed: Option<&Packed>,
     stage: &Stage,
     part: &Part,
     reads: Reads<'_>,
@@ -40,21 +39,20 @@ pub(super) fn run<R: Real>(
                 packed.multiply(left, start, columns.clone(), cells)
             };
             match &product.im2col {
-                Some(own) => {
-                    each_block((product, own, true), (reads, room), (top, cells), multiply)
-                }
+                Some(im2col) => Windows { product, im2col, is_packed: true }
+                    .each_block(reads, room, top, cells, multiply),
                 None => multiply(view(&product.left, reads, batch, rows, 0..k), 0, cells),
             }
             continue;
         }
         let cells = cells::<R>(stage, first, rows.len(), &columns, target);
-        if let Some(own) = &product.im2col {
+        if let Some(im2col) = &product.im2col {
             let right = view(&product.right, reads, batch, 0..k, columns);
-            each_block((product, own, false), (reads, room), (top, cells), |left, _, cells| {
-                multiply(left, right, cells)
-            });
+            let windows = Windows { product, im2col, is_packed: false };
+            windows
+                .each_block(reads, room, top, cells, |left, _, cells| multiply(left, right, cells));
         } else {
-            block(product, reads, (batch, rows, columns), cells, room);
+            block(product, reads, batch, Part { rows, columns }, cells, room);
         }
     }
 }
@@ -63,7 +61,8 @@ pub(super) fn run<R: Real>(
 pub(super) fn block<R: Real>(
     Product { k, left, right, .. }: &Product,
     reads: Reads<'_>,
-    (batch, rows, columns): (usize, Range<usize>, Range<usize>),
+    batch: usize,
+    Part { rows, columns }: Part,
     cells: ArrayViewMut2<R>,
     room: &mut Array,
 ) {
@@ -100,24 +99,5 @@ pub(super) fn cells<'a, R: Real>(
 ) -> ArrayViewMut2<'a, R> {
     let start = stage.store.row_start(first);
     let apart = if rows > 1 { stage.store.row_start(first + 1) - start } else { columns.len() };
-    target.matrix(start + columns.start, (rows, columns.len()), apart)
-}
-
-pub(super) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, c: ArrayViewMut2<R>) {
-    let sizes = [a.nrows(), a.ncols(), b.ncols()];
-    if direct::is_small(sizes) {
-        direct::small(a, b, c);
-    } else if direct::has_few_rows(sizes, (a.strides()[1], b.strides()[0]) == (1, 1)) {
-        direct::few_rows(a, b, c);
-    } else {
-        library::multiply(a, b, c);
-    }
-}
-
-/// A small product on no session's data, which brings the vector units up to speed.
-pub(super) fn exercise() {
-    let a = [[0.5f32; 64]; 64];
-    let mut c = [[0.0f32; 64]; 64];
-    multiply(ndarray::aview2(&a), ndarray::aview2(&a), ndarray::aview_mut2(&mut c));
-    std::hint::black_box(c);
+    target.matrix(start + columns.start, rows, columns.len(), apart)
 }

@@ -10,11 +10,11 @@ use crate::vector::convert::{Narrow, to_halves};
 use crate::vector::math::Real;
 
 /// Cells in a strip: enough to hide the dispatch of a step, and 4 KiB of floats.
-pub(super) const STRIP: usize = 1024;
+pub(crate) const STRIP: usize = 1024;
 
 /// Several whole rows of a grid, or a piece of one.
 #[derive(Clone, Copy)]
-pub(super) struct Strip {
+pub(crate) struct Strip {
     pub row: usize,
     pub rows: usize,
     pub column: usize,

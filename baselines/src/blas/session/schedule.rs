@@ -1,22 +1,23 @@
 //! The arrangements of threads and tiles that the sweep times.
 
-use overtake_array::{Program, Schedule};
+use overtake_array::{Cost, Program, Schedule};
 use overtake_plan::{Head, RowWise};
 
-use super::part::THREAD_OPERATIONS;
-use super::{packed, target};
+use super::split::THREAD_OPERATIONS;
+use super::target;
+use crate::blas::gemm::packed;
 use crate::library::{self, Threads};
 
 /// The setting that cuts a batch into tiles of this many rows, which the engine's own threads
 /// share.
-pub(super) const TILE_ROWS: &str = "tile_rows";
+pub(crate) const TILE_ROWS: &str = "tile_rows";
 
 /// The setting under which the engine's own threads share each stage of the whole batch. With
 /// neither setting, any threads are the library's.
-pub(super) const SPLIT_STAGES: &str = "split_stages";
+pub(crate) const SPLIT_STAGES: &str = "split_stages";
 
 /// The setting under which residents that are multiplied by are packed once, and not by BLAS.
-pub(super) const PACKED: &str = "packed";
+pub(crate) const PACKED: &str = "packed";
 
 /// Every tile reads all the residents, and every split stage makes its threads wait for each other.
 /// Splitting is tried from the first of these sizes of the residents, and tiles up to the second.
@@ -32,7 +33,7 @@ const TILE_OPERATIONS: [u64; 3] = [1 << 21, 1 << 24, 1 << 30];
 
 /// Every schedule worth timing on a `ladder` of thread counts, grouped by the environment that it needs. In a
 /// `burst`, the tiles of all its batches are shared out together, and a whole batch may be one.
-pub(super) fn candidates(
+pub(crate) fn candidates(
     program: &Program,
     threads: Threads,
     ladder: &[usize],
@@ -50,31 +51,7 @@ pub(super) fn candidates(
             ladder[1..].iter().filter(|&&n| n as u64 * THREAD_OPERATIONS <= operations);
         schedules.extend(worthwhile.map(|&n| on_own_threads(n, SPLIT_STAGES, 1)));
     }
-    if let Some(batch) = batch {
-        let per_row = operations.div_ceil(batch as u64);
-        let batches = burst.unwrap_or(1);
-        let all_rows = batch * batches;
-        let all_operations = operations.saturating_mul(batches as u64);
-        let worthwhile =
-            |&&n: &&usize| n <= all_rows && n as u64 * THREAD_OPERATIONS <= all_operations;
-        for &threads in ladder.iter().filter(worthwhile) {
-            let share = all_rows.div_ceil(threads).min(batch);
-            let [small, medium, large] = TILE_OPERATIONS
-                .map(|target| (target.div_ceil(per_row) as usize).next_power_of_two().min(share));
-            // Small tiles again, shortened so that every thread gets as many.
-            let even = batch.div_ceil(threads * batch.div_ceil(threads * small));
-            let mut sizes = vec![small, if burst.is_some() { small } else { even }, medium, large];
-            let repays = |rows| per_row.saturating_mul(rows as u64) / TILE_INTENSITY >= residents;
-            sizes.retain(|&rows| (residents <= RESIDENT_BYTES.1 || repays(rows)) && rows < batch);
-            sizes.extend((burst.is_some() && threads > 1).then_some(batch));
-            for rows in sizes {
-                let tiled = on_own_threads(threads, TILE_ROWS, rows);
-                if !schedules.contains(&tiled) {
-                    schedules.push(tiled);
-                }
-            }
-        }
-    }
+    schedules.extend(batch.into_iter().flat_map(|batch| tiled(&cost, batch, ladder, burst)));
     let plan = target::plan(program, 1);
     if packed::bytes(&plan) > 0 {
         for mut twin in schedules.clone() {
@@ -90,6 +67,36 @@ pub(super) fn candidates(
     });
     schedules.extend(threads.library_schedules(ladder, by_library.max().unwrap_or(0)));
     schedules.iter_mut().for_each(|schedule| schedule.burst = burst);
+    schedules
+}
+
+/// The schedules that cut a batch of independent rows into tiles.
+fn tiled(cost: &Cost, batch: usize, ladder: &[usize], burst: Option<usize>) -> Vec<Schedule> {
+    let operations = cost.operations.max(1);
+    let residents = cost.resident_bytes;
+    let mut schedules = Vec::new();
+    let per_row = operations.div_ceil(batch as u64);
+    let batches = burst.unwrap_or(1);
+    let all_rows = batch * batches;
+    let all_operations = operations.saturating_mul(batches as u64);
+    let worthwhile = |&&n: &&usize| n <= all_rows && n as u64 * THREAD_OPERATIONS <= all_operations;
+    for &threads in ladder.iter().filter(worthwhile) {
+        let share = all_rows.div_ceil(threads).min(batch);
+        let [small, medium, large] = TILE_OPERATIONS
+            .map(|target| (target.div_ceil(per_row) as usize).next_power_of_two().min(share));
+        // Small tiles again, shortened so that every thread gets as many.
+        let even = batch.div_ceil(threads * batch.div_ceil(threads * small));
+        let mut sizes = vec![small, if burst.is_some() { small } else { even }, medium, large];
+        let repays = |rows| per_row.saturating_mul(rows as u64) / TILE_INTENSITY >= residents;
+        sizes.retain(|&rows| (residents <= RESIDENT_BYTES.1 || repays(rows)) && rows < batch);
+        sizes.extend((burst.is_some() && threads > 1).then_some(batch));
+        for rows in sizes {
+            let tiled = on_own_threads(threads, TILE_ROWS, rows);
+            if !schedules.contains(&tiled) {
+                schedules.push(tiled);
+            }
+        }
+    }
     schedules
 }
 

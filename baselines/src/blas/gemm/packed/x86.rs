@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use super::Multiply;
+use super::{Kernel, Multiply};
 
 const ROWS: usize = 6;
 
@@ -13,15 +13,16 @@ const ROWS: usize = 6;
 const LINE: usize = 16;
 
 /// Those that this CPU can run, each with its panel's width, the fastest first.
-pub(super) fn kernels() -> impl Iterator<Item = (usize, Multiply)> {
+pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
     // SAFETY: each is offered only where its features are detected.
     let wide: Multiply = |a, panel, c, adding, next| unsafe { avx512(a, panel, c, adding, next) };
     // SAFETY: as above.
     let narrow: Multiply = |a, panel, c, adding, next| unsafe { avx2(a, panel, c, adding, next) };
     let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
     let all = [
-        is_x86_feature_detected!("avx512f").then_some((<__m512>::PANEL, wide)),
-        has_avx2.then_some((<__m256>::PANEL, narrow)),
+        is_x86_feature_detected!("avx512f")
+            .then_some(Kernel { width: <__m512>::PANEL, multiply: wide }),
+        has_avx2.then_some(Kernel { width: <__m256>::PANEL, multiply: narrow }),
     ];
     all.into_iter().flatten()
 }

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use overtake_plan::Access;
 
-use super::strip::Strip;
+use crate::blas::grid::strip::Strip;
 use crate::vector::math;
 
 /// The fields are those of [`Term::Gather`](overtake_plan::Term::Gather), with an id for each cell.

@@ -13,17 +13,24 @@ use overtake_plan::{Buffer, Head, Place, Plan, Stage};
 
 /// The length of K that is taken at once. A panel then stays in the second-level cache, beside the
 /// rows that pass over it.
-pub(super) const DEPTH: usize = 512;
+pub(crate) const DEPTH: usize = 512;
 
 /// Any panel's width divides this, and so must the start of every part's columns.
-pub(super) const COLUMN_GRAIN: usize = 64;
+pub(crate) const COLUMN_GRAIN: usize = 64;
 
 /// Multiplies rows by one panel. The last argument is the memory that will be wanted next.
 type Multiply = fn(ArrayView2<f32>, &[f32], ArrayViewMut2<f32>, bool, &[f32]);
 
-/// The panel's width and the code for this CPU. Other CPUs may have a matrix unit, which their
+#[derive(Clone, Copy)]
+struct Kernel {
+    /// Of a panel.
+    width: usize,
+    multiply: Multiply,
+}
+
+/// The best for this CPU. Other CPUs may have a matrix unit, which their
 /// library alone can reach.
-fn kernel() -> Option<(usize, Multiply)> {
+fn kernel() -> Option<Kernel> {
     #[cfg(target_arch = "x86_64")]
     return x86::kernels().next();
     #[cfg(not(target_arch = "x86_64"))]
@@ -31,7 +38,7 @@ fn kernel() -> Option<(usize, Multiply)> {
 }
 
 /// For each `DEPTH` of K, the panels from left to right, each row by row. The last is padded.
-pub(super) struct Packed {
+pub(crate) struct Packed {
     floats: Array,
     columns: usize,
     width: usize,
@@ -53,7 +60,7 @@ fn key(plan: &Plan, stage: &Stage) -> Option<Key> {
 }
 
 /// What packing would add to a session's memory; 0 where nothing can be packed.
-pub(super) fn bytes(plan: &Plan) -> u64 {
+pub(crate) fn bytes(plan: &Plan) -> u64 {
     let keys =
         plan.stages.iter().filter_map(|stage| key(plan, stage)).filter(|_| kernel().is_some());
     let distinct: std::collections::BTreeSet<Key> = keys.collect();
@@ -62,7 +69,7 @@ pub(super) fn bytes(plan: &Plan) -> u64 {
 
 /// By plan and by stage. Stages that multiply by the same matrix share it. `residents` are
 /// widened where the plans say.
-pub(super) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<Packed>>>> {
+pub(crate) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<Packed>>>> {
     let mut known = std::collections::BTreeMap::new();
     let mut packed = |plan, stage| {
         let (key @ (index, first, [down, across], [k, n]), kernel) =
@@ -77,7 +84,7 @@ pub(super) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<P
 impl Packed {
     fn new(
         [k, n]: [usize; 2],
-        (width, multiply): (usize, Multiply),
+        Kernel { width, multiply }: Kernel,
         cell: impl Fn(usize, usize) -> f32,
     ) -> Self {
         let columns = n.next_multiple_of(width);
@@ -152,7 +159,7 @@ mod tests {
                 let mut found = Array2::from_elem((m, n + 1), 0.5);
                 let packed = Packed::new([k, n], kernel, |row, column| right[(row, column)]);
                 packed.multiply(left.view(), 0, first..n, found.slice_mut(s![.., first..n]));
-                assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", kernel.0);
+                assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", kernel.width);
             }
         }
     }

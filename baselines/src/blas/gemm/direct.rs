@@ -3,7 +3,7 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use overtake_plan::Product;
 
-use super::product::PLANNED;
+use crate::blas::grid::PLANNED;
 use crate::vector::math::{LANES, Real, across_lanes, vectorised};
 
 /// Multiply-adds in a small product, and its longest sums. That covers every product which ndarray
@@ -19,13 +19,13 @@ const ROWS: usize = 4;
 /// How many columns ahead memory is asked for, so that it arrives during the arithmetic.
 const AHEAD: usize = 4;
 
-pub(super) fn is_small([m, k, n]: [usize; 3]) -> bool {
+pub(crate) fn is_small([m, k, n]: [usize; 3]) -> bool {
     k <= SMALL_DEPTH && m * k * n <= SMALL
 }
 
 /// A few rows against many long columns, as in a search, where both are contiguous along K. Only on
 /// x86: other CPUs may have a matrix unit, which their library alone can reach.
-pub(super) fn has_few_rows([m, k, n]: [usize; 3], is_contiguous: bool) -> bool {
+pub(crate) fn has_few_rows([m, k, n]: [usize; 3], is_contiguous: bool) -> bool {
     cfg!(target_arch = "x86_64")
         && (2..=FEW_ROWS).contains(&m)
         && is_contiguous
@@ -34,7 +34,7 @@ pub(super) fn has_few_rows([m, k, n]: [usize; 3], is_contiguous: bool) -> bool {
 }
 
 vectorised! {
-    pub(super) fn small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
+    pub(crate) fn small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
         let (m, k) = a.dim();
 let n = b.ncols();
         let mut panel = [[R::zero(); LANES]; SMALL_DEPTH];
@@ -58,7 +58,7 @@ let n = b.ncols();
         }
     }
 
-    pub(super) fn few_rows<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
+    pub(crate) fn few_rows<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
         let m = a.nrows();
         // Past the last row, it is taken again.
         let rows: [&[R]; FEW_ROWS] = std::array::from_fn(|row| {
@@ -91,7 +91,7 @@ let n = b.ncols();
 
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-pub(super) fn prefetch<T>(cell: *const T) {
+pub(crate) fn prefetch<T>(cell: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, which reads nothing and may name any address.
     unsafe {

@@ -1,0 +1,5 @@
+//! Fused elementwise expressions.
+
+pub(super) mod evaluation;
+mod lookup;
+pub(super) mod registers;
