@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use opencl3::program::Program;
 use overtake_array::EngineError;
 
-use crate::arrangement::Arrangement;
 use crate::cache::Cache;
-use crate::card::{BUILD_OPTIONS, Card};
 use crate::generate::KERNEL_NAME;
-use crate::{Facts, Offers, failed};
+use crate::launch_plan::LaunchPlan;
+use crate::open_device::{BUILD_OPTIONS, OpenDevice};
+use crate::{Candidates, Facts, failed};
 
 pub(crate) struct Compiler {
     /// The kernels' name. One that no driver has seen defeats every cache.
@@ -44,7 +44,11 @@ impl Compiler {
     }
 
     /// A source's program, and the most items that its kernel allows in a group.
-    pub fn compile(&mut self, card: &Card, source: &str) -> Result<(Compiled, usize), EngineError> {
+    pub fn compile(
+        &mut self,
+        card: &OpenDevice,
+        source: &str,
+    ) -> Result<(Compiled, usize), EngineError> {
         let earlier = self.built.contains_key(source);
         if !earlier {
             let start = Instant::now();
@@ -59,7 +63,7 @@ impl Compiler {
     }
 
     /// Puts a source's program in the cache, and loads it from there, which some drivers cache in turn.
-    pub fn precompile(&self, card: &Card, source: &str) -> Result<(), EngineError> {
+    pub fn precompile(&self, card: &OpenDevice, source: &str) -> Result<(), EngineError> {
         let source = named(source, &self.name);
         self.build(card, &source).and_then(|_| self.build(card, &source)).map(drop)
     }
@@ -77,7 +81,7 @@ impl Compiler {
         (all, reused)
     }
 
-    fn build(&self, card: &Card, source: &str) -> Result<Program, EngineError> {
+    fn build(&self, card: &OpenDevice, source: &str) -> Result<Program, EngineError> {
         let Some(cache) = &self.cache else { return card.build(source) };
         let stored = cache.load(source).and_then(|binary| {
             Program::create_and_build_from_binary(&card.context, &[&binary], BUILD_OPTIONS).ok()
@@ -101,17 +105,18 @@ fn named(source: &str, name: &str) -> String {
 /// The distinct kernels of every schedule that is offered for these programs, each with its burst, and
 /// that the cache in `folder` lacks.
 pub fn uncached_sources(
-    offers: Offers<'_>,
+    candidates: Candidates<'_>,
     folder: PathBuf,
     programs: impl Iterator<Item = (overtake_array::Program, Option<usize>)>,
 ) -> Vec<String> {
-    let cache = Cache::new(folder, offers.facts);
+    let cache = Cache::new(folder, candidates.facts);
     let mut seen = HashSet::new();
     let mut sources = Vec::new();
     for (program, burst) in programs {
-        let calls = offers.of(&program, burst).into_iter();
-        let calls = calls
-            .filter_map(|settings| Arrangement::admitted(&program, offers.facts, &settings).ok());
+        let calls = candidates.of(&program, burst).into_iter();
+        let calls = calls.filter_map(|settings| {
+            LaunchPlan::admitted(&program, candidates.facts, &settings).ok()
+        });
         let all = calls.flat_map(|call| call.kernels).map(|kernel| kernel.source);
         sources.extend(all.filter(|own| {
             seen.insert(own.clone()) && cache.load(&named(own, KERNEL_NAME)).is_none()
@@ -124,14 +129,14 @@ pub fn uncached_sources(
 /// than it was written for. `compile` returns a kernel and its limit.
 pub(crate) fn fitted<T>(
     facts: &Facts,
-    arrange: impl Fn(&Facts) -> Result<Arrangement, EngineError>,
+    arrange: impl Fn(&Facts) -> Result<LaunchPlan, EngineError>,
     mut compile: impl FnMut(&str) -> Result<(T, usize), EngineError>,
-) -> Result<(Arrangement, Vec<T>), EngineError> {
+) -> Result<(LaunchPlan, Vec<T>), EngineError> {
     let mut facts = facts.clone();
     'arranging: loop {
-        let arrangement = arrange(&facts)?;
+        let launch_plan = arrange(&facts)?;
         let mut all = Vec::new();
-        for written in &arrangement.kernels {
+        for written in &launch_plan.kernels {
             let (compiled, limit) = compile(&written.source)?;
             if written.group > limit.max(1) {
                 facts.group_limit = limit.max(1);
@@ -139,7 +144,7 @@ pub(crate) fn fitted<T>(
             }
             all.push(compiled);
         }
-        return Ok((arrangement, all));
+        return Ok((launch_plan, all));
     }
 }
 
@@ -158,7 +163,7 @@ mod tests {
         let y = b.matmul(x, x)?;
         b.output("y", y)?;
         let program = b.finish()?;
-        let arrange = |facts: &Facts| Arrangement::new(&program, facts, &Settings::default());
+        let arrange = |facts: &Facts| LaunchPlan::new(&program, facts, &Settings::default());
         for (limit, group) in [(1024, 256), (192, 128), (32, 32), (1, 1)] {
             let (call, sources) =
                 fitted(&Facts::generic(), arrange, |s| Ok((s.to_owned(), limit)))?;

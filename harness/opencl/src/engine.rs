@@ -9,18 +9,18 @@ use overtake_array::{
     Setup,
 };
 
-use crate::arrangement::Arrangement;
 use crate::cache::Cache;
-use crate::card::{Card, Tally};
-use crate::churn::Churn;
 use crate::compile::{Compiler, fitted};
-use crate::session::OnDevice;
-use crate::{Facts, Machine, Offers, Settings, devices};
+use crate::launch_plan::LaunchPlan;
+use crate::open_device::{OpenDevice, Tally};
+use crate::session::{Hardware, OnDevice};
+use crate::warm_up::WarmUp;
+use crate::{Candidates, Facts, Machine, Settings, devices};
 
 /// Runs programs on one OpenCL device.
 pub struct OpenCl {
-    pub(crate) card: Rc<Card>,
-    churn: Rc<Churn>,
+    pub(crate) card: Rc<OpenDevice>,
+    warm_up: Rc<WarmUp>,
     pub(crate) facts: Facts,
     machine: Machine,
     host_memory: HostMemory,
@@ -32,11 +32,11 @@ impl OpenCl {
     pub fn new(index: usize, host_memory: HostMemory) -> Result<Self, EngineError> {
         let (device, facts) = (devices::discover()?.into_iter().nth(index))
             .ok_or_else(|| EngineError::Failed(format!("there is no OpenCL device {index}")))?;
-        let card = Rc::new(Card::open(device)?);
-        let churn = Rc::new(Churn::new(Rc::clone(&card), &facts));
+        let card = Rc::new(OpenDevice::open(device)?);
+        let warm_up = Rc::new(WarmUp::new(Rc::clone(&card), &facts));
         let machine = Machine::default();
         let compiler = Compiler::new();
-        Ok(Self { card, churn, facts, machine, host_memory, compiler })
+        Ok(Self { card, warm_up, facts, machine, host_memory, compiler })
     }
 
     /// Takes the facts, the limits and the schedules of the device's machine file.
@@ -79,9 +79,12 @@ impl OpenCl {
     }
 
     fn offered(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
-        let offers =
-            Offers { facts: &self.facts, machine: &self.machine, host_memory: self.host_memory };
-        offers.of(program, burst)
+        let candidates = Candidates {
+            facts: &self.facts,
+            machine: &self.machine,
+            host_memory: self.host_memory,
+        };
+        candidates.of(program, burst)
     }
 }
 
@@ -108,7 +111,7 @@ impl Engine for OpenCl {
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let settings = self.offered(program, None).swap_remove(0);
-        let on_device = Arrangement::new(program, &self.facts, &settings)?.admit(&self.facts)?;
+        let on_device = LaunchPlan::new(program, &self.facts, &settings)?.admit(&self.facts)?;
         let cost = program.cost();
         let shared = if self.facts.unified_memory { on_device } else { 0 };
         Ok(cost.fresh_bytes + cost.output_bytes + shared)
@@ -131,26 +134,28 @@ impl Engine for OpenCl {
         let mut settings = Settings::from(schedule);
         // A caller's own memory cannot be lent to kernels.
         settings.in_place &= self.host_memory == HostMemory::Pinned;
-        let arrange = |facts: &Facts| Arrangement::admitted(program, facts, &settings);
+        let arrange = |facts: &Facts| LaunchPlan::admitted(program, facts, &settings);
         let fitted =
             fitted(&self.facts, arrange, |source| self.compiler.compile(&self.card, source));
         let mut setup = Setup::default();
         (setup.compile, setup.compile_reused) = self.compiler.take_times();
-        let (arrangement, compiled) = fitted?;
-        setup.device_bytes = Some(arrangement.device_bytes());
-        let chain = arrangement.chain_rows.map(|_| &arrangement.kernels[0].schedule);
-        for words in chain.into_iter().chain(&arrangement.mechanisms) {
+        let (launch_plan, compiled) = fitted?;
+        setup.device_bytes = Some(launch_plan.device_bytes());
+        let chain = launch_plan.chain_rows.map(|_| &launch_plan.kernels[0].schedule);
+        for words in chain.into_iter().chain(&launch_plan.templates) {
             if !setup.stages.contains(words) {
                 setup.stages.push(words.clone());
             }
         }
-        let device = (Rc::clone(&self.card), Rc::clone(&self.churn));
-        let work = (program, residents);
-        let code = (arrangement, &compiled[..]);
-        Ok(Box::new(OnDevice::open(device, self.host_memory, work, code, setup)?))
+        let hardware = Hardware {
+            card: Rc::clone(&self.card),
+            warm_up: Rc::clone(&self.warm_up),
+            host_memory: self.host_memory,
+        };
+        Ok(Box::new(OnDevice::open(hardware, program, residents, launch_plan, &compiled, setup)?))
     }
 
     fn fenced_work(&mut self, amount: u32) -> Result<Option<u64>, EngineError> {
-        self.churn.fenced(amount)
+        self.warm_up.fenced(amount)
     }
 }

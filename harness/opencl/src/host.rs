@@ -11,11 +11,11 @@ use opencl3::memory::{
 use opencl3::types::CL_NON_BLOCKING;
 use overtake_array::{Array, DType, EngineError, HostMemory};
 
-use crate::card::{Card, Queue};
 use crate::failed;
+use crate::open_device::{OpenDevice, Queue};
 
 pub(crate) struct HostBuffer {
-    card: Rc<Card>,
+    card: Rc<OpenDevice>,
     memory: Memory,
 }
 
@@ -34,7 +34,7 @@ enum Memory {
 impl HostBuffer {
     /// Every page is written once, since untouched pages copy faster than real data.
     pub fn new(
-        card: &Rc<Card>,
+        card: &Rc<OpenDevice>,
         kind: HostMemory,
         dtype: DType,
         bytes: usize,
@@ -122,7 +122,11 @@ impl HostBuffer {
 }
 
 /// Returns once `bytes` are on the device.
-pub(crate) fn write_now(card: &Card, to: &Buffer<u8>, bytes: &[u8]) -> Result<(), EngineError> {
+pub(crate) fn write_now(
+    card: &OpenDevice,
+    to: &Buffer<u8>,
+    bytes: &[u8],
+) -> Result<(), EngineError> {
     // SAFETY: the queue finishes while `bytes` are still borrowed.
     let queued = unsafe { card.upload(card.first(), to, bytes) };
     queued.and(card.first().raw.finish()).map_err(failed("uploading"))

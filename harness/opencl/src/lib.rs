@@ -3,36 +3,36 @@
 //! Host calls and kernels stay inside OpenCL 1.2, for Apple's driver and for old cards. The
 //! library is loaded at run time, so a program that links this crate starts without one.
 
-mod arrangement;
+mod buffer_set;
 mod cache;
-mod card;
-mod churn;
+mod candidates;
 mod compile;
 mod devices;
 mod engine;
 mod facts;
 mod generate;
 mod host;
-mod lane;
+mod launch_plan;
 mod machine;
-mod offers;
+mod open_device;
 mod phases;
 mod probe;
 mod search;
 mod session;
 mod settings;
+mod warm_up;
 
 pub use devices::devices;
 pub use engine::OpenCl;
 pub use facts::Facts;
 #[doc(hidden)]
 pub use {
-    arrangement::{Arrangement, plan},
-    card::Tally,
+    candidates::Candidates,
     compile::uncached_sources,
     generate::Kernel,
+    launch_plan::{LaunchPlan, plan},
     machine::{Machine, MachineFile, Measured},
-    offers::Offers,
+    open_device::Tally,
     probe::Probed,
     search::Knob,
     settings::{Settings, Shape, Tile},

@@ -25,7 +25,7 @@ const MEMORY_BYTES: u64 = 1 << 30;
 const LAUNCH_TIME: Duration = Duration::from_millis(10);
 
 /// A prime, so that the last group is partial.
-const WITNESSED: usize = 1_000_003;
+const PROOF_ELEMENTS: usize = 1_000_003;
 
 const CHAINS: usize = 12;
 const REPEATS: usize = 32;
@@ -116,17 +116,17 @@ impl<'a> Probe<'a> {
 
     fn proof(&self) -> Result<[usize; 3], EngineError> {
         let card = &self.engine.card;
-        let kernel = self.kernel("witness")?;
-        let bytes = 16 * WITNESSED;
+        let kernel = self.kernel("proof")?;
+        let bytes = 16 * PROOF_ELEMENTS;
         let group = self.group(&kernel, 256)?;
         let mut host = HostBuffer::new(card, HostMemory::Pageable, DType::Float, bytes)?;
         let buffer = card.buffer(CL_MEM_READ_WRITE, bytes)?;
         host.upload_now(&buffer)?;
-        let groups = WITNESSED.div_ceil(group);
+        let groups = PROOF_ELEMENTS.div_ceil(group);
         // SAFETY: the kernel writes sixteen bytes for each of its count, and no more.
-        unsafe { self.run(&kernel, (&buffer, WITNESSED as u32), [groups, group], 1) }?;
+        unsafe { self.run(&kernel, &buffer, PROOF_ELEMENTS as u32, [groups, group], 1) }?;
         host.download_now(&buffer)?;
-        verify(host.bytes(), group).map(|()| [WITNESSED, groups, group])
+        verify(host.bytes(), group).map(|()| [PROOF_ELEMENTS, groups, group])
     }
 
     /// Seconds: the median, since every call pays it.
@@ -134,7 +134,7 @@ impl<'a> Probe<'a> {
         let kernel = self.kernel("nothing")?;
         let buffer = self.engine.card.buffer(CL_MEM_READ_WRITE, 4)?;
         // SAFETY: the kernel touches nothing.
-        let times = times(|| unsafe { self.run(&kernel, (&buffer, 0), [1, 1], 1) })?;
+        let times = times(|| unsafe { self.run(&kernel, &buffer, 0, [1, 1], 1) })?;
         Ok(times[times.len() / 2])
     }
 
@@ -171,7 +171,7 @@ impl<'a> Probe<'a> {
         let buffer = card.buffer(CL_MEM_READ_WRITE, contents.len())?;
         write_now(card, &buffer, &contents)?;
         // SAFETY: each group reads one stretch, and the buffer holds that many.
-        let read = |launches| unsafe { self.run(&kernel, (&buffer, 0), [groups, group], launches) };
+        let read = |launches| unsafe { self.run(&kernel, &buffer, 0, [groups, group], launches) };
         let launches = enough(read)?;
         Ok((launches * contents.len()) as f64 / times(|| read(launches))?[0])
     }
@@ -197,9 +197,8 @@ impl<'a> Probe<'a> {
         let buffer = self.engine.card.buffer(CL_MEM_READ_WRITE, contents.len())?;
         write_now(&self.engine.card, &buffer, &contents)?;
         // SAFETY: the buffer holds a vector for each chain, and then one for each item.
-        let compute = |turns: usize| unsafe {
-            self.run(&kernel, (&buffer, turns as u32), [groups, group], 1)
-        };
+        let compute =
+            |turns: usize| unsafe { self.run(&kernel, &buffer, turns as u32, [groups, group], 1) };
         let turns = enough(compute)?;
         let operations = (operations * CHAINS * REPEATS * groups * group) as f64 * turns as f64;
         Ok(operations / times(|| compute(turns))?[0])
@@ -228,7 +227,8 @@ impl<'a> Probe<'a> {
     unsafe fn run(
         &self,
         kernel: &Kernel,
-        (buffer, number): (&Buffer<u8>, u32),
+        buffer: &Buffer<u8>,
+        number: u32,
         [groups, group]: [usize; 2],
         launches: usize,
     ) -> Result<(), EngineError> {
@@ -246,9 +246,9 @@ impl<'a> Probe<'a> {
 }
 
 /// Whether each element names the group and the item that should have computed it.
-fn verify(witnessed: &[u8], group: usize) -> Result<(), EngineError> {
+fn verify(written: &[u8], group: usize) -> Result<(), EngineError> {
     let group = group as u32;
-    for (at, words) in (0u32..).zip(witnessed.as_chunks::<4>().0.as_chunks::<4>().0) {
+    for (at, words) in (0u32..).zip(written.as_chunks::<4>().0.as_chunks::<4>().0) {
         let found = words.map(u32::from_ne_bytes);
         let expected = [at / group, at % group, group, at.wrapping_mul(2_654_435_761)];
         if found != expected {

@@ -3,9 +3,9 @@
 use overtake_array::Program;
 use overtake_plan::RowWise;
 
-use crate::arrangement::{Arrangement, plan};
-use crate::generate::{rivals, shapes};
-use crate::{Offers, Settings, Shape};
+use crate::generate::{likely_tiles, shapes};
+use crate::launch_plan::{LaunchPlan, plan};
+use crate::{Candidates, Settings, Shape};
 
 /// Tiles that are tried for a product. Those further down the list are far behind on paper.
 const MOST_TILES: usize = 8;
@@ -23,7 +23,7 @@ pub enum Knob {
     VectorWidth,
 }
 
-impl Offers<'_> {
+impl Candidates<'_> {
     /// Those that matter most come first.
     pub fn knobs(&self, program: &Program) -> Vec<Knob> {
         let mut shapes: Vec<Shape> = shapes(&plan(program, self.facts)).collect();
@@ -64,7 +64,7 @@ impl Offers<'_> {
                 counts.map(|n| changed(&|s| s.chunks = Some(n).filter(|&n| n > 1))).collect()
             }
             Knob::Tile(shape) if best.chain_rows.is_none() => {
-                let tiles = rivals(&plan(program, self.facts), shape, self.facts)
+                let tiles = likely_tiles(&plan(program, self.facts), shape, self.facts)
                     .into_iter()
                     .take(MOST_TILES);
                 tiles.map(|tile| changed(&|s| _ = s.tiles.insert(shape, tile))).collect()
@@ -80,7 +80,7 @@ impl Offers<'_> {
             Knob::Chain | Knob::Tile(_) => Vec::new(),
         };
         let essence = |settings: &Settings| {
-            let call = Arrangement::admitted(program, self.facts, settings).ok()?;
+            let call = LaunchPlan::admitted(program, self.facts, settings).ok()?;
             let sources: Vec<String> =
                 call.kernels.into_iter().map(|kernel| kernel.source).collect();
             Some((sources, call.chunk_rows, call.in_place))

@@ -13,21 +13,28 @@ use opencl3::memory::{CL_MEM_READ_ONLY, CL_MEM_READ_WRITE};
 use overtake_array::{EngineError, HostMemory, Port, Program, Session, Setup, Split, Ticks};
 use overtake_plan::{BufferId, Place};
 
-use crate::arrangement::Arrangement;
-use crate::card::{Card, Queue, ticks};
-use crate::churn::Churn;
+use crate::buffer_set::{BufferSet, Buffers};
 use crate::compile::Compiled;
 use crate::failed;
 use crate::host::{HostBuffer, write_now};
-use crate::lane::{Buffers, Lane};
+use crate::launch_plan::LaunchPlan;
+use crate::open_device::{OpenDevice, Queue, ticks};
 use crate::phases::{self, Phase};
+use crate::warm_up::WarmUp;
+
+/// What all of an engine's sessions share.
+pub(crate) struct Hardware {
+    pub card: Rc<OpenDevice>,
+    pub warm_up: Rc<WarmUp>,
+    pub host_memory: HostMemory,
+}
 
 pub(crate) struct OnDevice {
-    card: Rc<Card>,
-    churn: Rc<Churn>,
-    arrangement: Arrangement,
+    card: Rc<OpenDevice>,
+    warm_up: Rc<WarmUp>,
+    launch_plan: LaunchPlan,
     /// One for each queue; or in place, for each batch of a burst.
-    lanes: Vec<Lane>,
+    buffer_sets: Vec<BufferSet>,
     /// For each batch of a burst in turn.
     inputs: Vec<Hosted>,
     outputs: Vec<Hosted>,
@@ -44,13 +51,14 @@ struct Hosted {
 
 impl OnDevice {
     pub fn open(
-        (card, churn): (Rc<Card>, Rc<Churn>),
-        host_memory: HostMemory,
-        (program, residents): (&Program, &[&[u8]]),
-        (arrangement, compiled): (Arrangement, &[Compiled]),
+        Hardware { card, warm_up, host_memory }: Hardware,
+        program: &Program,
+        residents: &[&[u8]],
+        launch_plan: LaunchPlan,
+        compiled: &[Compiled],
         setup: Setup,
     ) -> Result<Self, EngineError> {
-        let Arrangement { plan, in_place, burst, bytes, .. } = &arrangement;
+        let LaunchPlan { plan, in_place, burst, bytes, .. } = &launch_plan;
         let hosted = |ports: Vec<Port>, place: fn(usize) -> Place| {
             let each = (0..*burst).flat_map(|_| ports.iter().enumerate()).map(|(index, port)| {
                 let id = plan.buffers.iter().position(|buffer| buffer.place == place(index));
@@ -65,12 +73,12 @@ impl OnDevice {
         let outputs = hosted(program.outputs(), Place::Output)?;
 
         let mut buffers: Buffers = vec![None; bytes.len()];
-        let mut lanes = Vec::new();
-        for lane in 0..if *in_place { *burst } else { arrangement.queues() } {
+        let mut buffer_sets = Vec::new();
+        for buffer_set in 0..if *in_place { *burst } else { launch_plan.queues() } {
             for (id, buffer) in plan.buffers.iter().enumerate().filter(|(id, _)| bytes[*id] > 0) {
                 let own = match buffer.place {
-                    Place::Resident(_) | Place::State(_) => lane == 0,
-                    Place::Scratch => lane == 0 || !in_place,
+                    Place::Resident(_) | Place::State(_) => buffer_set == 0,
+                    Place::Scratch => buffer_set == 0 || !in_place,
                     Place::Fresh(_) | Place::Output(_) => !in_place,
                 };
                 if own {
@@ -78,13 +86,13 @@ impl OnDevice {
                 }
             }
             for all in [&inputs, &outputs].into_iter().filter(|_| *in_place) {
-                for Hosted { id, host, .. } in &all[set(all.len(), *burst, lane)] {
+                for Hosted { id, host, .. } in &all[set(all.len(), *burst, buffer_set)] {
                     buffers[*id] = host.lendable();
                 }
             }
-            lanes.push(Lane::new(buffers.clone(), &arrangement.kernels, compiled)?);
+            buffer_sets.push(BufferSet::new(buffers.clone(), &launch_plan.kernels, compiled)?);
         }
-        Ok(Self { card, churn, arrangement, lanes, inputs, outputs, setup })
+        Ok(Self { card, warm_up, launch_plan, buffer_sets, inputs, outputs, setup })
     }
 
     /// Queues these phases of some pieces, and waits for them.
@@ -114,7 +122,7 @@ impl OnDevice {
             let queue = &queues[piece % queues.len()];
             enqueue(self, queue, piece)?;
             // A driver may hold commands back until it is told that no more will join them.
-            if self.lanes.len() > 1 { queue.raw.flush() } else { Ok(()) }
+            if self.buffer_sets.len() > 1 { queue.raw.flush() } else { Ok(()) }
         });
         let finished = queues.iter().map(|queue| queue.raw.finish());
         finished.fold(queued, Result::and).map_err(failed("running a call"))
@@ -129,7 +137,7 @@ impl OnDevice {
         transfer: Option<Phase>,
         empty: &Kernel,
     ) -> Result<u64, EngineError> {
-        let launches: usize = self.arrangement.kernels.iter().map(|k| k.launches().count()).sum();
+        let launches: usize = self.launch_plan.kernels.iter().map(|k| k.launches().count()).sum();
         let start = Instant::now();
         self.run(queues, pieces, |session, queue, piece| {
             for phase in Phase::ALL {
@@ -152,16 +160,16 @@ impl OnDevice {
     /// The pieces that are in flight together, one to a queue.
     fn waves(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let pieces = self.pieces();
-        let queues = self.arrangement.queues();
+        let queues = self.launch_plan.queues();
         (0..pieces).step_by(queues).map(move |first| first..pieces.min(first + queues))
     }
 
     /// Each chunk of each batch is a piece.
     fn pieces(&self) -> usize {
-        self.arrangement.burst * self.arrangement.chunks()
+        self.launch_plan.burst * self.launch_plan.chunks()
     }
 
-    /// Each queue is in order and each lane stays on one, so nothing passes what it depends on.
+    /// Each queue is in order and each set of buffers stays on one, so nothing passes what it depends on.
     ///
     /// # Safety
     /// The host buffers belong to the driver until `queue` has finished.
@@ -172,8 +180,8 @@ impl OnDevice {
         phase: Phase,
         mut keep: impl FnMut(Option<Event>),
     ) -> Result<(), ClError> {
-        let Self { card, arrangement: call, lanes, inputs, outputs, .. } = self;
-        let lane = &lanes[piece % lanes.len()];
+        let Self { card, launch_plan: call, buffer_sets, inputs, outputs, .. } = self;
+        let buffer_set = &buffer_sets[piece % buffer_sets.len()];
         let nth = piece / call.chunks();
         let rows = call.rows(piece % call.chunks());
         let up = set(inputs.len(), call.burst, nth);
@@ -191,11 +199,11 @@ impl OnDevice {
                 for Hosted { id, host, bytes } in inputs {
                     // SAFETY: the caller leaves the host buffer to the driver.
                     keep(unsafe {
-                        card.upload(queue, lane.buffer(*id), &host.bytes()[part(*bytes)])
+                        card.upload(queue, buffer_set.buffer(*id), &host.bytes()[part(*bytes)])
                     }?);
                 }
             }
-            Phase::Kernel => lane.launch((card, queue), &call.kernels, keep)?,
+            Phase::Kernel => buffer_set.launch(card, queue, &call.kernels, keep)?,
             Phase::Readback if call.in_place => {
                 for Hosted { host, .. } in inputs.iter_mut().chain(outputs) {
                     // SAFETY: as above.
@@ -206,7 +214,7 @@ impl OnDevice {
                 for Hosted { id, host, bytes } in outputs {
                     // SAFETY: as above, and no two pieces have the same rows.
                     keep(unsafe {
-                        card.read(queue, lane.buffer(*id), &mut host.bytes()[part(*bytes)])
+                        card.read(queue, buffer_set.buffer(*id), &mut host.bytes()[part(*bytes)])
                     }?);
                 }
             }
@@ -222,7 +230,7 @@ fn set(all: usize, burst: usize, nth: usize) -> Range<usize> {
 
 /// A device buffer that holds its resident. An input starts as zeros, for the rows that only fill a tile.
 fn allocate(
-    card: &Card,
+    card: &OpenDevice,
     buffer: &overtake_plan::Buffer,
     bytes: usize,
     residents: &[&[u8]],
@@ -259,7 +267,7 @@ impl Session for OnDevice {
     fn call(&mut self) -> Result<(), EngineError> {
         let card = Rc::clone(&self.card);
         // Dropping an event releases it. Kept, they would pile up and slow every later call.
-        let queues = &card.plain[..self.arrangement.queues()];
+        let queues = &card.plain[..self.launch_plan.queues()];
         let all = 0..self.pieces();
         self.run_phases(queues, all, &Phase::ALL, |_, event| drop(event))
     }
@@ -268,7 +276,7 @@ impl Session for OnDevice {
     fn profiled_call(&mut self) -> Result<Option<Ticks>, EngineError> {
         let card = Rc::clone(&self.card);
         let mut events = Vec::new();
-        let queues = &card.profiled[..self.arrangement.queues()];
+        let queues = &card.profiled[..self.launch_plan.queues()];
         for wave in self.waves() {
             for phases in Phase::ALL.chunks(if queues.len() > 1 { 1 } else { Phase::ALL.len() }) {
                 let keep = |phase, event| events.push((phase, event));
@@ -283,8 +291,8 @@ impl Session for OnDevice {
     /// It uses the same queues as a plain call, and asks for no events.
     fn split_call(&mut self) -> Result<Option<Split>, EngineError> {
         let card = Rc::clone(&self.card);
-        let queues = &card.plain[..self.arrangement.queues()];
-        let empty = self.churn.empty()?;
+        let queues = &card.plain[..self.launch_plan.queues()];
+        let empty = self.warm_up.empty()?;
         let mut split = Split::default();
         for wave in self.waves() {
             split.upload +=
@@ -300,10 +308,10 @@ impl Session for OnDevice {
     }
 
     fn poison(&mut self, pattern: [u8; 4]) -> Result<(), EngineError> {
-        let Arrangement { in_place, burst, bytes, .. } = &self.arrangement;
-        for lane in self.lanes.iter().filter(|_| !in_place) {
+        let LaunchPlan { in_place, burst, bytes, .. } = &self.launch_plan;
+        for buffer_set in self.buffer_sets.iter().filter(|_| !in_place) {
             for &Hosted { id, .. } in &self.outputs[set(self.outputs.len(), *burst, 0)] {
-                let filled = self.card.fill(lane.buffer(id), pattern, bytes[id]);
+                let filled = self.card.fill(buffer_set.buffer(id), pattern, bytes[id]);
                 filled.map_err(failed("poisoning an output"))?;
             }
         }
@@ -311,16 +319,16 @@ impl Session for OnDevice {
     }
 
     fn reset(&mut self, residents: &[&[u8]]) -> Result<(), EngineError> {
-        for (id, buffer) in self.arrangement.plan.buffers.iter().enumerate() {
+        for (id, buffer) in self.launch_plan.plan.buffers.iter().enumerate() {
             if let Place::State(index) = buffer.place {
-                write_now(&self.card, self.lanes[0].buffer(id), residents[index])?;
+                write_now(&self.card, self.buffer_sets[0].buffer(id), residents[index])?;
             }
         }
         Ok(())
     }
 
     fn exercise(&mut self) -> Result<(), EngineError> {
-        self.churn.exercise()
+        self.warm_up.exercise()
     }
 
     fn setup(&self) -> Setup {

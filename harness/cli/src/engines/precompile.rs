@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use overtake_array::{HostMemory, Point, Workload};
 use overtake_measure::run::Observer;
 use overtake_measure::{OPENCL, stream};
-use overtake_opencl::{Offers, OpenCl, uncached_sources};
+use overtake_opencl::{Candidates, OpenCl, uncached_sources};
 
 use super::{Lineup, NO_BLAS_THREADS, own_binary};
 
@@ -48,7 +48,7 @@ impl Lineup {
             .iter()
             .filter_map(|point| Some((workload.program(point).ok()?, stream::burst(point))));
         uncached_sources(
-            Offers { facts: &device.facts, machine: &device.machine, host_memory },
+            Candidates { facts: &device.facts, machine: &device.machine, host_memory },
             folder,
             programs,
         )

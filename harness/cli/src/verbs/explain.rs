@@ -1,7 +1,7 @@
 //! `bench explain`: what a call does, counted and not timed.
 
 use overtake_array::{Cost, Port, Program, text};
-use overtake_opencl::{Arrangement, Facts, Kernel};
+use overtake_opencl::{Facts, Kernel, LaunchPlan};
 use overtake_plan::{Head, Pooled, Product, RowWise, Stage};
 use overtake_report::{Align, grid, paragraph};
 
@@ -28,7 +28,7 @@ pub fn run(args: &Inspection) -> Outcome {
         let own =
             call.chain_rows.is_none().then(|| format!("; {}", launched(&call.kernels[index])));
         text +=
-            &paragraph(&format!("  opencl: {}{}", call.mechanisms[index], own.unwrap_or_default()));
+            &paragraph(&format!("  opencl: {}{}", call.templates[index], own.unwrap_or_default()));
     }
     let launches = call.chunks() * call.kernels.iter().flat_map(Kernel::launches).count();
     let [up, back, scratch, resident] =
@@ -79,7 +79,7 @@ fn both_ways(fused: &Program, facts: &Facts) -> String {
 }
 
 /// How a call is cut, and what each piece goes through.
-fn pipeline(call: &Arrangement, cost: &Cost, offered: usize) -> Vec<String> {
+fn pipeline(call: &LaunchPlan, cost: &Cost, offered: usize) -> Vec<String> {
     let chunks = call.chunks();
     let rows = call.chunk_rows.min(call.batch);
     let [up, back] = [cost.fresh_bytes, cost.output_bytes]

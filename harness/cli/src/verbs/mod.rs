@@ -28,7 +28,7 @@ use std::time::Duration;
 use overtake_array::{HostMemory, Point, Program};
 use overtake_measure::record::{RESULTS, slug};
 use overtake_measure::{Gap, Refusal, stream};
-use overtake_opencl::{Arrangement, Facts, Machine, Offers};
+use overtake_opencl::{Candidates, Facts, LaunchPlan, Machine};
 use overtake_plan::Stage;
 use overtake_report::Sheet;
 
@@ -74,7 +74,7 @@ struct Inspected {
     /// The same program, even if `--no-fuse` was given.
     fused: Program,
     facts: Facts,
-    call: Arrangement,
+    call: LaunchPlan,
     /// By the program's values: the lines of source that each came from.
     origins: Vec<Vec<String>>,
     /// How many schedules a run would time.
@@ -91,18 +91,20 @@ impl Inspection {
         let devices = engines::capable(devices, self.own.precision)?;
         let (facts, machine) = (devices.into_iter().next())
             .map_or_else(|| (generic(), Machine::default()), |d| (d.facts, d.machine));
-        let offers = Offers { facts: &facts, machine: &machine, host_memory: self.host_memory };
-        let offers = offers.of(&program, self.stream.batches.map(|batches| batches as usize));
-        let first = offers
+        let candidates =
+            Candidates { facts: &facts, machine: &machine, host_memory: self.host_memory };
+        let candidates =
+            candidates.of(&program, self.stream.batches.map(|batches| batches as usize));
+        let first = candidates
             .first()
             .ok_or_else(|| Refusal(format!("{} has state, so it cannot stream", self.workload)))?;
-        let call = Arrangement::new(&program, &facts, first)
-            .map_err(|error| Refusal(error.to_string()))?;
+        let call =
+            LaunchPlan::new(&program, &facts, first).map_err(|error| Refusal(error.to_string()))?;
         let fused = choice.workload.program(&point.clone().without(Point::UNFUSED))?;
         let name = choice.workload.about().name;
         let origins = choice.workload.origins(&point);
         let title = at(&name, &point);
-        Ok(Inspected { title, program, fused, facts, call, origins, offered: offers.len() })
+        Ok(Inspected { title, program, fused, facts, call, origins, offered: candidates.len() })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use overtake_array::{Point, Program, Workload, text};
 use overtake_measure::run::{MachineLock, Observer, TuningTrial};
 use overtake_measure::{Gap, GapKind, Nanos, OPENCL, Refusal, SharedArrays};
-use overtake_opencl::{Knob, Machine, Offers, Settings, Shape};
+use overtake_opencl::{Candidates, Knob, Machine, Settings, Shape};
 use overtake_report::{Align, files, grid, paragraph};
 
 use crate::engines::{self, Chosen, EngineFlags, Lineup};
@@ -128,7 +128,7 @@ fn tune(
             }
             let program = workload.program(point)?;
             let machine = Machine::parse(&file.text()).map_err(Refusal)?;
-            let offers = Offers {
+            let candidates = Candidates {
                 facts: &device.facts,
                 machine: &machine,
                 host_memory: args.flags.host_memory,
@@ -138,7 +138,7 @@ fn tune(
                     TuningTrial::new((&mut shared, worker), &**workload, point, args.seed)?;
                 search(
                     &mut trial,
-                    (offers, &program),
+                    (candidates, &program),
                     &settled,
                     (deadline, share.max(LEAST_PATIENCE)),
                 )
@@ -190,11 +190,11 @@ fn tune(
 /// saved schedule replaces them.
 fn search(
     trial: &mut TuningTrial<'_, '_>,
-    (offers, program): (Offers<'_>, &Program),
+    (candidates, program): (Candidates<'_>, &Program),
     settled: &BTreeSet<Shape>,
     (deadline, patience): (Instant, Duration),
 ) -> Result<Found, Gap> {
-    let mut starts = offers.of(program, None);
+    let mut starts = candidates.of(program, None);
     let best = starts.remove(0);
     let first = trial.time(&best.schedule(), patience)?;
     let mut found = Found {
@@ -228,11 +228,11 @@ fn search(
         Ok(())
     };
     starts.into_iter().try_for_each(|rival| contest(&mut found, rival))?;
-    for knob in offers.knobs(program) {
+    for knob in candidates.knobs(program) {
         if matches!(knob, Knob::Tile(shape) if settled.contains(&shape)) {
             continue;
         }
-        for rival in offers.variations(program, &found.best, knob) {
+        for rival in candidates.variations(program, &found.best, knob) {
             if Instant::now() >= deadline {
                 return Ok(Found { finished: false, ..found });
             }

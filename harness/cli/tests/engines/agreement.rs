@@ -119,9 +119,9 @@ fn attention_is_one_stage_of_any_shape() -> Tested {
         all_agree(&mut Blas::default(), std::slice::from_ref(&program))?;
         for mut device in [opencl(HostMemory::Pinned)?, as_card(2)?] {
             let (_, stages) = agree(&mut device, &program, &Schedule::default())?;
-            let mechanisms: Vec<_> =
+            let templates: Vec<_> =
                 stages.iter().filter_map(|s| s.split([',', ' ']).next()).collect();
-            assert_eq!(mechanisms, ["attention", "row-wise"], "{sizes:?}");
+            assert_eq!(templates, ["attention", "row-wise"], "{sizes:?}");
         }
     }
     Ok(())
@@ -136,14 +136,14 @@ fn opencl_with_the_devices_own_kernels() -> Tested {
 fn opencl_with_a_cards_kernels() -> Tested {
     let programs = programs(60)?;
     let stages = all_agree(&mut as_card(2)?, &programs[programs.len() / 2..])?;
-    for mechanism in ["elementwise", "reduction", "direct product", "row-wise", "ranking"] {
-        assert!(stages.iter().any(|words| words.starts_with(mechanism)), "{stages:?}");
+    for template in ["elementwise", "reduction", "direct product", "row-wise", "ranking"] {
+        assert!(stages.iter().any(|words| words.starts_with(template)), "{stages:?}");
     }
     Ok(())
 }
 
 #[test]
-fn every_product_mechanism_handles_ragged_edges_and_transposes() -> Tested {
+fn every_product_template_handles_ragged_edges_and_transposes() -> Tested {
     let cases = [
         ([1, 1031, 37, 250], ["tiled product, 128×128"; 2]),
         ([3, 61, 131, 60], ["tiled product, 64×64"; 2]),
@@ -155,11 +155,11 @@ fn every_product_mechanism_handles_ragged_edges_and_transposes() -> Tested {
         ([2, 1, 1021, 33], ["direct product, 1×1", "inner products, 1×4"]),
     ];
     let mut card = as_card(4)?;
-    for (sizes, mechanisms) in cases {
-        for (transposed, mechanism) in [[false, false], [true, true]].into_iter().zip(mechanisms) {
+    for (sizes, templates) in cases {
+        for (transposed, template) in [[false, false], [true, true]].into_iter().zip(templates) {
             let program = shapes::product(sizes, transposed)?;
             let (_, stages) = agree(&mut card, &program, &Schedule::default())?;
-            assert!(stages[0].starts_with(mechanism), "{sizes:?}: {stages:?}");
+            assert!(stages[0].starts_with(template), "{sizes:?}: {stages:?}");
             agree(&mut Blas::default(), &program, &Schedule::default())?;
             agree(&mut Ndarray::default(), &program, &Schedule::default())?;
         }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use overtake_array::DType::Float;
 use overtake_array::{Builder, Engine, EngineError, HostMemory, Program, Schedule, SplitMix64};
-use overtake_opencl::{Arrangement, Settings};
+use overtake_opencl::{LaunchPlan, Settings};
 
 use crate::shapes;
 use crate::support::{Tested, assert_says};
@@ -23,7 +23,7 @@ fn a_long_stage_is_cut_into_short_launches_with_the_same_answer() -> Tested {
     let mut slow = as_card(1)?;
     slow.facts_mut().clock_mhz = 1;
     for program in [shapes::product([1, 1031, 37, 250], [false; 2])?, negation(5_000_001)?] {
-        let call = Arrangement::new(&program, slow.facts_mut(), &Settings::default())?;
+        let call = LaunchPlan::new(&program, slow.facts_mut(), &Settings::default())?;
         assert!(call.kernels[0].launches().count() > 2);
         agree(&mut slow, &program, &Schedule::default())?;
     }

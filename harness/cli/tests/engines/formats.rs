@@ -56,8 +56,8 @@ fn cpu_agrees(programs: &[Program]) -> Tested {
     Ok(())
 }
 
-/// One of each mechanism that random programs seldom reach.
-pub fn mechanisms() -> Tested<Vec<Program>> {
+/// One of each template that random programs seldom reach.
+pub fn templates() -> Tested<Vec<Program>> {
     Ok(vec![
         shapes::product([1, 132, 36, 124], [false, false])?,
         shapes::product([2, 61, 19, 60], [true, true])?,
@@ -70,7 +70,7 @@ pub fn mechanisms() -> Tested<Vec<Program>> {
 
 #[test]
 fn the_cpu_engines_in_f16_and_f64() -> Tested {
-    let programs = [programs(200)?, mechanisms()?, vec![shapes::long_rows(40_009)?]].concat();
+    let programs = [programs(200)?, templates()?, vec![shapes::long_rows(40_009)?]].concat();
     for precision in [F16, F64] {
         let programs = converted(&programs, precision)?;
         cpu_agrees(&programs)?;
@@ -84,9 +84,9 @@ fn opencl_in_f16_and_f64() -> Tested {
     for precision in [F16, F64] {
         first_agrees(
             &mut opencl(HostMemory::Pinned)?,
-            &converted(&[programs(6)?, mechanisms()?].concat(), precision)?,
+            &converted(&[programs(6)?, templates()?].concat(), precision)?,
         )?;
-        first_agrees(&mut as_card(2)?, &converted(&mechanisms()?, precision)?)?;
+        first_agrees(&mut as_card(2)?, &converted(&templates()?, precision)?)?;
     }
     Ok(())
 }
@@ -123,7 +123,7 @@ fn packed_weights_at_every_alignment() -> Tested {
     Ok(())
 }
 
-/// Only a card that has the instruction runs its mechanism.
+/// Only a card that has the instruction runs its template.
 #[test]
 fn halves_use_the_matrix_instruction_where_it_is_declared() -> Tested {
     let mut programs =
@@ -152,7 +152,7 @@ fn long_rows_and_state_in_place() -> Tested {
 
 #[test]
 fn unfused_programs_give_the_same_answers() -> Tested {
-    let programs = [mechanisms()?, programs(200)?].concat();
+    let programs = [templates()?, programs(200)?].concat();
     let programs: Vec<Program> = programs.into_iter().map(Program::unfused).collect();
     cpu_agrees(&programs)?;
     first_agrees(&mut as_card(2)?, &programs[3..10])?;

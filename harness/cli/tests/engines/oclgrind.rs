@@ -1,4 +1,4 @@
-//! Every kernel mechanism under Oclgrind, which simulates an OpenCL 1.2 device and reports races
+//! Every kernel template under Oclgrind, which simulates an OpenCL 1.2 device and reports races
 //! and bad accesses that real devices hide.
 
 use std::process::Command;
@@ -93,7 +93,7 @@ fn selection_and_attention_are_clean() -> Tested {
 fn other_formats_are_clean() -> Tested {
     let mut programs = vec![shapes::long_rows(33_001)?, shapes::states(2100, 4)?];
     for precision in [Precision::F16, Precision::F64] {
-        programs.extend(formats::converted(&formats::mechanisms()?, precision)?);
+        programs.extend(formats::converted(&formats::templates()?, precision)?);
     }
     for dtype in [DType::Half, DType::Int8, DType::Int4, DType::Ternary] {
         programs.extend([shapes::packed(dtype, [2, 2576, 9])?, shapes::packed(dtype, [1, 67, 3])?]);

@@ -12,10 +12,10 @@ use crate::{formats, shapes};
 
 /// Random programs, and some of each other format.
 fn in_every_format() -> Tested<Vec<Program>> {
-    let mut all = [programs(300)?, formats::mechanisms()?].concat();
+    let mut all = [programs(300)?, formats::templates()?].concat();
     for precision in [Precision::F16, Precision::F64] {
         all.extend(formats::converted(
-            &[programs(40)?, formats::mechanisms()?].concat(),
+            &[programs(40)?, formats::templates()?].concat(),
             precision,
         )?);
     }

@@ -3,7 +3,7 @@
 use overtake_array::{Array, Engine, HostMemory, Program, Schedule, SplitMix64};
 use overtake_baselines::{Blas, Ndarray};
 use overtake_measure::check::Checker;
-use overtake_opencl::{Arrangement, Facts, Machine, Offers, Settings};
+use overtake_opencl::{Candidates, Facts, LaunchPlan, Machine, Settings};
 
 use crate::agreement::programs;
 use crate::shapes;
@@ -41,7 +41,7 @@ fn random_programs_agree_as_one_kernel_in_chunks() -> Tested {
             chunks: Some(1 + seed % 5),
             ..Settings::default()
         };
-        if Arrangement::new(program, card.facts_mut(), &settings).is_ok() {
+        if LaunchPlan::new(program, card.facts_mut(), &settings).is_ok() {
             agree(&mut card, program, &settings.schedule())
                 .map_err(|e| format!("seed {seed}: {e}"))?;
             chained += 1;
@@ -59,7 +59,7 @@ fn a_chain_is_one_launch_even_where_its_scratch_outgrows_local_memory() -> Teste
     for ((program, residents), rows, all_local) in cases {
         let settings = Settings { chain_rows: Some(rows), ..Settings::default() };
         assert_eq!(
-            Arrangement::new(&program, card.facts_mut(), &settings)?.scratch_bytes() == 0,
+            LaunchPlan::new(&program, card.facts_mut(), &settings)?.scratch_bytes() == 0,
             all_local
         );
         answer(&mut card, (&program, &residents), &settings.schedule())?;
@@ -82,7 +82,7 @@ fn no_cut_changes_a_bit_of_the_answer_or_moves_a_byte_more() -> Tested {
         let mut answers = Vec::new();
         for chunks in [1, 2, 7] {
             let settings = Settings { chain_rows, chunks: Some(chunks), ..Settings::default() };
-            let kernels = Arrangement::new(&program, card.facts_mut(), &settings)?.kernels.len();
+            let kernels = LaunchPlan::new(&program, card.facts_mut(), &settings)?.kernels.len();
             answers.push(answer(&mut card, (&program, &residents), &settings.schedule())?);
             let tally = card.take_tally();
             assert_eq!(tally.launches, (chunks * kernels) as u64);
@@ -169,14 +169,15 @@ fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
     let (program, _) = workload("world-model", &[("batch", 8192)])?;
     let facts = Facts::generic();
     let machine = Machine::default();
-    let offers = Offers { facts: &facts, machine: &machine, host_memory: HostMemory::Pinned };
+    let candidates =
+        Candidates { facts: &facts, machine: &machine, host_memory: HostMemory::Pinned };
     let plain = Settings::default();
     let mut all = Vec::new();
-    for knob in offers.knobs(&program) {
-        all.extend(offers.variations(&program, &plain, knob));
+    for knob in candidates.knobs(&program) {
+        all.extend(candidates.variations(&program, &plain, knob));
     }
     let chained = Settings { chain_rows: Some(4), ..plain.clone() };
-    assert!(!offers.variations(&program, &chained, overtake_opencl::Knob::Group).is_empty());
+    assert!(!candidates.variations(&program, &chained, overtake_opencl::Knob::Group).is_empty());
     assert!(all.iter().any(|s| s.chain_rows.is_some()) && all.iter().any(|s| s.chunks.is_some()));
     assert!(all.iter().any(|s| s.vector_width.is_some()));
     assert_eq!(
@@ -194,11 +195,11 @@ fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
 fn a_chain_of_sixteen_rows_keeps_eight_to_an_item() -> Tested {
     let (program, _) = workload("denoiser", &[("batch", 8192)])?;
     let settings = Settings { chain_rows: Some(16), ..Settings::default() };
-    let call = Arrangement::new(&program, &Facts::generic(), &settings)?;
+    let call = LaunchPlan::new(&program, &Facts::generic(), &settings)?;
     assert!(
-        call.mechanisms.iter().all(|words| words.contains("8×4 an item")),
+        call.templates.iter().all(|words| words.contains("8×4 an item")),
         "{:?}",
-        call.mechanisms
+        call.templates
     );
     Ok(())
 }

@@ -40,7 +40,7 @@ fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {
 }
 
 #[test]
-fn each_product_mechanism_pools() -> Tested {
+fn each_product_template_pools() -> Tested {
     let cases = [
         ([125, 9, 1031, 3], true, "tiled product, 128×64×16, 8×8 an item, 2 slices, pools of 4"),
         (
@@ -52,9 +52,9 @@ fn each_product_mechanism_pools() -> Tested {
         ([1, 7, 130, 130], false, "inner products, 1×4 an item, 8 × 1 along K, pools of 4"),
     ];
     let mut card = as_card(1)?;
-    for (sizes, by_row, mechanism) in cases {
+    for (sizes, by_row, template) in cases {
         let program = shapes::search(sizes, by_row)?;
-        assert_eq!(agree(&mut card, &program, &Schedule::default())?.1[0], mechanism);
+        assert_eq!(agree(&mut card, &program, &Schedule::default())?.1[0], template);
         agree(&mut Blas::default(), &program, &Schedule::default())?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Programs of one chosen shape, each aimed at a mechanism.
+//! Programs of one chosen shape, each aimed at a template.
 
 use overtake_array::DType::Float;
 use overtake_array::{Builder, DType, Program, ProgramError};

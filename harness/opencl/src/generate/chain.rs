@@ -5,7 +5,10 @@ use overtake_plan::{BufferId, Head, Place, Plan};
 
 use super::expression::Writer;
 use super::functions::stored_name;
-use super::{Fitting, Kernel, Mechanism, defines, needs_wide_indices, opening, specialised};
+use super::kernel::Kernel;
+use super::placement::Placement;
+use super::stage::{defines, needs_wide_indices, opening, specialised};
+use super::template::{Fitting, Template};
 
 /// More stages take too long to compile, and more buffers pass OpenCL's limit on arguments.
 const MOST_STAGES: usize = 64;
@@ -35,32 +38,11 @@ const OWN_NAMES: [&str; 17] = [
     "join",
 ];
 
-/// Where a chain keeps a buffer.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Home {
-    Local,
-    /// Global memory, in which each tile's part is this many elements after the last's. All tiles
-    /// share a resident, so its pitch is 0.
-    Global {
-        pitch: usize,
-    },
-}
-
-impl Home {
-    pub fn space(self) -> &'static str {
-        if self == Self::Local { "__local" } else { "__global" }
-    }
-
-    pub fn pitch(self) -> usize {
-        if let Self::Global { pitch } = self { pitch } else { 0 }
-    }
-}
-
 pub(crate) struct Chain {
     pub kernel: Kernel,
     /// By buffer: its bytes of device memory, which are none if it is local.
     pub bytes: Vec<usize>,
-    /// The words for each stage's mechanism.
+    /// The words for each stage's template.
     pub stages: Vec<String>,
 }
 
@@ -76,53 +58,58 @@ impl Chain {
         if !(small && plan.stages.iter().all(fits)) {
             return None;
         }
-        let mut homes: Vec<Home> = plan.buffers.iter().map(global_home).collect();
-        // A mechanism does not depend on where scratch lies, only its source does.
-        let mechanisms: Vec<_> = stages(plan, &homes, fitting).map(|stage| stage.0).collect();
-        let shared = mechanisms.iter().map(|m| m.shared).max()?.max(1).next_multiple_of(4);
+        let mut placements: Vec<Placement> = plan.buffers.iter().map(in_global_memory).collect();
+        // A template does not depend on where scratch lies, only its source does.
+        let templates: Vec<_> = stages(plan, &placements, fitting).map(|stage| stage.0).collect();
+        let shared = templates.iter().map(|m| m.shared).max()?.max(1).next_multiple_of(4);
         let room = (fitting.facts.local_bytes as usize).checked_sub(4 * shared + DRIVERS_BYTES)?;
         let group = fitting.group();
-        if mechanisms.iter().any(|mechanism| mechanism.group != group) {
+        if templates.iter().any(|template| template.group != group) {
             return None;
         }
-        keep_local(plan, room, &mut homes);
+        keep_local(plan, room, &mut placements);
 
-        let work = mechanisms.iter().zip(&plan.stages).map(|(mechanism, stage)| {
-            ((mechanism.groups * mechanism.cells_per_group) as u64)
+        let work = templates.iter().zip(&plan.stages).map(|(template, stage)| {
+            ((template.groups * template.cells_per_group) as u64)
                 .saturating_mul(stage.work_per_cell())
         });
-        let bytes = plan.buffers.iter().zip(&homes).map(|(buffer, &home)| match home {
-            Home::Local => 0,
-            Home::Global { pitch } => buffer.bytes().max(buffer.dtype.bytes(tiles * pitch)),
-        });
+        let bytes =
+            plan.buffers.iter().zip(&placements).map(|(buffer, &placement)| match placement {
+                Placement::Local => 0,
+                Placement::Global { pitch } => {
+                    buffer.bytes().max(buffer.dtype.bytes(tiles * pitch))
+                }
+            });
         let kernel = Kernel {
-            source: source(plan, &homes, shared, fitting),
+            source: source(plan, &placements, shared, fitting),
             schedule: format!("chain of {} stages", plan.stages.len()),
-            buffers: (0..homes.len()).filter(|&id| homes[id] != Home::Local).collect(),
+            buffers: (0..placements.len())
+                .filter(|&id| placements[id] != Placement::Local)
+                .collect(),
             numbers: Vec::new(),
             size: tiles as u64,
             group,
             groups: tiles,
             groups_per_launch: fitting.groups_per_launch(group, work.fold(1, u64::saturating_add)),
         };
-        let stages = mechanisms.into_iter().map(|mechanism| mechanism.schedule).collect();
+        let stages = templates.into_iter().map(|template| template.schedule).collect();
         Some(Self { kernel, bytes: bytes.collect(), stages })
     }
 }
 
-fn global_home(buffer: &overtake_plan::Buffer) -> Home {
+fn in_global_memory(buffer: &overtake_plan::Buffer) -> Placement {
     let pitch = match buffer.place {
         Place::Resident(_) | Place::State(_) => 0,
         Place::Fresh(_) | Place::Output(_) => buffer.elements,
         Place::Scratch => buffer.elements.next_multiple_of(4),
     };
-    Home::Global { pitch }
+    Placement::Global { pitch }
 }
 
 /// Gives `room` bytes of local memory to the scratch that the stages read most.
-fn keep_local(plan: &Plan, mut room: usize, homes: &mut [Home]) {
+fn keep_local(plan: &Plan, mut room: usize, placements: &mut [Placement]) {
     let mut scratch: Vec<BufferId> =
-        (0..homes.len()).filter(|&id| plan.buffers[id].place == Place::Scratch).collect();
+        (0..placements.len()).filter(|&id| plan.buffers[id].place == Place::Scratch).collect();
     scratch.sort_by_cached_key(|id| {
         let readers = plan.stages.iter().filter(|stage| stage.reads().contains(id));
         std::cmp::Reverse(
@@ -131,42 +118,42 @@ fn keep_local(plan: &Plan, mut room: usize, homes: &mut [Home]) {
     });
     for id in scratch {
         if let Some(left) = room.checked_sub(plan.buffers[id].bytes().next_multiple_of(32)) {
-            (room, homes[id]) = (left, Home::Local);
+            (room, placements[id]) = (left, Placement::Local);
         }
     }
 }
 
-/// Each stage's mechanism, source and buffers.
+/// Each stage's template, source and buffers.
 fn stages<'a>(
     plan: &'a Plan,
-    homes: &'a [Home],
+    placements: &'a [Placement],
     fitting: Fitting<'a>,
-) -> impl Iterator<Item = (Mechanism, String, Vec<BufferId>)> + 'a {
+) -> impl Iterator<Item = (Template, String, Vec<BufferId>)> + 'a {
     plan.stages.iter().map(move |stage| {
-        let writer = Writer::new(plan, stage, false, Some(homes));
-        let (mechanism, text) = specialised(stage, stage, fitting, &writer);
-        (mechanism, text, writer.buffers())
+        let writer = Writer::new(plan, stage, false, Some(placements));
+        let (template, text) = specialised(stage, stage, fitting, &writer);
+        (template, text, writer.buffers())
     })
 }
 
-fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> String {
+fn source(plan: &Plan, placements: &[Placement], shared: usize, fitting: Fitting<'_>) -> String {
     let mut source = opening(false, plan.precision);
     let mut calls = Vec::new();
-    for ((mechanism, text, buffers), number) in stages(plan, homes, fitting).zip(1..) {
+    for ((template, text, buffers), number) in stages(plan, placements, fitting).zip(1..) {
         let renamed = defines(&OWN_NAMES.map(|name| (name, format!("{name}_{number}"))));
         let text = renamed + &text;
         source += &format!("// ---- Stage {number} ----\n\n{text}\n{}\n", undefined(&text));
         let buffers: String = buffers.iter().map(|id| format!("b{id}, ")).collect();
-        let Mechanism { groups, size, .. } = mechanism;
+        let Template { groups, size, .. } = template;
         calls.push(format!(
             "STAGE({groups}, work_{number}({buffers}{size}, group, (__local real *)shared))"
         ));
     }
     let mut parameters = Vec::new();
     let mut pointers = Vec::new();
-    for (id, (buffer, &home)) in plan.buffers.iter().zip(homes).enumerate() {
+    for (id, (buffer, &placement)) in plan.buffers.iter().zip(placements).enumerate() {
         let dtype = stored_name(buffer.dtype);
-        if home == Home::Local {
+        if placement == Placement::Local {
             let fours = buffer.bytes().div_ceil(plan.precision.wide().bytes(4));
             pointers.push(format!(
                 "__local real4 all{id}[{fours}]; __local {dtype} *b{id} = (__local {dtype} *)all{id};"
@@ -177,8 +164,10 @@ fn source(plan: &Plan, homes: &[Home], shared: usize, fitting: Fitting<'_>) -> S
         let written = matches!(buffer.place, Place::Scratch | Place::Output(_));
         let (access, qualifier) = if written { ("", "") } else { ("const ", "restrict ") };
         parameters.push(format!("__global {access}{dtype} *{qualifier}all{id}"));
-        pointers
-            .push(format!("__global {access}{dtype} *b{id} = all{id} + tile * {};", home.pitch()));
+        pointers.push(format!(
+            "__global {access}{dtype} *b{id} = all{id} + tile * {};",
+            placement.pitch()
+        ));
     }
     let constants = defines(&[
         ("CHAIN_GROUP", fitting.group().to_string()),

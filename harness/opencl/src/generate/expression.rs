@@ -7,8 +7,8 @@ use overtake_array::Precision;
 use overtake_array::ir::{Binary, Scalar};
 use overtake_plan::{Access, BufferId, Expr, Matrix, Plan, Stage, Term};
 
-use super::chain::Home;
 use super::functions::{binary, load, stored_name, type_name, unary};
+use super::placement::Placement;
 
 /// With its buffers, a kernel's arguments then stay inside the 1,024 bytes that OpenCL promises.
 const MOST_NUMBERS: usize = 48;
@@ -32,21 +32,26 @@ pub(super) struct Writer<'a> {
     reads: Vec<BufferId>,
     wide: bool,
     /// By buffer, within a chain. Its numbers are all in the source, since no batch changes them.
-    homes: Option<&'a [Home]>,
+    placements: Option<&'a [Placement]>,
     numbers: RefCell<Vec<Number>>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(plan: &'a Plan, stage: &'a Stage, wide: bool, homes: Option<&'a [Home]>) -> Self {
-        Self { plan, stage, reads: stage.reads(), wide, homes, numbers: RefCell::default() }
+    pub fn new(
+        plan: &'a Plan,
+        stage: &'a Stage,
+        wide: bool,
+        placements: Option<&'a [Placement]>,
+    ) -> Self {
+        Self { plan, stage, reads: stage.reads(), wide, placements, numbers: RefCell::default() }
     }
 
     pub fn is_chained(&self) -> bool {
-        self.homes.is_some()
+        self.placements.is_some()
     }
 
     pub fn space(&self, buffer: BufferId) -> &'static str {
-        self.homes.map_or("__global", |homes| homes[buffer].space())
+        self.placements.map_or("__global", |placements| placements[buffer].space())
     }
 
     /// The most floats, up to `most`, in a vector that is aligned wherever a line of `matrix`
@@ -65,7 +70,7 @@ impl<'a> Writer<'a> {
 
     /// Any power of two that divides this divides the start of every row.
     fn starts(&self, buffer: BufferId, access: &Access) -> usize {
-        let pitch = self.homes.map_or(0, |homes| homes[buffer].pitch());
+        let pitch = self.placements.map_or(0, |placements| placements[buffer].pitch());
         access.row_axes.iter().fold(access.offset | pitch, |all, axis| all | axis.stride)
     }
 

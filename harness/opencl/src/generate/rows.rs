@@ -1,4 +1,4 @@
-//! Fits the mechanisms in which some work-items share a row.
+//! Fits the templates in which some work-items share a row.
 
 use overtake_array::DType;
 use overtake_array::ir::{Binary, Reduction};
@@ -6,7 +6,8 @@ use overtake_plan::{Attention, Expr, Matrix, Rank, Reduce, Stage, Term};
 
 use super::expression::Writer;
 use super::functions::type_name;
-use super::{Mechanism, floor_power_of_two, functions, numbers, product};
+use super::template::{Template, floor_power_of_two, numbers};
+use super::{functions, product};
 use crate::Facts;
 
 /// Items to a row of attention: neighbours then read half a cache line of values or more.
@@ -21,7 +22,7 @@ pub(super) fn reduce(
     [rows, all_rows]: [usize; 2],
     facts: &Facts,
     group: usize,
-) -> Mechanism {
+) -> Template {
     // Where a row's elements lie apart, neighbouring rows are close, so a full device does better
     // with an item for each row.
     let apart = reduce.body.accesses.iter().any(|access| access.column_stride > 1);
@@ -40,7 +41,7 @@ pub(super) fn reduce(
     };
     let dtype = reduce.body.dtype();
     let add = functions::binary(Binary::Add, dtype, "a", "b");
-    Mechanism {
+    Template {
         text: include_str!("../kernels/reduce.cl"),
         schedule: format!("reduction, {lanes} of a group's {group} items to a row"),
         constants: vec![
@@ -59,13 +60,13 @@ pub(super) fn reduce(
     }
 }
 
-pub(super) fn row_wise(stage: &Stage, facts: &Facts, group: usize) -> Mechanism {
+pub(super) fn row_wise(stage: &Stage, facts: &Facts, group: usize) -> Template {
     let (lanes, group) = match facts.local_bytes {
         0 => (1, group.min(LONE_ROWS)),
         _ => (floor_power_of_two(stage.columns.div_ceil(4).min(group)), group),
     };
     let (passes, constants) = passes(&stage.expr, stage.columns, lanes);
-    Mechanism {
+    Template {
         text: concat!(
             include_str!("../kernels/across.cl"),
             "\n",
@@ -89,7 +90,7 @@ pub(super) fn attention(
     facts: &Facts,
     group: usize,
     writer: &Writer<'_>,
-) -> Mechanism {
+) -> Template {
     let Attention { scores, keys, body, values } = attention;
     let (lanes, rows) = match facts.local_bytes as usize {
         0 => (1, group.min(LONE_ROWS)),
@@ -118,7 +119,7 @@ pub(super) fn attention(
         ("VALUES_DOWN", values.row_stride.to_string()),
         ("VALUES_ACROSS", values.column_stride.to_string()),
     ]);
-    Mechanism {
+    Template {
         text: concat!(
             include_str!("../kernels/across.cl"),
             "\n",
@@ -152,11 +153,11 @@ pub(super) fn rank(
     facts: &Facts,
     group: usize,
     writer: &Writer<'_>,
-) -> Mechanism {
+) -> Template {
     // A CPU runs a group's items in turn, and pays for each of them in every round.
     let most = if facts.local_bytes == 0 { 16 } else { rank.length.next_power_of_two().max(32) };
     let group = group.min(most);
-    Mechanism {
+    Template {
         text: include_str!("../kernels/rank.cl"),
         schedule: format!("ranking, {group} items to a row"),
         constants: vec![

@@ -1,4 +1,4 @@
-// The functions that expressions need beyond OpenCL C's own, and the macros that mechanisms share.
+// The functions that expressions need beyond OpenCL C's own, and the macros that templates share.
 
 #define JOINED_(a, b) a##b
 #define JOINED(a, b) JOINED_(a, b)

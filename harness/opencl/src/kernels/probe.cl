@@ -6,7 +6,7 @@ __kernel void nothing(__global uint *out, const uint count) {}
 
 // Says which group and which of its items computed each element, and something that only the
 // element's own number gives.
-__kernel void witness(__global uint4 *out, const uint count) {
+__kernel void proof(__global uint4 *out, const uint count) {
     const uint at = get_global_id(0);
     if (at < count) out[at] = (uint4)(get_group_id(0), get_local_id(0), get_local_size(0), at * 2654435761u);
 }

@@ -1,4 +1,4 @@
-// One stage as a kernel: each work-group does one group's share of the mechanism's `work`.
+// One stage as a kernel: each work-group does one group's share of the template's `work`.
 
 __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void KERNEL(BUFFERS(restrict), const ulong size, const ulong first_group) {

@@ -7,20 +7,20 @@ use super::*;
 
 /// Notes a letter for each thing that is asked of it, and never writes its output.
 #[derive(Clone, Default)]
-struct Witness {
+struct Recorder {
     letters: Rc<RefCell<String>>,
     input: [u8; 4],
     output: [u8; 4],
 }
 
-impl Witness {
+impl Recorder {
     fn note(&self, letter: char) -> Result<(), EngineError> {
         self.letters.borrow_mut().push(letter);
         Ok(())
     }
 }
 
-impl Engine for Witness {
+impl Engine for Recorder {
     fn identity(&self) -> Identity {
         Identity::default()
     }
@@ -39,7 +39,7 @@ impl Engine for Witness {
     }
 }
 
-impl Session for Witness {
+impl Session for Recorder {
     fn input(&mut self, _: usize) -> &mut [u8] {
         &mut self.input
     }
@@ -81,8 +81,8 @@ fn a_block_warms_up_resets_and_poisons_before_its_calls() -> Result<(), Box<dyn 
     file.reserve(32)?;
     file.bytes_mut().copy_from_slice(b"00000000111111112222222233333333");
 
-    let witness = Witness::default();
-    let mut worker = Worker { open: None, slots: None, engine: Box::new(witness.clone()) };
+    let recorder = Recorder::default();
+    let mut worker = Worker { open: None, slots: None, engine: Box::new(recorder.clone()) };
     let residents = Residents { path: file.path(), offsets: vec![0] };
     worker.answer(Request::Open {
         program: b.finish()?,
@@ -95,7 +95,7 @@ fn a_block_warms_up_resets_and_poisons_before_its_calls() -> Result<(), Box<dyn 
         Series { first: 3, least: 0, most: 1, limit_ns: Nanos(1), profiled: true, split: false };
     worker.block(&slots, Duration::from_millis(1), &[capped, profiled])?;
 
-    let letters = witness.letters.borrow();
+    let letters = recorder.letters.borrow();
     assert!(letters.starts_with('e'));
     assert_eq!(letters.trim_start_matches('e'), "rp0p1rp*3");
     assert_eq!(file.bytes()[4..8], protocol::POISON, "an output that no call wrote is poison");

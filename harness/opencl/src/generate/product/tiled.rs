@@ -2,10 +2,10 @@
 
 use overtake_plan::{Matrix, Plan};
 
-use super::expression::Writer;
-use super::product::Multiplication;
-use super::{Fitting, Mechanism, numbers};
+use super::multiplication::Multiplication;
 use crate::Facts;
+use crate::generate::expression::Writer;
+use crate::generate::template::{Fitting, Template, numbers};
 use crate::settings::{Shape, Tile};
 
 /// The tiles that are tried: rows, columns and depth, an item's rows and columns, and slices. With
@@ -59,7 +59,7 @@ pub(crate) fn shapes(plan: &Plan) -> impl Iterator<Item = Shape> {
 }
 
 /// The tiles that a search should try for the plan's product of this shape, the likeliest first.
-pub(crate) fn rivals(plan: &Plan, shape: Shape, facts: &Facts) -> Vec<Tile> {
+pub(crate) fn likely_tiles(plan: &Plan, shape: Shape, facts: &Facts) -> Vec<Tile> {
     let mut products = plan.stages.iter().filter_map(Multiplication::of);
     products
         .find(|whole| whole.shape() == shape)
@@ -104,22 +104,22 @@ fn shared(tile: &Tile, pool: usize) -> usize {
     (2 * tile.depth * (tile.rows + tile.columns + 8)).max(handed).max(pooled)
 }
 
-pub(super) fn mechanism(
-    own: Multiplication<'_>,
+pub(super) fn template(
+    chunk: Multiplication<'_>,
     tile: Tile,
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
-) -> Mechanism {
+) -> Template {
     let Tile { rows, columns, depth, item_rows, item_columns, slices } = tile;
-    let p = own.product;
+    let p = chunk.product;
     let width = |matrix: &Matrix, k_stride: usize, edge: usize| {
         let length = if k_stride == 1 { p.k } else { edge };
         if writer.alignment(matrix, length, fitting.vector_width()) == 4 { 4 } else { 1 }
     };
     // As near to square as a power of two allows: 8 across for a wave of 32.
     let square = 1 << fitting.facts.group_width.max(1).ilog2().div_ceil(2);
-    Mechanism {
-        text: include_str!("../kernels/product_tiled.cl"),
+    Template {
+        text: include_str!("../../kernels/product_tiled.cl"),
         schedule: format!("tiled product, {tile}"),
         constants: numbers([
             ("TILE_ROWS", rows),
@@ -130,12 +130,12 @@ pub(super) fn mechanism(
             ("SLICES", slices),
             ("PATCH", 1 << ((columns / item_columns) | square).trailing_zeros()),
             ("LEFT_WIDTH", width(&p.left, p.left.column_stride, p.m)),
-            ("RIGHT_WIDTH", width(&p.right, p.right.row_stride, own.n)),
+            ("RIGHT_WIDTH", width(&p.right, p.right.row_stride, chunk.n)),
         ]),
         size: p.m,
         group: tile.group(),
-        groups: groups(own.shape(), tile),
+        groups: groups(chunk.shape(), tile),
         cells_per_group: rows * columns,
-        shared: shared(&tile, own.pool),
+        shared: shared(&tile, chunk.pool),
     }
 }

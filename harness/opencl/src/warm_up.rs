@@ -10,19 +10,19 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use overtake_array::{DType, EngineError, HostMemory};
 
-use crate::card::{Card, ticks};
 use crate::host::HostBuffer;
+use crate::open_device::{OpenDevice, ticks};
 use crate::{Facts, failed};
 
-/// Turns of the churn kernel in one unit of work: some microseconds on any device.
+/// Turns of the warm-up kernel in one unit of work: some microseconds on any device.
 const TURNS: u32 = 256;
 
 /// Bytes sent over the link and back while warming up, to bring it to full speed.
 const LINK_BYTES: usize = 1 << 20;
 
 /// Work that belongs to no program. It is compiled on first use, and so is no part of setup.
-pub(crate) struct Churn {
-    card: Rc<Card>,
+pub(crate) struct WarmUp {
+    card: Rc<OpenDevice>,
     items: usize,
     link: bool,
     parts: RefCell<Option<Parts>>,
@@ -35,8 +35,8 @@ struct Parts {
     host: HostBuffer,
 }
 
-impl Churn {
-    pub fn new(card: Rc<Card>, facts: &Facts) -> Self {
+impl WarmUp {
+    pub fn new(card: Rc<OpenDevice>, facts: &Facts) -> Self {
         let per_unit = if facts.local_bytes == 0 { 8 } else { 256 };
         let items = (facts.compute_units * per_unit).min(LINK_BYTES / size_of::<u32>());
         Self { card, items, link: !facts.unified_memory, parts: RefCell::new(None) }
@@ -67,7 +67,7 @@ impl Churn {
 
     fn launch(&self, parts: &Parts, amount: u32) -> Result<Option<Event>, EngineError> {
         let queue = &self.card.profiled[0];
-        // SAFETY: the arguments are those of `churn.cl`, and the buffer holds a uint for each item.
+        // SAFETY: the arguments are those of `warm_up.cl`, and the buffer holds a uint for each item.
         let event = unsafe {
             parts.kernel.set_arg(0, &parts.device.get()).and_then(|()| {
                 parts.kernel.set_arg(1, &amount.saturating_mul(TURNS))?;
@@ -85,13 +85,13 @@ impl Churn {
         if let Some(parts) = &mut *parts {
             return work(parts);
         }
-        let program = self.card.build(include_str!("kernels/churn.cl"))?;
+        let program = self.card.build(include_str!("kernels/warm_up.cl"))?;
         let empty = Kernel::create(&program, "empty").map_err(failed("creating a kernel"))?;
         // SAFETY: the kernel takes one uint.
         unsafe { empty.set_arg(0, &0u32) }.map_err(failed("binding a kernel's arguments"))?;
         let mut new = Parts {
             empty: Rc::new(empty),
-            kernel: Kernel::create(&program, "churn").map_err(failed("creating a kernel"))?,
+            kernel: Kernel::create(&program, "warm_up").map_err(failed("creating a kernel"))?,
             device: self.card.buffer(CL_MEM_READ_WRITE, LINK_BYTES)?,
             host: HostBuffer::new(&self.card, HostMemory::Pinned, DType::Int, LINK_BYTES)?,
         };

@@ -2,9 +2,9 @@
 
 use overtake_plan::Matrix;
 
-use super::expression::Writer;
-use super::product::Multiplication;
-use super::{Fitting, Mechanism, numbers};
+use super::multiplication::Multiplication;
+use crate::generate::expression::Writer;
+use crate::generate::template::{Fitting, Template, numbers};
 use crate::settings::Shape;
 
 /// Four waves of 32.
@@ -35,26 +35,26 @@ fn groups(Shape { batches, m, n, .. }: Shape, edge: usize) -> usize {
     batches * m.div_ceil(edge) * n.div_ceil(edge)
 }
 
-pub(super) fn mechanism(own: Multiplication<'_>, edge: usize, writer: &Writer<'_>) -> Mechanism {
-    let p = own.product;
+pub(super) fn template(chunk: Multiplication<'_>, edge: usize, writer: &Writer<'_>) -> Template {
+    let p = chunk.product;
     let aligned = |matrix: &Matrix, k_stride: usize, edge: usize| {
         usize::from(writer.alignment(matrix, if k_stride == 1 { p.k } else { edge }, 8) == 8)
     };
-    Mechanism {
+    Template {
         text: concat!(
-            include_str!("../kernels/matrix.cl"),
+            include_str!("../../kernels/matrix.cl"),
             "\n",
-            include_str!("../kernels/product_matrix.cl")
+            include_str!("../../kernels/product_matrix.cl")
         ),
         schedule: format!("matrix instruction, {edge}×{edge}×32"),
         constants: numbers([
             ("EDGE", edge),
             ("LEFT_ALIGNED", aligned(&p.left, p.left.column_stride, p.m)),
-            ("RIGHT_ALIGNED", aligned(&p.right, p.right.row_stride, own.n)),
+            ("RIGHT_ALIGNED", aligned(&p.right, p.right.row_stride, chunk.n)),
         ]),
         size: p.m,
         group: GROUP,
-        groups: groups(own.shape(), edge),
+        groups: groups(chunk.shape(), edge),
         cells_per_group: edge * edge,
         shared: shared(edge),
     }

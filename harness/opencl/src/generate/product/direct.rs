@@ -1,9 +1,9 @@
 //! Fits the product that reads its operands from where they lie: over a device where tiles would be
 //! mostly empty, and within one group of a chain.
 
-use super::expression::Writer;
-use super::product::Multiplication;
-use super::{Fitting, Mechanism, floor_power_of_two, numbers};
+use super::multiplication::Multiplication;
+use crate::generate::expression::Writer;
+use crate::generate::template::{Fitting, Template, floor_power_of_two, numbers};
 use crate::settings::Shape;
 
 /// Neighbouring items of a group read this many floats of a row: half a cache line or more.
@@ -27,21 +27,21 @@ struct Layout {
 }
 
 pub(super) fn over_device(
-    own: Multiplication<'_>,
+    chunk: Multiplication<'_>,
     whole: Shape,
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
-) -> Mechanism {
+) -> Template {
     let Shape { batches, m, k, n } = whole;
     let group = fitting.group();
     let mut layout = Layout { rows: 1, width: 1, run: 1, lanes: 1, teams: 1, slices: 1 };
     if fitting.facts.local_bytes == 0 {
-        if own.product.right.column_stride == 1 {
-            layout.width = fitting.vector_width().min(1 << own.n.trailing_zeros());
+        if chunk.product.right.column_stride == 1 {
+            layout.width = fitting.vector_width().min(1 << chunk.n.trailing_zeros());
         }
         layout.rows = if m < 8 { 1 } else { 8 };
     } else {
-        layout.run = widths(own, fitting, writer).0;
+        layout.run = widths(chunk, fitting, writer).0;
         layout.lanes = LANES.min(group).min(n.next_power_of_two());
         layout.slices = floor_power_of_two((group / layout.lanes).min(k.div_ceil(4)));
         let single_rows = batches * m * n.div_ceil(layout.lanes);
@@ -54,18 +54,18 @@ pub(super) fn over_device(
             (layout.teams, layout.slices) = (group / layout.lanes, 1);
         }
     }
-    layout.mechanism(own, layout.lanes * layout.teams * layout.slices, writer)
+    layout.template(chunk, layout.lanes * layout.teams * layout.slices, writer)
 }
 
 /// The layout with which one group is likely to finish the whole product soonest.
 pub(super) fn within_group(
-    own: Multiplication<'_>,
+    chunk: Multiplication<'_>,
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
-) -> Mechanism {
-    let shape = own.shape();
+) -> Template {
+    let shape = chunk.shape();
     let group = fitting.group();
-    let (run, width) = widths(own, fitting, writer);
+    let (run, width) = widths(chunk, fitting, writer);
     let vectors = shape.n / width;
     let mut layouts = Vec::new();
     let plain = Layout { rows: 1, width, run, lanes: vectors.min(group), teams: 1, slices: 1 };
@@ -78,17 +78,17 @@ pub(super) fn within_group(
     }
     layouts.retain(|layout| layout.shared() <= MOST_PARTIALS);
     let cycles = |layout: &Layout| layout.cycles(shape, group, fitting.facts.group_width);
-    layouts.into_iter().min_by_key(cycles).unwrap_or(plain).mechanism(own, group, writer)
+    layouts.into_iter().min_by_key(cycles).unwrap_or(plain).template(chunk, group, writer)
 }
 
 /// The floats in a card's loads of the left side and of the right: four where they are aligned.
-fn widths(own: Multiplication<'_>, fitting: Fitting<'_>, writer: &Writer<'_>) -> (usize, usize) {
-    let p = own.product;
+fn widths(chunk: Multiplication<'_>, fitting: Fitting<'_>, writer: &Writer<'_>) -> (usize, usize) {
+    let p = chunk.product;
     let most = fitting.vector_width();
     let width = |matrix: &overtake_plan::Matrix, length| {
         if matrix.column_stride == 1 && writer.alignment(matrix, length, most) == 4 { 4 } else { 1 }
     };
-    (width(&p.left, p.k), width(&p.right, own.n))
+    (width(&p.left, p.k), width(&p.right, chunk.n))
 }
 
 impl Layout {
@@ -122,15 +122,15 @@ impl Layout {
         self.groups(shape) * (turns * arithmetic.max(loads) + waits * MEMORY_WAIT + adding)
     }
 
-    fn mechanism(self, own: Multiplication<'_>, group: usize, writer: &Writer<'_>) -> Mechanism {
+    fn template(self, chunk: Multiplication<'_>, group: usize, writer: &Writer<'_>) -> Template {
         let Self { rows, width, run, lanes, teams, slices } = self;
-        let p = own.product;
+        let p = chunk.product;
         let above = if teams > 1 { format!(" × {teams} down") } else { String::new() };
-        Mechanism {
+        Template {
             text: concat!(
-                include_str!("../kernels/vector.cl"),
+                include_str!("../../kernels/vector.cl"),
                 "\n",
-                include_str!("../kernels/product_direct.cl")
+                include_str!("../../kernels/product_direct.cl")
             ),
             schedule: format!(
                 "direct product, {rows}×{width} an item, {lanes} across{above} × {slices} along K"
@@ -143,13 +143,13 @@ impl Layout {
                 ("TEAMS", teams),
                 ("SLICES", slices),
                 ("UNROLL", self.unroll()),
-                ("RIGHT_ALIGNED", (writer.alignment(&p.right, own.n, width) == width).into()),
+                ("RIGHT_ALIGNED", (writer.alignment(&p.right, chunk.n, width) == width).into()),
                 // Outside a chain, batches of every size share a kernel.
                 ("WHOLE_ROWS", (writer.is_chained() && p.m.is_multiple_of(teams * rows)).into()),
             ]),
             size: p.m,
             group,
-            groups: self.groups(own.shape()),
+            groups: self.groups(chunk.shape()),
             cells_per_group: teams * rows * width * lanes,
             shared: self.shared(),
         }

@@ -1,8 +1,8 @@
 //! Fits the product of a few long rows by contiguous columns in any format, which is bound by memory.
 
-use super::expression::Writer;
-use super::product::Multiplication;
-use super::{Fitting, Mechanism, floor_power_of_two, numbers};
+use super::multiplication::Multiplication;
+use crate::generate::expression::Writer;
+use crate::generate::template::{Fitting, Template, floor_power_of_two, numbers};
 
 /// From this length on, one row's inner products are worth a whole group.
 const LONG_ROW: usize = 1024;
@@ -21,13 +21,13 @@ pub(super) fn suits(whole: Multiplication<'_>, writer: &Writer<'_>) -> bool {
     long || writer.plan.is_mixed(p)
 }
 
-pub(super) fn mechanism(
-    own: Multiplication<'_>,
+pub(super) fn template(
+    chunk: Multiplication<'_>,
     fitting: Fitting<'_>,
     writer: &Writer<'_>,
-) -> Mechanism {
-    let p = own.product;
-    let dtype = writer.plan.buffers[own.product.right.buffer].dtype;
+) -> Template {
+    let p = chunk.product;
+    let dtype = writer.plan.buffers[chunk.product.right.buffer].dtype;
     let run = (128 / dtype.bits()).min(LONGEST_RUN);
     // Unpacking the smallest weights takes as long as fetching them, so the two must overlap.
     let ahead = dtype.bits() <= 4;
@@ -53,15 +53,15 @@ pub(super) fn mechanism(
     ]);
     constants.push(("NOTHING", writer.index(0)));
     constants.push(("ONE_WEIGHT(at)", writer.load(p.right.buffer, "(at)")));
-    Mechanism {
-        text: include_str!("../kernels/product_long.cl"),
+    Template {
+        text: include_str!("../../kernels/product_long.cl"),
         schedule: format!(
             "long products, {span} columns of {dtype} a group, {group} × {run} along K"
         ),
         constants,
         size: p.m,
         group,
-        groups: p.batches * p.m * own.n.div_ceil(span),
+        groups: p.batches * p.m * chunk.n.div_ceil(span),
         cells_per_group: span,
         shared: if group > 1 { (span + 2) * group } else { 0 },
     }

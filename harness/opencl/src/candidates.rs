@@ -3,8 +3,8 @@
 use overtake_array::{HostMemory, Program};
 use overtake_plan::RowWise;
 
-use crate::arrangement::{Arrangement, MOST_QUEUES, plan};
 use crate::generate::shapes;
+use crate::launch_plan::{LaunchPlan, MOST_QUEUES, plan};
 use crate::{Facts, Machine, Settings};
 
 /// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
@@ -25,32 +25,32 @@ const SMALL_BYTES: u64 = 256 << 10;
 
 /// What the choice of schedules rests on.
 #[derive(Clone, Copy)]
-pub struct Offers<'a> {
+pub struct Candidates<'a> {
     /// As the machine file has amended them.
     pub facts: &'a Facts,
     pub machine: &'a Machine,
     pub host_memory: HostMemory,
 }
 
-impl Offers<'_> {
+impl Candidates<'_> {
     /// A tuned schedule stands alone. Without a `burst` there is at least one.
     pub fn of(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
         let tuned = self.machine.call(program, self.host_memory).filter(|_| burst.is_none());
         let finished = |all: Vec<Settings>| -> Vec<Settings> {
             let all =
                 all.into_iter().map(|own| self.with_tiles(program, Settings { burst, ..own }));
-            all.filter(|settings| Arrangement::admitted(program, self.facts, settings).is_ok())
+            all.filter(|settings| LaunchPlan::admitted(program, self.facts, settings).is_ok())
                 .collect()
         };
-        let mut offers = finished(Vec::from_iter(tuned));
-        if offers.is_empty() {
-            offers = finished(self.guesses(program, burst.is_some()));
+        let mut candidates = finished(Vec::from_iter(tuned));
+        if candidates.is_empty() {
+            candidates = finished(self.guesses(program, burst.is_some()));
         }
-        if offers.is_empty() && (burst.is_none() || program.updates().is_empty()) {
+        if candidates.is_empty() && (burst.is_none() || program.updates().is_empty()) {
             // Opening it says why it does not fit.
-            offers.push(Settings { burst, ..Settings::default() });
+            candidates.push(Settings { burst, ..Settings::default() });
         }
-        offers
+        candidates
     }
 
     pub(crate) fn can_lend(&self) -> bool {

@@ -16,8 +16,8 @@ use opencl3::program::Program;
 use opencl3::types::{CL_NON_BLOCKING, cl_event, cl_int};
 use overtake_array::EngineError;
 
-use crate::arrangement::MOST_QUEUES;
 use crate::failed;
+use crate::launch_plan::MOST_QUEUES;
 
 pub(crate) const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
 
@@ -30,7 +30,7 @@ pub struct Tally {
     pub compilations: u64,
 }
 
-pub(crate) struct Card {
+pub(crate) struct OpenDevice {
     pub context: Context,
     /// Headline times come from these queues: profiling can double a small call.
     pub plain: Vec<Queue>,
@@ -47,7 +47,7 @@ pub(crate) struct Queue {
 /// A queued command, with its event if the queue is profiled.
 pub(crate) type Queued = Result<Option<Event>, ClError>;
 
-impl Card {
+impl OpenDevice {
     pub fn open(device: Device) -> Result<Self, EngineError> {
         let context = Context::from_device(&device).map_err(failed("creating a context"))?;
         // OpenCL 2.0 deprecates this call, but its replacement is missing from 1.2.
@@ -102,7 +102,7 @@ impl Card {
 }
 
 #[allow(clippy::disallowed_methods)]
-impl Card {
+impl OpenDevice {
     pub fn build(&self, source: &str) -> Result<Program, EngineError> {
         self.tally.update(|so_far| Tally { compilations: so_far.compilations + 1, ..so_far });
         Program::create_and_build_from_source(&self.context, source, BUILD_OPTIONS)

@@ -12,13 +12,13 @@ use crate::settings::Settings;
 /// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
 pub(crate) const MOST_QUEUES: usize = 4;
 
-pub struct Arrangement {
+pub struct LaunchPlan {
     /// For one chunk, or for one tile of a chain.
     pub plan: Plan,
     /// One for each stage, or one for a whole chain.
     pub kernels: Vec<Kernel>,
-    /// The words for each stage's mechanism.
-    pub mechanisms: Vec<String>,
+    /// The words for each stage's template.
+    pub templates: Vec<String>,
     pub chain_rows: Option<usize>,
     /// 1 where the rows mix.
     pub batch: usize,
@@ -36,7 +36,7 @@ pub fn plan(program: &Program, facts: &Facts) -> Plan {
     Plan::new(program, Target { top_k, multiplies_halves: true, ..Target::default() })
 }
 
-impl Arrangement {
+impl LaunchPlan {
     pub fn new(program: &Program, facts: &Facts, settings: &Settings) -> Result<Self, EngineError> {
         let impossible = |why: &str| EngineError::Failed(format!("the schedule cannot run: {why}"));
         facts.lack(program.precision()).map_or(Ok(()), |lack| Err(EngineError::Failed(lack)))?;
@@ -60,7 +60,7 @@ impl Arrangement {
         let tile = chain_rows.unwrap_or(1);
         let chunk_rows = batch.div_ceil(chunks).next_multiple_of(tile);
         let plan = plan_for(chain_rows.unwrap_or(chunk_rows));
-        let (kernels, mechanisms, bytes) = if chain_rows.is_some() {
+        let (kernels, templates, bytes) = if chain_rows.is_some() {
             let chain = Chain::write(&plan, chunk_rows / tile, fitting)
                 .ok_or_else(|| impossible("the program's stages cannot share one kernel here"))?;
             (vec![chain.kernel], chain.stages, chain.bytes)
@@ -69,31 +69,21 @@ impl Arrangement {
             let pairs = plan.stages.iter().zip(counterparts(&plan, &whole));
             let kernels: Vec<_> =
                 pairs.map(|(own, whole)| kernel(&plan, own, whole, fitting)).collect();
-            let mechanisms = kernels.iter().map(|kernel| kernel.schedule.clone()).collect();
-            (kernels, mechanisms, plan.buffers.iter().map(|buffer| buffer.bytes()).collect())
+            let templates = kernels.iter().map(|kernel| kernel.schedule.clone()).collect();
+            (kernels, templates, plan.buffers.iter().map(|buffer| buffer.bytes()).collect())
         };
         let in_place = settings.in_place;
-        Ok(Self {
-            plan,
-            kernels,
-            mechanisms,
-            chain_rows,
-            batch,
-            chunk_rows,
-            in_place,
-            burst,
-            bytes,
-        })
+        Ok(Self { plan, kernels, templates, chain_rows, batch, chunk_rows, in_place, burst, bytes })
     }
 
-    /// The arrangement, if the device can also run it.
+    /// The launch plan, if the device can also run it.
     pub(crate) fn admitted(
         program: &Program,
         facts: &Facts,
         settings: &Settings,
     ) -> Result<Self, EngineError> {
-        let arrangement = Self::new(program, facts, settings)?;
-        arrangement.admit(facts).map(|_| arrangement)
+        let launch_plan = Self::new(program, facts, settings)?;
+        launch_plan.admit(facts).map(|_| launch_plan)
     }
 
     pub fn chunks(&self) -> usize {

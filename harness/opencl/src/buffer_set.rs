@@ -9,32 +9,32 @@ use opencl3::memory::{Buffer, ClMem};
 use overtake_array::EngineError;
 use overtake_plan::BufferId;
 
-use crate::card::{Card, Queue};
 use crate::compile::Compiled;
 use crate::failed;
 use crate::generate::{Kernel, Number};
+use crate::open_device::{OpenDevice, Queue};
 
 /// By buffer; `None` where a chain keeps it in local memory.
 pub(crate) type Buffers = Vec<Option<Rc<Buffer<u8>>>>;
 
-pub(crate) struct Lane {
+pub(crate) struct BufferSet {
     buffers: Buffers,
     kernels: Vec<opencl3::kernel::Kernel>,
 }
 
-impl Lane {
-    /// `buffers` are as large as the arrangement of the `written` kernels says.
+impl BufferSet {
+    /// `buffers` are as large as the launch plan of the `written` kernels says.
     pub fn new(
         buffers: Buffers,
         written: &[Kernel],
         compiled: &[Compiled],
     ) -> Result<Self, EngineError> {
         let kernels = compiled.iter().map(Compiled::kernel).collect::<Result<_, _>>()?;
-        let lane = Self { buffers, kernels };
-        for (written, kernel) in written.iter().zip(&lane.kernels) {
-            lane.bind(written, kernel).map_err(failed("binding a kernel's arguments"))?;
+        let buffer_set = Self { buffers, kernels };
+        for (written, kernel) in written.iter().zip(&buffer_set.kernels) {
+            buffer_set.bind(written, kernel).map_err(failed("binding a kernel's arguments"))?;
         }
-        Ok(lane)
+        Ok(buffer_set)
     }
 
     pub fn buffer(&self, id: BufferId) -> &Buffer<u8> {
@@ -43,7 +43,7 @@ impl Lane {
 
     fn bind(&self, written: &Kernel, kernel: &opencl3::kernel::Kernel) -> Result<(), ClError> {
         let last = written.last_argument();
-        // SAFETY: a generated kernel takes these buffers and numbers, then two ulongs. The lane
+        // SAFETY: a generated kernel takes these buffers and numbers, then two ulongs. The set
         // keeps the buffers alive for as long as the kernel.
         unsafe {
             for (index, &buffer) in (0..).zip(&written.buffers) {
@@ -63,10 +63,11 @@ impl Lane {
         }
     }
 
-    /// Queues every launch of the kernels that the lane was made for.
+    /// Queues every launch of the kernels that the set was made for.
     pub fn launch(
         &self,
-        (card, queue): (&Card, &Queue),
+        card: &OpenDevice,
+        queue: &Queue,
         written: &[Kernel],
         mut keep: impl FnMut(Option<Event>),
     ) -> Result<(), ClError> {

@@ -1,0 +1,50 @@
+//! What generation gives.
+
+use std::ops::Range;
+
+use overtake_plan::BufferId;
+
+use super::expression::Number;
+
+/// The name of every generated kernel, unless the build defines `KERNEL`.
+pub(crate) const KERNEL_NAME: &str = "stage";
+
+/// A kernel and how to launch it. Its arguments are `buffers`, `numbers`, `size` and a launch's
+/// first group.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub source: String,
+    /// The template and its parameters, in words.
+    pub schedule: String,
+    pub buffers: Vec<BufferId>,
+    pub(crate) numbers: Vec<Number>,
+    pub size: u64,
+    pub group: usize,
+    pub groups: usize,
+    /// The most groups that keep a launch clear of a display watchdog; 0 if one is too many.
+    pub groups_per_launch: usize,
+}
+
+impl Kernel {
+    /// The arguments between `buffers` and `size`, as text.
+    pub fn numbers(&self) -> impl Iterator<Item = String> {
+        self.numbers.iter().map(|number| match number {
+            Number::Float(x) => format!("{x:?}"),
+            Number::Double(x) => format!("{x:?}"),
+            Number::Long(n) => n.to_string(),
+            Number::Index(n) => n.to_string(),
+            Number::WideIndex(n) => n.to_string(),
+        })
+    }
+
+    pub(crate) fn last_argument(&self) -> u32 {
+        (self.buffers.len() + self.numbers.len() + 1) as u32
+    }
+
+    /// The groups of each launch.
+    pub fn launches(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let groups = self.groups;
+        let step = self.groups_per_launch.max(1);
+        (0..groups).step_by(step).map(move |first| first..groups.min(first + step))
+    }
+}

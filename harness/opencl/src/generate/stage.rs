@@ -1,0 +1,146 @@
+//! Writes the kernel of one stage.
+
+use overtake_array::ir::Reduction;
+use overtake_array::{DType, Precision};
+use overtake_plan::{Expr, Head, Plan, Stage, Term};
+
+use super::expression::Writer;
+use super::kernel::{KERNEL_NAME, Kernel};
+use super::template::{Fitting, Template, numbers};
+use super::{functions, product, rows};
+
+/// The cells that an item of a large elementwise stage takes.
+const MAP_TURNS: usize = 4;
+
+/// The kernel for a stage, in groups of at most `facts.group_limit`. `whole` is the same stage of
+/// the uncut batch. The template is chosen for that, so that no cut changes an answer's rounding.
+pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting<'_>) -> Kernel {
+    let wide = needs_wide_indices(plan, stage);
+    let writer = Writer::new(plan, stage, wide, None);
+    let (template, text) = specialised(stage, whole, fitting, &writer);
+    let shared = defines(&[("SHARED", template.shared.max(1).next_multiple_of(4).to_string())]);
+    let steps = (template.cells_per_group as u64).saturating_mul(stage.work_per_cell());
+    Kernel {
+        source: [
+            &opening(wide, plan.precision),
+            &text,
+            "\n",
+            &shared,
+            include_str!("../kernels/stage.cl"),
+        ]
+        .concat(),
+        schedule: template.schedule,
+        buffers: writer.buffers(),
+        numbers: writer.numbers(),
+        size: template.size as u64,
+        group: template.group,
+        groups: template.groups,
+        groups_per_launch: fitting.groups_per_launch(template.group, steps),
+    }
+}
+
+/// What every source begins with.
+pub(super) fn opening(wide: bool, precision: Precision) -> String {
+    let doubles = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
+    format!(
+        "{}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n",
+        if precision == Precision::F64 { doubles } else { "" },
+        defines(&[
+            ("REAL", functions::stored_name(precision.wide()).to_owned()),
+            ("HALVES", usize::from(precision == Precision::F16).to_string()),
+        ]),
+        if wide { "ulong" } else { "uint" },
+        include_str!("../kernels/prelude.cl"),
+    )
+}
+
+/// A stage's template, and the source of its function `work`.
+pub(super) fn specialised(
+    stage: &Stage,
+    whole: &Stage,
+    fitting: Fitting<'_>,
+    writer: &Writer<'_>,
+) -> (Template, String) {
+    let facts = fitting.facts;
+    let group = fitting.group();
+    let finish = |head| writer.finish(&stage.expr, head);
+    let (template, functions) = match &stage.head {
+        None if stage.expr.is_row_wise() => {
+            let store = writer.finish(&Expr::identity(DType::Float), DType::Float);
+            (rows::row_wise(stage, facts, group), writer.cell(&stage.expr) + &store)
+        }
+        None | Some(Head::Previous) => (map(stage, fitting, writer), finish(stage.expr.dtype())),
+        Some(Head::Product(_) | Head::Pooled(_)) => {
+            (product::fit(stage, whole, fitting, writer), finish(DType::Float))
+        }
+        Some(Head::Reduce(r)) => {
+            let head = if r.function == Reduction::ArgMax { DType::Int } else { r.body.dtype() };
+            let template = rows::reduce(r, [stage.rows, whole.rows], facts, group);
+            (template, writer.element(&r.body) + &finish(head))
+        }
+        Some(Head::Attention(a)) => (
+            rows::attention(a, stage, facts, group, writer),
+            writer.cell(&a.body) + &finish(DType::Float),
+        ),
+        Some(Head::Rank(r)) => (
+            rows::rank(r, stage, facts, group, writer),
+            writer.element(&r.body) + &finish(DType::Int),
+        ),
+    };
+    let common = defines(&[
+        // Only a kernel's own parameters are `restrict`: Oclgrind cannot run an inlined one.
+        ("BUFFERS(qualifier)", writer.parameters()),
+        ("PASS", writer.arguments()),
+        ("GROUP", template.group.to_string()),
+        ("OUT_SPACE", writer.space(stage.target).to_owned()),
+        (
+            "OUT_HALVES",
+            usize::from(writer.plan.buffers[stage.target].dtype == DType::Half).to_string(),
+        ),
+        ("STORE_FOURS", usize::from(writer.stores_fours()).to_string()),
+    ]);
+    let text = format!("{common}{}\n{functions}\n{}", defines(&template.constants), template.text);
+    (template, text)
+}
+
+pub(super) fn defines(constants: &[(&str, String)]) -> String {
+    constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect()
+}
+
+fn map(stage: &Stage, fitting: Fitting<'_>, writer: &Writer<'_>) -> Template {
+    let cells = stage.rows * stage.columns;
+    let group = fitting.group();
+    let facts = fitting.facts;
+    // Only once every compute unit has several groups to switch between.
+    let full = cells >= MAP_TURNS * 8 * group * facts.compute_units;
+    let turns = if full && facts.local_bytes > 0 && !writer.is_chained() { MAP_TURNS } else { 1 };
+    let mut constants = numbers([("TURNS", turns), ("PREVIOUS", stage.head.is_some().into())]);
+    constants.extend((stage.rows > 1).then(|| ("COLUMNS", stage.columns.to_string())));
+    let each = if turns > 1 { format!(", {turns} cells an item") } else { String::new() };
+    Template {
+        text: include_str!("../kernels/map.cl"),
+        schedule: format!("elementwise, groups of {group}{each}"),
+        constants,
+        size: cells,
+        group,
+        groups: cells.div_ceil(turns * group),
+        cells_per_group: turns * group,
+        shared: 0,
+    }
+}
+
+/// 32-bit indices are faster on every card; they serve while no position can reach 2^31.
+pub(super) fn needs_wide_indices(plan: &Plan, stage: &Stage) -> bool {
+    let (body, length) = stage.head.as_ref().and_then(Head::body).unzip();
+    let length = length.unwrap_or(0).max(stage.columns);
+    let buffers = stage.reads().into_iter().chain([stage.target]);
+    let positions = body.into_iter().chain([&stage.expr]).flat_map(|expr| {
+        expr.steps.iter().filter_map(move |step| {
+            let Term::Position { access } = step.term else { return None };
+            let access = &expr.accesses[access];
+            Some(access.row_start(stage.rows - 1) + (length - 1) * access.column_stride)
+        })
+    });
+    let mut sizes = buffers.map(|buffer| plan.buffers[buffer].elements).chain(positions);
+    length.max(stage.rows) >= 1 << 31 || sizes.any(|size| size >= 1 << 31)
+}
