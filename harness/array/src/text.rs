@@ -1,4 +1,4 @@
-//! Numbers as people read them, for messages and tables in every crate.
+//! Numbers and names as people read them, for messages and tables in every crate.
 
 use std::time::Duration;
 
@@ -50,6 +50,16 @@ fn scaled(mut x: f64, units: &[&str]) -> String {
     format!("{} {}", figure(x), units[unit])
 }
 
+const LONGEST_SLUG: usize = 64;
+
+/// A name as a folder's: lower-case letters and digits, with one hyphen for anything else.
+pub fn slug(name: &str) -> String {
+    let name = name.to_lowercase().replace("(r)", "").replace("(tm)", "");
+    let words = name.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|w| !w.is_empty());
+    let slug: String = words.collect::<Vec<_>>().join("-").chars().take(LONGEST_SLUG).collect();
+    if slug.is_empty() { "machine".to_owned() } else { slug }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,5 +73,12 @@ mod tests {
         assert_eq!(bytes(14_155_776), "14.2 MB");
         assert_eq!(figure(9.996), "10.0");
         assert_eq!([figure(0.0412), figure(0.0997)], ["0.041", "0.10"]);
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_folder() {
+        assert_eq!(slug("Intel(R) Xeon(R) Platinum 8480+"), "intel-xeon-platinum-8480");
+        assert_eq!(slug("../../x"), "x");
+        assert_eq!(slug(".."), "machine");
     }
 }

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::Facts;
 use crate::open_device::BUILD_OPTIONS;
+use overtake_device::Facts;
 
 /// Beyond this, the oldest programs go.
 const MOST_BYTES: u64 = 256 << 20;

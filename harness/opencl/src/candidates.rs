@@ -5,7 +5,7 @@ use overtake_plan::RowWise;
 
 use crate::generate::shapes;
 use crate::launch_plan::{LaunchPlan, MOST_QUEUES, plan};
-use crate::{Facts, Machine, Settings};
+use overtake_device::{Facts, Machine, Settings};
 
 /// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
 const CHAIN_RESIDENT_BYTES: u64 = 4 << 20;

@@ -12,7 +12,8 @@ use crate::cache::Cache;
 use crate::generate::KERNEL_NAME;
 use crate::launch_plan::LaunchPlan;
 use crate::open_device::{BUILD_OPTIONS, OpenDevice};
-use crate::{Candidates, Facts, failed};
+use crate::{Candidates, failed};
+use overtake_device::Facts;
 
 pub(crate) struct Compiler {
     /// The kernels' name. One that no driver has seen defeats every cache.
@@ -153,7 +154,7 @@ mod tests {
     use overtake_array::{Builder, DType::Float};
 
     use super::*;
-    use crate::Settings;
+    use overtake_device::Settings;
 
     #[test]
     fn a_kernel_that_allows_less_than_its_device_gets_less()

@@ -6,8 +6,9 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use overtake_array::{DeviceKind, EngineError};
 
-use crate::facts::{USUAL_GROUP_WIDTH, USUAL_REGISTERS};
-use crate::{Facts, failed};
+use crate::failed;
+use overtake_device::Facts;
+use overtake_device::{USUAL_GROUP_WIDTH, USUAL_REGISTERS};
 
 /// `CL_LOCAL`: the device's local memory is its own, and not a part of global memory.
 const DEDICATED_LOCAL_MEMORY: u32 = 1;
@@ -51,24 +52,24 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     // NVIDIA's tables give an item 255 registers from compute capability 5 on, and `mma.sync` of
     // 16 × 8 × 16 from 8 on.
     let capability = described.then(|| device.compute_capability_major_nv().ok()).flatten();
-    Ok(Facts {
-        name: device.name()?.trim().to_owned(),
-        kind,
-        driver: format!("{version}, driver {}", device.driver_version()?.trim()),
-        compute_units: device.max_compute_units()?.max(1) as usize,
-        clock_mhz: device.max_clock_frequency()?,
-        group_limit: device.max_work_group_size()?.min(widest).max(1),
-        group_width: width.map_or(if dedicated { USUAL_GROUP_WIDTH } else { 1 }, |n| n as usize),
-        item_registers: if capability >= Some(5) { 255 } else { USUAL_REGISTERS },
-        local_bytes: if dedicated { device.local_mem_size()? } else { 0 },
-        vector_width: device.native_vector_width_float()?.max(1) as usize,
-        memory_bytes: device.global_mem_size()?,
-        allocation_limit: device.max_mem_alloc_size()?,
-        unified_memory: device.host_unified_memory().unwrap_or(false),
-        f64: has("cl_khr_fp64"),
-        f16: has("cl_khr_fp16"),
-        matrix_instruction: capability >= Some(8),
-    })
+    let mut facts = Facts::generic();
+    facts.name = device.name()?.trim().to_owned();
+    facts.kind = kind;
+    facts.driver = format!("{version}, driver {}", device.driver_version()?.trim());
+    facts.compute_units = device.max_compute_units()?.max(1) as usize;
+    facts.clock_mhz = device.max_clock_frequency()?;
+    facts.group_limit = device.max_work_group_size()?.min(widest).max(1);
+    facts.group_width = width.map_or(if dedicated { USUAL_GROUP_WIDTH } else { 1 }, |n| n as usize);
+    facts.item_registers = if capability >= Some(5) { 255 } else { USUAL_REGISTERS };
+    facts.local_bytes = if dedicated { device.local_mem_size()? } else { 0 };
+    facts.vector_width = device.native_vector_width_float()?.max(1) as usize;
+    facts.memory_bytes = device.global_mem_size()?;
+    facts.allocation_limit = device.max_mem_alloc_size()?;
+    facts.unified_memory = device.host_unified_memory().unwrap_or(false);
+    facts.f64 = has("cl_khr_fp64");
+    facts.f16 = has("cl_khr_fp16");
+    facts.matrix_instruction = capability >= Some(8);
+    Ok(facts)
 }
 
 #[cfg(test)]

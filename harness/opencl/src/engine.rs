@@ -15,7 +15,8 @@ use crate::launch_plan::LaunchPlan;
 use crate::open_device::{OpenDevice, Tally};
 use crate::session::{Hardware, OnDevice};
 use crate::warm_up::WarmUp;
-use crate::{Candidates, Facts, Machine, Settings, devices};
+use crate::{Candidates, devices};
+use overtake_device::{Facts, Machine, Settings};
 
 /// Runs programs on one OpenCL device.
 pub struct OpenCl {

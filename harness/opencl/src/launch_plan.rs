@@ -5,9 +5,9 @@ use std::ops::Range;
 use overtake_array::{EngineError, Program, text};
 use overtake_plan::{Place, Plan, RowWise, Stage, Target, TopK};
 
-use crate::Facts;
 use crate::generate::{Chain, Fitting, Kernel, kernel};
-use crate::settings::Settings;
+use overtake_device::Facts;
+use overtake_device::Settings;
 
 /// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
 pub(crate) const MOST_QUEUES: usize = 4;

@@ -9,33 +9,29 @@ mod candidates;
 mod compile;
 mod devices;
 mod engine;
-mod facts;
 mod generate;
 mod host;
 mod launch_plan;
-mod machine;
 mod open_device;
 mod phases;
 mod probe;
 mod search;
 mod session;
-mod settings;
 mod warm_up;
 
 pub use devices::devices;
 pub use engine::OpenCl;
-pub use facts::Facts;
+#[doc(inline)]
+pub use overtake_device::Facts;
 #[doc(hidden)]
 pub use {
     candidates::Candidates,
     compile::uncached_sources,
     generate::Kernel,
     launch_plan::{LaunchPlan, plan},
-    machine::{Machine, MachineFile, Measured},
     open_device::Tally,
     probe::Probed,
-    search::Knob,
-    settings::{Settings, Shape, Tile},
+    search::Tunable,
 };
 
 use overtake_array::EngineError;

@@ -9,7 +9,8 @@ use opencl3::program::Program;
 use overtake_array::{DType, EngineError, HostMemory, SplitMix64};
 
 use crate::host::{HostBuffer, write_now};
-use crate::{Facts, Measured, OpenCl, failed};
+use crate::{OpenCl, failed};
+use overtake_device::{Facts, Measured};
 
 /// Each figure is the best or the median of what fits in this time, and of at least `FEWEST` tries.
 const PATIENCE: Duration = Duration::from_millis(250);

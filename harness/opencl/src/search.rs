@@ -1,11 +1,12 @@
-//! What a tuner may change, and the values worth trying. It measures nothing.
+//! The values of each knob that are worth trying on an OpenCL device.
 
-use overtake_array::Program;
+use overtake_array::{Program, Schedule};
 use overtake_plan::RowWise;
 
+use crate::Candidates;
 use crate::generate::{likely_tiles, shapes};
 use crate::launch_plan::{LaunchPlan, plan};
-use crate::{Candidates, Settings, Shape};
+use overtake_device::{Knob, SearchSpace, Settings, Shape};
 
 /// Tiles that are tried for a product. Those further down the list are far behind on paper.
 const MOST_TILES: usize = 8;
@@ -13,14 +14,29 @@ const MOST_TILES: usize = 8;
 /// A chunk that moves less is all overhead.
 const LEAST_CHUNK_BYTES: u64 = 128 << 10;
 
-/// One choice, searched while the others are held.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Knob {
-    Chain,
-    Transfers,
-    Tile(Shape),
-    Group,
-    VectorWidth,
+/// One program's schedules on one device.
+pub struct Tunable<'a> {
+    pub candidates: Candidates<'a>,
+    pub program: &'a Program,
+}
+
+impl SearchSpace for Tunable<'_> {
+    fn starts(&self) -> Vec<Schedule> {
+        self.candidates.of(self.program, None).iter().map(Settings::schedule).collect()
+    }
+
+    fn knobs(&self) -> Vec<Knob> {
+        self.candidates.knobs(self.program)
+    }
+
+    fn variations(&self, best: &Schedule, knob: Knob) -> Vec<Schedule> {
+        let variations = self.candidates.variations(self.program, &best.into(), knob);
+        variations.iter().map(Settings::schedule).collect()
+    }
+
+    fn describe(&self, schedule: &Schedule) -> String {
+        Settings::from(schedule).to_string()
+    }
 }
 
 impl Candidates<'_> {

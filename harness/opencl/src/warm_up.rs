@@ -10,9 +10,10 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use overtake_array::{DType, EngineError, HostMemory};
 
+use crate::failed;
 use crate::host::HostBuffer;
 use crate::open_device::{OpenDevice, ticks};
-use crate::{Facts, failed};
+use overtake_device::Facts;
 
 /// Turns of the warm-up kernel in one unit of work: some microseconds on any device.
 const TURNS: u32 = 256;

@@ -1,7 +1,7 @@
 //! From flags to the commands that start each engine's workers.
 
-mod device;
-mod home;
+mod discovery;
+mod folder;
 mod peers;
 mod precompile;
 
@@ -9,9 +9,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use device::{Chosen, DeviceChoice, capable};
-pub use home::{Home, MACHINE_VARIABLE, read_machine};
+pub use discovery::find_devices;
+pub use folder::{FolderFlags, MACHINE_VARIABLE};
 use overtake_array::{DeviceKind, Environment, HostMemory, Precision};
+use overtake_device::{Chosen, DeviceChoice, capable};
 use overtake_measure::worker::EngineSpec;
 use overtake_measure::{BLAS, NDARRAY, OPENCL, REFERENCE, Refusal};
 use peers::{ONNX_RUNTIME, PEERS, TORCH_GPU};
@@ -44,7 +45,7 @@ pub struct EngineFlags {
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Duration,
     #[command(flatten)]
-    pub home: Home,
+    pub folder: FolderFlags,
 }
 
 /// The engines to compare on one device, or on none.
@@ -73,6 +74,10 @@ impl EngineFlags {
         own.for_each(|spec| spec.directory = Some(folder.to_owned()));
     }
 
+    pub fn command_names(&self) -> impl Iterator<Item = &str> {
+        self.engine_command.iter().map(|spec| spec.name.as_str())
+    }
+
     pub fn command_count(&self) -> usize {
         self.engine_command.len()
     }
@@ -89,8 +94,7 @@ impl EngineFlags {
                 "--baseline {baseline}: a baseline runs on the CPU, as {NDARRAY} and {BLAS} do"
             )));
         }
-        let external = self.engine_command.iter().map(|spec| spec.name.as_str());
-        let usual: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
+        let usual: Vec<&str> = BUILT_IN.into_iter().chain(self.command_names()).collect();
         Ok(match names {
             [] if usual.contains(&baseline) => Vec::new(),
             [] => usual.into_iter().chain([baseline]).map(str::to_owned).collect(),
@@ -110,8 +114,28 @@ impl EngineFlags {
 
     /// One lineup for each chosen device. With no `names`, every engine but the peers takes part.
     pub fn lineups(&self, names: &[String], precision: Precision) -> Result<Vec<Lineup>, Refusal> {
-        let external = self.engine_command.iter().map(|spec| spec.name.as_str());
-        let mut known: Vec<&str> = BUILT_IN.into_iter().chain(external).collect();
+        let chosen = self.chosen_engines(names)?;
+        let mut devices: Vec<Option<Chosen>> = self
+            .devices_for(&chosen, !names.is_empty(), precision)?
+            .into_iter()
+            .map(Some)
+            .collect();
+        if devices.is_empty() {
+            devices = vec![None];
+        }
+        let binary = own_binary()?.into_os_string();
+        let several = devices.len() > 1;
+        let lineup = |device: Option<Chosen>| {
+            let specs = chosen.iter().filter_map(|name| self.spec(&binary, name, device.as_ref()));
+            let machine = self.folder.machines().name(device.as_ref(), several);
+            Lineup { specs: specs.collect(), device, machine }
+        };
+        Ok(devices.into_iter().map(lineup).collect())
+    }
+
+    /// The engines that `names` asks for, in the order of the tables.
+    fn chosen_engines(&self, names: &[String]) -> Result<Vec<&str>, Refusal> {
+        let mut known: Vec<&str> = BUILT_IN.into_iter().chain(self.command_names()).collect();
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
             let name = known[twice];
             return Err(Refusal(format!(
@@ -136,20 +160,28 @@ impl EngineFlags {
         } else {
             chosen.retain(|engine| names.iter().any(|name| name.trim() == *engine));
         }
+        Ok(chosen)
+    }
 
+    /// The devices that the `chosen` engines run on. One that was named must have a device.
+    fn devices_for(
+        &self,
+        chosen: &[&str],
+        are_named: bool,
+        precision: Precision,
+    ) -> Result<Vec<Chosen>, Refusal> {
         let offloads = chosen.contains(&OPENCL) || chosen.contains(&TORCH_GPU);
         let choice = if offloads || self.device != DeviceChoice::Auto {
             self.device
         } else {
             DeviceChoice::None
         };
-        let mut devices = choice.resolve(self.timeout)?;
+        let mut devices = find_devices(choice, self.timeout)?;
         if chosen.contains(&OPENCL) {
-            self.home.furnish(&mut devices)?;
-            devices = device::capable(devices, precision)?;
+            self.folder.attach_files(&mut devices)?;
+            devices = capable(devices, precision, output::notice).map_err(Refusal)?;
         }
-        let mut devices: Vec<Option<Chosen>> = devices.into_iter().map(Some).collect();
-        if chosen.contains(&OPENCL) && devices.is_empty() && !names.is_empty() {
+        if chosen.contains(&OPENCL) && devices.is_empty() && are_named {
             return Err(Refusal(match choice {
                 DeviceChoice::None => "opencl needs a device; leave out --device none".to_owned(),
                 _ => {
@@ -159,17 +191,7 @@ impl EngineFlags {
         } else if devices.is_empty() && choice == DeviceChoice::Auto {
             output::notice("no OpenCL device was found, so only the CPU engines run");
         }
-        if devices.is_empty() || !offloads {
-            devices = vec![None];
-        }
-        let binary = own_binary()?.into_os_string();
-        let several = devices.len() > 1;
-        let lineup = |device: Option<Chosen>| {
-            let specs = chosen.iter().filter_map(|name| self.spec(&binary, name, device.as_ref()));
-            let machine = self.home.name(device.as_ref(), several);
-            Lineup { specs: specs.collect(), device, machine }
-        };
-        Ok(devices.into_iter().map(lineup).collect())
+        Ok(if offloads { devices } else { Vec::new() })
     }
 
     fn spec(&self, binary: &OsString, name: &str, device: Option<&Chosen>) -> Option<EngineSpec> {

@@ -6,7 +6,7 @@ use overtake_array::{DeviceKind, HostMemory};
 use overtake_baselines::{PEER_LAUNCHER, PEER_MODULES};
 use overtake_measure::worker::EngineSpec;
 
-use super::Chosen;
+use overtake_device::Chosen;
 
 pub const TORCH_GPU: &str = "torch-gpu";
 

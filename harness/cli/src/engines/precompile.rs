@@ -61,7 +61,7 @@ impl Lineup {
         let fit = (device.facts.memory_bytes / BYTES_PER_HELPER) as usize;
         let helpers = (sources.len() / SOURCES_PER_HELPER).min(cores).min(fit).min(MOST_HELPERS);
         if helpers > 1 {
-            let _ = share_out(sources, (device.index, helpers), Instant::now() + limit, observer);
+            let _ = share_out(sources, device.index, helpers, Instant::now() + limit, observer);
         }
     }
 }
@@ -77,7 +77,8 @@ impl Drop for Helper {
 
 fn share_out(
     sources: &[String],
-    (device, helpers): (usize, usize),
+    device: usize,
+    helpers: usize,
     end: Instant,
     observer: &mut dyn Observer,
 ) -> io::Result<()> {

@@ -1,11 +1,10 @@
 //! `bench devices`: the OpenCL devices, as `--device opencl:N` counts them.
 
 use overtake_array::text;
+use overtake_device::{DeviceChoice, Facts};
 use overtake_measure::Refusal;
-use overtake_opencl::Facts;
 use overtake_report::paragraph;
 
-use crate::engines::DeviceChoice;
 use crate::{Outcome, Status, output};
 
 #[derive(clap::Args)]
@@ -24,7 +23,7 @@ pub fn run(args: &Args) -> Outcome {
     if devices.is_empty() {
         output::notice("no OpenCL device was found; install a card's driver, or PoCL for the CPU");
     }
-    let automatic = DeviceChoice::Auto.among(&devices)?;
+    let automatic = DeviceChoice::Auto.among(&devices).map_err(Refusal)?;
     for (index, device) in devices.iter().enumerate() {
         let default = automatic.iter().any(|chosen| chosen.index == index);
         output::print(&describe(index, device, default))?;

@@ -25,15 +25,17 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
+use overtake_array::text::slug;
 use overtake_array::{HostMemory, Point, Program};
-use overtake_measure::record::{RESULTS, slug};
+use overtake_device::{DeviceChoice, Facts, Machine, capable};
+use overtake_measure::record::RESULTS;
 use overtake_measure::{Gap, Refusal, stream};
-use overtake_opencl::{Candidates, Facts, LaunchPlan, Machine};
+use overtake_opencl::{Candidates, LaunchPlan};
 use overtake_plan::Stage;
 use overtake_report::Sheet;
 
 use crate::Status;
-use crate::engines::{self, DeviceChoice, Home};
+use crate::engines::{self, FolderFlags};
 use crate::model::is_onnx;
 use crate::selection::WorkloadFlags;
 use crate::source::is_xetal;
@@ -63,7 +65,7 @@ pub struct Inspection {
     #[command(flatten)]
     stream: StreamFlag,
     #[command(flatten)]
-    home: Home,
+    folder: FolderFlags,
 }
 
 /// One point, under the schedule that the device would try first.
@@ -86,9 +88,10 @@ impl Inspection {
         let choice = self.own.size(self.own.workload_or_script(&self.workload)?, None)?;
         let point = choice.point()?;
         let program = choice.workload.program(&point)?;
-        let mut devices = self.device.resolve(DISCOVERY_TIMEOUT)?;
-        self.home.furnish(&mut devices)?;
-        let devices = engines::capable(devices, self.own.precision)?;
+        let mut devices = engines::find_devices(self.device, DISCOVERY_TIMEOUT)?;
+        self.folder.attach_files(&mut devices)?;
+        let devices =
+            capable(devices, self.own.precision, crate::output::notice).map_err(Refusal)?;
         let (facts, machine) = (devices.into_iter().next())
             .map_or_else(|| (generic(), Machine::default()), |d| (d.facts, d.machine));
         let candidates =

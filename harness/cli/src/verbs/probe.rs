@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use overtake_array::{Engine, EngineError, HostMemory, text};
+use overtake_device::{Chosen, DeviceChoice};
 use overtake_measure::run::{MachineLock, Observer};
 use overtake_measure::{Refusal, calibrate, record};
 use overtake_opencl::{OpenCl, Probed};
 use overtake_report::{Align, files, grid, paragraph};
 
-use crate::engines::{Chosen, DeviceChoice, Home};
+use crate::engines::{self, FolderFlags};
 use crate::progress::Progress;
 use crate::{Outcome, Status, output};
 
@@ -21,17 +22,17 @@ pub struct Args {
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     #[command(flatten)]
-    home: Home,
+    folder: FolderFlags,
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let mut devices = args.device.resolve(super::DISCOVERY_TIMEOUT)?;
+    let mut devices = engines::find_devices(args.device, super::DISCOVERY_TIMEOUT)?;
     if devices.is_empty() {
         return Err(Refusal("there is no device to probe; choose one from `bench devices`".into()));
     }
-    args.home.furnish(&mut devices)?;
-    let files = devices.iter().map(|device| args.home.open(device, devices.len() > 1));
-    let files: Vec<_> = files.collect::<Result<_, _>>()?;
+    args.folder.attach_files(&mut devices)?;
+    let files = devices.iter().map(|device| args.folder.machines().open(device, devices.len() > 1));
+    let files: Vec<_> = files.collect::<Result<_, _>>().map_err(Refusal)?;
     let _lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut status = Status::Done;
     for (device, (path, mut file)) in devices.iter().zip(files) {

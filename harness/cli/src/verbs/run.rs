@@ -155,7 +155,7 @@ impl Args {
             baseline: self.baseline.clone(),
             thread_cap: self.threads.map(usize::from),
             machine: lineup.machine.clone(),
-            dir: self.flags.home.dir.clone(),
+            dir: self.flags.folder.dir.clone(),
             commit: crate::COMMIT.to_owned(),
         };
         overtake_measure::run::run(&job, lock, observer)

@@ -1,21 +1,22 @@
 //! `bench tune`: search each point's schedule within a budget, and save it in the machine file.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use overtake_array::{Point, Program, Workload, text};
-use overtake_measure::run::{MachineLock, Observer, TuningTrial};
-use overtake_measure::{Gap, GapKind, Nanos, OPENCL, Refusal, SharedArrays};
-use overtake_opencl::{Candidates, Knob, Machine, Settings, Shape};
-use overtake_report::{Align, files, grid, paragraph};
+use overtake_array::{Point, Workload, text};
+use overtake_device::{Chosen, Machine, MachineFile, SearchSpace, Shape};
+use overtake_measure::run::{Found, MachineLock, Observer, Search, TuningTrial};
+use overtake_measure::worker::EngineSpec;
+use overtake_measure::{Gap, GapKind, OPENCL, Refusal, SharedArrays};
+use overtake_opencl::{Candidates, Tunable};
+use overtake_report::Align::{Left, Right};
+use overtake_report::{files, grid, paragraph};
 
-use crate::engines::{self, Chosen, EngineFlags, Lineup};
+use crate::engines::{self, EngineFlags};
 use crate::progress::Progress;
 use crate::selection::WorkloadFlags;
 use crate::{Outcome, Status, output};
-
-/// A rival must take less than this share of the best's time, and again when both are timed anew.
-const MARGIN: f64 = 0.985;
 
 /// A call may take this long, or its point's share of the budget if that is longer.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
@@ -36,31 +37,60 @@ pub struct Args {
     seed: u64,
 }
 
-/// A workload, its points from the most work to the least, and their axis.
-type Task = (Box<dyn Workload>, Vec<Point>, String);
+struct Task {
+    workload: Box<dyn Workload>,
+    /// From the most work to the least.
+    points: Vec<Point>,
+    axis: String,
+}
 
-/// What the search of one point found.
-struct Found {
-    best: Settings,
-    /// The best's latest time.
-    time: Nanos,
-    /// The first schedule's time over the best's, from the trials in which each beat the last.
-    gain: f64,
-    trials: usize,
-    /// The products whose tiles were all tried.
-    settled: Vec<Shape>,
-    finished: bool,
-    faults: Vec<Gap>,
+/// The tuning of one device, and of any other engines beside it.
+struct Tuner<'a> {
+    args: &'a Args,
+    device: &'a Chosen,
+    path: PathBuf,
+    file: MachineFile,
+    /// When the budget ends, and the searches that still share it.
+    end: Instant,
+    searches_left: usize,
+    /// The searches that the budget did not reach.
+    untried: u64,
+    /// The products whose tiles have been searched.
+    settled: BTreeSet<Shape>,
+    rows: Vec<Row>,
+    status: Status,
+}
+
+/// One engine at one point.
+struct Row {
+    workload: String,
+    size: Point,
+    engine: String,
+    found: Found,
+    /// The best schedule, in words.
+    schedule: String,
 }
 
 pub fn run(args: &Args) -> Outcome {
     let tasks = tasks(args)?;
-    let lineups = args.flags.lineups(&[OPENCL.to_owned()], args.own.precision)?;
+    let engines = [OPENCL].into_iter().chain(args.flags.command_names()).map(str::to_owned);
+    let lineups = args.flags.lineups(&Vec::from_iter(engines), args.own.precision)?;
     let _lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
+    let points: usize = tasks.iter().map(|task| task.points.len()).sum();
     let mut status = Status::Done;
     for lineup in &lineups {
         let Some(device) = &lineup.device else { continue };
-        status = status.max(tune(args, &tasks, (lineup, device), lineups.len() > 1)?);
+        let searches = points * lineup.specs.len();
+        let mut tuner = Tuner::new(args, device, lineups.len() > 1, searches)?;
+        let mut progress = Progress::new();
+        progress.begin(&format!("tuning for {}", device.facts.name), searches);
+        for task in &tasks {
+            lineup.specs.iter().try_for_each(|engine| tuner.tune(task, engine, &mut progress))?;
+        }
+        drop(progress);
+        output::print(&(table(&tuner.rows, lineup.specs.len() > 1) + &tuner.shortfalls()))?;
+        output::notice(&format!("wrote {}", tuner.path.display()));
+        status = status.max(tuner.status);
     }
     Ok(status)
 }
@@ -86,171 +116,141 @@ fn tasks(args: &Args) -> Result<Vec<Task>, Refusal> {
             Ok((program.cost().operations, point))
         });
         let ordered: BTreeSet<_> = costed.collect::<Result<_, Refusal>>()?;
-        Ok((
-            choice.workload,
-            ordered.into_iter().rev().map(|(_, point)| point).collect(),
-            choice.sweep.axis().to_owned(),
-        ))
+        let points = ordered.into_iter().rev().map(|(_, point)| point).collect();
+        Ok(Task { axis: choice.sweep.axis().to_owned(), workload: choice.workload, points })
     };
     all.into_iter().map(task).collect()
 }
 
-fn tune(
-    args: &Args,
-    tasks: &[Task],
-    (lineup, device): (&Lineup, &Chosen),
-    several: bool,
-) -> Outcome {
-    let (path, mut file) = args.flags.home.open(device, several)?;
-    // An unwritable file is better known before the search than after it.
-    files::replace(&path, file.text().as_bytes())?;
-    let end = Instant::now() + args.budget;
-    let mut left = tasks.iter().map(|t| t.1.len()).sum::<usize>();
-    let mut rows = Vec::new();
-    let mut status = Status::Done;
-    let mut settled = BTreeSet::new();
-    let mut progress = Progress::new();
-    let mut unreached = 0;
-    progress.begin(&format!("tuning for {}", device.facts.name), left);
-    for (workload, points, axis) in tasks {
-        let name = workload.about().name;
-        let mut shared = SharedArrays::new(&**workload, args.flags.timeout)?;
-        let mut worker = shared.spawn(&lineup.specs[0]);
-        for point in points {
-            let share = end.saturating_duration_since(Instant::now()) / left as u32;
-            let purpose = format!("{name} at {point}");
-            let deadline = Instant::now() + share;
-            left -= 1;
-            progress.step(&purpose);
-            if share.is_zero() && !rows.is_empty() {
-                unreached += 1;
-                continue;
-            }
-            let program = workload.program(point)?;
-            let machine = Machine::parse(&file.text()).map_err(Refusal)?;
-            let candidates = Candidates {
-                facts: &device.facts,
-                machine: &machine,
-                host_memory: args.flags.host_memory,
-            };
-            let found = worker.as_mut().map_err(|gap| gap.clone()).and_then(|worker| {
-                let mut trial =
-                    TuningTrial::new((&mut shared, worker), &**workload, point, args.seed)?;
-                search(
-                    &mut trial,
-                    (candidates, &program),
-                    &settled,
-                    (deadline, share.max(LEAST_PATIENCE)),
-                )
-            });
-            let gaps = found.as_ref().map_or_else(std::slice::from_ref, |found| &found.faults[..]);
-            for gap in gaps {
-                progress.notice(&format!("{purpose}: {gap}"));
-                status = status.max(if gap.kind == GapKind::OverBudget {
-                    Status::Done
-                } else {
-                    super::status(gap)
-                });
-            }
-            let Ok(found) = found else { continue };
-            file.set_tuned((&purpose, &program), args.flags.host_memory, &found.best);
-            files::replace(&path, file.text().as_bytes())?;
-            settled.extend(found.settled.iter().copied());
-            rows.push(row((&name, axis), point, points, &found));
-        }
+impl Task {
+    /// The axis, and those of the point's other sizes that vary.
+    fn size(&self, point: &Point) -> Point {
+        let varies = |flag, size| self.points.iter().any(|other| other.get(flag) != Some(size));
+        point.iter().filter(|&(flag, size)| flag == self.axis || varies(flag, size)).collect()
     }
-    drop(progress);
-    let left = Align::Left;
-    let right = Align::Right;
-    let columns = [
-        ("workload", left),
-        ("size", left),
-        ("trials", right),
-        ("time", right),
-        ("gain", right),
-        ("schedule", left),
-    ];
-    let mut text = grid(&columns, &rows);
-    let cut_short = rows.iter().any(|row| row[2].ends_with('+'));
-    let shortfalls = [
-        cut_short.then(|| "ended each search that is marked +".to_owned()),
-        (unreached > 0).then(|| format!("left {} untried", text::counted(unreached, "point"))),
-    ];
-    let shortfalls = shortfalls.into_iter().flatten().collect::<Vec<_>>().join(", and ");
-    if !shortfalls.is_empty() {
-        text +=
-            &paragraph(&format!("The budget {shortfalls}. Raise --budget, or name fewer sizes."));
-    }
-    output::print(&text)?;
-    output::notice(&format!("wrote {}", path.display()));
-    Ok(status)
 }
 
-/// Turns one knob at a time, and keeps each clear gain. The offers are always tried, since the
-/// saved schedule replaces them.
-fn search(
-    trial: &mut TuningTrial<'_, '_>,
-    (candidates, program): (Candidates<'_>, &Program),
-    settled: &BTreeSet<Shape>,
-    (deadline, patience): (Instant, Duration),
-) -> Result<Found, Gap> {
-    let mut starts = candidates.of(program, None);
-    let best = starts.remove(0);
-    let first = trial.time(&best.schedule(), patience)?;
-    let mut found = Found {
-        best,
-        time: first,
-        gain: 1.0,
-        trials: 1,
-        settled: vec![],
-        finished: true,
-        faults: vec![],
-    };
-    let mut contest = |found: &mut Found, rival: Settings| -> Result<(), Gap> {
-        found.trials += 1;
-        let beats = |time: Nanos, best: Nanos| time.as_f64() < MARGIN * best.as_f64();
-        match trial.time(&rival.schedule(), patience) {
-            Ok(time) if beats(time, found.time) => {
-                found.time = trial.time(&found.best.schedule(), patience)?;
-                let again = trial.time(&rival.schedule(), patience)?;
-                if beats(again, found.time) {
-                    found.gain *= found.time.as_f64() / again.as_f64();
-                    (found.best, found.time) = (rival, again);
-                }
+impl<'a> Tuner<'a> {
+    fn new(
+        args: &'a Args,
+        device: &'a Chosen,
+        several: bool,
+        searches: usize,
+    ) -> Result<Self, Refusal> {
+        let (path, file) = args.flags.folder.machines().open(device, several).map_err(Refusal)?;
+        // An unwritable file is better known before the search than after it.
+        files::replace(&path, file.text().as_bytes())?;
+        Ok(Self {
+            args,
+            device,
+            path,
+            file,
+            end: Instant::now() + args.budget,
+            searches_left: searches,
+            untried: 0,
+            settled: BTreeSet::new(),
+            rows: Vec::new(),
+            status: Status::Done,
+        })
+    }
+
+    /// Searches each of a task's points. Only `opencl`'s schedules are saved: a run times those
+    /// of any other engine itself.
+    fn tune(
+        &mut self,
+        task: &Task,
+        engine: &EngineSpec,
+        progress: &mut Progress,
+    ) -> Result<(), Refusal> {
+        let workload = &*task.workload;
+        let name = workload.about().name;
+        let host_memory = self.args.flags.host_memory;
+        let is_opencl = engine.name == OPENCL;
+        let whose = if is_opencl { String::new() } else { format!("{}: ", engine.name) };
+        let mut shared = SharedArrays::new(workload, self.args.flags.timeout)?;
+        let mut worker = shared.spawn(engine);
+        for point in &task.points {
+            let purpose = format!("{whose}{name} at {point}");
+            progress.step(&purpose);
+            let Some(share) = self.next_share() else { continue };
+            let deadline = Instant::now() + share;
+            let program = workload.program(point)?;
+            let machine = Machine::parse(&self.file.text()).map_err(Refusal)?;
+            let candidates =
+                Candidates { facts: &self.device.facts, machine: &machine, host_memory };
+            let tunable = Tunable { candidates, program: &program };
+            let searched = worker.as_mut().map_err(|gap| gap.clone()).and_then(|worker| {
+                let mut trial =
+                    TuningTrial::new(&mut shared, worker, workload, point, self.args.seed)?;
+                let offered = trial.offered.clone();
+                let space: &dyn SearchSpace = if is_opencl { &tunable } else { &offered };
+                let patience = share.max(LEAST_PATIENCE);
+                let found =
+                    Search { space, settled: &self.settled, deadline, patience }.run(&mut trial)?;
+                Ok(Row {
+                    workload: name.clone(),
+                    size: task.size(point),
+                    engine: engine.name.clone(),
+                    schedule: space.describe(&found.best),
+                    found,
+                })
+            });
+            for gap in searched.as_ref().map_or_else(std::slice::from_ref, |row| &row.found.faults)
+            {
+                progress.notice(&format!("{purpose}: {gap}"));
+                self.status = self.status.max(status(gap));
             }
-            Err(gap) if gap.kind.is_fault() => {
-                found
-                    .faults
-                    .push(gap.kind.because(format!("a candidate ({rival}) was dropped: {gap}")));
+            let Ok(row) = searched else { continue };
+            if is_opencl {
+                self.file.set_tuned(&purpose, &program, host_memory, &(&row.found.best).into());
+                files::replace(&self.path, self.file.text().as_bytes())?;
+                self.settled.extend(&row.found.settled);
             }
-            _ => {}
+            self.rows.push(row);
         }
         Ok(())
-    };
-    starts.into_iter().try_for_each(|rival| contest(&mut found, rival))?;
-    for knob in candidates.knobs(program) {
-        if matches!(knob, Knob::Tile(shape) if settled.contains(&shape)) {
-            continue;
+    }
+
+    /// The next search's share of the time that is left. The first is made whatever the budget.
+    fn next_share(&mut self) -> Option<Duration> {
+        let share = self.end.saturating_duration_since(Instant::now()) / self.searches_left as u32;
+        self.searches_left -= 1;
+        let is_spent = share.is_zero() && !self.rows.is_empty();
+        self.untried += u64::from(is_spent);
+        (!is_spent).then_some(share)
+    }
+
+    /// What the budget cut off, if anything.
+    fn shortfalls(&self) -> String {
+        let mut shortfalls = Vec::new();
+        if self.rows.iter().any(|row| row.found.is_cut_short) {
+            shortfalls.push("ended each search that is marked +".to_owned());
         }
-        for rival in candidates.variations(program, &found.best, knob) {
-            if Instant::now() >= deadline {
-                return Ok(Found { finished: false, ..found });
-            }
-            contest(&mut found, rival)?;
+        if self.untried > 0 {
+            shortfalls.push(format!("left {} untried", text::counted(self.untried, "point")));
         }
-        if let (Knob::Tile(shape), None) = (knob, found.best.chain_rows) {
-            found.settled.push(shape);
+        match shortfalls.join(", and ").as_str() {
+            "" => String::new(),
+            all => paragraph(&format!("The budget {all}. Raise --budget, or name fewer sizes.")),
         }
     }
-    Ok(found)
 }
 
-fn row((workload, axis): (&str, &str), point: &Point, all: &[Point], found: &Found) -> Vec<String> {
-    let varies =
-        |&(flag, size): &(&str, u64)| all.iter().any(|other| other.get(flag) != Some(size));
-    let size: Point = point.iter().filter(|flag| varies(flag) || flag.0 == axis).collect();
-    let trials = format!("{}{}", found.trials, if found.finished { "" } else { "+" });
-    let time = found.time.to_string();
-    let gain = format!("{:.2}×", found.gain);
-    vec![workload.to_owned(), size.to_string(), trials, time, gain, found.best.to_string()]
+/// A point that is too slow for the budget is no failure.
+fn status(gap: &Gap) -> Status {
+    if gap.kind == GapKind::OverBudget { Status::Done } else { super::status(gap) }
+}
+
+fn table(rows: &[Row], names_engines: bool) -> String {
+    let mut columns = vec![("workload", Left), ("size", Left)];
+    columns.extend(names_engines.then_some(("engine", Left)));
+    columns.extend([("trials", Right), ("time", Right), ("gain", Right), ("schedule", Left)]);
+    let cells = |Row { workload, size, engine, found, schedule }: &Row| {
+        let mut cells = vec![workload.clone(), size.to_string()];
+        cells.extend(names_engines.then(|| engine.clone()));
+        cells.push(format!("{}{}", found.trials, if found.is_cut_short { "+" } else { "" }));
+        cells.extend([found.time.to_string(), format!("{:.2}×", found.gain), schedule.clone()]);
+        cells
+    };
+    grid(&columns, &rows.iter().map(cells).collect::<Vec<_>>())
 }

@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use overtake_array::{Engine, EngineError, HostMemory};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
+use overtake_device::read_machine;
 use overtake_measure::Refusal;
 use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE, serve};
 use overtake_opencl::OpenCl;
 
-use crate::engines::{MACHINE_VARIABLE, cache_folder, read_machine};
+use crate::engines::{MACHINE_VARIABLE, cache_folder};
 use crate::foreign_programs::Scribe;
 use crate::{Outcome, Status, engines};
 
@@ -55,8 +56,7 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
             if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {
-                let machine = read_machine(path.as_ref())
-                    .map_err(|refusal| EngineError::Failed(refusal.0))?;
+                let machine = read_machine(path.as_ref()).map_err(EngineError::Failed)?;
                 engine.follow(machine.unwrap_or_default())?;
             }
             if std::env::var_os(COLD_VARIABLE).is_some() {

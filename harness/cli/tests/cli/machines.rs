@@ -1,6 +1,6 @@
 //! `bench probe`, machine files, and the shares of their limits.
 
-use overtake_opencl::Machine;
+use overtake_device::Machine;
 
 use crate::sandbox::Sandbox;
 use crate::support::{Tested, assert_says, repository};

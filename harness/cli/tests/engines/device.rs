@@ -4,7 +4,8 @@ use std::process::Command;
 
 use overtake_array::DType::Float;
 use overtake_array::{Builder, Engine, EngineError, HostMemory, Program, Schedule, SplitMix64};
-use overtake_opencl::{LaunchPlan, Settings};
+use overtake_device::Settings;
+use overtake_opencl::LaunchPlan;
 
 use crate::shapes;
 use crate::support::{Tested, assert_says};

@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use overtake_array::{DType, Precision, Program, Schedule};
-use overtake_opencl::Settings;
+use overtake_device::Settings;
 
 use crate::support::{BENCH, Tested, assert_says, spec};
 use crate::trial::{agree_in_worker_under, tiled, workload};

@@ -2,8 +2,9 @@
 
 use overtake_array::{Array, Engine, HostMemory, Program, Schedule, SplitMix64};
 use overtake_baselines::{Blas, Ndarray};
+use overtake_device::{Machine, Settings};
 use overtake_measure::check::Checker;
-use overtake_opencl::{Candidates, Facts, LaunchPlan, Machine, Settings};
+use overtake_opencl::{Candidates, Facts, LaunchPlan};
 
 use crate::agreement::programs;
 use crate::shapes;
@@ -25,7 +26,7 @@ fn every_kind_of_tile_handles_whole_and_ragged_edges() -> Tested {
         for transposed in [false, true] {
             let (_, stages) =
                 agree(&mut card, &shapes::product(sizes, [transposed; 2])?, &tiled(sizes, tile))?;
-            assert_eq!(stages, [format!("tiled product, {}", overtake_opencl::Tile::from(tile))]);
+            assert_eq!(stages, [format!("tiled product, {}", overtake_device::Tile::from(tile))]);
         }
     }
     Ok(())
@@ -177,7 +178,7 @@ fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
         all.extend(candidates.variations(&program, &plain, knob));
     }
     let chained = Settings { chain_rows: Some(4), ..plain.clone() };
-    assert!(!candidates.variations(&program, &chained, overtake_opencl::Knob::Group).is_empty());
+    assert!(!candidates.variations(&program, &chained, overtake_device::Knob::Group).is_empty());
     assert!(all.iter().any(|s| s.chain_rows.is_some()) && all.iter().any(|s| s.chunks.is_some()));
     assert!(all.iter().any(|s| s.vector_width.is_some()));
     assert_eq!(

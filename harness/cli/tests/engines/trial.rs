@@ -6,10 +6,11 @@ use overtake_array::{
     About, Array, DType, DeviceKind, Engine, HostMemory, Point, Port, Program, Schedule, Session,
     SplitMix64, Workload, WorkloadError,
 };
+use overtake_device::Settings;
 use overtake_measure::check::{Checked, Checker};
 use overtake_measure::worker::EngineSpec;
 use overtake_measure::{Gap, GapKind, SharedArrays};
-use overtake_opencl::{OpenCl, Settings};
+use overtake_opencl::OpenCl;
 
 use crate::support::Tested;
 

@@ -23,7 +23,7 @@ fn a_faster_candidate_with_one_wrong_element_gets_no_time() -> Tested {
             &[python(), &fake, &at, &fault, "on_threads=2", "best_threads=2"],
         ))?;
         let point = Point::default().with(Point::BATCH, batch);
-        let mut trial = TuningTrial::new((&mut shared, &mut worker), &*workload, &point, 1)?;
+        let mut trial = TuningTrial::new(&mut shared, &mut worker, &*workload, &point, 1)?;
         let times = [1, 2, 4].map(|threads| {
             let mut schedule = Schedule::default();
             schedule.threads = Some(threads);

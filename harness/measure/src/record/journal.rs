@@ -1,5 +1,6 @@
 //! Writing a record. It only ever grows, a whole line at a time.
 
+use overtake_array::text::slug;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,8 +10,6 @@ use serde::Serialize;
 
 use super::{Entry, Header, RESULTS, Record};
 use crate::Refusal;
-
-const LONGEST_SLUG: usize = 64;
 
 pub(crate) struct Journal {
     /// What the file holds, or will hold once it is created.
@@ -101,24 +100,9 @@ fn publishable(message: &str) -> String {
     words.collect::<Vec<_>>().join(" ").chars().take(400).collect()
 }
 
-/// A name as a folder's: lower-case letters and digits, with one hyphen for anything else.
-pub fn slug(name: &str) -> String {
-    let name = name.to_lowercase().replace("(r)", "").replace("(tm)", "");
-    let words = name.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|w| !w.is_empty());
-    let slug: String = words.collect::<Vec<_>>().join("-").chars().take(LONGEST_SLUG).collect();
-    if slug.is_empty() { "machine".to_owned() } else { slug }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_name_cannot_leave_its_folder() {
-        assert_eq!(slug("Intel(R) Xeon(R) Platinum 8480+"), "intel-xeon-platinum-8480");
-        assert_eq!(slug("../../x"), "x");
-        assert_eq!(slug(".."), "machine");
-    }
 
     #[test]
     fn paths_stay_out_of_records() {

@@ -6,7 +6,6 @@ mod journal;
 mod read;
 
 pub(crate) use journal::Journal;
-pub use journal::slug;
 use overtake_array::{Cost, EngineRole, HostMemory, Identity, Point, Schedule, Score, Split};
 pub use read::{format_of, parse_lines, read_with};
 use serde::{Deserialize, Serialize};

@@ -11,6 +11,7 @@ mod paired;
 mod pilot;
 mod rounds;
 mod schedules;
+mod search;
 mod sizes;
 mod startup;
 mod tuning;
@@ -23,11 +24,13 @@ use batches::Batches;
 use budget::TimeBudget;
 pub use deadline::Deadline;
 pub use lock::MachineLock;
+use overtake_array::text::slug;
 use overtake_array::{
     Cost, EngineRole, HostMemory, Picture, Point, Program, Schedule, Workload, text,
 };
 pub use paired::{PairedRun, run_paired};
 pub use rounds::Cells;
+pub use search::{Found, Search};
 pub use sizes::sizes_near;
 pub use tuning::TuningTrial;
 
@@ -277,14 +280,10 @@ fn header(job: &Job<'_>) -> Header {
     Header {
         format: record::FORMAT.to_owned(),
         version: record::VERSION,
-        run: format!(
-            "{}-{}-{unique:04x}",
-            now.strftime("%Y%m%d-%H%M%S"),
-            record::slug(&about.name)
-        ),
+        run: format!("{}-{}-{unique:04x}", now.strftime("%Y%m%d-%H%M%S"), slug(&about.name)),
         started: record::stamp(now),
         commit: job.commit.clone(),
-        machine: job.machine.clone().unwrap_or_else(|| record::slug(&host.cpu)),
+        machine: job.machine.clone().unwrap_or_else(|| slug(&host.cpu)),
         thread_cap: job.thread_cap.filter(|&cap| cap < host.usable_threads),
         host,
         workload: about.name,

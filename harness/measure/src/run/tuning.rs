@@ -22,29 +22,32 @@ pub struct TuningTrial<'a, 'w> {
     worker: &'a mut WorkerHandle,
     point: Point,
     staged: Staged,
+    /// The schedules that the engine offers at this point.
+    pub offered: Vec<Schedule>,
 }
 
 impl<'a, 'w> TuningTrial<'a, 'w> {
     pub fn new(
-        (shared, worker): (&'a mut SharedArrays<'w>, &'a mut WorkerHandle),
+        shared: &'a mut SharedArrays<'w>,
+        worker: &'a mut WorkerHandle,
         workload: &dyn Workload,
         point: &Point,
         seed: u64,
     ) -> Result<Self, Gap> {
         let program = workload.program(point)?;
-        shared.admit(worker, &program, Counts::FEWEST.total())?;
+        let offered = shared.admit(worker, &program, Counts::FEWEST.total())?;
         let most = affordable_calls(&program.cost()).clamp(Counts::FEWEST.total(), MOST_CALLS);
         let slots = block::slots_for_trials(slot_bytes(point, &program), most);
         let source = Source::Drawn { workload, seed };
         shared.clear_slots();
         let staged = shared.draw(point, slots, |ports| Feed::new(source, point, ports, 0))?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
-        Ok(Self { shared, worker, point: point.clone(), staged })
+        Ok(Self { shared, worker, point: point.clone(), staged, offered })
     }
 
     /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.
     pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, Gap> {
-        let Self { shared, worker, point, staged } = self;
+        let Self { shared, worker, point, staged, .. } = self;
         shared.poison(staged, staged.filled);
         let too_slow = || GapKind::OverBudget.because("one call takes too long; raise --budget");
         let (setup, _) =

@@ -8,7 +8,7 @@ use super::expression::Writer;
 use super::functions::type_name;
 use super::template::{Template, floor_power_of_two, numbers};
 use super::{functions, product};
-use crate::Facts;
+use overtake_device::Facts;
 
 /// Items to a row of attention: neighbours then read half a cache line of values or more.
 const ATTENTION_LANES: usize = 16;

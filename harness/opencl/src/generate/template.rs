@@ -1,7 +1,7 @@
 //! A template from `kernels/`, and the constants that fit it to one stage on one device.
 
-use crate::Facts;
-use crate::settings::Settings;
+use overtake_device::Facts;
+use overtake_device::Settings;
 
 /// Groups are never larger than this, which every card in use allows.
 const PREFERRED_GROUP: usize = 256;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
+use overtake_array::text::slug;
 use overtake_measure::Refusal;
-use overtake_measure::record::{slug, stamp};
+use overtake_measure::record::stamp;
 use serde::{Deserialize, Serialize};
 
 use super::matching::newest;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::Point;
+use overtake_array::text::slug;
 use overtake_measure::analysis::{Cell, Outcome, Summary};
-use overtake_measure::record::slug;
 
 use super::{Base, Owed, Terms};
 use crate::Sheet;

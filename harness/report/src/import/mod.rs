@@ -12,8 +12,9 @@ use std::io::Read;
 use std::path::Path;
 
 pub use numbers::Decimal;
+use overtake_array::text::slug;
 use overtake_array::{EngineRole, Point, text};
-use overtake_measure::record::{RESULTS, slug, stamp};
+use overtake_measure::record::{RESULTS, stamp};
 use overtake_measure::{BLAS, NDARRAY, REFERENCE, Refusal};
 use table::Table;
 

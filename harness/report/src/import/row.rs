@@ -1,9 +1,10 @@
 //! What one row of an import says. Nothing that it leaves out is made up.
 
 use overtake_array::Point;
+use overtake_array::text::slug;
 use overtake_measure::Nanos;
 use overtake_measure::analysis::Share;
-use overtake_measure::record::{slug, stamp};
+use overtake_measure::record::stamp;
 use serde::de::DeserializeOwned;
 
 use super::table::Row;

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 
 use overtake_array::text;
-use overtake_measure::record::{Host, slug};
+use overtake_array::text::slug;
+use overtake_measure::record::Host;
 use polars::prelude::PolarsResult;
 
 use super::failures::{self, Failure};

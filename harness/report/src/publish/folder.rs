@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
+use overtake_array::text::slug;
 use overtake_measure::Refusal;
-use overtake_measure::record::slug;
 use serde::{Deserialize, Serialize};
 
 use super::Report;

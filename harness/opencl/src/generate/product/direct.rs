@@ -4,7 +4,7 @@
 use super::multiplication::Multiplication;
 use crate::generate::expression::Writer;
 use crate::generate::template::{Fitting, Template, floor_power_of_two, numbers};
-use crate::settings::Shape;
+use overtake_device::Shape;
 
 /// Neighbouring items of a group read this many floats of a row: half a cache line or more.
 const LANES: usize = 16;

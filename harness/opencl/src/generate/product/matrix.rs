@@ -5,7 +5,7 @@ use overtake_plan::Matrix;
 use super::multiplication::Multiplication;
 use crate::generate::expression::Writer;
 use crate::generate::template::{Fitting, Template, numbers};
-use crate::settings::Shape;
+use overtake_device::Shape;
 
 /// Four waves of 32.
 const GROUP: usize = 128;

@@ -2,7 +2,7 @@
 
 use overtake_plan::{Head, Pooled, Product, Stage};
 
-use crate::settings::Shape;
+use overtake_device::Shape;
 
 /// A stage's product. It has `n` columns, and the stage one for each `pool` of them.
 #[derive(Clone, Copy)]

@@ -3,10 +3,10 @@
 use overtake_plan::{Matrix, Plan};
 
 use super::multiplication::Multiplication;
-use crate::Facts;
 use crate::generate::expression::Writer;
 use crate::generate::template::{Fitting, Template, numbers};
-use crate::settings::{Shape, Tile};
+use overtake_device::Facts;
+use overtake_device::{Shape, Tile};
 
 /// The tiles that are tried: rows, columns and depth, an item's rows and columns, and slices. With
 /// each is its rate in large products on an H200, as a percentage of the peak, which ranks them.

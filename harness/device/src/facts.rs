@@ -35,8 +35,8 @@ pub struct Facts {
 }
 
 /// What is assumed of a card whose driver does not say.
-pub(crate) const USUAL_GROUP_WIDTH: usize = 32;
-pub(crate) const USUAL_REGISTERS: usize = 128;
+pub const USUAL_GROUP_WIDTH: usize = 32;
+pub const USUAL_REGISTERS: usize = 128;
 
 impl Facts {
     /// A modest card, for showing kernels where there is no device. It describes no real one.
@@ -63,7 +63,8 @@ impl Facts {
     }
 
     /// Kernels count room in floats, so for doubles there is half as much.
-    pub(crate) fn counted_in(&self, precision: Precision) -> Self {
+    #[doc(hidden)]
+    pub fn counted_in(&self, precision: Precision) -> Self {
         let mut facts = self.clone();
         if precision == Precision::F64 {
             facts.local_bytes /= 2;
@@ -82,14 +83,16 @@ impl Facts {
 
     /// Four times what a compute unit of 128 multiply-add lanes does in a cycle, which leaves room
     /// for wider units and for clocks above the declared one.
-    pub(crate) fn rate_ceiling(&self) -> Option<f64> {
+    #[doc(hidden)]
+    pub fn rate_ceiling(&self) -> Option<f64> {
         (self.clock_mhz > 0)
             .then(|| self.compute_units as f64 * f64::from(self.clock_mhz) * 1e6 * 1024.0)
     }
 
     /// The most steps that one launch may take: a quarter of a second at a slow 16 steps per unit
     /// and cycle. Display watchdogs allow a few seconds.
-    pub(crate) fn launch_limit(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn launch_limit(&self) -> u64 {
         self.compute_units as u64 * u64::from(self.clock_mhz.max(1)) * 1_000_000 * 16 / 4
     }
 }

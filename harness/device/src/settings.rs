@@ -1,4 +1,4 @@
-//! The engine's choices, and their form in a [`Schedule`].
+//! A device engine's choices, and their form in a [`Schedule`].
 
 use std::collections::BTreeMap;
 
@@ -29,7 +29,7 @@ pub struct Shape {
     pub n: usize,
 }
 
-/// The constants of `product_tiled.cl`.
+/// The block of a product's results that one work-group computes, and how its items share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     pub rows: usize,
@@ -48,11 +48,11 @@ impl Tile {
         [self.rows, self.columns, self.depth, self.item_rows, self.item_columns, self.slices]
     }
 
-    pub(crate) fn sums(&self) -> usize {
+    pub fn sums(&self) -> usize {
         self.item_rows * self.item_columns
     }
 
-    pub(crate) fn group(&self) -> usize {
+    pub fn group(&self) -> usize {
         self.rows * self.columns / self.sums() * self.slices
     }
 

@@ -163,11 +163,11 @@ impl Machine {
         (limits != Limits::default()).then_some(limits)
     }
 
-    pub(crate) fn tile(&self, Shape { batches, m, k, n }: Shape) -> Option<Tile> {
+    pub fn tile(&self, Shape { batches, m, k, n }: Shape) -> Option<Tile> {
         self.tile.iter().find(|tuned| tuned.shape == [batches, m, k, n]).map(TunedTile::tile)
     }
 
-    pub(crate) fn call(&self, program: &Program, host_memory: HostMemory) -> Option<Settings> {
+    pub fn call(&self, program: &Program, host_memory: HostMemory) -> Option<Settings> {
         let key = (!self.call.is_empty()).then(|| fingerprint(program))?;
         let call =
             self.call.iter().find(|call| call.program == key && call.host_memory == host_memory)?;

@@ -1,16 +1,12 @@
-//! `--device`: which OpenCL devices to use. A device is chosen by its type, and never by its place
+//! `--device`: which devices to use. A device is chosen by its type, and never by its place
 //! in the list: a CPU often comes first.
 
-use std::io::Read;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::sync::{OnceLock, mpsc};
-use std::time::Duration;
 
+use overtake_array::text::slug;
 use overtake_array::{DeviceKind, Precision};
-use overtake_measure::Refusal;
-use overtake_measure::record::slug;
-use overtake_opencl::{Facts, Machine};
+
+use crate::{Facts, Machine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -46,15 +42,7 @@ pub struct Chosen {
 }
 
 impl DeviceChoice {
-    pub fn resolve(self, timeout: Duration) -> Result<Vec<Chosen>, Refusal> {
-        static FOUND: OnceLock<Result<Vec<Facts>, Refusal>> = OnceLock::new();
-        if self == Self::None {
-            return Ok(Vec::new());
-        }
-        self.among(FOUND.get_or_init(|| discover(timeout)).as_ref().map_err(Refusal::clone)?)
-    }
-
-    pub fn among(self, all: &[Facts]) -> Result<Vec<Chosen>, Refusal> {
+    pub fn among(self, all: &[Facts]) -> Result<Vec<Chosen>, String> {
         let of_kind = |kind| (0..all.len()).filter(move |&index| all[index].kind == kind);
         let gpus: Vec<usize> = of_kind(DeviceKind::Gpu).collect();
         let found = || match all {
@@ -71,19 +59,19 @@ impl DeviceChoice {
             Self::None => Vec::new(),
             Self::Auto if gpus.is_empty() => of_kind(DeviceKind::Cpu).take(1).collect(),
             Self::Gpu if gpus.is_empty() => {
-                return Err(Refusal(format!(
+                return Err(format!(
                     "--device gpu: no GPU was found; {}. Install the card's OpenCL driver, or use \
                      --device auto",
                     found()
-                )));
+                ));
             }
             Self::Auto | Self::Gpu => gpus,
             Self::Index(index) if index < all.len() => vec![index],
             Self::Index(index) => {
-                return Err(Refusal(format!(
+                return Err(format!(
                     "--device opencl:{index}: {}. Choose from `bench devices`, or use --device auto",
                     found()
-                )));
+                ));
             }
         };
         let chosen = |index: usize| {
@@ -100,45 +88,22 @@ impl DeviceChoice {
 }
 
 /// Those that have the precision. One that lacks it is named, and refused if it is the last.
-pub fn capable(devices: Vec<Chosen>, precision: Precision) -> Result<Vec<Chosen>, Refusal> {
+pub fn capable(
+    devices: Vec<Chosen>,
+    precision: Precision,
+    notice: impl Fn(&str),
+) -> Result<Vec<Chosen>, String> {
     let mut kept = Vec::new();
     let mut lacks = Vec::new();
     for device in devices {
-        match device.machine.amended(&device.facts).map_err(Refusal)?.lack(precision) {
+        match device.facts.lack(precision) {
             Some(lack) => lacks.push(format!("--precision {precision}: {lack}")),
             None => kept.push(device),
         }
     }
     let refusal = kept.is_empty().then(|| lacks.pop()).flatten();
-    lacks.iter().for_each(|lack| crate::output::notice(lack));
-    refusal.map_or(Ok(kept), |lack| Err(Refusal(lack)))
-}
-
-/// Asks another process, so that no driver's threads, memory or crashes enter this one.
-fn discover(timeout: Duration) -> Result<Vec<Facts>, Refusal> {
-    let broken = |what: &str| {
-        Refusal(format!(
-            "an OpenCL driver {what} while listing devices; repair it, or use --device none"
-        ))
-    };
-    let mut command = Command::new(super::own_binary()?);
-    command.args(["devices", "--format", "json"]).envs(super::NO_BLAS_THREADS);
-    let mut child = (command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn())
-        .map_err(|error| Refusal(format!("cannot start a process: {error}")))?;
-    let (sender, receiver) = mpsc::channel();
-    let output = child.stdout.take();
-    std::thread::spawn(move || {
-        let mut bytes = Vec::new();
-        output.map(|mut output| output.read_to_end(&mut bytes));
-        sender.send(bytes)
-    });
-    let listing = receiver.recv_timeout(timeout);
-    // It has either said all that it will, or hung.
-    let _ = child.kill().and_then(|()| child.wait());
-    let listing = listing.map_err(|_| broken("hung"))?;
-    // Drivers print notices to standard output.
-    let mut lines = listing.split(|&byte| byte == b'\n');
-    lines.find_map(|line| serde_json::from_slice(line).ok()).ok_or_else(|| broken("failed"))
+    lacks.iter().for_each(|lack| notice(lack));
+    refusal.map_or(Ok(kept), Err)
 }
 
 #[cfg(test)]
@@ -148,7 +113,7 @@ mod tests {
     fn machines(
         choice: DeviceChoice,
         devices: &[(&str, DeviceKind)],
-    ) -> Result<Vec<String>, Refusal> {
+    ) -> Result<Vec<String>, String> {
         let facts = devices.iter().map(|&(name, kind)| {
             let mut facts = Facts::generic();
             (facts.name, facts.kind) = (name.to_owned(), kind);
@@ -158,7 +123,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cpu_that_is_listed_first_is_not_taken_for_a_card() -> Result<(), Refusal> {
+    fn a_cpu_that_is_listed_first_is_not_taken_for_a_card() -> Result<(), String> {
         let cpu = ("PoCL", DeviceKind::Cpu);
         let card = ("RTX 3060", DeviceKind::Gpu);
         assert_eq!(machines(DeviceChoice::Auto, &[cpu, card])?, ["rtx-3060"]);

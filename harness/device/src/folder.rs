@@ -1,46 +1,41 @@
-//! `--dir` and `--machine`: where a device's machine file is, and reading it.
+//! Where a device's machine file is, and reading it.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use overtake_measure::Refusal;
-use overtake_measure::record::slug;
-use overtake_opencl::{Machine, MachineFile};
+use overtake_array::text::slug;
 
-use super::Chosen;
-use crate::output;
+use crate::{Chosen, Machine, MachineFile};
 
 /// The folder of machine files, within `--dir`.
 const MACHINES: &str = "machines";
 
-/// Tells a worker its machine file. An older `bench` ignores it, as it would not a flag.
-pub const MACHINE_VARIABLE: &str = "OVERTAKE_MACHINE_FILE";
-
 /// Room for some ten thousand tuned points.
 const MOST_BYTES: u64 = 4 << 20;
 
-#[derive(clap::Args)]
-pub struct Home {
-    /// The machine's name, for its runs and its file in machines/ [default: from the device's name]
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    machine: Option<String>,
-    /// The folder that holds results/ and machines/
-    #[arg(long, default_value = ".")]
-    pub dir: PathBuf,
+/// The machine files within one `--dir`, for the devices of one `--machine`.
+#[derive(Clone, Copy)]
+pub struct MachineFolder<'a> {
+    pub dir: &'a Path,
+    pub machine: Option<&'a str>,
 }
 
-impl Home {
+impl MachineFolder<'_> {
     /// The name for a device's runs. One of `several` devices adds its own to a given name.
     pub fn name(&self, device: Option<&Chosen>, several: bool) -> Option<String> {
-        match (&self.machine, device) {
+        match (self.machine, device) {
             (Some(name), Some(device)) if several => Some(format!("{name}-{}", device.name)),
-            (Some(name), _) => Some(name.clone()),
+            (Some(name), _) => Some(name.to_owned()),
             (None, device) => device.map(|device| device.name.clone()),
         }
     }
 
     /// Gives each device its file: the one with its machine's name, or else with its own.
-    pub fn furnish(&self, devices: &mut [Chosen]) -> Result<(), Refusal> {
+    pub fn attach_files(
+        &self,
+        devices: &mut [Chosen],
+        notice: impl Fn(&str),
+    ) -> Result<(), String> {
         let several = devices.len() > 1;
         for device in devices {
             let mut paths = vec![self.path(device, several), self.named(&device.name)];
@@ -48,18 +43,19 @@ impl Home {
             for path in paths {
                 let Some(machine) = read_machine(&path)? else { continue };
                 if let Some(other) = other_device(&machine, device) {
-                    output::notice(&format!("{} {other}, so it is not used", path.display()));
+                    notice(&format!("{} {other}, so it is not used", path.display()));
                     continue;
                 }
                 if machine.driver.as_ref().is_some_and(|driver| *driver != device.facts.driver) {
                     let path = path.display();
-                    output::notice(&format!(
+                    notice(&format!(
                         "{path} was probed under another driver; run `bench probe` again"
                     ));
                 }
                 device.facts =
                     machine.amended(&device.facts).map_err(|flaw| flawed(&path, flaw))?;
-                (device.file, device.machine) = (Some(path), machine);
+                device.file = Some(path);
+                device.machine = machine;
                 break;
             }
         }
@@ -67,14 +63,11 @@ impl Home {
     }
 
     /// The device's file, to change and write back. A new one starts from the file in use, if any.
-    pub fn open(&self, device: &Chosen, several: bool) -> Result<(PathBuf, MachineFile), Refusal> {
+    pub fn open(&self, device: &Chosen, several: bool) -> Result<(PathBuf, MachineFile), String> {
         let path = self.path(device, several);
         if let Some(other) = read_machine(&path)?.and_then(|machine| other_device(&machine, device))
         {
-            return Err(Refusal(format!(
-                "{} {other}; give --machine another name",
-                path.display()
-            )));
+            return Err(format!("{} {other}; give --machine another name", path.display()));
         }
         let text = read(device.file.as_ref().unwrap_or(&path))?;
         let file = MachineFile::open(text.as_deref(), &device.facts.name);
@@ -91,7 +84,7 @@ impl Home {
 }
 
 /// `None` if there is no such file.
-pub fn read_machine(path: &Path) -> Result<Option<Machine>, Refusal> {
+pub fn read_machine(path: &Path) -> Result<Option<Machine>, String> {
     read(path)?.map(|text| Machine::parse(&text).map_err(|flaw| flawed(path, flaw))).transpose()
 }
 
@@ -100,7 +93,7 @@ fn other_device(machine: &Machine, device: &Chosen) -> Option<String> {
     Some(format!("is for {other}, and not for {}", device.facts.name))
 }
 
-fn read(path: &Path) -> Result<Option<String>, Refusal> {
+fn read(path: &Path) -> Result<Option<String>, String> {
     use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
     let mut bytes = Vec::new();
     match std::fs::File::open(path)
@@ -119,6 +112,6 @@ fn read(path: &Path) -> Result<Option<String>, Refusal> {
     }
 }
 
-fn flawed(path: &Path, flaw: impl std::fmt::Display) -> Refusal {
-    Refusal(format!("{}: {flaw}", path.display()))
+fn flawed(path: &Path, flaw: impl std::fmt::Display) -> String {
+    format!("{}: {flaw}", path.display())
 }

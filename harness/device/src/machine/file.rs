@@ -52,7 +52,8 @@ impl MachineFile {
     /// Replaces what the file holds for this program, and for each product that has a tile.
     pub fn set_tuned(
         &mut self,
-        (purpose, program): (&str, &Program),
+        purpose: &str,
+        program: &Program,
         host_memory: HostMemory,
         settings: &Settings,
     ) {

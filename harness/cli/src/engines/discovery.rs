@@ -1,0 +1,46 @@
+//! Finding the devices that `--device` chooses.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
+
+use overtake_device::{Chosen, DeviceChoice, Facts};
+use overtake_measure::Refusal;
+
+/// With the facts that their drivers declare.
+pub fn find_devices(choice: DeviceChoice, timeout: Duration) -> Result<Vec<Chosen>, Refusal> {
+    static FOUND: OnceLock<Result<Vec<Facts>, Refusal>> = OnceLock::new();
+    if choice == DeviceChoice::None {
+        return Ok(Vec::new());
+    }
+    let all = FOUND.get_or_init(|| discover(timeout)).as_ref().map_err(Refusal::clone)?;
+    choice.among(all).map_err(Refusal)
+}
+
+/// Asks another process, so that no driver's threads, memory or crashes enter this one.
+fn discover(timeout: Duration) -> Result<Vec<Facts>, Refusal> {
+    let broken = |what: &str| {
+        Refusal(format!(
+            "an OpenCL driver {what} while listing devices; repair it, or use --device none"
+        ))
+    };
+    let mut command = Command::new(super::own_binary()?);
+    command.args(["devices", "--format", "json"]).envs(super::NO_BLAS_THREADS);
+    let mut child = (command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn())
+        .map_err(|error| Refusal(format!("cannot start a process: {error}")))?;
+    let (sender, receiver) = mpsc::channel();
+    let output = child.stdout.take();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        output.map(|mut output| output.read_to_end(&mut bytes));
+        sender.send(bytes)
+    });
+    let listing = receiver.recv_timeout(timeout);
+    // It has either said all that it will, or hung.
+    let _ = child.kill().and_then(|()| child.wait());
+    let listing = listing.map_err(|_| broken("hung"))?;
+    // Drivers print notices to standard output.
+    let mut lines = listing.split(|&byte| byte == b'\n');
+    lines.find_map(|line| serde_json::from_slice(line).ok()).ok_or_else(|| broken("failed"))
+}

@@ -1,0 +1,22 @@
+//! What all routes onto a device share: its facts, its machine file, the choice of a device, and the
+//! settings that a tuner may change. Nothing here loads a driver.
+//!
+//! Internal to Overtake: only `Facts` is stable, as `overtake-opencl` exports it.
+
+mod choice;
+mod facts;
+mod folder;
+mod machine;
+mod search_space;
+mod settings;
+
+pub use facts::Facts;
+#[doc(hidden)]
+pub use {
+    choice::{Chosen, DeviceChoice, capable},
+    facts::{USUAL_GROUP_WIDTH, USUAL_REGISTERS},
+    folder::{MachineFolder, read_machine},
+    machine::{Machine, MachineFile, Measured},
+    search_space::{Knob, SearchSpace},
+    settings::{Settings, Shape, Tile},
+};
