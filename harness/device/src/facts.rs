@@ -26,8 +26,9 @@ pub struct Facts {
     pub memory_bytes: u64,
     pub allocation_limit: u64,
     pub unified_memory: bool,
-    /// Whether kernels can compute in these formats.
+    /// Whether kernels can compute in f64.
     pub f64: bool,
+    /// Whether kernels have a type for halves, and convert by that. Any device runs f16 programs.
     pub f16: bool,
     /// Whether kernels can multiply matrices of halves by PTX's `mma.sync` of 16 × 8 × 16.
     #[serde(default)]

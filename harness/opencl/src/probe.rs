@@ -32,7 +32,7 @@ const CHAINS: usize = 12;
 const REPEATS: usize = 32;
 
 pub struct Probed {
-    /// As the driver declares them, but for the group's width, which a compiled kernel gives.
+    /// As the driver declares them and the machine file amends them, but for the group's width, which a compiled kernel gives.
     pub facts: Facts,
     /// All but the timer's scale.
     pub measured: Measured,

@@ -54,6 +54,7 @@ pub fn run(args: &Args) -> Outcome {
 
 fn probe(device: &Chosen) -> Result<Probed, EngineError> {
     let mut engine = OpenCl::new(device.index, HostMemory::Pinned)?;
+    engine.follow(device.machine.clone())?;
     let mut progress = Progress::new();
     progress.begin(&format!("probing {}", device.facts.name), STEPS);
     let mut probed = engine.probe(|what| progress.step(what))?;

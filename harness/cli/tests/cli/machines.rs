@@ -15,6 +15,7 @@ fn a_probe_keeps_the_owners_words_and_gives_every_result_a_share() -> Tested {
     sandbox.write("machines/box.toml", format!("{OPENING}{own}"))?;
     let ran = sandbox.bench("probe --machine box")?.exits(0);
     assert_says(&ran.stdout, "Proof: each of 1,000,003 elements named the group and the item");
+    assert_says(&ran.stdout, "in 15,626 groups of 64.");
     let text = sandbox.read("machines/box.toml")?;
     assert!(text.contains(own), "{text}");
     let measured = Machine::parse(&text)?.measured;

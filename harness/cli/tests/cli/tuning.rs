@@ -3,7 +3,7 @@
 use overtake_measure::record::{Entry, Record};
 
 use crate::sandbox::{Ran, Sandbox};
-use crate::support::{BENCH, Tested, assert_says};
+use crate::support::{BENCH, Tested, assert_says, python, script};
 
 /// Gives any device a card's kernels, and transfers to overlap.
 const AS_CARD: &str = "format = \"overtake-machine\"\nversion = 1\n# Mine.\n\
@@ -47,6 +47,25 @@ fn a_whole_search_tries_more_than_the_offers() -> Tested {
     let row = ran.stdout.lines().nth(1).ok_or("no row")?;
     let trials: usize = row.split_whitespace().nth(3).ok_or("no trials")?.parse()?;
     assert!(trials > 2 && !ran.stdout.contains('+'), "{}", ran.stdout);
+    Ok(())
+}
+
+#[test]
+fn an_engine_command_is_searched_beside_opencl_and_is_not_saved() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let fake = script("harness/cli/tests/support/fake_engine.py");
+    let tune = |options: &str| {
+        let command =
+            format!("--engine-command 'mine={} {fake} best_threads=2 {options}'", python());
+        sandbox.bench(&format!("tune world-model --batch 9 --machine box --budget 30 {command}"))
+    };
+    let ran = tune("")?.exits(0);
+    assert_says(&ran.stdout, "world-model batch 9 opencl");
+    assert_says(&ran.stdout, "world-model batch 9 mine 3 1.00 µs 2.00× threads 2");
+    assert_eq!(sandbox.read("machines/box.toml")?.matches("[[call]]").count(), 1);
+
+    let ran = tune("fault=middle at=9 on_threads=2")?.exits(1);
+    assert_says(&ran.stderr, "mine: world-model at batch 9: a candidate (threads 2) was dropped");
     Ok(())
 }
 

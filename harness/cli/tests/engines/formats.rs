@@ -4,6 +4,8 @@ use overtake_array::DType::{Half, Int4, Int8, Ternary};
 use overtake_array::Precision::{F16, F32, F64};
 use overtake_array::{Engine, HostMemory, Precision, Program, Schedule, SplitMix64, Value};
 use overtake_baselines::{Blas, Evaluator, Ndarray, Reference, Tensor};
+use overtake_device::Settings;
+use overtake_opencl::{Facts, LaunchPlan};
 
 use crate::agreement::programs;
 use crate::shapes;
@@ -87,6 +89,22 @@ fn opencl_in_f16_and_f64() -> Tested {
             &converted(&[programs(6)?, templates()?].concat(), precision)?,
         )?;
         first_agrees(&mut as_card(2)?, &converted(&templates()?, precision)?)?;
+    }
+    Ok(())
+}
+
+/// Only a device that has the type can run such kernels, as it then does in the test above.
+#[test]
+fn kernels_have_a_half_type_only_where_the_facts_give_one() -> Tested {
+    let product = shapes::product([1, 3, 5, 7], [false; 2])?;
+    for (has_type, precision, expected) in
+        [(true, F16, true), (false, F16, false), (true, F32, false)]
+    {
+        let mut facts = Facts::generic();
+        facts.f16 = has_type;
+        let program = product.clone().with_precision(precision)?;
+        let call = LaunchPlan::new(&program, &facts, &Settings::default())?;
+        assert_eq!(call.kernels[0].source.contains("cl_khr_fp16 : enable"), expected);
     }
     Ok(())
 }

@@ -137,7 +137,7 @@ fn stages<'a>(
 }
 
 fn source(plan: &Plan, placements: &[Placement], shared: usize, fitting: Fitting<'_>) -> String {
-    let mut source = opening(false, plan.precision);
+    let mut source = opening(false, plan.precision, fitting.facts);
     let mut calls = Vec::new();
     for ((template, text, buffers), number) in stages(plan, placements, fitting).zip(1..) {
         let renamed = defines(&OWN_NAMES.map(|name| (name, format!("{name}_{number}"))));

@@ -2,6 +2,7 @@
 
 use overtake_array::ir::Reduction;
 use overtake_array::{DType, Precision};
+use overtake_device::Facts;
 use overtake_plan::{Expr, Head, Plan, Stage, Term};
 
 use super::expression::Writer;
@@ -22,7 +23,7 @@ pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting
     let steps = (template.cells_per_group as u64).saturating_mul(stage.work_per_cell());
     Kernel {
         source: [
-            &opening(wide, plan.precision),
+            &opening(wide, plan.precision, fitting.facts),
             &text,
             "\n",
             &shared,
@@ -40,11 +41,16 @@ pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting
 }
 
 /// What every source begins with.
-pub(super) fn opening(wide: bool, precision: Precision) -> String {
-    let doubles = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
+pub(super) fn opening(wide: bool, precision: Precision, facts: &Facts) -> String {
+    let extension = match precision {
+        Precision::F64 => "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+        Precision::F16 if facts.f16 => {
+            "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#define NATIVE_HALVES\n"
+        }
+        _ => "",
+    };
     format!(
-        "{}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n",
-        if precision == Precision::F64 { doubles } else { "" },
+        "{extension}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n",
         defines(&[
             ("REAL", functions::stored_name(precision.wide()).to_owned()),
             ("HALVES", usize::from(precision == Precision::F16).to_string()),

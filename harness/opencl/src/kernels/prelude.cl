@@ -8,9 +8,15 @@
 // A loop that is unrolled whole, so that the arrays which it indexes stay in registers.
 #define EACH(at, count) _Pragma("unroll") for (uint at = 0; at < (count); at++)
 
-// PoCL converts halves in software, and takes minutes to compile a kernel that does so often. Clang
-// has its own conversions, which are one instruction where a CPU has F16C.
-#if defined(__F16C__) && defined(__has_builtin)
+// A driver may convert halves in software, as PoCL does, and take minutes to compile a kernel that
+// does so often. So a device with a `half` type converts by that. Without one, Clang has its own
+// conversions, which are one instruction where a CPU has F16C.
+#ifdef NATIVE_HALVES
+#undef vload_half
+#undef vstore_half
+#define vload_half(at, pointer) ((float)(pointer)[at])
+#define vstore_half(value, at, pointer) ((pointer)[at] = (half)(value))
+#elif defined(__F16C__) && defined(__has_builtin)
 #if __has_builtin(__builtin_load_halff)
 #define CLANG_HALVES
 #undef vload_half
@@ -24,14 +30,19 @@
 #endif
 
 // Arithmetic is in REAL, and products' operands are stored as STORED. Halves are only ever loaded and
-// stored, which needs no extension. LOAD_FOUR takes an aligned pointer.
+// stored, which every device can do. LOAD_FOUR takes an aligned pointer.
 typedef REAL real;
 typedef JOINED(REAL, 4) real4;
 #define to_real JOINED(convert_, REAL)
 #if HALVES
 #define STORED half
 #define LOAD_ONE(pointer) vload_half(0, pointer)
-#ifdef CLANG_HALVES
+#ifdef NATIVE_HALVES
+#define WIDENING(width)                                    \
+    float##width widened##width(ushort##width bits) {      \
+        return convert_float##width(as_half##width(bits)); \
+    }
+#elif defined(CLANG_HALVES)
 #define WIDENING(width)                                                      \
     float##width widened##width(ushort##width bits) {                        \
         float##width all;                                                    \
