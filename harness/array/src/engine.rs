@@ -257,12 +257,22 @@ pub struct Schedule {
     /// and of outputs, numbered one set after another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<usize>,
-    /// Choices that only the engine understands.
+    /// The engine's own choices. Only [`Schedule::CHUNKS`] means anything to others.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, u64>,
     /// What the process must have been started with: libraries read their thread count once.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub environment: Environment,
+}
+
+impl Schedule {
+    /// The setting that cuts a batch into this many pieces, whose transfers and kernels overlap.
+    pub const CHUNKS: &str = "chunks";
+
+    /// Whether a call's phases run at the same time, so that they add up to more than the call.
+    pub fn overlaps_phases(&self) -> bool {
+        self.burst.is_some() || self.settings.get(Self::CHUNKS).is_some_and(|&chunks| chunks > 1)
+    }
 }
 
 /// A profiled call's phases in ticks of the device's timer, whose unit is not assumed.

@@ -117,7 +117,7 @@ impl From<&Schedule> for Settings {
             Shape::from_key(key).zip(tile.flaw().is_none().then_some(tile))
         });
         Self {
-            chunks: get("chunks"),
+            chunks: get(Schedule::CHUNKS),
             chain_rows: get("chain_rows"),
             group: get("group"),
             vector_width: get("vector_width"),
@@ -132,7 +132,7 @@ impl Settings {
     /// Those that are made, but for the tiles and the burst.
     pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, usize)> + use<> {
         let all = [
-            ("chunks", self.chunks),
+            (Schedule::CHUNKS, self.chunks),
             ("chain_rows", self.chain_rows),
             ("group", self.group),
             ("vector_width", self.vector_width),

@@ -3,7 +3,7 @@
 use overtake_array::{DeviceKind, EngineRole, Point, text};
 use overtake_measure::analysis::Summary;
 use overtake_measure::record::EngineEntry;
-use overtake_measure::{BLAS, GapKind, Nanos};
+use overtake_measure::{BLAS, Nanos};
 
 /// `a`, `a and b`, `a, b and c`.
 pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
@@ -18,17 +18,6 @@ pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
 /// what XML forbids.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
-}
-
-/// The word for a gap, in tables and exports.
-pub(crate) fn status(kind: GapKind) -> &'static str {
-    match kind {
-        GapKind::OverBudget | GapKind::FewInputs | GapKind::Unsupported => "skipped",
-        GapKind::TooLarge | GapKind::Refused => "refused",
-        GapKind::Unverifiable => "unchecked",
-        GapKind::WrongAnswer => "wrong",
-        GapKind::Failed => "failed",
-    }
 }
 
 /// A verdict turns on which side of 1 a ratio lies, so rounding must not hide that.

@@ -1,20 +1,19 @@
 //! The tables that say whether a run's sides were fast: against their peers, against themselves
 //! unfused, and against the device's measured limits. The terminal and the report show the same ones.
 
-use std::collections::BTreeSet;
-
 use overtake_array::{EngineRole, Point};
 use overtake_measure::analysis::{self, Cell, Outcome, Share, Summary};
 use overtake_measure::{Nanos, stream};
 
 use crate::document::{Block, Table};
+use crate::sheet::{Status, size_columns};
 use crate::terminal::layout::Align::{self, Left, Right};
-use crate::words::{factor, per_second, size, status};
+use crate::words::{factor, per_second, size};
 
 /// Each device's shares of its limits, with a caption.
 pub(crate) fn limits(summary: &Summary) -> Vec<(String, Block)> {
     let devices = summary.with_role(EngineRole::Device).filter(|_| !is_stream(summary));
-    devices.filter_map(|engine| rates(summary, engine)).map(boxed).collect()
+    devices.filter_map(|engine| rates(summary, engine)).collect()
 }
 
 /// Those that only a flag brings: of peers, of `--no-fuse` and of `--stream`.
@@ -24,11 +23,7 @@ pub(crate) fn asked_for(summary: &Summary) -> Vec<(String, Block)> {
     all.extend(fusion(summary, [first_of(EngineRole::Tuned), first_of(EngineRole::Device)]));
     let devices = summary.with_role(EngineRole::Device).filter(|_| is_stream(summary));
     all.extend(devices.filter_map(|engine| rates(summary, engine)));
-    all.into_iter().map(boxed).collect()
-}
-
-fn boxed((caption, table): (String, Table)) -> (String, Block) {
-    (caption, Block::Table(table))
+    all
 }
 
 fn is_stream(summary: &Summary) -> bool {
@@ -44,7 +39,7 @@ pub(crate) fn is_cpu_peer(summary: &Summary, engine: &str) -> bool {
 }
 
 /// A CPU peer is a yardstick for both baselines, and a later device for the first.
-fn peers(summary: &Summary) -> Option<(String, Table)> {
+fn peers(summary: &Summary) -> Option<(String, Block)> {
     let baselines: Vec<&str> =
         summary.cpu_engines().filter(|own| !is_cpu_peer(summary, own)).collect();
     let cpu_peers = summary.cpu_engines().filter(|own| is_cpu_peer(summary, own));
@@ -69,11 +64,11 @@ fn peers(summary: &Summary) -> Option<(String, Table)> {
         each.collect()
     });
     let caption = "Each peer's time, and how many times as fast the other engines on its side are, with 95% intervals:";
-    (!pairs.is_empty()).then(|| (caption.to_owned(), table))
+    (!pairs.is_empty()).then(|| (caption.to_owned(), Block::Table(table)))
 }
 
 /// `engines` are the CPU's and the device's.
-fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Table)> {
+fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Block)> {
     let [cpu, device] = engines.map(Option::unwrap_or_default);
     let twin = |point: &Point| point.clone().with(Point::UNFUSED, 1);
     let points = summary.points.iter().map(|(point, _)| point);
@@ -88,7 +83,7 @@ fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Tabl
         "unfused".into(),
         "ratio".into(),
     ];
-    let table = table((&flags, &fused), names.map(|name| (name, Right)).into(), |point| {
+    let table = table(&flags, &fused, names.map(|name| (name, Right)).into(), |point| {
         let both =
             |engine| summary.figures(point, engine).zip(summary.figures(&twin(point), engine));
         let call = |engine| {
@@ -107,10 +102,10 @@ fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Tabl
         ]
     });
     let caption = "What fusion bought: how many times as fast a call is as the same call unfused, with its 95% interval; and the kernels alone, by the device's timer:";
-    (!fused.is_empty()).then(|| (caption.to_owned(), table))
+    (!fused.is_empty()).then(|| (caption.to_owned(), Block::Table(table)))
 }
 
-fn rates(summary: &Summary, engine: &str) -> Option<(String, Table)> {
+fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
     let streamed = is_stream(summary);
     let limited = summary.points.iter().any(|(point, _)| summary.share(point, engine).is_some());
     let unit = &summary.header.unit;
@@ -139,7 +134,7 @@ fn rates(summary: &Summary, engine: &str) -> Option<(String, Table)> {
         if streamed { "Sustained rates, with a burst's batches free to overlap" } else { "Rates" };
     let shares = format!(", and {engine}'s share of the measured limit that binds a whole call");
     (streamed || limited)
-        .then(|| (format!("{rates}{}:", if limited { &shares } else { "" }), table))
+        .then(|| (format!("{rates}{}:", if limited { &shares } else { "" }), Block::Table(table)))
 }
 
 fn percent(Share { share, .. }: Share) -> String {
@@ -150,20 +145,13 @@ pub(crate) fn time(cell: &Cell) -> String {
     match &cell.outcome {
         Outcome::Measured(figures) => Nanos::rounded(figures.time.median).to_string(),
         Outcome::NotReached => "-".to_owned(),
-        Outcome::Gap(gap) => status(gap.kind).to_owned(),
+        Outcome::Gap(gap) => Status::from(gap.kind).to_string(),
     }
 }
 
-/// The flags that vary, with the axis last. A heading has the others.
 pub(crate) fn shown_flags(summary: &Summary) -> Vec<&str> {
-    let constants = summary.constants();
-    let axis = summary.header.axis.as_str();
-    let flags = summary.points.iter().flat_map(|(point, _)| point.iter()).map(|(flag, _)| flag);
-    let flags: BTreeSet<&str> = flags.filter(|flag| constants.get(flag).is_none()).collect();
-    let mut shown = Vec::from_iter(flags);
-    shown.retain(|&flag| flag != axis || summary.header.has_axis());
-    shown.sort_by_key(|&flag| flag == axis);
-    shown
+    let points = summary.points.iter().map(|(point, _)| point);
+    size_columns(points, &summary.header.axis, summary.header.has_axis())
 }
 
 pub(crate) fn by_point(
@@ -172,11 +160,12 @@ pub(crate) fn by_point(
     cells: impl Fn(&Point) -> Vec<Option<String>>,
 ) -> Table {
     let points: Vec<&Point> = summary.points.iter().map(|(point, _)| point).collect();
-    table((&shown_flags(summary), &points), columns, cells)
+    table(&shown_flags(summary), &points, columns, cells)
 }
 
 fn table(
-    (flags, points): (&[&str], &[&Point]),
+    flags: &[&str],
+    points: &[&Point],
     columns: Vec<(String, Align)>,
     cells: impl Fn(&Point) -> Vec<Option<String>>,
 ) -> Table {

@@ -176,8 +176,7 @@ fn figures(
     let profiled = profiled.filter(|_| !impossible_phases);
 
     let call = Nanos::rounded(time.median);
-    let overlaps =
-        evidence.schedule.is_some_and(|s| s.burst.is_some() || s.settings.get("chunks") > Some(&1));
+    let overlaps = evidence.schedule.is_some_and(Schedule::overlaps_phases);
     let split: Vec<_> = evidence.blocks.iter().flat_map(|block| &block.split).copied().collect();
     let attribution = Attribution::of_split_calls(call, &split, overlaps)
         .or_else(|| Some(Attribution::of_profiled_call(call, profiled?, overlaps)));

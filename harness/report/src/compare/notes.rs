@@ -7,7 +7,7 @@ use overtake_measure::Nanos;
 use overtake_measure::analysis::{Crossover, Figures, Phase};
 
 use super::{Compared, Comparison, Held, screening};
-use crate::sheet::Outcome;
+use crate::sheet::{Outcome, Status};
 use crate::verdict::{brief, short_name};
 use crate::words::{self, listed};
 
@@ -161,7 +161,7 @@ impl Comparison<'_> {
             cells.push((format!("Not comparable ({})", listed(base.differences(new))), new));
         }
         for pair @ [base, new] in &matching.pairs {
-            let statuses = pair.map(|held| held.cell.gap().map(|gap| words::status(gap.kind)));
+            let statuses = pair.map(|held| held.cell.gap().map(|gap| Status::from(gap.kind)));
             cells.extend(match statuses {
                 [None, None] => None,
                 [Some(status), None] => Some((format!("No time in BASE ({status})"), base)),

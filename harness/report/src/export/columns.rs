@@ -19,7 +19,7 @@ pub(crate) static COLUMNS: [(&str, Column); 53] = [
     ("run", Text(|o, _| Some(o.run.clone()))),
     ("commit", Text(|o, _| Some(o.commit.clone()))),
     ("source", Text(|o, _| Some(o.source.clone()))),
-    ("status", Text(|_, l| Some(l.status.clone()))),
+    ("status", Text(|_, l| Some(l.status.to_string()))),
     ("machine", Text(|o, _| Some(o.machine.clone()))),
     ("device", Text(|o, l| Some(device(o, l).name.clone()))),
     ("device_kind", Text(|o, l| Some(device(o, l).kind?.to_string()))),

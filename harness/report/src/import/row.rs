@@ -8,10 +8,7 @@ use overtake_measure::record::stamp;
 use serde::de::DeserializeOwned;
 
 use super::table::Row;
-use crate::sheet::{COMPLETE, Chip, Line, MEASURED, Origin, Versus};
-
-const STATUSES: [&str; 7] =
-    [COMPLETE, "incomplete", "skipped", "refused", "unchecked", "wrong", "failed"];
+use crate::sheet::{Chip, Line, MEASURED, Origin, Status, Versus};
 
 /// `source` is for a row that names none, or that was `measured` by some other installation.
 pub(super) fn origin(row: Row<'_>, source: &str) -> Result<Origin, String> {
@@ -42,14 +39,9 @@ pub(super) fn origin(row: Row<'_>, source: &str) -> Result<Origin, String> {
 
 pub(super) fn line(row: Row<'_>) -> Result<Line, String> {
     let median_ns = row.time("median_ns")?;
-    let status = match row.text("status").to_lowercase() {
-        status if !status.is_empty() => status,
-        _ => if median_ns.is_some() { COMPLETE } else { "skipped" }.to_owned(),
-    };
-    let timed = [COMPLETE, "incomplete"].contains(&status.as_str());
-    if !STATUSES.contains(&status.as_str()) {
-        return Err(row.complaint("status", &format!("is none of {}", STATUSES.join(", "))));
-    } else if median_ns.is_some() && !timed || median_ns.is_none() && status == COMPLETE {
+    let usual = if median_ns.is_some() { Status::Complete } else { Status::Skipped };
+    let status = status(row)?.unwrap_or(usual);
+    if median_ns.map_or(status == Status::Complete, |_| !status.may_have_time()) {
         return Err(row.complaint("median_ns", &format!("does not go with the status {status}")));
     } else if median_ns == Some(Nanos(0)) {
         return Err(row.complaint("median_ns", "is less than a nanosecond; give more digits"));
@@ -174,4 +166,9 @@ fn around(
         Some(middle) if low > 0.0 && (low..=high).contains(&middle) => Ok(Some((low, high))),
         _ => Err(row.complaint(ends[0], "starts an interval that does not hold its figure")),
     }
+}
+
+fn status(row: Row<'_>) -> Result<Option<Status>, String> {
+    let all = Status::ALL.map(|status| status.to_string()).join(", ");
+    word(row, "status", &all).map_err(|_| row.complaint("status", &format!("is none of {all}")))
 }

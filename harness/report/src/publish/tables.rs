@@ -1,6 +1,6 @@
 //! One run's tables: its times and speed-ups, and each device's phases and setup.
 
-use overtake_array::{EngineRole, Point, text};
+use overtake_array::{EngineRole, text};
 use overtake_measure::analysis::{Rival, Verdict};
 use overtake_measure::{BLAS, REFERENCE};
 use polars::prelude::{DataFrameJoinOps, PolarsResult};
@@ -9,7 +9,7 @@ use super::frames::{self, numbered, pairs};
 use crate::Sheet;
 use crate::document::{Block, Cell, Table};
 use crate::export::flags;
-use crate::sheet::{Line, Versus, beyond, comparable, versus};
+use crate::sheet::{Line, Versus, comparable, size_columns, versus};
 use crate::terminal::layout::Align::{self, Left, Right};
 use crate::verdict::repaid;
 use crate::words::{factor, per_second, size};
@@ -30,7 +30,7 @@ pub(super) fn times(sheet: &Sheet) -> Table {
             let threads = line.threads.filter(|_| threaded).map(|n| format!(" ({n})"));
             Some(match line.median_ns {
                 Some(time) => format!("{time}{}", threads.unwrap_or_default()).into(),
-                None => line.status.clone().into(),
+                None => line.status.to_string().into(),
             })
         }));
         if *role == Some(EngineRole::Tuned) {
@@ -71,7 +71,8 @@ pub(super) fn join_import(table: &mut Table, run: &Sheet, import: &Sheet) -> Pol
         let own = matches.iter().filter(|(_, line)| import.lines[*line].engine == *engine);
         for &(row, line) in own.clone() {
             let line = &import.lines[line];
-            cells[row] = line.median_ns.map_or(line.status.clone(), |time| time.to_string()).into();
+            cells[row] =
+                line.median_ns.map_or(line.status.to_string(), |time| time.to_string()).into();
         }
         if own.count() > 0 {
             let heading =
@@ -217,17 +218,13 @@ fn over_reference(sheet: &Sheet, lines: &[Line], engine: &str, reference: &str) 
     Some(speedup(sheet, own.speedup, own.interval))
 }
 
-/// The flags that vary, with the axis last.
-fn sizes<'a>(sheet: &Sheet) -> Vec<Column<'a>> {
-    let constants = sheet.constants();
-    let all: Point = sheet.lines.iter().flat_map(|line| line.point.iter()).collect();
-    let mut flags: Vec<String> = beyond(&all, &constants).iter().map(|(f, _)| f.into()).collect();
-    flags.retain(|flag| *flag != sheet.origin.axis || sheet.axis().is_some());
-    flags.sort_by_key(|flag| *flag == sheet.origin.axis);
-    let column = |flag: String| -> Column<'a> {
-        (flag.clone(), Right, Box::new(move |lines| Some(size(&lines[0].point, &flag)?.into())))
-    };
-    flags.into_iter().map(column).collect()
+fn sizes(sheet: &Sheet) -> Vec<Column<'_>> {
+    let points = sheet.lines.iter().map(|line| &line.point);
+    let flags = size_columns(points, &sheet.origin.axis, sheet.axis().is_some());
+    let each = flags.into_iter().map(|flag| -> Column<'_> {
+        (flag.to_owned(), Right, Box::new(move |lines| Some(size(&lines[0].point, flag)?.into())))
+    });
+    each.collect()
 }
 
 fn column<'a>(

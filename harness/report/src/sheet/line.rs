@@ -6,7 +6,7 @@ use overtake_measure::record::Phases;
 use overtake_measure::{BLAS, Nanos};
 use serde::{Deserialize, Serialize};
 
-use super::{COMPLETE, Chip};
+use super::{Chip, Status};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Line {
@@ -14,7 +14,7 @@ pub(crate) struct Line {
     pub engine: String,
     /// Present for an engine that offloads.
     pub device: Option<Chip>,
-    pub status: String,
+    pub status: Status,
     pub reason: String,
     pub items: Option<u64>,
     pub threads: Option<u64>,
@@ -85,16 +85,16 @@ impl Line {
         self.main.clone().or(self.fastest.clone()).or(blas)
     }
 
-    /// A line that counts its rounds and has no verdict could not be judged. Any other without one
-    /// is an import, and has only its speed-up to go by.
+    /// Its verdict against the main rival. An import without one has only its speed-up to go by.
     pub fn winner(&self) -> Option<Verdict> {
         let Some(versus) = self.versus() else { return self.verdict };
-        let is_withheld = self.rounds.is_some() && self.verdict.is_none();
-        let is_measured = self.main.is_some() && self.rounds.is_some() && versus.interval.is_some();
-        let unjudged =
-            self.device.is_some() && !is_withheld && !is_measured && self.status == COMPLETE;
+        let counts_rounds = self.rounds.is_some();
+        let was_judged_here = self.main.is_some() && versus.interval.is_some();
+        // Rounds that gave no verdict were too few for one, and the speed-up must not stand in.
+        let is_withheld = counts_rounds && (self.verdict.is_none() || was_judged_here);
+        let may_infer = self.device.is_some() && self.status == Status::Complete && !is_withheld;
         let range = versus.interval.unwrap_or((versus.speedup, versus.speedup));
-        versus.verdict.or(unjudged.then(|| Verdict::of(range)))
+        versus.verdict.or(may_infer.then(|| Verdict::of(range)))
     }
 
     /// The call that its phases describe.

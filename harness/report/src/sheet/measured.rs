@@ -4,8 +4,7 @@ use overtake_array::{DeviceKind, HostMemory, Point};
 use overtake_measure::analysis::{Cell, Rival, Summary};
 use overtake_measure::{BLAS, Nanos};
 
-use super::{COMPLETE, Chip, Line, MEASURED, Origin, Provenance, Sheet, Versus};
-use crate::words;
+use super::{Chip, Line, MEASURED, Origin, Provenance, Sheet, Status, Versus};
 
 impl From<Summary> for Sheet {
     fn from(summary: Summary) -> Self {
@@ -68,16 +67,16 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
     let attribution = figures.and_then(|f| f.attribution).filter(|_| summary.attributes_calls());
     let own_memory = summary.device(&cell.engine).map(|device| device.host_memory);
     let status = match cell.gap() {
-        _ if !summary.complete => "incomplete",
-        Some(gap) => words::status(gap.kind),
-        None => COMPLETE,
+        _ if !summary.complete => Status::Incomplete,
+        Some(gap) => gap.kind.into(),
+        None => Status::Complete,
     };
     let interval = time.and_then(|time| time.interval);
     Line {
         point: cell.point.clone(),
         engine: cell.engine.clone(),
         device,
-        status: status.to_owned(),
+        status,
         reason: cell.gap().map_or(String::new(), |gap| gap.reason.clone()),
         items: Some(summary.items(&cell.point)),
         threads: figures.and_then(|f| f.threads).map(|threads| threads as u64),

@@ -3,8 +3,9 @@
 mod line;
 mod measured;
 mod series;
+mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use line::{Line, Versus};
 pub(crate) use measured::{host_memory, versus};
@@ -13,12 +14,10 @@ use overtake_measure::analysis::Summary;
 use overtake_measure::stream;
 use serde::{Deserialize, Serialize};
 pub(crate) use series::{Outcome, Series};
+pub(crate) use status::Status;
 
 /// The source of everything that was measured here. No import may claim it.
 pub(crate) const MEASURED: &str = "measured";
-
-/// The status of a line that has a time to trust.
-pub(crate) const COMPLETE: &str = "complete";
 
 #[derive(Clone, Debug)]
 pub struct Sheet {
@@ -81,7 +80,7 @@ impl Sheet {
     }
 
     pub(crate) fn is_complete(&self) -> bool {
-        let unbroken = || self.lines.iter().all(|line| line.status != "incomplete");
+        let unbroken = || self.lines.iter().all(|line| line.status != Status::Incomplete);
         self.summary().map_or_else(unbroken, |summary| summary.complete)
     }
 
@@ -218,6 +217,22 @@ pub(crate) fn shared<'a>(mut points: impl Iterator<Item = &'a Point>) -> Point {
     let first = points.next().cloned().unwrap_or_default();
     points
         .fold(first, |kept, point| kept.iter().filter(|&(f, n)| point.get(f) == Some(n)).collect())
+}
+
+/// The flags that get a column in a table of these points: those that vary, and then the axis, if
+/// it is a size. The table's heading has the others.
+pub(crate) fn size_columns<'a>(
+    points: impl Iterator<Item = &'a Point> + Clone,
+    axis: &str,
+    is_axis_a_size: bool,
+) -> Vec<&'a str> {
+    let constants = shared(points.clone());
+    let flags: BTreeSet<&str> = points.flat_map(Point::iter).map(|(flag, _)| flag).collect();
+    let is_shown =
+        |&flag: &&str| if flag == axis { is_axis_a_size } else { constants.get(flag).is_none() };
+    let mut shown: Vec<&str> = flags.into_iter().filter(is_shown).collect();
+    shown.sort_by_key(|&flag| flag == axis);
+    shown
 }
 
 /// The flags of `point` that `known` lacks.

@@ -4,7 +4,8 @@ use overtake_array::text;
 use overtake_measure::analysis::{Cell, Summary};
 
 use super::View;
-use crate::words::{at, listed, status};
+use crate::sheet::Status;
+use crate::words::{at, listed};
 
 pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
     let mut notes = scores(summary);
@@ -71,12 +72,17 @@ fn scores(summary: &Summary) -> Vec<String> {
 
 /// An engine's successive gaps of one kind share a line, with the first one's reason.
 fn gaps(summary: &Summary) -> Vec<String> {
-    let mut lines: Vec<(Vec<String>, &str, String)> = Vec::new();
+    struct Note {
+        status: Status,
+        engines: Vec<String>,
+        rest: String,
+    }
+    let mut notes: Vec<Note> = Vec::new();
     for engine in &summary.header.engines {
-        let is_own_gap = |cell: &&Cell| cell.engine == *engine && cell.gap().is_some();
-        let own: Vec<&Cell> = summary.cells.iter().filter(is_own_gap).collect();
+        let is_its_gap = |cell: &&Cell| cell.engine == *engine && cell.gap().is_some();
+        let missing: Vec<&Cell> = summary.cells.iter().filter(is_its_gap).collect();
         let kind = |cell: &Cell| cell.gap().map(|gap| gap.kind);
-        for run in own.chunk_by(|a, b| kind(a) == kind(b)) {
+        for run in missing.chunk_by(|a, b| kind(a) == kind(b)) {
             let Some(gap) = run[0].gap() else { continue };
             let more = match run.len() - 1 {
                 0 => String::new(),
@@ -84,14 +90,19 @@ fn gaps(summary: &Summary) -> Vec<String> {
             };
             let at = at(&summary.named(summary.varying(&run[0].point)));
             let rest = format!("{at}{more}: {gap}.");
-            match lines.iter_mut().find(|line| line.2 == rest) {
-                Some(line) => line.0.push(engine.clone()),
-                None => lines.push((vec![engine.clone()], status(gap.kind), rest)),
+            match notes.iter_mut().find(|note| note.rest == rest) {
+                Some(note) => note.engines.push(engine.clone()),
+                None => notes.push(Note {
+                    status: gap.kind.into(),
+                    engines: vec![engine.clone()],
+                    rest,
+                }),
             }
         }
     }
-    let line = |(engines, status, rest): (_, &str, _)| {
+    let line = |Note { status, engines, rest }| {
+        let status = status.to_string();
         format!("{}{}: {}{rest}", status[..1].to_uppercase(), &status[1..], listed(engines))
     };
-    lines.into_iter().map(line).collect()
+    notes.into_iter().map(line).collect()
 }
