@@ -3,6 +3,7 @@
 //! Internal to Overtake: nothing here is a stable interface.
 #![doc(hidden)]
 
+mod dag;
 mod declaration;
 pub mod onnx;
 #[cfg(test)]

@@ -4,10 +4,11 @@
 use std::collections::HashSet;
 
 use overtake_array::ir::{Op, Role, Scalar};
-use overtake_array::{Builder, DType, Precision, Program, Value};
+use overtake_array::{DType, Precision, Program, Value};
 
-use super::graph::{Graph, Step};
+use super::graph::Graph;
 use super::{Tried, limits, weights};
+use crate::dag::Emitter;
 
 pub struct Emitted {
     pub program: Program,
@@ -17,54 +18,39 @@ pub struct Emitted {
     pub origins: Vec<Option<usize>>,
 }
 
-/// A broadcast is left to the engines, for which it takes no memory.
-fn is_folded(step: &Step) -> bool {
-    step.known && !matches!(step.op, Op::Broadcast { .. })
-}
-
 impl Graph {
-    /// By value: whether the program has it.
-    pub fn needed(&self, outputs: impl Iterator<Item = Value>) -> Vec<bool> {
-        let steps = self.steps();
-        let mut needed = vec![false; steps.len()];
-        outputs.for_each(|value| needed[value.0] = true);
-        for (index, step) in steps.iter().enumerate().rev() {
-            needed[index] |= matches!(step.op, Op::Input { role: Role::Fresh, .. });
-            if needed[index] && !is_folded(step) {
-                step.op.operands().iter().for_each(|operand| needed[operand.0] = true);
-            }
-        }
-        needed
+    /// A broadcast is left to the engines, for which it takes no memory.
+    fn is_folded(&self, value: Value) -> bool {
+        self.is_known(value) && !matches!(self.dag().op(value), Op::Broadcast { .. })
     }
 
     pub fn emit(&self, outputs: &[(&str, Value)], precision: Precision) -> Tried<Emitted> {
-        let needed = self.needed(outputs.iter().map(|&(_, value)| value));
-        let count = needed.iter().filter(|&&needed| needed).count();
-        limits::require_at_most(count, limits::OPERATIONS, "array operations")?;
-        let mut builder = Builder::with_precision(precision);
+        let dag = self.dag();
+        let roots = dag.fresh_inputs().chain(outputs.iter().map(|&(_, value)| value));
+        let needed = dag.needed(roots, |value| self.is_folded(value));
+        limits::require_at_most(needed.len(), limits::OPERATIONS, "array operations")?;
+        let mut emitter = Emitter::new(precision);
         let mut names = HashSet::new();
         let mut residents = Vec::new();
         let mut origins = Vec::new();
-        let mut renamed = vec![Value(0); needed.len()];
-        for value in (0..needed.len()).filter(|&index| needed[index]).map(Value) {
-            let step = self.steps()[value.0].clone();
-            let mut push = |op| {
-                origins.push(step.origin.filter(|_| !step.known));
-                builder.push(op).map_err(|error| error.to_string())
+        for value in needed {
+            let origin = self.steps()[value.0].origin.filter(|_| !self.is_known(value));
+            let mut define = |op| {
+                origins.push(origin);
+                emitter.define(value, op).map_err(|error| error.to_string())
             };
-            let dtype = self.dtype(value);
             let shape = self.shape(value);
             let within = |problem| format!("{}: {problem}", self.title(value));
-            renamed[value.0] = if !is_folded(&step) {
-                let mut op = step.op.clone();
-                if let Op::Input { name, .. } = &op {
+            if !self.is_folded(value) {
+                if let Op::Input { name, .. } = dag.op(value) {
                     names.insert(name.clone());
                 }
-                op.operands_mut().into_iter().for_each(|operand| *operand = renamed[operand.0]);
-                push(op)?
-            } else if let Some(value) = self.constant(value, precision).map_err(within)? {
-                let of = push(Op::Constant { value })?;
-                if shape.is_empty() { of } else { push(Op::Reshape { of, shape })? }
+                define(dag.op(value).clone())?;
+            } else if let Some(constant) = self.constant(value, precision).map_err(within)? {
+                define(Op::Constant { value: constant })?;
+                if !shape.is_empty() {
+                    define(Op::Reshape { of: value, shape })?;
+                }
             } else {
                 self.budget(value).map_err(within)?;
                 residents.push(value);
@@ -72,22 +58,19 @@ impl Graph {
                 while !names.insert(name.clone()) {
                     name = format!("{name}.{}", residents.len());
                 }
-                push(Op::Input { name, role: Role::Resident, dtype, shape })?
-            };
+                define(Op::Input { name, role: Role::Resident, dtype: self.dtype(value), shape })?;
+            }
         }
-        for &(name, value) in outputs {
-            builder.output(name, renamed[value.0]).map_err(|error| error.to_string())?;
-        }
-        let program = builder.finish().map_err(|error| error.to_string())?;
+        let program = emitter.finish(outputs.iter().copied()).map_err(|error| error.to_string())?;
         Ok(Emitted { program, residents, origins })
     }
 
     /// The model's name for a value, or for the nearest that it was made from.
     pub fn title(&self, value: Value) -> String {
         let steps = self.steps();
-        let earlier = |step: &&Step| step.op.operands().first().map(|first| &steps[first.0]);
-        let mut line = std::iter::successors(Some(&steps[value.0]), earlier);
-        line.find_map(|step| step.name.as_deref()).unwrap_or("constant").to_owned()
+        let earlier = |value: &Value| self.dag().op(*value).operands().first().copied();
+        let mut line = std::iter::successors(Some(value), earlier);
+        line.find_map(|value| steps[value.0].name.as_deref()).unwrap_or("constant").to_owned()
     }
 
     fn constant(&self, value: Value, precision: Precision) -> Tried<Option<Scalar>> {

@@ -2,19 +2,19 @@
 //! which rest on no input. Equal operations are one.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use overtake_array::ir::{Op, Role, Scalar};
-use overtake_array::{Array, Builder, DType, Precision, Value};
+use overtake_array::{Array, DType, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::weights::Weights;
 use super::{Tried, limits};
+use crate::dag::Dag;
 
+/// What the model adds to an operation.
 #[derive(Clone)]
 pub struct Step {
-    pub op: Op,
     pub known: bool,
     /// The same for the same operation on the same arrays, at any point.
     pub digest: u64,
@@ -41,10 +41,10 @@ pub struct Lookup {
 }
 
 pub struct Graph {
-    /// It checks each operation, and knows its type and shape.
-    builder: RefCell<Builder>,
+    /// Its keys are the steps' digests.
+    dag: RefCell<Dag<u64>>,
+    /// By value.
     steps: RefCell<Vec<Step>>,
-    by_digest: RefCell<HashMap<u64, Value>>,
     /// The first fault of an operation that has no way to return one.
     fault: RefCell<Option<String>>,
     pub lookups: RefCell<Vec<Lookup>>,
@@ -57,9 +57,8 @@ pub struct Graph {
 impl Graph {
     pub fn new() -> Self {
         Self {
-            builder: RefCell::new(Builder::with_precision(Precision::F64)),
+            dag: RefCell::new(Dag::new()),
             steps: RefCell::default(),
-            by_digest: RefCell::default(),
             fault: RefCell::default(),
             lookups: RefCell::default(),
             origin: Cell::default(),
@@ -67,20 +66,24 @@ impl Graph {
         }
     }
 
+    pub fn dag(&self) -> Ref<'_, Dag<u64>> {
+        self.dag.borrow()
+    }
+
     pub fn steps(&self) -> Ref<'_, [Step]> {
         Ref::map(self.steps.borrow(), Vec::as_slice)
     }
 
     pub fn shape(&self, value: Value) -> Vec<usize> {
-        self.builder.borrow().shape(value).to_vec()
+        self.dag().shape(value).to_vec()
     }
 
     pub fn count(&self, value: Value) -> usize {
-        self.builder.borrow().shape(value).iter().product()
+        self.dag().shape(value).iter().product()
     }
 
     pub fn dtype(&self, value: Value) -> DType {
-        self.builder.borrow().dtype(value)
+        self.dag().dtype(value)
     }
 
     pub fn is_known(&self, value: Value) -> bool {
@@ -121,15 +124,13 @@ impl Graph {
 
     fn add(&self, op: Op, known: bool, digest: u64, contents: Option<Contents>) -> Tried<Value> {
         // The batch-axis analysis follows a broadcast into a join only if nothing else reads it.
-        let is_shared = !matches!(op, Op::Broadcast { .. });
-        if let Some(&twin) = self.by_digest.borrow().get(&digest).filter(|_| is_shared) {
-            return Ok(twin);
+        let key = (!matches!(op, Op::Broadcast { .. })).then_some(digest);
+        let value = self.dag.borrow_mut().intern(key, op).map_err(|e| e.to_string())?;
+        let mut steps = self.steps.borrow_mut();
+        if value.0 == steps.len() {
+            steps.push(Step { known, digest, origin: self.origin.get(), name: None, contents });
         }
-        limits::require_at_most(self.steps().len() + 1, limits::STEPS, "steps")?;
-        let value = self.builder.borrow_mut().push(op.clone()).map_err(|e| e.to_string())?;
-        let origin = self.origin.get();
-        self.steps.borrow_mut().push(Step { op, known, digest, origin, name: None, contents });
-        self.by_digest.borrow_mut().insert(digest, value);
+        limits::require_at_most(steps.len(), limits::STEPS, "steps")?;
         Ok(value)
     }
 
@@ -173,10 +174,8 @@ impl Graph {
         }
     }
 
-    pub fn reshape(&self, mut of: Value, shape: &[usize]) -> Tried<Value> {
-        if let Op::Reshape { of: first, .. } = self.steps()[of.0].op {
-            of = first;
-        }
+    pub fn reshape(&self, of: Value, shape: &[usize]) -> Tried<Value> {
+        let of = self.dag().before_reshape(of);
         if self.shape(of) == shape {
             return Ok(of);
         }

@@ -1,14 +1,14 @@
 //! Folding: the reference evaluator computes what rests on no input, in f64.
 
-use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use overtake_array::ir::{Op, Role};
-use overtake_array::{Array, Builder, DType, Precision, Program, Value};
+use overtake_array::{Array, DType, Precision, Program, Value};
 use overtake_baselines::{Reference, Tensor, working_bytes};
 
 use super::graph::{Contents, Graph};
 use super::{Tried, limits, weights};
+use crate::dag::Emitter;
 
 /// Less memory than this is not worth asking the system about.
 const LITTLE_BYTES: u64 = 1 << 26;
@@ -23,30 +23,22 @@ pub struct Excerpt {
 impl Graph {
     pub fn excerpt(&self, wanted: Value) -> Tried<Excerpt> {
         let steps = self.steps();
-        let mut needed = BTreeSet::new();
-        let mut pending = vec![wanted];
-        while let Some(Value(index)) = pending.pop() {
-            if needed.insert(index) && steps[index].contents.is_none() {
-                pending.extend(steps[index].op.operands());
-            }
-        }
-        let mut builder = Builder::with_precision(Precision::F64);
+        let dag = self.dag();
+        let mut emitter = Emitter::new(Precision::F64);
         let mut contents = Vec::new();
-        let mut renamed: HashMap<usize, Value> = HashMap::new();
-        for index in needed {
-            let mut op = steps[index].op.clone();
-            let value = Value(index);
-            if let Some(own) = &steps[index].contents {
-                let name = format!("\0{index}");
-                let dtype = self.dtype(value);
-                let shape = self.shape(value);
-                op = Op::Input { name, role: Role::Resident, dtype, shape };
-                contents.push(own.clone());
-            }
-            op.operands_mut().into_iter().for_each(|operand| *operand = renamed[&operand.0]);
-            renamed.insert(index, builder.push(op).map_err(|error| error.to_string())?);
+        for value in dag.needed([wanted], |value| steps[value.0].contents.is_some()) {
+            let op = match &steps[value.0].contents {
+                Some(held) => {
+                    contents.push(held.clone());
+                    let name = format!("\0{}", value.0);
+                    let shape = self.shape(value);
+                    Op::Input { name, role: Role::Resident, dtype: self.dtype(value), shape }
+                }
+                None => dag.op(value).clone(),
+            };
+            emitter.define(value, op).map_err(|error| error.to_string())?;
         }
-        let program = builder.output("", renamed[&wanted.0]).and_then(|()| builder.finish());
+        let program = emitter.finish([("", wanted)]);
         Ok(Excerpt { program: program.map_err(|error| error.to_string())?, contents })
     }
 

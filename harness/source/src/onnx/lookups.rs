@@ -27,26 +27,18 @@ pub struct Lookups<'g> {
 
 impl<'g> Lookups<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let mut needed = vec![false; graph.steps().len()];
-        graph.lookups.borrow().iter().for_each(|lookup| needed[lookup.ids.0] = true);
-        let mut values = Vec::new();
-        for value in (0..needed.len()).rev().map(Value) {
-            if !needed[value.0] {
-                continue;
-            }
-            let fixed = if graph.dtype(value) != DType::Int {
-                Some(ANY)
-            } else if graph.is_known(value) {
-                Some(graph.list(value).map_or(ANY, |array| bounds(&extremes(&array))))
-            } else {
-                let operands = graph.steps()[value.0].op.operands();
-                operands.iter().for_each(|operand| needed[operand.0] = true);
-                None
-            };
-            values.push((value, fixed));
+        let ids: Vec<Value> = graph.lookups.borrow().iter().map(|lookup| lookup.ids).collect();
+        let is_real = |value| graph.dtype(value) != DType::Int;
+        let fixed_bounds = |value| match value {
+            _ if is_real(value) => Some(ANY),
+            _ if !graph.is_known(value) => None,
+            _ => Some(graph.list(value).map_or(ANY, |array| bounds(&extremes(&array)))),
+        };
+        let needed = graph.dag().needed(ids, |value| is_real(value) || graph.is_known(value));
+        Self {
+            graph,
+            values: needed.into_iter().map(|value| (value, fixed_bounds(value))).collect(),
         }
-        values.reverse();
-        Self { graph, values }
     }
 
     /// The lookups that may leave their tables, if each input stays within its range.
@@ -85,7 +77,7 @@ impl<'g> Lookups<'g> {
     fn derive(&self, value: Value, found: &HashMap<Value, Bounds>) -> Bounds {
         let either = |a: Bounds, b: Bounds| [a[0].min(b[0]), a[1].max(b[1])];
         let last = |of: Value, axis: usize| self.graph.shape(of)[axis] as i128 - 1;
-        let op = self.graph.steps()[value.0].op.clone();
+        let op = self.graph.dag().op(value).clone();
         let own = match op {
             Op::Unary { function: Unary::Neg, of } => [-found[&of][1], -found[&of][0]],
             Op::Unary { function: Unary::Abs, of } => [0, found[&of][1].max(-found[&of][0])],

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use overtake_array::ir::{Op, Role, Scalar};
-use overtake_array::{Builder, DType, Precision, Program, Value};
+use overtake_array::ir::{Op, Scalar};
+use overtake_array::{DType, Precision, Program};
 
 use super::{Array, Known, Operations};
+use crate::dag::Emitter;
 use crate::xetal::fault::{Kind, Origin, Tried};
 
 pub(in crate::xetal) struct Lowered {
@@ -64,42 +65,35 @@ impl Operations {
             let value = self.traced(array).and_then(|traced| traced.value(&mut self.graph));
             results.push(value.map_err(|fault| fault.at(origin))?);
         }
-        let nodes = &self.graph.nodes;
+        let dag = &self.graph.dag;
         let mut names = Names::default();
-        let mut needed = vec![false; nodes.len()];
-        results.iter().for_each(|value| needed[value.0] = true);
-        for (index, (op, _)) in nodes.iter().enumerate().rev() {
-            if let Op::Input { name, role: Role::Fresh, .. } = op {
-                needed[index] = names.0.insert(name.clone());
-            } else if needed[index] {
-                op.operands().iter().for_each(|operand| needed[operand.0] = true);
+        for input in dag.fresh_inputs() {
+            if let Op::Input { name, .. } = dag.op(input) {
+                names.claim(name);
             }
         }
         // The user reads the outputs' names, so a resident of the same line gives way.
         let titles: Vec<String> = outputs.iter().map(|(name, ..)| names.claim(name)).collect();
 
         let invalid = |error: overtake_array::ProgramError| Kind::Error.because(error.to_string());
-        let mut builder = Builder::with_precision(precision);
-        let mut renamed = vec![Value(0); nodes.len()];
+        let mut emitter = Emitter::new(precision);
         let mut origins = Vec::new();
         let mut residents = Vec::new();
-        for (index, (op, origin)) in nodes.iter().enumerate().filter(|(index, _)| needed[*index]) {
-            let mut op = op.clone();
-            let known = self.graph.residents.get(&Value(index));
-            require_fit(&op, known, precision).map_err(|fault| fault.at(*origin))?;
+        for value in dag.needed(dag.fresh_inputs().chain(results.clone()), |_| false) {
+            let mut op = dag.op(value).clone();
+            let origin = self.graph.origins[value.0];
+            let known = self.graph.residents.get(&value);
+            require_fit(&op, known, precision).map_err(|fault| fault.at(origin))?;
             if let (Op::Input { name, .. }, Some(known)) = (&mut op, known) {
                 let line = format!("line{}", origin.caller.unwrap_or(origin.place).line);
                 *name = names.claim(known.name.as_deref().unwrap_or(&line));
                 residents.push(known.clone());
             }
-            op.operands_mut().into_iter().for_each(|operand| *operand = renamed[operand.0]);
-            renamed[index] = builder.push(op).map_err(invalid)?;
-            origins.push(*origin);
+            emitter.define(value, op).map_err(invalid)?;
+            origins.push(origin);
         }
-        for (title, value) in titles.iter().zip(results) {
-            builder.output(title, renamed[value.0]).map_err(invalid)?;
-        }
-        Ok(Lowered { program: builder.finish().map_err(invalid)?, origins, residents })
+        let program = emitter.finish(titles.iter().map(String::as_str).zip(results));
+        Ok(Lowered { program: program.map_err(invalid)?, origins, residents })
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use overtake_array::ir::{Binary, Op, Role, Scalar, Unary};
-use overtake_array::{Builder, DType, Precision, Value};
+use overtake_array::{DType, Value};
 
 use super::Known;
+use crate::dag::Dag;
 use crate::xetal::fault::{Kind, Origin, Tried};
 use crate::xetal::limits::{self, OPERATIONS};
 
@@ -13,10 +14,9 @@ use crate::xetal::limits::{self, OPERATIONS};
 const SLICE_REACH: usize = 8;
 
 pub(in crate::xetal) struct Graph {
-    /// Only infers types and shapes.
-    builder: Builder,
-    pub(super) nodes: Vec<(Op, Origin)>,
-    seen: HashMap<String, Value>,
+    pub(super) dag: Dag<String>,
+    /// By value.
+    pub(super) origins: Vec<Origin>,
     pub(super) residents: HashMap<Value, Known>,
     /// The Floats that are 1 or 0.
     masks: HashSet<Value>,
@@ -27,9 +27,8 @@ pub(in crate::xetal) struct Graph {
 impl Graph {
     pub fn new() -> Self {
         Self {
-            builder: Builder::with_precision(Precision::F64),
-            nodes: Vec::new(),
-            seen: HashMap::new(),
+            dag: Dag::new(),
+            origins: Vec::new(),
             residents: HashMap::new(),
             masks: HashSet::new(),
             origin: Origin::default(),
@@ -37,19 +36,19 @@ impl Graph {
     }
 
     pub fn len(&self) -> usize {
-        self.nodes.len()
+        self.dag.len()
     }
 
     pub fn shape(&self, value: Value) -> &[usize] {
-        self.builder.shape(value)
+        self.dag.shape(value)
     }
 
     pub fn is_float(&self, value: Value) -> bool {
-        self.builder.dtype(value) == DType::Float
+        self.dag.dtype(value) == DType::Float
     }
 
     pub fn op(&self, value: Value) -> &Op {
-        &self.nodes[value.0].0
+        self.dag.op(value)
     }
 
     pub fn push(&mut self, op: Op) -> Tried<Value> {
@@ -57,16 +56,12 @@ impl Graph {
     }
 
     fn push_as(&mut self, key: String, op: Op) -> Tried<Value> {
-        if let Some(&value) = self.seen.get(&key) {
-            return Ok(value);
-        }
-        if self.len() == OPERATIONS {
+        let value =
+            self.dag.intern(Some(key), op).map_err(|e| Kind::Error.because(e.to_string()))?;
+        self.origins.resize(self.len(), self.origin);
+        if self.len() > OPERATIONS {
             return Err(limits::exceeded(OPERATIONS, "operations on a device"));
         }
-        let value =
-            self.builder.push(op.clone()).map_err(|e| Kind::Error.because(e.to_string()))?;
-        self.nodes.push((op, self.origin));
-        self.seen.insert(key, value);
         Ok(value)
     }
 
@@ -144,10 +139,8 @@ impl Graph {
         self.operand_of(Unary::Neg, self.operand_of(Unary::Exp, power)?)
     }
 
-    pub fn reshape(&mut self, mut of: Value, shape: &[usize]) -> Tried<Value> {
-        if let Op::Reshape { of: inner, .. } = *self.op(of) {
-            of = inner;
-        }
+    pub fn reshape(&mut self, of: Value, shape: &[usize]) -> Tried<Value> {
+        let of = self.dag.before_reshape(of);
         if self.shape(of) == shape {
             return Ok(of);
         }
