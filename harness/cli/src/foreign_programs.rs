@@ -16,7 +16,7 @@ use crate::{engines, output};
 
 /// A workload of this binary's, with another's programs where they take and give the same arrays.
 pub struct Foreign<'a> {
-    own: &'a dyn Workload,
+    ours: &'a dyn Workload,
     programs: BTreeMap<Point, Program>,
 }
 
@@ -24,14 +24,14 @@ impl<'a> Foreign<'a> {
     /// `name` is the workload as it is typed. Without one, or where `binary` does not know it, the
     /// programs are this binary's.
     pub fn new(
-        own: &'a dyn Workload,
+        workload: &'a dyn Workload,
         name: Option<&str>,
         points: &[Point],
         binary: &Path,
     ) -> Result<Self, Refusal> {
         let mut programs = BTreeMap::new();
         for (name, point) in points.iter().filter_map(|point| Some((name?, point))) {
-            let ours = own.program(point)?;
+            let ours = workload.program(point)?;
             match dictation(binary, name, point, &ours)? {
                 Some(theirs) if ports(&theirs) == ports(&ours) => {
                     programs.insert(point.clone(), theirs);
@@ -43,7 +43,7 @@ impl<'a> Foreign<'a> {
                 None => {}
             }
         }
-        Ok(Self { own, programs })
+        Ok(Self { ours: workload, programs })
     }
 }
 
@@ -61,9 +61,14 @@ fn dictation(
 ) -> Result<Option<Program>, Refusal> {
     let refuse = |error: String| Refusal(format!("cannot ask for {name}'s program: {error}"));
     let file = tempfile::NamedTempFile::new().map_err(|error| refuse(error.to_string()))?;
-    let own = engines::own_binary()?;
-    let words =
-        [&own.to_string_lossy(), "worker", "scribe", "--to", &file.path().to_string_lossy()];
+    let this_binary = engines::own_binary()?;
+    let words = [
+        &this_binary.to_string_lossy(),
+        "worker",
+        "scribe",
+        "--to",
+        &file.path().to_string_lossy(),
+    ];
     let scribe = shlex::try_join(words).map_err(|error| refuse(error.to_string()))?;
     let mut eval = Command::new(binary);
     eval.args([
@@ -82,31 +87,31 @@ fn dictation(
 
 impl Workload for Foreign<'_> {
     fn about(&self) -> About {
-        self.own.about()
+        self.ours.about()
     }
 
     fn program(&self, point: &Point) -> Result<Program, WorkloadError> {
-        self.programs.get(point).cloned().map_or_else(|| self.own.program(point), Ok)
+        self.programs.get(point).cloned().map_or_else(|| self.ours.program(point), Ok)
     }
 
     fn residents(&self, point: &Point) -> Result<Vec<Array>, WorkloadError> {
-        self.own.residents(point)
+        self.ours.residents(point)
     }
 
     fn draw(&self, point: &Point, random: &mut SplitMix64, inputs: &mut [Array]) {
-        self.own.draw(point, random, inputs);
+        self.ours.draw(point, random, inputs);
     }
 
     fn items(&self, point: &Point) -> u64 {
-        self.own.items(point)
+        self.ours.items(point)
     }
 
     fn residents_digest(&self, point: &Point) -> u64 {
-        self.own.residents_digest(point)
+        self.ours.residents_digest(point)
     }
 
     fn rehearse(&self, point: &Point, rows: Option<&[Array]>) -> Result<(), WorkloadError> {
-        self.own.rehearse(point, rows)
+        self.ours.rehearse(point, rows)
     }
 }
 

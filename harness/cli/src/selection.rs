@@ -10,6 +10,7 @@ use overtake_array::{About, Flag, Formatted, Point, Precision, Setting, Workload
 use overtake_measure::Refusal;
 use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
+use overtake_source::onnx;
 
 use crate::model::{self, DIM, DIM_HELP, is_onnx};
 use crate::source::{SourceFlags, is_xetal};
@@ -56,14 +57,22 @@ pub struct WorkloadFlags {
     dims: BTreeMap<String, String>,
     ranges: Vec<String>,
     settings: BTreeMap<String, OsString>,
-    pub precision: Precision,
+    /// As it was typed, or declared for an input.
+    precision: Option<Precision>,
     pub unfused: bool,
     pub source: SourceFlags,
+}
+
+/// A workload as it was found, with the precision that it is to run in.
+pub struct Opened {
+    pub workload: Box<dyn Workload>,
+    pub precision: Precision,
 }
 
 /// A workload that is ready to run, with the sizes asked of it.
 pub struct Choice {
     pub workload: Box<dyn Workload>,
+    pub precision: Precision,
     pub inputs: Option<Inputs>,
     pub sweep: Sweep,
     typed: BTreeMap<String, String>,
@@ -97,12 +106,17 @@ impl WorkloadFlags {
         self.source.rebase(folder);
     }
 
+    /// For any workload but a model, which has a default of its own.
+    pub fn precision(&self) -> Precision {
+        self.precision.unwrap_or_default()
+    }
+
     fn spelling(&self, flag: &str) -> String {
         spelling(flag, self.dims.contains_key(flag))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.sizes.is_empty() && self.precision == Precision::F32 && self.is_sizes_alone()
+        self.sizes.is_empty() && self.precision() == Precision::F32 && self.is_sizes_alone()
     }
 
     /// Whether a point and a precision say all that was typed.
@@ -131,39 +145,51 @@ impl WorkloadFlags {
     }
 
     /// A built-in workload, a model, or a file's function. `inputs` is the file of its inputs.
-    pub fn workload(
-        &self,
-        name: &str,
-        inputs: Option<&Path>,
-    ) -> Result<Box<dyn Workload>, Refusal> {
+    pub fn open(&self, name: &str, inputs: Option<&Path>) -> Result<Opened, Refusal> {
         if !self.ranges.is_empty() && (!is_onnx(name) || inputs.is_some()) {
             return Err(Refusal("--range is for the generated inputs of an .onnx file".to_owned()));
         }
+        let precision = self.precision();
         if is_xetal(name) {
-            return self.source.function(name, inputs, self.precision);
+            return Ok(Opened {
+                workload: self.source.function(name, inputs, precision)?,
+                precision,
+            });
         }
-        let workload = match is_onnx(name) {
-            true => model::open(name, &self.dims, &self.ranges, inputs, self.precision)?,
-            false => built_in(name)?,
+        let opened = match is_onnx(name) {
+            true => self.open_model(name, inputs)?,
+            false => Opened { workload: built_in(name)?, precision },
         };
         if !self.source.is_empty() {
             let flags = "--function, --input and --resident are for an .xtl file";
             return Err(Refusal(format!("{flags}; {name} takes your rows with --inputs")));
         }
-        Ok(workload)
+        Ok(opened)
+    }
+
+    fn open_model(&self, name: &str, inputs: Option<&Path>) -> Result<Opened, Refusal> {
+        let options = onnx::Options {
+            dims: self.dims.clone(),
+            rows: inputs.map(Path::to_owned),
+            precision: self.precision,
+            ranges: self.ranges.clone(),
+        };
+        let model = model::open(name, &options)?;
+        Ok(Opened { precision: model.precision(), workload: Box::new(model) })
     }
 
     /// For a verb that times nothing, to which a file's own results are a workload too.
-    pub fn workload_or_script(&self, name: &str) -> Result<Box<dyn Workload>, Refusal> {
-        match self.source.script(name, None, self.precision)? {
-            Some(script) => Ok(Box::new(script)),
-            None => self.workload(name, None),
+    pub fn open_or_script(&self, name: &str) -> Result<Opened, Refusal> {
+        let precision = self.precision();
+        match self.source.script(name, None, precision)? {
+            Some(script) => Ok(Opened { workload: Box::new(script), precision }),
+            None => self.open(name, None),
         }
     }
 
-    /// The workload in the chosen precision, with those settings that it declares.
-    pub fn configured(&self, workload: Box<dyn Workload>) -> Result<Box<dyn Workload>, Refusal> {
-        let mut workload = Formatted::new(workload, self.precision);
+    /// The workload in its precision, with those settings that it declares.
+    pub fn configured(&self, opened: Opened) -> Result<Box<dyn Workload>, Refusal> {
+        let mut workload = Formatted::new(opened.workload, opened.precision);
         workload.configure(&self.known_to(&workload.about()).settings)?;
         Ok(Box::new(workload))
     }
@@ -182,16 +208,13 @@ impl WorkloadFlags {
     }
 
     pub fn choose(&self, name: &str, inputs: Option<&Path>) -> Result<Choice, Refusal> {
-        self.size(self.workload(name, inputs)?, inputs)?.rehearsed()
+        self.size(self.open(name, inputs)?, inputs)?.rehearsed()
     }
 
     /// Configures a workload, and finds its points.
-    pub fn size(
-        &self,
-        workload: Box<dyn Workload>,
-        inputs: Option<&Path>,
-    ) -> Result<Choice, Refusal> {
-        let declared = workload.about();
+    pub fn size(&self, opened: Opened, inputs: Option<&Path>) -> Result<Choice, Refusal> {
+        let precision = opened.precision;
+        let declared = opened.workload.about();
         let name = &declared.name;
         self.require_known(std::slice::from_ref(&declared))?;
         let missing = |s: &&Setting| s.required && !self.settings.contains_key(&s.name);
@@ -200,7 +223,7 @@ impl WorkloadFlags {
         {
             return Err(Refusal(format!("{name} needs --{flag} {placeholder}. {help}")));
         }
-        let workload = self.configured(workload)?;
+        let workload = self.configured(opened)?;
 
         let about = workload.about();
         let mut typed = self.sizes.clone();
@@ -209,7 +232,9 @@ impl WorkloadFlags {
                 .map(|sweep| if self.unfused { sweep.with_unfused() } else { sweep })
         };
         let mut sweep = sweep_of(&typed)?;
-        let Some(path) = inputs else { return Ok(Choice { workload, inputs: None, sweep, typed }) };
+        let Some(path) = inputs else {
+            return Ok(Choice { workload, precision, inputs: None, sweep, typed });
+        };
         if about.flags.iter().all(|flag| flag.name != Point::BATCH)
             && workload
                 .program(&sweep.points()[0])?
@@ -235,8 +260,13 @@ impl WorkloadFlags {
         let kinds: BTreeSet<Point> =
             sweep.points().into_iter().map(|p| p.with(Point::BATCH, least)).collect();
         kinds.iter().try_for_each(|point| inputs.require_fit(&workload.program(point)?))?;
-        Ok(Choice { workload, inputs: Some(inputs), sweep, typed })
+        Ok(Choice { workload, precision, inputs: Some(inputs), sweep, typed })
     }
+}
+
+/// The one that asks most of a device.
+pub fn widest(precisions: impl Iterator<Item = Precision>) -> Option<Precision> {
+    precisions.max_by_key(|precision| precision.stored().bits())
 }
 
 impl Choice {
@@ -330,8 +360,7 @@ impl clap::FromArgMatches for WorkloadFlags {
         let source = SourceFlags::from_arg_matches(matches)?;
         let typed = matches.value_source(PRECISION) == Some(ValueSource::CommandLine);
         let given = matches.get_one(PRECISION).copied().filter(|_| typed);
-        let precision = given.or(source.precision()).or_else(|| model::precision(matches));
-        let precision = precision.unwrap_or_default();
+        let precision = given.or(source.precision());
         let mut flags =
             Self { precision, unfused: matches.get_flag(NO_FUSE), source, ..Self::default() };
         for about in abouts() {

@@ -103,8 +103,8 @@ fn entry(line: &str, folder: &Path, inherited: &[Inherited]) -> Result<Entry, Re
     let mut args = parse(&words)?;
     args.rebase(folder);
     args.flags.run_commands_in(&PathBuf::from(".").join(folder), own_commands);
-    args.lineups()?;
     let mut choice = args.choose()?;
+    args.lineups(choice.precision)?;
     for point in choice.sweep.points() {
         choice.workload.program(&point).map_err(|error| Refusal(format!("{point}: {error}")))?;
     }

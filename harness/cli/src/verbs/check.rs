@@ -2,23 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use overtake_array::{Array, Point, Port, SplitMix64, Workload, text};
+use overtake_array::{Array, Point, Port, Precision, SplitMix64, Workload, text};
 use overtake_measure::check::{Checked, STEPS};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
 use overtake_measure::worker::{EngineSpec, WorkerHandle};
 use overtake_measure::{Gap, GapKind, OPENCL, Refusal, SharedArrays};
-use overtake_report::{Align, grid, paragraph};
+use overtake_report::Align::{self, Left, Right};
+use overtake_report::{grid, paragraph};
 
 use crate::engines::EngineFlags;
 use crate::progress::Progress;
-use crate::selection::WorkloadFlags;
+use crate::selection::{WorkloadFlags, widest};
 use crate::{Outcome, Status, output};
+
+const COLUMNS: [(&str, Align); 6] = [
+    ("workload", Left),
+    ("engine", Left),
+    ("calls", Right),
+    ("worst error", Right),
+    ("result", Left),
+    ("device", Left),
+];
+
+const KEY: &str = "Each element is held to a bound of its own. Errors are shown as shares of the \
+                   output's largest number.";
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    own: WorkloadFlags,
+    selection: WorkloadFlags,
     /// The workloads, .xtl files or .onnx files to check [default: all]
     workloads: Vec<String>,
     /// The engines to check [default: all but the peers]
@@ -39,44 +52,24 @@ struct Examination {
     gaps: Vec<Gap>,
 }
 
+/// A workload under one choice of its settings.
+struct Case {
+    name: String,
+    workload: Box<dyn Workload>,
+    precision: Precision,
+    points: Vec<Point>,
+}
+
 pub fn run(args: &Args) -> Outcome {
     args.flags.require_suited(&args.engines, &args.workloads)?;
-    let mut names = args.workloads.clone();
-    if names.is_empty() {
-        names.extend(overtake_workloads::all().iter().map(|workload| workload.about().name));
-    }
-    let all = names.iter().map(|name| args.own.workload_or_script(name));
-    let all = all.collect::<Result<Vec<_>, _>>()?;
-    args.own.require_known(&all.iter().map(|workload| workload.about()).collect::<Vec<_>>())?;
-    let mut cases = Vec::new();
-    for (name, workload) in names.iter().zip(all) {
-        let workload = args.own.configured(workload)?;
-        let about = workload.about();
-        let mut as_typed = Some(workload);
-        for (flags, choice) in args.own.with_each_choice(&about) {
-            let workload = match as_typed.take().filter(|_| choice.is_none()) {
-                Some(workload) => workload,
-                None => flags.configured(flags.workload(name, None)?)?,
-            };
-            let mut points = points(&*workload, &flags.known_to(&about).sizes)?;
-            workload.rehearse(&points[0], None)?;
-            if flags.unfused {
-                points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();
-            }
-            cases.push((
-                choice.map_or(name.clone(), |choice| format!("{name} {choice}")),
-                workload,
-                points,
-            ));
-        }
-    }
-    let specs = specs(args)?;
+    let cases = cases(args)?;
+    let specs = specs(args, widest(cases.iter().map(|case| case.precision)).unwrap_or_default())?;
 
     let mut rows = Vec::new();
     let mut remarks = Vec::new();
     let mut status = Status::Done;
     let mut progress = Progress::new();
-    for (name, workload, points) in &cases {
+    for Case { name, workload, points, .. } in &cases {
         let mut shared = SharedArrays::new(&**workload, args.flags.timeout)?;
         progress.begin(&format!("checking {name}"), specs.len());
         for (spec, device) in &specs {
@@ -86,24 +79,15 @@ pub fn run(args: &Args) -> Outcome {
                 Ok(mut worker) => examine(&mut shared, &mut worker, &**workload, points, args.seed),
                 Err(gap) => Examination { gaps: vec![gap], ..Examination::default() },
             };
-            let statuses = found.gaps.iter().map(super::status);
-            let (own, word) = match statuses.max() {
-                None => (Status::Done, "ok"),
-                Some(Status::Fault) => (Status::Fault, "FAILED"),
-                Some(other) if found.gaps.iter().all(|gap| gap.kind == GapKind::Unverifiable) => {
-                    (other, "unchecked")
-                }
-                Some(other) => (other, "refused"),
-            };
-            status = status.max(own);
-            let calls = found.checked.calls.into();
+            status = status.max(found.status());
+            let calls = text::count(found.checked.calls.into());
             let error = format!("{:.1e}", found.checked.worst_error);
             rows.push(vec![
                 name.clone(),
                 engine.clone(),
-                text::count(calls),
+                calls,
                 error,
-                word.into(),
+                found.result().into(),
                 device.clone(),
             ]);
             if !found.scores.is_empty() {
@@ -113,20 +97,57 @@ pub fn run(args: &Args) -> Outcome {
         }
     }
     drop(progress);
-    let left = Align::Left;
-    let right = Align::Right;
-    let columns = [
-        ("workload", left),
-        ("engine", left),
-        ("calls", right),
-        ("worst error", right),
-        ("result", left),
-        ("device", left),
-    ];
-    remarks.push("Each element is held to a bound of its own. Errors are shown as shares of the output's largest number.".to_owned());
+    remarks.push(KEY.to_owned());
     let remarks: String = remarks.iter().map(|remark| paragraph(remark)).collect();
-    output::print(&format!("{}\n{remarks}", grid(&columns, &rows)))?;
+    output::print(&format!("{}\n{remarks}", grid(&COLUMNS, &rows)))?;
     Ok(status)
+}
+
+impl Examination {
+    fn status(&self) -> Status {
+        self.gaps.iter().map(super::status).max().unwrap_or(Status::Done)
+    }
+
+    fn result(&self) -> &'static str {
+        match self.status() {
+            Status::Done => "ok",
+            Status::Fault => "FAILED",
+            _ if self.gaps.iter().all(|gap| gap.kind == GapKind::Unverifiable) => "unchecked",
+            Status::Refused => "refused",
+        }
+    }
+}
+
+fn cases(args: &Args) -> Result<Vec<Case>, Refusal> {
+    let mut names = args.workloads.clone();
+    if names.is_empty() {
+        names.extend(overtake_workloads::all().iter().map(|workload| workload.about().name));
+    }
+    let all = names.iter().map(|name| args.selection.open_or_script(name));
+    let all = all.collect::<Result<Vec<_>, _>>()?;
+    args.selection
+        .require_known(&all.iter().map(|opened| opened.workload.about()).collect::<Vec<_>>())?;
+    let mut cases = Vec::new();
+    for (name, opened) in names.iter().zip(all) {
+        let precision = opened.precision;
+        let workload = args.selection.configured(opened)?;
+        let about = workload.about();
+        let mut as_typed = Some(workload);
+        for (flags, choice) in args.selection.with_each_choice(&about) {
+            let workload = match as_typed.take().filter(|_| choice.is_none()) {
+                Some(workload) => workload,
+                None => flags.configured(flags.open(name, None)?)?,
+            };
+            let mut points = points(&*workload, &flags.known_to(&about).sizes)?;
+            workload.rehearse(&points[0], None)?;
+            if flags.unfused {
+                points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();
+            }
+            let name = choice.map_or(name.clone(), |choice| format!("{name} {choice}"));
+            cases.push(Case { name, workload, precision, points });
+        }
+    }
+    Ok(cases)
 }
 
 /// The workload's awkward points, with the `typed` sizes in place of theirs. A typed size need not
@@ -161,11 +182,9 @@ fn points(
 }
 
 /// Each CPU engine once, and opencl on each device, with that device's description.
-fn specs(args: &Args) -> Result<Vec<(EngineSpec, String)>, Refusal> {
+fn specs(args: &Args, precision: Precision) -> Result<Vec<(EngineSpec, String)>, Refusal> {
     let mut all = Vec::new();
-    for (index, lineup) in
-        args.flags.lineups(&args.engines, args.own.precision)?.into_iter().enumerate()
-    {
+    for (index, lineup) in args.flags.lineups(&args.engines, precision)?.into_iter().enumerate() {
         for spec in lineup.specs {
             match &lineup.device {
                 Some(d) if spec.name == OPENCL => {

@@ -11,7 +11,7 @@ use overtake_report::paragraph;
 use overtake_source::xetal::Script;
 
 use crate::engines::EngineFlags;
-use crate::selection::{Choice, WorkloadFlags};
+use crate::selection::{Choice, Opened, WorkloadFlags};
 use crate::{Outcome, Status, output};
 
 /// Whole rows are printed up to about this many numbers.
@@ -20,7 +20,7 @@ const SHOWN: usize = 300;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    own: WorkloadFlags,
+    selection: WorkloadFlags,
     /// A name from `bench list`, an .onnx file, or an .xtl file, whose results are printed unless it is given inputs
     workload: String,
     /// The engine to call
@@ -41,7 +41,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     args.flags.require_suited(from_ref(&args.engine), from_ref(&args.workload))?;
-    match args.own.source.script(&args.workload, args.inputs.as_deref(), args.own.precision)? {
+    match args.selection.source.script(
+        &args.workload,
+        args.inputs.as_deref(),
+        args.selection.precision(),
+    )? {
         Some(script) => print_script(args, &script),
         None => call_workload(args),
     }
@@ -55,7 +59,7 @@ fn call(
     fill: impl FnOnce(&mut Vec<Array>),
 ) -> Result<Result<(Vec<Array>, Status), Status>, Refusal> {
     let program = workload.program(point)?;
-    let lineups = args.flags.lineups(from_ref(&args.engine), args.own.precision)?;
+    let lineups = args.flags.lineups(from_ref(&args.engine), program.precision())?;
     let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
     let call = || -> Result<(Vec<Array>, Status), Gap> {
         let mut worker = shared.spawn(&lineups[0].specs[0])?;
@@ -79,7 +83,9 @@ fn call(
 }
 
 fn print_script(args: &Args, script: &Script) -> Outcome {
-    let choice = args.own.size(Box::new(script.clone()), None)?;
+    let opened =
+        Opened { workload: Box::new(script.clone()), precision: args.selection.precision() };
+    let choice = args.selection.size(opened, None)?;
     let point = choice.point()?;
     let mut outputs = Vec::new();
     let mut status = Status::Done;
@@ -91,17 +97,17 @@ fn print_script(args: &Args, script: &Script) -> Outcome {
         match call(args, &*choice.workload, &point, |_| {})? {
             Ok(computed) => (outputs, status) = computed,
             Err(status) => {
-                if args.own.precision != Precision::F64 {
+                if args.selection.precision() != Precision::F64 {
                     output::notice("X_eTaL computes in f64, as --precision f64 does");
                 }
                 return Ok(status);
             }
         }
     } else {
-        args.flags.lineups(from_ref(&args.engine), args.own.precision)?;
+        args.flags.lineups(from_ref(&args.engine), args.selection.precision())?;
     }
     let (printed, notices) =
-        script.print(&outputs, tolerance(args.own.precision)).map_err(Refusal)?;
+        script.print(&outputs, tolerance(args.selection.precision())).map_err(Refusal)?;
     if let Some(file) = destination {
         file.write(&choice.workload.program(&point)?.outputs(), &outputs)?;
     }
@@ -115,14 +121,15 @@ fn no_picture(args: &Args) -> Refusal {
 }
 
 fn call_workload(args: &Args) -> Outcome {
-    let choice = args.own.choose(&args.workload, args.inputs.as_deref())?;
+    let choice = args.selection.choose(&args.workload, args.inputs.as_deref())?;
     let mut point = choice.point()?;
     let Choice { workload, inputs: file, sweep, .. } = choice;
     let about = workload.about();
     let is_fixed = about.flags.iter().any(|flag| flag.is_fixed);
-    let quiz = (file.is_none() && args.own.sizes.is_empty()).then(|| workload.quiz()).flatten();
+    let quiz =
+        (file.is_none() && args.selection.sizes.is_empty()).then(|| workload.quiz()).flatten();
     if let Some(quiz) = &quiz {
-        point = if args.own.unfused {
+        point = if args.selection.unfused {
             quiz.point.clone().with(Point::UNFUSED, 1)
         } else {
             quiz.point.clone()
@@ -132,7 +139,7 @@ fn call_workload(args: &Args) -> Outcome {
             let rows = text::counted(rows, "row");
             let batch = point.batch();
             return Err(Refusal(format!("--inputs has {rows}, and {} takes {batch}", about.name)));
-        } else if !args.own.sizes.contains_key(Point::BATCH) {
+        } else if !args.selection.sizes.contains_key(Point::BATCH) {
             point = point.with(Point::BATCH, rows);
         } else if point.batch() > rows {
             let rows = text::counted(rows, "row");

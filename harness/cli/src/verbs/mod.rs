@@ -53,7 +53,7 @@ struct StreamFlag {
 #[derive(clap::Args)]
 pub struct Inspection {
     #[command(flatten)]
-    own: WorkloadFlags,
+    selection: WorkloadFlags,
     /// A name from `bench list`, an .xtl file or an .onnx file
     workload: String,
     /// The device to write kernels for: auto, gpu, opencl:N, or none for a generic card
@@ -85,13 +85,12 @@ struct Inspected {
 
 impl Inspection {
     fn resolve(&self) -> Result<Inspected, Refusal> {
-        let choice = self.own.size(self.own.workload_or_script(&self.workload)?, None)?;
+        let choice = self.selection.size(self.selection.open_or_script(&self.workload)?, None)?;
         let point = choice.point()?;
         let program = choice.workload.program(&point)?;
         let mut devices = engines::find_devices(self.device, DISCOVERY_TIMEOUT)?;
         self.folder.attach_files(&mut devices)?;
-        let devices =
-            capable(devices, self.own.precision, crate::output::notice).map_err(Refusal)?;
+        let devices = capable(devices, choice.precision, crate::output::notice).map_err(Refusal)?;
         let (facts, machine) = (devices.into_iter().next())
             .map_or_else(|| (generic(), Machine::default()), |d| (d.facts, d.machine));
         let candidates =

@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime};
 use overtake_array::DeviceKind;
 use overtake_measure::analysis::Summary;
 use overtake_measure::analysis::gate::{SCREENING, STRETCH};
-use overtake_measure::run::{Cells, Job, MachineLock, PairedRun, run_paired};
+use overtake_measure::run::{Cells, Finished, Job, MachineLock, PairedRun, run_paired};
 use overtake_measure::{NDARRAY, REFERENCE, Refusal};
 use overtake_report::Sheet;
 
 use super::compare::Judging;
-use crate::engines::{self, EngineFlags};
+use crate::engines::{self, EngineFlags, Lineup};
 use crate::foreign_programs::Foreign;
 use crate::progress::Progress;
 use crate::selection::{Choice, WorkloadFlags};
@@ -26,7 +26,7 @@ pub struct Args {
     /// The older `bench` binary; `make regress BASE=REF` builds one
     base: PathBuf,
     #[command(flatten)]
-    own: WorkloadFlags,
+    selection: WorkloadFlags,
     /// A workload to measure in place of the gate suite
     workload: Option<String>,
     /// The newer binary [default: this one]
@@ -56,8 +56,17 @@ struct Binary {
     dir: PathBuf,
 }
 
+/// The two binaries, and what all their runs share.
+struct Pair<'a> {
+    args: &'a Args,
+    base: Binary,
+    new: Binary,
+    seed: u64,
+    lock: MachineLock,
+}
+
 pub fn run(args: &Args) -> Outcome {
-    if args.workload.is_none() && !args.own.is_empty() {
+    if args.workload.is_none() && !args.selection.is_empty() {
         return Err(Refusal(
             "the gate suite has its own sizes and format; name a workload to set them".into(),
         ));
@@ -70,51 +79,21 @@ pub fn run(args: &Args) -> Outcome {
     let seed = args.seed.unwrap_or_else(|| {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos().into()
     });
-    let mut lineups = args.flags.lineups(&args.engines, args.own.precision)?;
+    let named = args.workload.as_ref().map(|name| args.selection.choose(name, None)).transpose()?;
+    let precision = named.as_ref().map(|choice| choice.precision).unwrap_or_default();
+    let mut lineups = args.flags.lineups(&args.engines, precision)?;
 
     let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
+    let pair = Pair { args, base, new, seed, lock };
     let mut sheets: [Vec<Sheet>; 2] = Default::default();
     for lineup in &mut lineups {
         // The first release has no ndarray worker, and each cell more makes the gate slower.
         let is_usual = |name: &str| ![REFERENCE, NDARRAY].contains(&name);
         lineup.specs.retain(|engine| is_usual(&engine.name) || !args.engines.is_empty());
         let on_card = lineup.device.as_ref().is_some_and(|d| d.facts.kind == DeviceKind::Gpu);
-        let choices = match &args.workload {
-            Some(name) => vec![args.own.choose(name, None)?],
-            None => gate_suite::choices(on_card)?,
-        };
-        for Choice { workload, sweep, .. } in &choices {
-            let name = args.workload.clone().unwrap_or(workload.about().name);
-            let name = args.own.is_sizes_alone().then_some(name.as_str());
-            let own =
-                |binary: &Binary| Foreign::new(&**workload, name, &sweep.points(), &binary.path);
-            let workloads = [own(&base)?, own(&new)?];
-            let job = |binary: &Binary, side: usize| Job {
-                workload: &workloads[side],
-                sweep,
-                specs: lineup.served_by(&binary.path),
-                inputs: None,
-                rounds: SCREENING,
-                budget: BUDGET,
-                deadline: None,
-                precompile: &|_, _| {},
-                baseline: None,
-                thread_cap: None,
-                timeout: args.flags.timeout,
-                audits_clocks: true,
-                suspects: &|_| Cells::new(),
-                seed,
-                host_memory: args.flags.host_memory,
-                machine: lineup.machine.clone(),
-                dir: binary.dir.clone(),
-                commit: binary.commit.clone(),
-            };
-            let threshold = args.judging.threshold;
-            let most_pairs = args.pairs;
-            let both = PairedRun { base: job(&base, 0), new: job(&new, 1), threshold, most_pairs };
-            for (side, run) in
-                sheets.iter_mut().zip(run_paired(&both, &lock, &mut Progress::new())?)
-            {
+        let suite = if named.is_some() { Vec::new() } else { gate_suite::choices(on_card)? };
+        for choice in named.iter().chain(&suite) {
+            for (side, run) in sheets.iter_mut().zip(pair.measure(choice, lineup)?) {
                 run.interruption.map_or(Ok(()), Err)?;
                 side.push(Summary::new(&run.record).into());
             }
@@ -123,6 +102,43 @@ pub fn run(args: &Args) -> Outcome {
     let terms = args.judging.terms(&args.engines);
     let [base, new] = sheets.each_ref().map(|side| side.iter().collect::<Vec<_>>());
     args.judging.conclude(&base, &new, &terms, summary)
+}
+
+impl Pair<'_> {
+    /// The base's run of one workload, and the new binary's.
+    fn measure(&self, choice: &Choice, lineup: &Lineup) -> Result<[Finished; 2], Refusal> {
+        let Self { args, base, new, seed, lock } = self;
+        let Choice { workload, sweep, .. } = choice;
+        let name = args.workload.clone().unwrap_or(workload.about().name);
+        let name = args.selection.is_sizes_alone().then_some(name.as_str());
+        let as_built_by =
+            |binary: &Binary| Foreign::new(&**workload, name, &sweep.points(), &binary.path);
+        let workloads = [as_built_by(base)?, as_built_by(new)?];
+        let job = |binary: &Binary, side: usize| Job {
+            workload: &workloads[side],
+            sweep,
+            specs: lineup.served_by(&binary.path),
+            inputs: None,
+            rounds: SCREENING,
+            budget: BUDGET,
+            deadline: None,
+            precompile: &|_, _| {},
+            baseline: None,
+            thread_cap: None,
+            timeout: args.flags.timeout,
+            audits_clocks: true,
+            suspects: &|_| Cells::new(),
+            seed: *seed,
+            host_memory: args.flags.host_memory,
+            machine: lineup.machine.clone(),
+            dir: binary.dir.clone(),
+            commit: binary.commit.clone(),
+        };
+        let threshold = args.judging.threshold;
+        let both =
+            PairedRun { base: job(base, 0), new: job(new, 1), threshold, most_pairs: args.pairs };
+        run_paired(&both, lock, &mut Progress::new())
+    }
 }
 
 impl Binary {

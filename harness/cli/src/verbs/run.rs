@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use overtake_array::Point;
+use overtake_array::{Point, Precision};
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{Cells, Deadline, Finished, Job, MachineLock, Observer};
 use overtake_measure::{REFERENCE, Refusal};
@@ -25,7 +25,7 @@ pub const COMPILING_PART: u32 = 8;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    own: WorkloadFlags,
+    selection: WorkloadFlags,
     /// The workload to measure: a name from `bench list`, an .xtl file or an .onnx file
     #[arg(required = true)]
     workload: Option<String>,
@@ -60,7 +60,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let choice = args.choose()?;
-    let lineups = args.lineups()?;
+    let lineups = args.lineups(choice.precision)?;
     let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut summaries = Vec::new();
     let mut status = Status::Done;
@@ -106,15 +106,15 @@ impl Args {
         self.flags.require_suited(&self.engine_names()?, self.workload.as_slice())?;
         let name = self.workload.as_deref().unwrap_or_default();
         let _spinner = Progress::while_reading(name);
-        let mut choice = self.own.choose(name, self.inputs.as_deref())?;
+        let mut choice = self.selection.choose(name, self.inputs.as_deref())?;
         if let Some(batches) = self.stream.batches {
             choice.sweep = choice.sweep.streamed(batches);
         }
         Ok(choice)
     }
 
-    pub fn lineups(&self) -> Result<Vec<Lineup>, Refusal> {
-        let mut lineups = self.flags.lineups(&self.engine_names()?, self.own.precision)?;
+    pub fn lineups(&self, precision: Precision) -> Result<Vec<Lineup>, Refusal> {
+        let mut lineups = self.flags.lineups(&self.engine_names()?, precision)?;
         if self.stream.batches.is_some() && self.engines.is_empty() {
             lineups
                 .iter_mut()
@@ -171,7 +171,7 @@ impl Args {
             *name = folder.join(&name).to_string_lossy().into_owned();
         }
         self.inputs = self.inputs.take().map(|path| folder.join(path));
-        self.own.rebase(folder);
+        self.selection.rebase(folder);
     }
 
     fn engine_names(&self) -> Result<Vec<String>, Refusal> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use overtake_array::{Point, Workload, text};
+use overtake_array::{Point, Precision, Workload, text};
 use overtake_device::{Chosen, Machine, MachineFile, SearchSpace, Shape};
 use overtake_measure::run::{Found, MachineLock, Observer, Search, TuningTrial};
 use overtake_measure::worker::EngineSpec;
@@ -15,7 +15,7 @@ use overtake_report::{files, grid, paragraph};
 
 use crate::engines::{self, EngineFlags};
 use crate::progress::Progress;
-use crate::selection::WorkloadFlags;
+use crate::selection::{Opened, WorkloadFlags, widest};
 use crate::{Outcome, Status, output};
 
 /// A call may take this long, or its point's share of the budget if that is longer.
@@ -24,7 +24,7 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    own: WorkloadFlags,
+    selection: WorkloadFlags,
     /// The workloads to tune, at their default sizes unless others are given [default: all]
     workloads: Vec<String>,
     /// The time for each device; a trial that has begun is finished
@@ -42,6 +42,7 @@ struct Task {
     /// From the most work to the least.
     points: Vec<Point>,
     axis: String,
+    precision: Precision,
 }
 
 /// The tuning of one device, and of any other engines beside it.
@@ -74,7 +75,8 @@ struct Row {
 pub fn run(args: &Args) -> Outcome {
     let tasks = tasks(args)?;
     let engines = [OPENCL].into_iter().chain(args.flags.command_names()).map(str::to_owned);
-    let lineups = args.flags.lineups(&Vec::from_iter(engines), args.own.precision)?;
+    let precision = widest(tasks.iter().map(|task| task.precision)).unwrap_or_default();
+    let lineups = args.flags.lineups(&Vec::from_iter(engines), precision)?;
     let _lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let points: usize = tasks.iter().map(|task| task.points.len()).sum();
     let mut status = Status::Done;
@@ -105,11 +107,13 @@ fn tasks(args: &Args) -> Result<Vec<Task>, Refusal> {
             .collect(),
         names => names.to_vec(),
     };
-    let all = names.iter().map(|name| args.own.workload(name, None));
+    let all = names.iter().map(|name| args.selection.open(name, None));
     let all = all.collect::<Result<Vec<_>, _>>()?;
-    args.own.require_known(&all.iter().map(|workload| workload.about()).collect::<Vec<_>>())?;
-    let task = |workload: Box<dyn Workload>| {
-        let choice = args.own.known_to(&workload.about()).size(workload, None)?.rehearsed()?;
+    args.selection
+        .require_known(&all.iter().map(|opened| opened.workload.about()).collect::<Vec<_>>())?;
+    let task = |opened: Opened| {
+        let choice =
+            args.selection.known_to(&opened.workload.about()).size(opened, None)?.rehearsed()?;
         let costed = choice.sweep.points().into_iter().map(|point| {
             let program =
                 choice.workload.program(&point).map_err(|e| Refusal(format!("{point}: {e}")))?;
@@ -117,7 +121,12 @@ fn tasks(args: &Args) -> Result<Vec<Task>, Refusal> {
         });
         let ordered: BTreeSet<_> = costed.collect::<Result<_, Refusal>>()?;
         let points = ordered.into_iter().rev().map(|(_, point)| point).collect();
-        Ok(Task { axis: choice.sweep.axis().to_owned(), workload: choice.workload, points })
+        Ok(Task {
+            axis: choice.sweep.axis().to_owned(),
+            precision: choice.precision,
+            workload: choice.workload,
+            points,
+        })
     };
     all.into_iter().map(task).collect()
 }

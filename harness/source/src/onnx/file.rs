@@ -26,11 +26,6 @@ pub struct File {
     pub outputs: Vec<String>,
 }
 
-/// The format that a model was exported in, if its file can be read.
-pub fn precision(path: &Path) -> Option<Precision> {
-    decode(path).ok().map(|(graph, _)| own_precision(&graph))
-}
-
 /// That of most of its weights; or with none, of its first real input.
 fn own_precision(graph: &proto::Graph) -> Precision {
     let real = |code: i32| match Element::from_code(code.into()) {

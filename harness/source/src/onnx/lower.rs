@@ -9,7 +9,7 @@ use super::emit::Emitted;
 use super::file::File;
 use super::graph::Graph;
 use super::inputs::Input;
-use super::operators::{self, Call};
+use super::operators::{self, Call, Export};
 use super::proto::Node;
 use super::tensor::Tensor;
 use super::{Tried, limits};
@@ -46,12 +46,13 @@ pub fn lower(file: &File, inputs: &[Input], point: &Point, precision: Precision)
         (_, Some(weights)) => operators::stored(&graph, name, weights),
         _ => Err(missing(file, name)),
     };
+    let export = Export { path: &file.path, opset: file.opset, precision: file.precision };
     for (index, node) in file.nodes.iter().enumerate() {
         graph.origin.set(Some(index));
         let inputs =
             node.inputs.iter().map(|name| (!name.is_empty()).then(|| find(&tensors, name)));
         let results = (inputs.map(Option::transpose).collect::<Tried<_>>())
-            .and_then(|inputs| Call { graph: &graph, file, node, inputs }.lower())
+            .and_then(|inputs| Call { graph: &graph, export, node, inputs }.lower())
             .map_err(|problem| format!("{}: {problem}", label(node)))?;
         for (name, result) in node.outputs.iter().zip(results) {
             result.name(name);

@@ -33,7 +33,6 @@ mod weights;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use file::precision;
 pub use inputs::flag_name;
 pub use model::Model;
 use overtake_array::Precision;
@@ -48,7 +47,8 @@ pub struct Options {
     pub dims: BTreeMap<String, String>,
     /// A file of inputs, which decides the other dimensions.
     pub rows: Option<PathBuf>,
-    pub precision: Precision,
+    /// By default, that of most of its weights.
+    pub precision: Option<Precision>,
     /// Where generated reals lie, each as `LOW..HIGH` or `NAME=LOW..HIGH`.
     pub ranges: Vec<String>,
 }

@@ -55,7 +55,7 @@ impl Model {
         about.model = std::path::absolute(path).ok();
         let whole = signature.inputs.iter().filter(|input| !signature.has_rows(input));
         about.whole_inputs = whole.map(|input| input.name.clone()).collect();
-        let precision = options.precision;
+        let precision = options.precision.unwrap_or(file.precision);
         let by_point = RefCell::default();
         let mut model = Self { file, signature, precision, about, reals, by_point };
         let first = model.first_point(options);
@@ -66,6 +66,10 @@ impl Model {
             model.about.flags[0].default = rows.to_string();
         }
         Ok(model)
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.precision
     }
 
     pub fn notices(&self) -> Vec<String> {
@@ -200,12 +204,7 @@ impl Model {
 fn real_ranges(inputs: &[Input], typed: &[String]) -> Tried<Vec<Option<Declared>>> {
     let mut ranges = vec![None; inputs.len()];
     for text in typed {
-        // A range may be written `1..=8`.
-        let (name, range) =
-            match text.match_indices('=').rfind(|(at, _)| !text[..*at].ends_with("..")) {
-                Some((at, _)) => (Some(&text[..at]), &text[at + 1..]),
-                None => (None, &text[..]),
-            };
+        let (name, range) = crate::split_named(text);
         let refuse = |problem: &str| format!("--range {text}: {problem}");
         let declared = Some(range).filter(|range| range.contains(".."));
         let declared: Declared = (declared.and_then(|range| format!("f32[]:{range}").parse().ok()))

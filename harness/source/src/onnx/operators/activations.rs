@@ -4,8 +4,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use overtake_array::ir::Unary;
 
-use super::Lowering::One;
-use super::{Call, Operator};
+use super::call::Lowering::One;
+use super::call::{Call, Operator};
 use crate::onnx::Tried;
 use crate::onnx::element::Element;
 use crate::onnx::tensor::{Tensor, zip};

@@ -3,8 +3,8 @@
 use overtake_array::Precision;
 use overtake_array::ir::Binary;
 
-use super::Lowering::One;
-use super::{Call, Operator};
+use super::call::Lowering::One;
+use super::call::{Call, Operator};
 use crate::onnx::Tried;
 use crate::onnx::element::Element;
 use crate::onnx::tensor::{Tensor, zip};
@@ -134,7 +134,7 @@ fn cast<'g>(c: &Call<'g>, to: Element) -> Tried<Tensor<'g>> {
     const HALF: Element = Element::Real(Precision::F16);
     let input = c.input(0)?;
     require!(
-        to != HALF || input.element == HALF || c.file.precision == Precision::F16,
+        to != HALF || input.element == HALF || c.export.precision == Precision::F16,
         "a cast to f16 is supported only in a model whose weights are f16"
     );
     let fits = |own: i64| to.range().contains(&own);

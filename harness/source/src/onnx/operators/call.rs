@@ -1,14 +1,34 @@
-//! One node's inputs and attributes.
+//! What an operator is given: one node's inputs and attributes.
+
+use std::path::Path;
+
+use overtake_array::Precision;
 
 use super::super::Tried;
-use super::super::file::File;
 use super::super::graph::Graph;
 use super::super::proto::{Attribute, Node};
 use super::super::tensor::Tensor;
 
+#[derive(Clone, Copy)]
+pub enum Lowering {
+    One(for<'g> fn(&Call<'g>) -> Tried<Tensor<'g>>),
+    Many(for<'g> fn(&Call<'g>) -> Tried<Vec<Tensor<'g>>>),
+}
+
+/// An operator's name followed by those of its attributes, and its lowering.
+pub type Operator = (&'static str, Lowering);
+
+/// How the model was exported.
+#[derive(Clone, Copy)]
+pub struct Export<'a> {
+    pub path: &'a Path,
+    pub opset: i64,
+    pub precision: Precision,
+}
+
 pub struct Call<'g> {
     pub graph: &'g Graph,
-    pub file: &'g File,
+    pub export: Export<'g>,
     pub node: &'g Node,
     /// `None` where one is left out.
     pub inputs: Vec<Option<Tensor<'g>>>,

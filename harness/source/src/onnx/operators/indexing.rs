@@ -3,11 +3,10 @@
 use overtake_array::Value;
 use overtake_array::ir::{Binary, Op};
 
-use super::Lowering::{Many, One};
-use super::call::axes_of;
+use super::call::Lowering::{Many, One};
+use super::call::{Call, Operator, axes_of};
 use super::making::positions;
 use super::shapes::squeezed;
-use super::{Call, Operator};
 use crate::onnx::element::Element;
 use crate::onnx::graph::{Graph, Lookup};
 use crate::onnx::lookups::extremes;

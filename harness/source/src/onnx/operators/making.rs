@@ -2,8 +2,8 @@
 
 use overtake_array::ir::Op;
 
-use super::Lowering::One;
-use super::{Call, Operator};
+use super::call::Lowering::One;
+use super::call::{Call, Operator};
 use crate::onnx::element::Element;
 use crate::onnx::graph::Graph;
 use crate::onnx::proto::Attribute;
@@ -40,7 +40,7 @@ pub fn positions(graph: &Graph, length: usize, rank: usize) -> Tried<Tensor<'_>>
 fn value<'g>(c: &Call<'g>) -> Tried<Option<Tensor<'g>>> {
     let tensor = c.attribute("value", Attribute::TENSOR)?.and_then(|found| found.tensor.as_ref());
     let name = c.node.outputs.first().map_or("", String::as_str);
-    tensor.map(|tensor| stored(c.graph, name, &Weights::new(tensor, &c.file.path)?)).transpose()
+    tensor.map(|tensor| stored(c.graph, name, &Weights::new(tensor, c.export.path)?)).transpose()
 }
 
 fn reals<'g>(graph: &'g Graph, shape: &[usize], floats: &[f32]) -> Tried<Tensor<'g>> {

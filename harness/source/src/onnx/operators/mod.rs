@@ -13,7 +13,8 @@ mod windows;
 
 use std::collections::BTreeMap;
 
-pub use call::Call;
+use call::Lowering;
+pub use call::{Call, Export};
 pub use making::stored;
 use overtake_array::text;
 
@@ -23,15 +24,6 @@ use super::tensor::Tensor;
 
 /// Of each unsupported operator.
 const NAMED_NODES: usize = 12;
-
-#[derive(Clone, Copy)]
-enum Lowering {
-    One(for<'g> fn(&Call<'g>) -> Tried<Tensor<'g>>),
-    Many(for<'g> fn(&Call<'g>) -> Tried<Vec<Tensor<'g>>>),
-}
-
-/// An operator's name followed by those of its attributes, and its lowering.
-type Operator = (&'static str, Lowering);
 
 fn all() -> impl Iterator<Item = (&'static str, &'static str, Lowering)> {
     let tables = [

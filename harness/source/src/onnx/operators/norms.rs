@@ -2,8 +2,8 @@
 
 use overtake_array::ir::Reduction::{Max, Sum};
 
-use super::Lowering::{Many, One};
-use super::{Call, Operator};
+use super::call::Lowering::{Many, One};
+use super::call::{Call, Operator};
 use crate::onnx::Tried;
 use crate::onnx::tensor::Tensor;
 
@@ -24,7 +24,7 @@ fn softmax<'g>(c: &Call<'g>, logarithm: bool) -> Tried<Tensor<'g>> {
     let input = c.real(0)?;
     // Until opset 13 it runs over all the axes from the one named.
     let axes: Vec<usize> =
-        if c.file.opset < 13 { (c.axis(1)?..input.rank()).collect() } else { vec![c.axis(-1)?] };
+        if c.export.opset < 13 { (c.axis(1)?..input.rank()).collect() } else { vec![c.axis(-1)?] };
     let below = input.with(&input.reduced(Max, &axes)?, |x, largest| x - largest)?;
     let weights = below.map(|x| x.exp())?;
     if !logarithm {

@@ -2,10 +2,10 @@
 
 use overtake_array::ir::{Op, Reduction};
 
-use super::Lowering::One;
 use super::arithmetic::wrapped;
+use super::call::Lowering::One;
+use super::call::{Call, Operator};
 use super::shapes::squeezed;
-use super::{Call, Operator};
 use crate::onnx::Tried;
 use crate::onnx::tensor::{Tensor, common_shape, natural};
 

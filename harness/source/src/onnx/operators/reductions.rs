@@ -3,13 +3,12 @@
 use overtake_array::ir::Reduction::{self, Max, Sum};
 use overtake_array::ir::{Op, Ranked};
 
-use super::Lowering::{Many, One};
 use super::arithmetic::wrapped;
-use super::call::{axes_of, axis_of};
+use super::call::Lowering::{Many, One};
+use super::call::{Call, Operator, axes_of, axis_of};
 use super::indexing::sliced;
 use super::making::positions;
 use super::shapes::squeezed;
-use super::{Call, Operator};
 use crate::onnx::element::Element;
 use crate::onnx::tensor::{Tensor, natural, zip};
 use crate::onnx::term::Term;

@@ -2,9 +2,8 @@
 
 use overtake_array::ir::Op;
 
-use super::Lowering::{Many, One};
-use super::call::{axes_of, axis_of};
-use super::{Call, Operator};
+use super::call::Lowering::{Many, One};
+use super::call::{Call, Operator, axes_of, axis_of};
 use crate::onnx::element::Element;
 use crate::onnx::tensor::{Tensor, natural, zip};
 use crate::onnx::{Tried, limits};

@@ -3,9 +3,9 @@
 use overtake_array::Value;
 use overtake_array::ir::{Op, Reduction};
 
-use super::Lowering::One;
+use super::call::Lowering::One;
+use super::call::{Call, Operator};
 use super::norms::by_channel;
-use super::{Call, Operator};
 use crate::onnx::graph::Graph;
 use crate::onnx::tensor::Tensor;
 use crate::onnx::term::Term;
