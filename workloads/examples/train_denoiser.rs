@@ -16,7 +16,8 @@ const SEED: u64 = 1;
 const STEPS: i32 = 40_000;
 const BATCH: usize = 64;
 const RATE: f32 = 0.002;
-const BETAS: (f32, f32) = (0.9, 0.999);
+const BETA_1: f32 = 0.9;
+const BETA_2: f32 = 0.999;
 
 /// The first layer's last rows take the one-hot level.
 const TENSORS: [(&str, &[usize]); 4] = [
@@ -117,14 +118,14 @@ fn train(steps: i32) -> (f32, Weights) {
     let mut loss = 0.0;
     for step in 1..=steps {
         let rate = RATE * (1.0 - 0.9 * (step - 1) as f32 / steps as f32);
-        let corrections = (1.0 - BETAS.0.powi(step), 1.0 - BETAS.1.powi(step));
+        let corrections = (1.0 - BETA_1.powi(step), 1.0 - BETA_2.powi(step));
         let slopes;
         (loss, slopes) = gradient(&weights, &mut random);
         for (tensor, slopes) in slopes.iter().enumerate() {
             let moments = means[tensor].iter_mut().zip(&mut squares[tensor]);
             for ((w, g), (m, v)) in weights[tensor].iter_mut().zip(slopes).zip(moments) {
-                *m = BETAS.0 * *m + (1.0 - BETAS.0) * g;
-                *v = BETAS.1 * *v + (1.0 - BETAS.1) * g * g;
+                *m = BETA_1 * *m + (1.0 - BETA_1) * g;
+                *v = BETA_2 * *v + (1.0 - BETA_2) * g * g;
                 *w -= rate * *m / corrections.0 / ((*v / corrections.1).sqrt() + 1e-8);
             }
         }

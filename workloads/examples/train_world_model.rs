@@ -18,7 +18,8 @@ const EPOCHS: usize = 400;
 const BATCH: usize = 32;
 const RATE: f64 = 0.002;
 const DECAY: f64 = 0.2;
-const BETAS: (f64, f64) = (0.9, 0.999);
+const BETA_1: f64 = 0.9;
+const BETA_2: f64 = 0.999;
 
 const TENSORS: [(&str, &[usize]); 4] =
     [("w1", &[INPUTS, HIDDEN]), ("b1", &[HIDDEN]), ("w2", &[HIDDEN, PIXELS]), ("b2", &[PIXELS])];
@@ -85,12 +86,12 @@ fn train() -> Weights {
         let rate = RATE * (1.0 - 0.9 * epoch as f64 / EPOCHS as f64);
         for batch in states.chunks(BATCH) {
             step += 1;
-            let corrections = (1.0 - BETAS.0.powi(step), 1.0 - BETAS.1.powi(step));
+            let corrections = (1.0 - BETA_1.powi(step), 1.0 - BETA_2.powi(step));
             for (tensor, slopes) in gradient(&weights, batch).iter().enumerate() {
                 let moments = means[tensor].iter_mut().zip(&mut squares[tensor]);
                 for ((w, g), (m, v)) in weights[tensor].iter_mut().zip(slopes).zip(moments) {
-                    *m = BETAS.0 * *m + (1.0 - BETAS.0) * g;
-                    *v = BETAS.1 * *v + (1.0 - BETAS.1) * g * g;
+                    *m = BETA_1 * *m + (1.0 - BETA_1) * g;
+                    *v = BETA_2 * *v + (1.0 - BETA_2) * g * g;
                     let direction = *m / corrections.0 / ((*v / corrections.1).sqrt() + 1e-8);
                     *w -= rate * (direction + DECAY * *w);
                 }

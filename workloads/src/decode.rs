@@ -49,8 +49,8 @@ impl Workload for Decode {
                 Invalid(format!("--{FORMAT} {text}: use f32, f16, int8, int4 or ternary"))
             })
         };
-        (self.format, self.precision) =
-            (text(FORMAT).map(parse).transpose()?, text(Formatted::PRECISION));
+        self.format = text(FORMAT).map(parse).transpose()?;
+        self.precision = text(Formatted::PRECISION);
         match (self.format, &self.precision) {
             (Some(Float), Some(precision)) => Err(Invalid(format!(
                 "--{FORMAT} f32 needs --precision f32; leave it out for weights in {precision}"

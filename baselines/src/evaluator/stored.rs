@@ -31,8 +31,8 @@ impl<'a> Stored<'a> {
             }
             Op::Slice { axis, start, length, step, .. } => {
                 let stride = self.axes[axis].1;
-                (self.first, self.axes[axis]) =
-                    (self.first + start * stride, (length, step * stride));
+                self.first += start * stride;
+                self.axes[axis] = (length, step * stride);
             }
             _ => unreachable!("no other operation is a view"),
         }

@@ -28,7 +28,8 @@ pub fn identity() -> Identity {
     let [config, core] = NAMES.clone();
     let mut identity = Identity::default();
     identity.handicap = handicap(&core, Vectors::of_this_cpu());
-    (identity.library, identity.core) = (config, Some(core));
+    identity.library = config;
+    identity.core = Some(core);
     identity
 }
 

@@ -189,7 +189,7 @@ impl Lowering {
                 let out = self.result(dtype, shape, &given);
                 self.link(Function::Select, vec![out, mask, a, b])
             }
-            Op::Concat { axis, .. } => self.concat(&given, axis, (dtype, shape)),
+            Op::Concat { axis, .. } => self.concat(&given, axis, dtype, shape),
             Op::Gather { .. } => {
                 let [table, ids] = [0, 1].map(|nth| self.dense(&given[nth]));
                 let rows = table.axes[0].length;
@@ -219,7 +219,7 @@ impl Lowering {
         }
     }
 
-    fn concat(&mut self, parts: &[View], axis: usize, (dtype, shape): (DType, &[usize])) -> View {
+    fn concat(&mut self, parts: &[View], axis: usize, dtype: DType, shape: &[usize]) -> View {
         let out = self.result(dtype, shape, parts);
         let mut start = 0;
         for part in parts {

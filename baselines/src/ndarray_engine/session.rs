@@ -87,7 +87,7 @@ impl Memory {
         let dtype = target.dtype();
         let bytes = target.bytes_mut();
         match step.work {
-            Work::Convert { of, elements } => convert::<R>(sources, of, (dtype, bytes), elements),
+            Work::Convert { of, elements } => convert::<R>(sources, of, dtype, bytes, elements),
             Work::Product(ref product) => product.run::<R>(sources, cast_slice_mut(bytes)),
             Work::Reduce { function: Reduction::ArgMax, of, shape } => match sources.dtype(of) {
                 Some(DType::Int) => {
@@ -144,12 +144,7 @@ fn move_or_combine<R: Real, T: Number>(work: &Work, sources: Sources<'_>, target
     }
 }
 
-fn convert<R: Real>(
-    sources: Sources<'_>,
-    of: usize,
-    (to, bytes): (DType, &mut [u8]),
-    elements: usize,
-) {
+fn convert<R: Real>(sources: Sources<'_>, of: usize, to: DType, bytes: &mut [u8], elements: usize) {
     let bytes = &mut bytes[..to.bytes(elements)];
     match (sources.dtype(of), to) {
         (Some(DType::Int), _) => math::to_float::<R>(sources.get(of), cast_slice_mut(bytes)),

@@ -115,20 +115,7 @@ fn result<'a>(
             (at(of).dtype, with_axis(at(of), axis, &[(extent - size) / step + 1, size]))
         }
         Op::Concat { parts, axis } => {
-            require!(!parts.is_empty(), "there is nothing to join");
-            let first = at(parts[0]);
-            let mut total = 0;
-            for part in parts.iter().map(|&part| at(part)) {
-                total += extent(part, *axis)?;
-                same_type(first, part)?;
-                require!(
-                    with_axis(first, *axis, &[]) == with_axis(part, *axis, &[]),
-                    "cannot join {:?} and {:?} along axis {axis}",
-                    first.shape,
-                    part.shape
-                );
-            }
-            (first.dtype, with_axis(first, *axis, &[total]))
+            joined(&Vec::from_iter(parts.iter().map(|&part| at(part))), *axis)?
         }
         Op::Gather { table, ids } => {
             let table = at(*table);
@@ -153,6 +140,23 @@ fn result<'a>(
             (if gives == Ranked::Ids { Int } else { Float }, with_axis(of, last, &[k]))
         }
     })
+}
+
+fn joined(parts: &[&Node], axis: usize) -> Result<(DType, Vec<usize>), ProgramError> {
+    require!(!parts.is_empty(), "there is nothing to join");
+    let first = parts[0];
+    let mut total = 0;
+    for part in parts {
+        total += extent(part, axis)?;
+        same_type(first, part)?;
+        require!(
+            with_axis(first, axis, &[]) == with_axis(part, axis, &[]),
+            "cannot join {:?} and {:?} along axis {axis}",
+            first.shape,
+            part.shape
+        );
+    }
+    Ok((first.dtype, with_axis(first, axis, &[total])))
 }
 
 fn product(left: &Node, right: &Node) -> Result<Vec<usize>, ProgramError> {

@@ -34,7 +34,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         let sweep = index / models.len();
         let machine = sweep % MACHINES;
         let day = sweep / MACHINES;
-        (header.machine, header.run) = (format!("card-{machine}"), format!("run-{index}"));
+        header.machine = format!("card-{machine}");
+        header.run = format!("run-{index}");
         header.started = format!("2026-{:02}-{:02}T00:00:00Z", 1 + day / 28, 1 + day % 28);
         header.commit =
             format!("{:012x}", (day as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16);

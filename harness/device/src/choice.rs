@@ -116,7 +116,8 @@ mod tests {
     ) -> Result<Vec<String>, String> {
         let facts = devices.iter().map(|&(name, kind)| {
             let mut facts = Facts::generic();
-            (facts.name, facts.kind) = (name.to_owned(), kind);
+            facts.name = name.to_owned();
+            facts.kind = kind;
             facts
         });
         Ok(choice.among(&facts.collect::<Vec<_>>())?.into_iter().map(|c| c.name).collect())

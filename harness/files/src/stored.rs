@@ -109,7 +109,8 @@ impl Stored {
             let mut finite = true;
             for (cell, &bytes) in cells.as_chunks_mut().0.iter_mut().zip(numbers.as_chunks().0) {
                 let x = f32::from_ne_bytes(bytes);
-                (*cell, finite) = ((x + 0.0).to_ne_bytes(), finite & x.is_finite());
+                *cell = (x + 0.0).to_ne_bytes();
+                finite &= x.is_finite();
             }
             if finite {
                 return Ok(());

@@ -103,13 +103,16 @@ impl RowStarts<'_> {
     #[inline(always)]
     pub fn advance(&mut self) -> usize {
         let start = self.next;
-        (self.row, self.place, self.next) =
-            (self.row + 1, self.place + 1, start + self.inner.stride);
+        self.row += 1;
+        self.place += 1;
+        self.next = start + self.inner.stride;
         if self.place == self.inner.extent {
-            self.next = self.next + self.outer.stride - self.place * self.inner.stride;
-            (self.place, self.line) = (0, self.line + 1);
+            self.next += self.outer.stride - self.place * self.inner.stride;
+            self.place = 0;
+            self.line += 1;
             if self.line == self.outer.extent {
-                (self.line, self.next) = (0, self.access.row_start(self.row));
+                self.line = 0;
+                self.next = self.access.row_start(self.row);
             }
         }
         start

@@ -44,39 +44,12 @@ pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
         let first = uses[index].first().copied().flatten();
         let only = first.filter(|_| uses[index].iter().all(|&other| other == first));
         let only = only.filter(|_| !program.is_unfused() || is_mask(program, value, &users[index]));
-        let open = |root: Value| fusion.head[root.0].is_none();
-        let mut across = false;
-        let joined = match (&node.op, only) {
-            (Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } | Op::Gather { .. }, _) => {
-                only
-            }
-            (Op::Concat { .. }, Some(Group::Prologue(outer, position))) => {
-                let outer = &program.node(outer).op;
-                only.filter(
-                    |_| matches!(outer, Op::Concat { parts, .. } if parts[position] == value),
-                )
-            }
-            (Op::Matmul { .. }, Some(Group::Ranking(ranked, _))) if ranked == value => only,
-            (Op::Reduce { .. }, Some(Group::Epilogue(root)))
-                if open(root) && summaries[index] == Some(&program.node(root).shape) =>
-            {
-                (across, fusion.row_wise[root.0]) = (true, true);
-                only
-            }
-            (Op::Matmul { .. } | Op::Reduce { .. }, Some(Group::Epilogue(root)))
-                if open(root) && !fusion.row_wise[root.0] && can_head(node, program.node(root)) =>
-            {
-                fusion.head[root.0] = Some(value);
-                only
-            }
-            (Op::Matmul { .. } | Op::Reduce { .. }, _) => {
-                fusion.head[index] = Some(value);
-                None
-            }
-            _ => None,
-        };
+        let joined = fusion.join(program, value, only, summaries[index]);
         fusion.fused[index] = joined.is_some();
         let group = joined.unwrap_or(Group::Epilogue(value));
+        // A reduction that is no stage's head is one along the rows of its group.
+        let across =
+            matches!(joined, Some(Group::Epilogue(root)) if fusion.head[root.0] != Some(value));
         let of_floats =
             matches!(group, Group::Epilogue(root) if program.node(root).dtype == DType::Float);
         for (position, operand) in node.op.operands().into_iter().enumerate() {
@@ -96,6 +69,50 @@ pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
         }
     }
     fusion
+}
+
+impl Fusion {
+    /// The group that computes `value`, if it can join the `only` one that uses it. `summary` is
+    /// its entry in [`row_summaries`].
+    fn join(
+        &mut self,
+        program: &Program,
+        value: Value,
+        only: Option<Group>,
+        summary: Option<&Vec<usize>>,
+    ) -> Option<Group> {
+        let node = program.node(value);
+        let open = |root: Value| self.head[root.0].is_none();
+        match (&node.op, only) {
+            (Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } | Op::Gather { .. }, _) => {
+                only
+            }
+            (Op::Concat { .. }, Some(Group::Prologue(outer, position))) => {
+                let outer = &program.node(outer).op;
+                only.filter(
+                    |_| matches!(outer, Op::Concat { parts, .. } if parts[position] == value),
+                )
+            }
+            (Op::Matmul { .. }, Some(Group::Ranking(ranked, _))) if ranked == value => only,
+            (Op::Reduce { .. }, Some(Group::Epilogue(root)))
+                if open(root) && summary == Some(&program.node(root).shape) =>
+            {
+                self.row_wise[root.0] = true;
+                only
+            }
+            (Op::Matmul { .. } | Op::Reduce { .. }, Some(Group::Epilogue(root)))
+                if open(root) && !self.row_wise[root.0] && can_head(node, program.node(root)) =>
+            {
+                self.head[root.0] = Some(value);
+                only
+            }
+            (Op::Matmul { .. } | Op::Reduce { .. }, _) => {
+                self.head[value.0] = Some(value);
+                None
+            }
+            _ => None,
+        }
+    }
 }
 
 /// Whether it is a comparison that only chooses.

@@ -31,7 +31,8 @@ impl Layout {
         let mut strides = vec![0; shape.len() - self.shape.len()];
         let kept = self.shape.iter().zip(&self.strides);
         strides.extend(kept.map(|(&extent, &stride)| if extent == 1 { 0 } else { stride }));
-        (self.shape, self.strides) = (shape.to_vec(), strides);
+        self.shape = shape.to_vec();
+        self.strides = strides;
         self
     }
 
@@ -79,7 +80,8 @@ impl Layout {
         for (axis, &extent) in shape.iter().enumerate().rev().filter(|(_, extent)| **extent > 1) {
             if left == 1 {
                 let run = runs.next()?;
-                (left, stride) = (run.extent, run.stride);
+                left = run.extent;
+                stride = run.stride;
             }
             if !left.is_multiple_of(extent) {
                 return None;

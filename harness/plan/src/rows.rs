@@ -69,7 +69,8 @@ impl RowWise {
             let spread =
                 (axis + from.len()).checked_sub(shape.len()).is_none_or(|own| from[own] == 1);
             if self.axes[part.0].is_none() && spread && users[part.0].len() == 1 {
-                (self.axes[part.0], self.outers[part.0]) = (Some(axis), outer);
+                self.axes[part.0] = Some(axis);
+                self.outers[part.0] = outer;
             }
         }
     }

@@ -13,7 +13,8 @@ pub(crate) fn update_in_place(plan: &mut Plan) {
                 step.term = Term::Head;
             }
         }
-        (stage.head, stage.target) = (Some(Head::Previous), state);
+        stage.head = Some(Head::Previous);
+        stage.target = state;
         let reads = plan.stages.iter_mut().flat_map(Stage::reads_mut);
         reads.filter(|read| **read == new).for_each(|read| *read = state);
     }

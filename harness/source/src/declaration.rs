@@ -108,12 +108,7 @@ impl Declared {
     }
 
     /// Uniform items. Without a range, real ones lie within ±`reach` and whole ones from 1 to `top`.
-    pub(crate) fn fill(
-        &self,
-        array: &mut Array,
-        (reach, top): (f32, i64),
-        random: &mut SplitMix64,
-    ) {
+    pub(crate) fn fill(&self, array: &mut Array, reach: f32, top: i64, random: &mut SplitMix64) {
         if self.precision.is_none() {
             let (low, high) = self.whole_range().unwrap_or((1, top));
             let count = u128::from(high.abs_diff(low)) + 1;
@@ -238,7 +233,7 @@ impl Resident {
                 let rows = if let [rows, _, ..] = shape[..] { rows } else { 3 };
                 let mut array = Array::zeros(declared.dtype(), &shape);
                 let mut random = SplitMix64::new(xxhash_rust::xxh3::xxh3_64(self.name.as_bytes()));
-                declared.fill(&mut array, ((3.0 / rows as f32).sqrt(), DEFAULT_TOP), &mut random);
+                declared.fill(&mut array, (3.0 / rows as f32).sqrt(), DEFAULT_TOP, &mut random);
                 return Ok(array);
             }
         };

@@ -21,7 +21,8 @@ pub(crate) const PACKED: &str = "packed";
 
 /// Every tile reads all the residents, and every split stage makes its threads wait for each other.
 /// Splitting is tried from the first of these sizes of the residents, and tiles up to the second.
-const RESIDENT_BYTES: (u64, u64) = (256 << 10, 32 << 20);
+const LEAST_BYTES_TO_SPLIT: u64 = 256 << 10;
+const MOST_BYTES_TO_TILE: u64 = 32 << 20;
 
 /// A tile with this many operations for each resident byte is worth reading larger residents for,
 /// as a picture's convolutions are.
@@ -46,7 +47,7 @@ pub(crate) fn candidates(
     // A tile keeps what lies between its stages in cache, which is a kind of fusion.
     let batch =
         RowWise::analyse(program).filter(|_| !program.is_unfused()).map(|rows| rows.batch());
-    if residents >= RESIDENT_BYTES.0 || batch.is_none() {
+    if residents >= LEAST_BYTES_TO_SPLIT || batch.is_none() {
         let worthwhile =
             ladder[1..].iter().filter(|&&n| n as u64 * THREAD_OPERATIONS <= operations);
         schedules.extend(worthwhile.map(|&n| on_own_threads(n, SPLIT_STAGES, 1)));
@@ -88,7 +89,7 @@ fn tiled(cost: &Cost, batch: usize, ladder: &[usize], burst: Option<usize>) -> V
         let even = batch.div_ceil(threads * batch.div_ceil(threads * small));
         let mut sizes = vec![small, if burst.is_some() { small } else { even }, medium, large];
         let repays = |rows| per_row.saturating_mul(rows as u64) / TILE_INTENSITY >= residents;
-        sizes.retain(|&rows| (residents <= RESIDENT_BYTES.1 || repays(rows)) && rows < batch);
+        sizes.retain(|&rows| (residents <= MOST_BYTES_TO_TILE || repays(rows)) && rows < batch);
         sizes.extend((burst.is_some() && threads > 1).then_some(batch));
         for rows in sizes {
             let tiled = on_own_threads(threads, TILE_ROWS, rows);

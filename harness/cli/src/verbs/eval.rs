@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::slice::from_ref;
 
-use overtake_array::{Array, DType, Point, Port, Precision, SplitMix64, Workload, text};
+use overtake_array::{Array, DType, Point, Port, Precision, Quiz, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
 use overtake_measure::check::tolerance;
 use overtake_measure::{Gap, GapKind, REFERENCE, Refusal, SharedArrays};
@@ -120,37 +120,38 @@ fn no_picture(args: &Args) -> Refusal {
     Refusal(format!("{} makes no pictures; save to .npy or .npz", args.workload))
 }
 
+/// The point of the one call, whose batch follows from where its inputs come from.
+fn point_to_call(args: &Args, choice: &Choice, quiz: Option<&Quiz>) -> Result<Point, Refusal> {
+    let point = choice.point()?;
+    let about = choice.workload.about();
+    if let Some(quiz) = quiz {
+        let point = quiz.point.clone();
+        return Ok(if args.selection.unfused { point.with(Point::UNFUSED, 1) } else { point });
+    }
+    let Some(rows) = choice.inputs.as_ref().map(|file| file.rows() as u64) else {
+        // A real model's largest default would keep the evaluator for minutes.
+        let least = choice.sweep.points()[0].batch();
+        return Ok(if about.model.is_some() { point.with(Point::BATCH, least) } else { point });
+    };
+    let counted = text::counted(rows, "row");
+    let batch = point.batch();
+    if about.flags.iter().any(|flag| flag.is_fixed) && rows != batch {
+        Err(Refusal(format!("--inputs has {counted}, and {} takes {batch}", about.name)))
+    } else if !args.selection.sizes.contains_key(Point::BATCH) {
+        Ok(point.with(Point::BATCH, rows))
+    } else if batch > rows {
+        Err(Refusal(format!("--inputs has only {counted}; lower --batch, or leave it out")))
+    } else {
+        Ok(point)
+    }
+}
+
 fn call_workload(args: &Args) -> Outcome {
     let choice = args.selection.choose(&args.workload, args.inputs.as_deref())?;
-    let mut point = choice.point()?;
-    let Choice { workload, inputs: file, sweep, .. } = choice;
-    let about = workload.about();
-    let is_fixed = about.flags.iter().any(|flag| flag.is_fixed);
-    let quiz =
-        (file.is_none() && args.selection.sizes.is_empty()).then(|| workload.quiz()).flatten();
-    if let Some(quiz) = &quiz {
-        point = if args.selection.unfused {
-            quiz.point.clone().with(Point::UNFUSED, 1)
-        } else {
-            quiz.point.clone()
-        };
-    } else if let Some(rows) = file.as_ref().map(|file| file.rows() as u64) {
-        if is_fixed && rows != point.batch() {
-            let rows = text::counted(rows, "row");
-            let batch = point.batch();
-            return Err(Refusal(format!("--inputs has {rows}, and {} takes {batch}", about.name)));
-        } else if !args.selection.sizes.contains_key(Point::BATCH) {
-            point = point.with(Point::BATCH, rows);
-        } else if point.batch() > rows {
-            let rows = text::counted(rows, "row");
-            return Err(Refusal(format!(
-                "--inputs has only {rows}; lower --batch, or leave it out"
-            )));
-        }
-    } else if about.model.is_some() {
-        // A real model's largest default would keep the evaluator for minutes.
-        point = point.with(Point::BATCH, sweep.points()[0].batch());
-    }
+    let Choice { workload, inputs: file, .. } = &choice;
+    let is_scored = file.is_none() && args.selection.sizes.is_empty();
+    let quiz = is_scored.then(|| workload.quiz()).flatten();
+    let point = point_to_call(args, &choice, quiz.as_ref())?;
     let program = workload.program(&point)?;
     let destination = args.output.as_deref().map(Destination::new).transpose()?;
     let fill = |inputs: &mut Vec<Array>| match (&file, &quiz) {
@@ -158,7 +159,7 @@ fn call_workload(args: &Args) -> Outcome {
         (_, Some(quiz)) => inputs.clone_from(&quiz.inputs),
         _ => workload.draw(&point, &mut SplitMix64::new(args.seed), inputs),
     };
-    let (outputs, status) = match call(args, &*workload, &point, fill)? {
+    let (outputs, status) = match call(args, &**workload, &point, fill)? {
         Ok(outputs) => outputs,
         Err(status) => return Ok(status),
     };

@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Outcome {
     let mut status = Status::Done;
     for lineup in &lineups {
         let finished =
-            args.measure(&choice, lineup, None, &|_| Cells::new(), (&lock, &mut Progress::new()));
+            args.measure(&choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new());
         // A refusal on one device must not hide the results of the others.
         let refusal = finished.map_or_else(Some, |finished| {
             summaries.push(Summary::new(&finished.record));
@@ -130,7 +130,8 @@ impl Args {
         lineup: &Lineup,
         deadline: Option<Deadline>,
         suspects: &dyn Fn(Summary) -> Cells,
-        (lock, observer): (&MachineLock, &mut dyn Observer),
+        lock: &MachineLock,
+        observer: &mut dyn Observer,
     ) -> Result<Finished, Refusal> {
         let allowed = deadline.map_or(USUAL_BUDGET, |own| USUAL_BUDGET.max(own.aim - own.start));
         let precompile = |points: &[Point], observer: &mut dyn Observer| {

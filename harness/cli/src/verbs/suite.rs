@@ -250,7 +250,7 @@ fn measure(
         let Entry { args, choice, .. } = task.entry;
         let suspects = |so_far| suspicion.suspects(so_far);
         let finished =
-            args.measure(choice, &task.lineup, Some(deadline), &suspects, (lock, &mut progress));
+            args.measure(choice, &task.lineup, Some(deadline), &suspects, lock, &mut progress);
         task.state = match finished.and_then(|own| own.interruption.clone().map_or(Ok(own), Err)) {
             Ok(finished) => {
                 checkpoint.note(index, &finished.path)?;

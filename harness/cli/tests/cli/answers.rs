@@ -141,8 +141,10 @@ fn a_time_far_beyond_the_cards_measured_limits_appears_nowhere() -> Tested {
                 && let Some(device) = &mut entry.identity.device
             {
                 let mut limits = Limits::default();
-                (limits.upload_rate, limits.readback_rate) = (Some(rate), Some(rate));
-                (device.limits, device.unified_memory) = (Some(limits), false);
+                limits.upload_rate = Some(rate);
+                limits.readback_rate = Some(rate);
+                device.limits = Some(limits);
+                device.unified_memory = false;
             }
         }
         let sandbox = Sandbox::new()?;

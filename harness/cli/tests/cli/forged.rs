@@ -15,9 +15,11 @@ pub const VERSION_1: &str = include_str!("../fixtures/record-v1.jsonl");
 /// takes r per mille longer.
 pub fn run(day: u32, batches: &[u64], rounds: u32) -> Tested<Record> {
     let Record { mut header, entries: real } = Record::parse(VERSION_1.as_bytes())?;
-    (header.run, header.started) = (format!("day-{day}"), format!("2026-01-{day:02}T00:00:00Z"));
-    (header.commit, header.machine, header.rounds) =
-        (format!("{day:02}abcdef0123"), "box".into(), rounds);
+    header.run = format!("day-{day}");
+    header.started = format!("2026-01-{day:02}T00:00:00Z");
+    header.commit = format!("{day:02}abcdef0123");
+    header.machine = "box".into();
+    header.rounds = rounds;
     let found =
         (real.iter().find_map(|e| if let Entry::Block(b) = e { Some(b) } else { None }), &real[0]);
     let (Some(model), Entry::Point { cost, .. }) = found else { return Err("no block".into()) };
@@ -27,7 +29,8 @@ pub fn run(day: u32, batches: &[u64], rounds: u32) -> Tested<Record> {
         if let Entry::Engine(entry) = entry
             && let Some(device) = &mut entry.identity.device
         {
-            (device.name, device.kind) = ("Test Card".to_owned(), DeviceKind::Gpu);
+            device.name = "Test Card".to_owned();
+            device.kind = DeviceKind::Gpu;
         }
     }
     for &n in batches {

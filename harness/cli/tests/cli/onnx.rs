@@ -37,6 +37,19 @@ fn each_kind_of_model_gives_numpy_s_answer_on_every_engine() -> Tested {
 }
 
 #[test]
+fn each_model_runs_in_its_own_precision_wherever_it_is_named() -> Tested {
+    let sandbox =
+        made("import os; os.mkdir('lists'); mlp('lists/halves', dtype='float16'); mlp()")?;
+    let ran = sandbox.bench("check lists/halves.onnx mlp.onnx --engines blas --batch 3")?.exits(0);
+    assert!(!ran.stderr.contains("and runs in"), "{}", ran.stderr);
+
+    sandbox.write("lists/mine.txt", "halves.onnx --batch 2 --engines blas --rounds 1")?;
+    sandbox.bench("suite lists/mine.txt --device none --minutes 600")?.exits(0);
+    assert_eq!(sandbox.bench("export")?.exits(0).rows()?[0]["precision"], "f16");
+    Ok(())
+}
+
+#[test]
 fn a_dimension_is_swept_recorded_and_reported() -> Tested {
     let sandbox = made("encoder(); mlp('other/encoder')")?;
     let flags = "--engines blas,opencl --rounds 1 --format csv";

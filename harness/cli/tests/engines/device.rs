@@ -48,7 +48,8 @@ fn a_device_with_small_groups_gets_small_groups() -> Tested {
 #[test]
 fn a_program_beyond_the_devices_memory_is_refused_before_allocating() -> Tested {
     let mut card = as_card(1)?;
-    (card.facts_mut().memory_bytes, card.facts_mut().allocation_limit) = (10_000, 4000);
+    card.facts_mut().memory_bytes = 10_000;
+    card.facts_mut().allocation_limit = 4000;
     assert!(card.host_bytes(&negation(1000)?).is_ok());
     for (elements, expected) in
         [(1001, "4.00 kB of device memory in one piece"), (1 << 40, "8.80 TB of device")]

@@ -186,8 +186,8 @@ fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
                 differences(&program, [&fresh, &state], index).into_iter().zip(&mut moments[index])
             {
                 // The loss is a mean over six tokens, and the gradient that of their sum.
-                (*m, *v) =
-                    (0.9 * *m + 0.1 * 6.0 * slope, 0.999 * *v + 0.001 * (6.0 * slope).powi(2));
+                *m = 0.9 * *m + 0.1 * 6.0 * slope;
+                *v = 0.999 * *v + 0.001 * (6.0 * slope).powi(2);
                 let m = *m / (1.0 - 0.9f64.powi(step));
                 let v = *v / (1.0 - 0.999f64.powi(step));
                 expected.push(-0.16 / 4.0 * m / (v.sqrt() + 1e-8));

@@ -63,7 +63,7 @@ fn a_chain_is_one_launch_even_where_its_scratch_outgrows_local_memory() -> Teste
             LaunchPlan::new(&program, card.facts_mut(), &settings)?.scratch_bytes() == 0,
             all_local
         );
-        answer(&mut card, (&program, &residents), &settings.schedule())?;
+        answer(&mut card, &program, &residents, &settings.schedule())?;
         assert_eq!(card.take_tally().launches, 1);
     }
     Ok(())
@@ -84,7 +84,7 @@ fn no_cut_changes_a_bit_of_the_answer_or_moves_a_byte_more() -> Tested {
         for chunks in [1, 2, 7] {
             let settings = Settings { chain_rows, chunks: Some(chunks), ..Settings::default() };
             let kernels = LaunchPlan::new(&program, card.facts_mut(), &settings)?.kernels.len();
-            answers.push(answer(&mut card, (&program, &residents), &settings.schedule())?);
+            answers.push(answer(&mut card, &program, &residents, &settings.schedule())?);
             let tally = card.take_tally();
             assert_eq!(tally.launches, (chunks * kernels) as u64);
             assert_eq!(tally.uploaded_bytes, cost.resident_bytes + cost.fresh_bytes);
@@ -105,7 +105,7 @@ fn unified_memory_is_not_copied_unless_it_is_the_callers_own() -> Tested {
         let mut engine = opencl(memory)?;
         engine.facts_mut().unified_memory = true;
         let schedule = engine.schedules(&program).swap_remove(0);
-        answer(&mut engine, (&program, &residents), &schedule)?;
+        answer(&mut engine, &program, &residents, &schedule)?;
         let tally = engine.take_tally();
         assert_eq!(tally.uploaded_bytes + tally.read_bytes - cost.resident_bytes, moved);
     }
@@ -208,7 +208,8 @@ fn a_chain_of_sixteen_rows_keeps_eight_to_an_item() -> Tested {
 /// One checked call, on the same inputs each time.
 fn answer(
     engine: &mut dyn Engine,
-    (program, residents): (&Program, &[Array]),
+    program: &Program,
+    residents: &[Array],
     schedule: &Schedule,
 ) -> Tested<Vec<Array>> {
     let inputs = random_arrays(&program.fresh(), &mut SplitMix64::new(9));

@@ -25,8 +25,12 @@ pub fn opencl(host_memory: HostMemory) -> Tested<OpenCl> {
 pub fn as_card(compute_units: usize) -> Tested<OpenCl> {
     let mut engine = opencl(HostMemory::Pageable)?;
     let facts = engine.facts_mut();
-    (facts.local_bytes, facts.vector_width, facts.compute_units) = (32 << 10, 1, compute_units);
-    (facts.group_width, facts.item_registers, facts.unified_memory) = (32, 128, false);
+    facts.local_bytes = 32 << 10;
+    facts.vector_width = 1;
+    facts.compute_units = compute_units;
+    facts.group_width = 32;
+    facts.item_registers = 128;
+    facts.unified_memory = false;
     facts.matrix_instruction = false;
     Ok(engine)
 }

@@ -110,7 +110,9 @@ mod tests {
         [limits.memory_rate, limits.arithmetic_rate] = [Some(1e10), Some(1e11)];
         let bound = |[operations, up, back, bytes]: [u64; 4], copies| {
             let mut cost = Cost::default();
-            (cost.operations, cost.fresh_bytes, cost.output_bytes) = (operations, up, back);
+            cost.operations = operations;
+            cost.fresh_bytes = up;
+            cost.output_bytes = back;
             binding(&limits, &cost, bytes, copies)
         };
         assert_eq!(bound([1, 1, 1, 2], true), Some((Limit::Launch, 100.0)));

@@ -10,7 +10,8 @@ use overtake_plan::RowWise;
 use super::Slot;
 
 /// A piece stays in cache, unless it takes more rows to be worth reading the weights for.
-const PIECE_BYTES: (u64, u64) = (2 << 20, 256 << 20);
+const LEAST_PIECE_BYTES: u64 = 2 << 20;
+const MOST_PIECE_BYTES: u64 = 256 << 20;
 
 /// What the pieces that are evaluated side by side may take.
 const BYTES_PER_THREAD: u64 = 96 << 20;
@@ -40,7 +41,7 @@ impl Cutting {
         };
         let row_bytes = bytes(&rows.with_rows(1));
         let growth = bytes(&rows.with_rows(rows.batch().min(2))).saturating_sub(row_bytes).max(1);
-        let wanted = (4 * program.cost().resident_bytes).clamp(PIECE_BYTES.0, PIECE_BYTES.1);
+        let wanted = (4 * program.cost().resident_bytes).clamp(LEAST_PIECE_BYTES, MOST_PIECE_BYTES);
         // With one row, a program does not show which of its axes of 1 could grow.
         let piece_rows = if rows.batch() == 1 { 1 } else { (wanted / growth).max(1) as usize };
         Self { row_wise, has_state, row_bytes, piece_rows }

@@ -25,7 +25,8 @@ const FEWEST_TRIALS: u64 = 6;
 
 /// A cheap row gets more before it is condemned, since among the many that a run checks, some are
 /// unlucky in a few.
-const TRIALS: (u64, u64) = (32, 256);
+const USUAL_TRIALS: u64 = 32;
+const MOST_TRIALS: u64 = 256;
 const TRIAL_OPERATIONS: u64 = 1 << 30;
 
 /// The most rows that share their trials.
@@ -50,6 +51,12 @@ struct Open {
     is_reached: bool,
     /// Whether some rounding has left it as it was. Then only a choice moves it, and by whole jumps.
     is_steady: bool,
+}
+
+struct Unexplained {
+    output: usize,
+    row: Row,
+    open: Open,
 }
 
 impl Open {
@@ -94,14 +101,40 @@ impl Checker<'_> {
         let steps = self.cutting.inputs(calls, rows);
         let (exact, overflow) = self.expect_watching_range(&steps, rows.len());
         let mut tally = Tally::new(self.outputs.len());
-        let mut doubts = self.doubts(calls, rows, (&exact, scales), &mut tally);
+        let mut doubts = self.doubts(calls, rows, &exact, scales, &mut tally);
         tally.widened.extend(doubts.iter().map(|doubt| rows[doubt.nth].call));
 
+        self.run_trials(calls, rows, &steps, &mut doubts, &mut tally);
+
+        let Some(worst) = self.worst_unexplained(rows, doubts, &mut tally) else {
+            return Ok(tally);
+        };
+        let Unexplained { output, row, open: Open { miss, stray, .. } } = worst;
+        let element = self.describe(calls, output, row, &miss);
+        Err(match overflow {
+            Some(refusal) => refusal,
+            None if miss.error <= miss.bound && stray == 0.0 => {
+                self.unverifiable(format!("{element}, and its terms cancel"))
+            }
+            None => GapKind::WrongAnswer.because(element),
+        })
+    }
+
+    /// Runs the reference on the rows again and again, and drops the doubts that this explains.
+    /// `steps` holds the rows' inputs.
+    fn run_trials(
+        &self,
+        calls: &[Slot<'_>],
+        rows: &[Row],
+        steps: &[Vec<Vec<u8>>],
+        doubts: &mut Vec<Doubt>,
+        tally: &mut Tally,
+    ) {
         let operations = self.cutting.program(self.program, rows.len()).cost().operations;
         let affordable = TRIAL_OPERATIONS / operations.saturating_mul(steps.len() as u64).max(1);
         let has_choices = self.has_choices();
-        let tie_trials = (affordable / 16).clamp(TRIALS.0, TRIALS.1);
-        for number in 0..affordable.clamp(TRIALS.0, TRIALS.1) {
+        let tie_trials = (affordable / 16).clamp(USUAL_TRIALS, MOST_TRIALS);
+        for number in 0..affordable.clamp(USUAL_TRIALS, MOST_TRIALS) {
             let mut open = doubts.iter().flat_map(|doubt| &doubt.misses);
             let has_enough = number >= if has_choices { tie_trials } else { FEWEST_TRIALS };
             let is_decided = open.clone().all(|own| own.is_matched) || open.any(Open::is_hopeless);
@@ -111,8 +144,8 @@ impl Checker<'_> {
             let seed = SplitMix64::new(number).next_u64();
             let is_of_ties = has_choices && number % 2 == 1;
             let trial = if is_of_ties { Trial::NearTies(seed) } else { Trial::Roundings(seed) };
-            let tried = self.expect(&steps, rows.len(), Some(trial), &mut |_, _| {});
-            for doubt in &mut doubts {
+            let tried = self.expect(steps, rows.len(), Some(trial), &mut |_, _| {});
+            for doubt in doubts.iter_mut() {
                 let row = rows[doubt.nth];
                 let mut seen = Vec::new();
                 let given = self.cutting.output(calls, &[row], doubt.output);
@@ -124,42 +157,44 @@ impl Checker<'_> {
             }
             doubts.retain(|doubt| !doubt.misses.is_empty());
         }
+    }
 
+    /// Passes the elements that some trial matched or reached. Of the others, it returns the one
+    /// that is furthest beyond its bound.
+    fn worst_unexplained(
+        &self,
+        rows: &[Row],
+        doubts: Vec<Doubt>,
+        tally: &mut Tally,
+    ) -> Option<Unexplained> {
         let mut left = Vec::new();
         for Doubt { output, nth, misses, .. } in doubts {
+            let row = rows[nth];
             for open in misses {
                 if open.is_matched {
-                    tally.matched(output, rows[nth], open.miss);
+                    tally.matched(output, row, open.miss);
                 } else if open.is_reached && !open.is_steady {
-                    tally.explained(output, rows[nth], open.miss);
+                    tally.explained(output, row, open.miss);
                 } else {
-                    left.push((output, rows[nth], open));
+                    left.push(Unexplained { output, row, open });
                 }
             }
         }
-        // Later steps only inherit an earlier one's fault.
-        if let Some(first) = left.iter().map(|own| own.1).min().filter(|_| self.cutting.has_state())
-        {
-            left.retain(|own| own.1 == first);
+        if self.cutting.has_state() {
+            // Later steps only inherit an earlier one's fault.
+            let first = left.iter().map(|element| element.row).min()?;
+            left.retain(|element| element.row == first);
         }
-        let excess = |open: &Open| open.miss.error / open.miss.bound;
-        let worst = left.iter().rev().max_by(|a, b| excess(&a.2).total_cmp(&excess(&b.2)));
-        let Some((output, row, open)) = worst else { return Ok(tally) };
-        let element = self.describe(calls, *output, *row, &open.miss);
-        Err(match overflow {
-            Some(refusal) => refusal,
-            None if open.miss.error <= open.miss.bound && open.stray == 0.0 => {
-                self.unverifiable(format!("{element}, and its terms cancel"))
-            }
-            None => GapKind::WrongAnswer.because(element),
-        })
+        let excess = |element: &Unexplained| element.open.miss.error / element.open.miss.bound;
+        left.into_iter().rev().max_by(|a, b| excess(a).total_cmp(&excess(b)))
     }
 
     fn doubts(
         &self,
         calls: &[Slot<'_>],
         rows: &[Row],
-        (exact, scales): (&[Expected], &[f64]),
+        exact: &[Expected],
+        scales: &[f64],
         tally: &mut Tally,
     ) -> Vec<Doubt> {
         let mut doubts = Vec::new();

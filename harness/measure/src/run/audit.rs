@@ -15,7 +15,8 @@ const USUAL_SLACK: Duration = Duration::from_micros(300);
 const AMPLE_SLACK: Duration = Duration::from_millis(5);
 
 const AUDIT_TIME: Duration = Duration::from_millis(100);
-const AUDIT_CALLS: (usize, usize) = (2, 4096);
+const FEWEST_CALLS: usize = 2;
+const MOST_CALLS: usize = 4096;
 
 /// An engine fails only if every audit contradicts it.
 const AUDITS: usize = 5;
@@ -33,7 +34,7 @@ impl EngineRun {
                 let each = account.whole.saturating_sub(account.exercise) / account.calls.max(1);
                 let calls = AUDIT_TIME.div_duration_f64(each) as usize;
                 let first = staged.series(0, 1..=1, Duration::ZERO);
-                let series = vec![first; calls.clamp(AUDIT_CALLS.0, AUDIT_CALLS.1)];
+                let series = vec![first; calls.clamp(FEWEST_CALLS, MOST_CALLS)];
                 account = self.worker.repeat(&staged.slots, &series, each * series.len() as u32)?;
                 if !account.is_understated(AMPLE_SLACK) {
                     return Ok(());

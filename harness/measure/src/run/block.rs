@@ -149,7 +149,7 @@ impl EngineRun {
     /// The calls of a block, where each takes this long.
     pub(super) fn counts(&self, call: Duration, point: &Point, program: &Program) -> Counts {
         let fewest = self.fewest_calls();
-        if self.is_bystander {
+        if self.is_reference {
             return fewest;
         }
         let room = slots_allowed(slot_bytes(point, program)).max(fewest.total());
@@ -161,12 +161,13 @@ impl EngineRun {
     /// `waking` says that it is the worker's first.
     pub(super) fn block(
         &mut self,
-        (point, staged): (&Point, Arc<Staged>),
+        staged: Arc<Staged>,
         counts: Counts,
         round: u32,
         waking: bool,
         is_audited: bool,
     ) -> Result<Unchecked, Gap> {
+        let point = &staged.point;
         let Piloted { schedule, call, .. } = &self.cells[point];
         let limit = self.budget.block_limit;
         let mut next = FIRST_TIMED;
@@ -179,7 +180,7 @@ impl EngineRun {
         let profiled = Series { profiled: true, ..series(2, counts.profiled, limit / 2) };
         let warm = series(1, counts.warm, limit / 2);
         let exercise = match &self.worker.identity().device {
-            _ if self.is_bystander => Duration::ZERO,
+            _ if self.is_reference => Duration::ZERO,
             Some(device) if waking && device.kind != DeviceKind::Cpu => WAKING,
             _ => EXERCISE,
         };

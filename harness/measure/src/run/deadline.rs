@@ -127,7 +127,7 @@ impl Run<'_> {
         let binding = Duration::from_secs_f64(cost.resident_bytes as f64 / BINDING_RATE);
         let mut total = Duration::ZERO;
         let mut timed = 0;
-        for engine in engines.iter().filter(|engine| !engine.is_bystander || more == 0) {
+        for engine in engines.iter().filter(|engine| !engine.is_reference || more == 0) {
             let Some(known) =
                 self.nearest(engine, point).filter(|&known| more > 0 || known == point)
             else {

@@ -140,7 +140,7 @@ struct EngineRun {
     timer_scale: Option<f64>,
     budget: TimeBudget,
     /// Whether it is a reference beside other engines, whose times are shown and decide nothing.
-    is_bystander: bool,
+    is_reference: bool,
     /// What starting a worker took.
     start_time: Duration,
     /// Why it is trusted with no cell, if so.

@@ -137,7 +137,7 @@ impl Run<'_> {
     /// Whether an added point can compare no device with the CPU, though no engine failed there.
     fn is_useless(&self, engines: &[EngineRun], point: &Point) -> bool {
         let has_time = |is_device: bool| {
-            let mut side = engines.iter().filter(|e| !e.is_bystander && e.is_device() == is_device);
+            let mut side = engines.iter().filter(|e| !e.is_reference && e.is_device() == is_device);
             side.any(|engine| engine.cells.contains_key(point))
         };
         let has_fault = self.gaps().any(|(own, gap)| own == point && gap.kind.is_fault());

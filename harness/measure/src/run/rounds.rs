@@ -12,7 +12,6 @@ use super::{EngineRun, Job, Run};
 use crate::Refusal;
 use crate::analysis::gate::STRETCH;
 use crate::analysis::{Summary, next_rounds};
-use crate::check::check_block;
 use crate::record::{Block, Entry};
 
 /// A bystander is timed in every round at its quickest points, while one call at each takes this long
@@ -61,7 +60,7 @@ impl EngineRun {
     pub(super) fn rounds_for(&self, call: Duration, job: &Job<'_>) -> u32 {
         let quicker = self.cells.values().map(|cell| cell.call).filter(|&own| own < call);
         let is_slow = quicker.sum::<Duration>() + call > BYSTANDERS_CALLS;
-        if self.is_bystander && (is_slow || job.deadline.is_some()) { 1 } else { job.rounds }
+        if self.is_reference && (is_slow || job.deadline.is_some()) { 1 } else { job.rounds }
     }
 }
 
@@ -205,7 +204,7 @@ impl Run<'_> {
                 let counts =
                     engine.counts(call, point, &staged.program).shrunk_to(staged.filled)?;
                 self.shared.poison(&staged, counts.total());
-                engine.block((point, staged), counts, round.number, waking, self.job.audits_clocks)
+                engine.block(staged, counts, round.number, waking, self.job.audits_clocks)
             });
             // A worker's first block holds its start, which no point is to blame for.
             let starting = if waking { engines[index].start_time } else { Duration::ZERO };
@@ -250,18 +249,8 @@ impl Run<'_> {
             let point = block.point.clone();
             let Some(cell) = engine.cells.get(&point) else { continue };
             let start = Instant::now();
-            let contents = self.shared.contents();
-            let batch = |nth| contents.batch(&staged, nth);
-            let checked = check_block(&contents.checker(&staged), batch, &ran, &timed);
-            let checked = checked.or_else(|gap| {
-                self.shared.appeal(
-                    gap,
-                    &mut engine.worker,
-                    (&point, &staged),
-                    &cell.schedule,
-                    timed,
-                )
-            });
+            let checked =
+                self.shared.check_calls(&mut engine.worker, &staged, &cell.schedule, &ran, timed);
             round.times.add(&point, start.elapsed());
             match checked {
                 Ok(checked) => self.journal.add(Entry::Block(Block { checked, ..block }))?,

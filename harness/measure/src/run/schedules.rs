@@ -86,7 +86,7 @@ impl Run<'_> {
         let offered = self.shared.admit_burst(&mut engine.worker, &program, calls, burst)?;
         let offered = within_cap(offered, self.job.thread_cap.filter(|_| !engine.is_device()))?;
         let lead = lead.filter(|lead| lead.offered == offered);
-        let mut schedules = match lead {
+        let schedules = match lead {
             Some(lead) => vec![lead.schedule.clone()],
             None => shortlist(&offered, engine.trials_below(point)),
         };
@@ -95,46 +95,56 @@ impl Run<'_> {
         let staged = self.batches(point, Draw::PILOT, slots)?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
 
-        // The most threads first: the budget is judged by the schedule most likely to meet it.
-        schedules.sort_by_key(|schedule| Reverse(schedule.threads));
-        let mut sweep = Sweep {
-            worker: &mut engine.worker,
-            staged: &staged,
-            budget: &engine.budget,
-            is_bystander: engine.is_bystander,
-        };
-        let first = match sweep.trial(&schedules[0], patience) {
-            Err(gap) if gap.kind == GapKind::OverBudget => {
-                engine.budget.note(point, &cost, patience.unwrap_or_default());
-                return Err(gap);
-            }
-            outcome => outcome?,
-        };
-        let is_affordable =
-            engine.budget.afford(&cost, Duration::from(first.time) / 2, calls).is_ok();
-        let timed = sweep.contest(first, if is_affordable { &schedules[1..] } else { &[] })?;
-        let Timed { schedule, time, setup, opened } = &timed[0];
-        // The reference widens its residents, which can take far longer than its calls.
-        let opening = if engine.is_bystander {
-            Duration::from(setup.bind_ns) / calls as u32
-        } else {
-            Duration::ZERO
-        };
-        engine.budget.spend(point, &cost, Duration::from(*time) + opening, calls)?;
-        let trial = |own: &Timed| Trial { schedule: own.schedule.clone(), median_ns: own.time };
-        let own = Piloted {
-            schedule: schedule.clone(),
+        let timed = engine.time_schedules(point, &staged, schedules, patience)?;
+        let winner = &timed[0];
+        let trial =
+            |timed: &Timed| Trial { schedule: timed.schedule.clone(), median_ns: timed.time };
+        let piloted = Piloted {
+            schedule: winner.schedule.clone(),
             offered,
             tried: timed.iter().map(trial).collect(),
-            call: lead.map_or((*time).into(), |lead| lead.call),
-            open: setup.bind_ns.into(),
-            compile: timed.iter().map(|own| own.compile()).sum(),
+            call: lead.map_or(winner.time.into(), |lead| lead.call),
+            open: winner.setup.bind_ns.into(),
+            compile: timed.iter().map(Timed::compile).sum(),
         };
-        Ok((own, opened.clone()))
+        Ok((piloted, winner.opened.clone()))
     }
 }
 
 impl EngineRun {
+    /// Times as many of the schedules as the budget allows, and charges it for the winner's rounds.
+    /// The winner comes first.
+    fn time_schedules(
+        &mut self,
+        point: &Point,
+        staged: &Staged,
+        mut schedules: Vec<Schedule>,
+        patience: Option<Duration>,
+    ) -> Result<Vec<Timed>, Gap> {
+        let cost = stream::cost(point, staged.program.cost());
+        let calls = self.fewest_calls().total();
+        // The most threads first: the budget is judged by the schedule most likely to meet it.
+        schedules.sort_by_key(|schedule| Reverse(schedule.threads));
+        let Self { worker, budget, is_reference, .. } = self;
+        let mut sweep = Sweep { worker, staged, budget, is_reference: *is_reference };
+        let first = match sweep.trial(&schedules[0], patience) {
+            Err(gap) if gap.kind == GapKind::OverBudget => {
+                budget.note(point, &cost, patience.unwrap_or_default());
+                return Err(gap);
+            }
+            outcome => outcome?,
+        };
+        let is_affordable = budget.afford(&cost, Duration::from(first.time) / 2, calls).is_ok();
+        let timed = sweep.contest(first, if is_affordable { &schedules[1..] } else { &[] })?;
+        let mut call = Duration::from(timed[0].time);
+        if *is_reference {
+            // The reference widens its residents, which can take far longer than its calls.
+            call += Duration::from(timed[0].setup.bind_ns) / calls as u32;
+        }
+        budget.spend(point, &cost, call, calls)?;
+        Ok(timed)
+    }
+
     /// The trials at the largest piloted point that differs from this one only by a smaller size.
     fn trials_below(&self, point: &Point) -> &[Trial] {
         let step = |other: &Point| {
@@ -187,7 +197,7 @@ struct Sweep<'a> {
     worker: &'a mut WorkerHandle,
     staged: &'a Staged,
     budget: &'a TimeBudget,
-    is_bystander: bool,
+    is_reference: bool,
 }
 
 /// A schedule's time for a call, its setup, and what its session said of itself.
@@ -229,21 +239,8 @@ impl Sweep<'_> {
                 timed.push(self.trial(schedule, None)?);
             }
         }
-        timed.sort_by_key(|own| own.time);
-        // One stall can sink a schedule with many threads, and a baseline on too few would hand
-        // the device a false win. So the best at each count above the leader's is timed again too.
-        let best = timed[0].time;
-        let close = CLEAR_LOSS * best.as_f64();
-        let mut finalists = Vec::<Timed>::new();
-        let mut others = Vec::new();
-        for own in timed {
-            let threads = own.schedule.threads;
-            let counts = || finalists.iter().map(|finalist| finalist.schedule.threads);
-            let is_wider =
-                counts().next() < Some(threads) && counts().all(|other| other != threads);
-            let is_close = finalists.len() < FINALISTS && (!is_long || own.time.as_f64() < close);
-            if is_close || is_wider { &mut finalists } else { &mut others }.push(own);
-        }
+        let best = timed.iter().map(|own| own.time).min().unwrap_or_default();
+        let (mut finalists, others) = finalists(timed, is_long);
         if finalists.len() > 1 {
             let mut unsettled = finalists.iter_mut().filter(|own| !is_settled(&own.schedule));
             unsettled.try_for_each(|own| self.time_again(own, best))?;
@@ -265,12 +262,12 @@ impl Sweep<'_> {
     }
 
     fn trial(&mut self, schedule: &Schedule, patience: Option<Duration>) -> Result<Timed, Gap> {
-        let Self { worker, staged, budget, is_bystander } = self;
+        let Self { worker, staged, budget, is_reference } = self;
         let (setup, opened) =
             block::begin(worker, staged, schedule, patience)?.ok_or_else(|| budget.overrun())?;
         // Some drivers finish compiling within the first call.
         let mut time = setup.first_call_ns;
-        let long_call = if *is_bystander { PRUNED_CALL } else { LONG_CALL };
+        let long_call = if *is_reference { PRUNED_CALL } else { LONG_CALL };
         if time < long_call || setup.compile_ns.0 > 0 {
             let least = 1 + usize::from(time < LONG_CALL) + usize::from(time < PRUNED_CALL);
             let series = staged.series(1, least..=staged.filled - 1, TRIAL_TIME);
@@ -280,6 +277,25 @@ impl Sweep<'_> {
         worker.close()?;
         Ok(Timed { schedule: schedule.clone(), time, setup, opened })
     }
+}
+
+/// The schedules that are worth timing again, and the others.
+///
+/// One stall can sink a schedule with many threads, and a baseline on too few would hand the device
+/// a false win. So the best at each count above the leader's is a finalist too.
+fn finalists(mut timed: Vec<Timed>, is_long: bool) -> (Vec<Timed>, Vec<Timed>) {
+    timed.sort_by_key(|trial| trial.time);
+    let close = CLEAR_LOSS * timed[0].time.as_f64();
+    let mut finalists = Vec::<Timed>::new();
+    let mut others = Vec::new();
+    for trial in timed {
+        let threads = trial.schedule.threads;
+        let counts = || finalists.iter().map(|finalist| finalist.schedule.threads);
+        let is_wider = counts().next() < Some(threads) && counts().all(|other| other != threads);
+        let is_close = finalists.len() < FINALISTS && (!is_long || trial.time.as_f64() < close);
+        if is_close || is_wider { &mut finalists } else { &mut others }.push(trial);
+    }
+    (finalists, others)
 }
 
 /// Whether every schedule on the next count above `threads` clearly lost to one on still more.

@@ -56,13 +56,13 @@ impl Run<'_> {
         let offloads = worker.identity().device.is_some();
         let timer_scale =
             if offloads { timer::calibrate(|amount| worker.fence(amount))? } else { None };
-        let is_bystander = worker.role() == EngineRole::Reference
+        let is_reference = worker.role() == EngineRole::Reference
             && job.specs.len() > 1
             && job.baseline.as_ref() != Some(&spec.name)
             && !self.is_gate();
         let points = job.sweep.points().len();
         let budget = match job.deadline {
-            Some(_) if is_bystander => {
+            Some(_) if is_reference => {
                 TimeBudget::new(job.budget / BYSTANDERS_PART, job.rounds, points)
                     .raised_by("--minutes")
             }
@@ -75,7 +75,7 @@ impl Run<'_> {
             worker,
             timer_scale,
             budget,
-            is_bystander,
+            is_reference,
             start_time,
             fault: None,
             audited: BTreeSet::new(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use overtake_array::{Point, Schedule, Workload};
 
 use super::block::{self, Counts, FIRST_TIMED};
-use crate::check::{affordable_calls, check_block};
+use crate::check::affordable_calls;
 use crate::fresh::{Feed, Source};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
@@ -20,7 +20,6 @@ const EXERCISE: Duration = Duration::from_millis(8);
 pub struct TuningTrial<'a, 'w> {
     shared: &'a mut SharedArrays<'w>,
     worker: &'a mut WorkerHandle,
-    point: Point,
     staged: Staged,
     /// The schedules that the engine offers at this point.
     pub offered: Vec<Schedule>,
@@ -42,12 +41,12 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
         shared.clear_slots();
         let staged = shared.draw(point, slots, |ports| Feed::new(source, point, ports, 0))?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
-        Ok(Self { shared, worker, point: point.clone(), staged, offered })
+        Ok(Self { shared, worker, staged, offered })
     }
 
     /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.
     pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, Gap> {
-        let Self { shared, worker, point, staged, .. } = self;
+        let Self { shared, worker, staged, .. } = self;
         shared.poison(staged, staged.filled);
         let too_slow = || GapKind::OverBudget.because("one call takes too long; raise --budget");
         let (setup, _) =
@@ -59,12 +58,9 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
             worker.block(&staged.slots, EXERCISE, [series], expected.saturating_mul(3))?;
         worker.close()?;
 
-        let contents = shared.contents();
-        let checker = contents.checker(staged);
         let timed = FIRST_TIMED..FIRST_TIMED + calls.len();
         let ran = [0..FIRST_TIMED, timed.clone()];
-        check_block(&checker, |nth| contents.batch(staged, nth), &ran, &timed)
-            .or_else(|gap| shared.appeal(gap, worker, (point, staged), schedule, timed))?;
+        shared.check_calls(worker, staged, schedule, &ran, timed)?;
         Ok(block::trial_time(&calls).unwrap_or(setup.first_call_ns))
     }
 }

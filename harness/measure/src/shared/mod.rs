@@ -56,6 +56,7 @@ pub(crate) struct Contents<'a> {
 
 /// A program, and where its arrays lie in the shared files.
 pub(crate) struct Staged {
+    pub point: Point,
     pub program: Program,
     /// A slot for each call, which holds `burst` batches one after another.
     pub slots: Slots,
@@ -223,7 +224,18 @@ impl<'a> SharedArrays<'a> {
         let residents = Residents { path: self.residents.path(), offsets };
         let base = self.slots_end.div_ceil(slots.stride);
         let answers = Answers::default();
-        Ok(Staged { program, slots, burst, base, filled: 0, answers, fresh, outputs, residents })
+        Ok(Staged {
+            point: point.clone(),
+            program,
+            slots,
+            burst,
+            base,
+            filled: 0,
+            answers,
+            fresh,
+            outputs,
+            residents,
+        })
     }
 
     /// Where the point's residents start.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use overtake_array::{Array, Point, Schedule};
 
 use super::{SharedArrays, Staged};
-use crate::check::{Checked, Checker, Stepwise};
+use crate::check::{Checked, Checker, Stepwise, check_block};
 use crate::worker::WorkerHandle;
 use crate::{Gap, GapKind};
 
@@ -52,18 +52,33 @@ impl SharedArrays<'_> {
         let checked = checker.judge(&calls);
         let arrays = calls.iter().flat_map(|(_, outputs)| staged.outputs.iter().zip(outputs));
         let arrays = arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect();
-        let checked =
-            checked.or_else(|gap| self.appeal(gap, worker, (point, &staged), schedule, 0..count));
+        let checked = checked.or_else(|gap| self.appeal(gap, worker, &staged, schedule, 0..count));
         Ok((arrays, checked))
+    }
+
+    /// Checks a block's calls in full, and step by step if that fails. `ran` holds the batches of
+    /// all its calls.
+    pub(crate) fn check_calls(
+        &mut self,
+        worker: &mut WorkerHandle,
+        staged: &Staged,
+        schedule: &Schedule,
+        ran: &[Range<usize>],
+        timed: Range<usize>,
+    ) -> Result<Checked, Gap> {
+        let contents = self.contents();
+        let checked =
+            check_block(&contents.checker(staged), |nth| contents.batch(staged, nth), ran, &timed);
+        checked.or_else(|gap| self.appeal(gap, worker, staged, schedule, timed))
     }
 
     /// Checks these batches of `staged` [step by step](Stepwise), where the whole check came to `gap`.
     /// That stands unless every step passes.
-    pub(crate) fn appeal(
+    fn appeal(
         &mut self,
         gap: Gap,
         worker: &mut WorkerHandle,
-        (point, staged): (&Point, &Staged),
+        staged: &Staged,
         schedule: &Schedule,
         batches: Range<usize>,
     ) -> Result<Checked, Gap> {
@@ -74,7 +89,7 @@ impl SharedArrays<'_> {
         let slots_end = self.slots_end;
         let calls = batches.len() / staged.burst;
         let mut judge = || {
-            let exposed = self.stage_program(point, stepwise.exposed.clone())?;
+            let exposed = self.stage_program(&staged.point, stepwise.exposed.clone())?;
             self.reserve_slots(&exposed, calls)?;
             for (to, from) in batches.clone().enumerate() {
                 let inputs =

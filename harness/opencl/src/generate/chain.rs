@@ -118,7 +118,8 @@ fn keep_local(plan: &Plan, mut room: usize, placements: &mut [Placement]) {
     });
     for id in scratch {
         if let Some(left) = room.checked_sub(plan.buffers[id].bytes().next_multiple_of(32)) {
-            (room, placements[id]) = (left, Placement::Local);
+            room = left;
+            placements[id] = Placement::Local;
         }
     }
 }

@@ -13,7 +13,8 @@ use crate::{
 };
 
 /// From what one work-item holds of a row, to what a work-group does.
-const POOLS: (usize, usize) = (4, 64);
+const LEAST_POOL: usize = 4;
+const LARGEST_POOL: usize = 64;
 
 /// Some columns of a product, with a right side that starts at the first of them.
 struct Piece {
@@ -82,7 +83,8 @@ impl Lowering<'_> {
                 self.plan.buffers.push(Buffer { elements, first, ..whole });
             }
             // Ranking the pools and scoring the best again then cost about the same.
-            let pool = ((length / k).isqrt() / 4).next_power_of_two().clamp(POOLS.0, POOLS.1);
+            let pool =
+                ((length / k).isqrt() / 4).next_power_of_two().clamp(LEAST_POOL, LARGEST_POOL);
             Piece { product, first, length, pool, kept: k.min(length.div_ceil(pool)) }
         });
         pieces.collect()

@@ -15,7 +15,7 @@ pub use numbers::Decimal;
 use overtake_array::text::slug;
 use overtake_array::{EngineRole, Point, text};
 use overtake_measure::record::{RESULTS, stamp};
-use overtake_measure::{BLAS, NDARRAY, REFERENCE, Refusal};
+use overtake_measure::{BLAS, NDARRAY, Nanos, REFERENCE, Refusal};
 use table::Table;
 
 use crate::sheet::{Chip, Line, MEASURED, Origin, comparable};
@@ -41,8 +41,15 @@ pub struct Imported {
 
 struct Run {
     origin: Origin,
-    /// Each with the number of its line in the file, and its row's device.
-    lines: BTreeMap<(Point, String), (u64, Chip, Line)>,
+    /// By point and engine.
+    rows: BTreeMap<(Point, String), GivenRow>,
+}
+
+struct GivenRow {
+    /// Of its line in the file.
+    number: u64,
+    device: Chip,
+    line: Line,
 }
 
 /// Writes nothing unless the whole file is sound. `known` is what `dir` holds already.
@@ -129,11 +136,13 @@ fn runs(table: &Table, terms: &Terms, file_name: &str) -> Result<Vec<Run>, Strin
         // A CPU engine's rows may name the CPU, so the device does not tell runs apart.
         let device = origin.device.clone();
         let key = Origin { device: Chip { name: String::new(), kind: None }, ..origin.clone() };
-        let fresh = || Run { origin, lines: BTreeMap::new() };
+        let fresh = || Run { origin, rows: BTreeMap::new() };
         let run = runs.entry(format!("{key:?}").to_lowercase()).or_insert_with(fresh);
         let cell = (line.point.clone(), line.engine.clone());
-        let (earlier, _, first) =
-            run.lines.entry(cell).or_insert((row.number, device, line.clone()));
+        let GivenRow { number: earlier, line: first, .. } = run
+            .rows
+            .entry(cell)
+            .or_insert(GivenRow { number: row.number, device, line: line.clone() });
         if *first != line {
             return Err(format!(
                 "lines {earlier} and {} both give {} at {}; keep one, or tell them apart by machine, or in \
@@ -150,62 +159,25 @@ fn runs(table: &Table, terms: &Terms, file_name: &str) -> Result<Vec<Run>, Strin
 
 impl Run {
     /// Finds the axis, the devices' engines and the speed-ups, and puts the lines in order.
-    fn finished(self, terms: &Terms) -> Result<(Origin, Vec<Line>), String> {
-        let Self { mut origin, lines: given } = self;
-        let all = || given.values().map(|(.., line)| line);
-        let mut sizes: BTreeMap<&str, BTreeSet<u64>> = BTreeMap::new();
-        for (flag, size) in all().flat_map(|line| line.point.iter()) {
-            sizes.entry(flag).or_default().insert(size);
+    fn finished(mut self, terms: &Terms) -> Result<(Origin, Vec<Line>), String> {
+        if self.origin.axis.is_empty() {
+            self.origin.axis = self.widest_flag().to_owned();
         }
-        if origin.axis.is_empty() {
-            let widest = sizes.iter().max_by_key(|(flag, all)| (all.len(), **flag == Point::BATCH));
-            origin.axis = widest.map_or(Point::BATCH, |(flag, _)| flag).to_owned();
+        self.require_consistent()?;
+        let devices = self.devices(terms)?;
+        let mut origin = self.origin.clone();
+        if let Some(first) = devices.values().next() {
+            origin.device = first.device.clone();
         }
-        if let Some((number, ..)) =
-            given.values().find(|(.., l)| l.point.get(&origin.axis).is_none())
-        {
-            return Err(format!(
-                "line {number} has no size for {}, which the others vary",
-                origin.axis
-            ));
-        }
-        for (number, _, line) in given.values() {
-            let time = |engine: &str| given.get(&(line.point.clone(), engine.into()))?.2.median_ns;
-            if let Some(problem) = claims::contradiction(line, time) {
-                return Err(format!("line {number}: {problem}; correct it, or leave it empty"));
-            }
-        }
-        let proven = all().filter(|line| {
-            line.verdict.is_some() || line.phases.is_some() || line.role == Some(EngineRole::Device)
-        });
-        let named = terms.on_device.iter().map(|name| name.trim().to_lowercase());
-        let offloading: BTreeSet<String> = proven.map(|l| l.engine.clone()).chain(named).collect();
-        let mut devices: BTreeMap<&String, (u64, &Chip)> = BTreeMap::new();
-        for (number, device, line) in
-            given.values().filter(|(.., l)| offloading.contains(&l.engine))
-        {
-            let (earlier, first) = *devices.entry(&line.engine).or_insert((*number, device));
-            if first.name.to_lowercase() != device.name.to_lowercase() {
-                return Err(format!(
-                    "lines {earlier} and {number} give {} two devices, {:?} and {:?}; spell them alike, \
-             or give each card a machine name of its own",
-                    line.engine, first.name, device.name
-                ));
-            }
-        }
-        if let Some((_, device)) = devices.values().next() {
-            origin.device = (*device).clone();
-        }
-        let finish = |(.., line): &(u64, Chip, Line)| {
-            let baseline = given.get(&(line.point.clone(), BLAS.to_owned()));
-            let times = baseline.and_then(|(.., baseline)| baseline.median_ns).zip(line.median_ns);
+        let finish = |line: &Line| {
+            let times = self.time(&line.point, BLAS).zip(line.median_ns);
             Line {
-                device: devices.get(&line.engine).map(|(_, device)| (*device).clone()),
-                speedup: line.speedup.or(times.map(|(cpu, own)| cpu.as_f64() / own.as_f64())),
+                device: devices.get(&line.engine).map(|first| first.device.clone()),
+                speedup: line.speedup.or(times.map(|(cpu, time)| cpu.as_f64() / time.as_f64())),
                 ..line.clone()
             }
         };
-        let mut lines: Vec<Line> = given.values().map(finish).collect();
+        let mut lines: Vec<Line> = self.lines().map(finish).collect();
         // The order of the rows in the file must not change the record.
         lines.sort_by_cached_key(|Line { point, engine, .. }| {
             let fixed = point.clone().without(&origin.axis);
@@ -213,6 +185,64 @@ impl Run {
             (fixed, size, engine != REFERENCE, engine != BLAS, engine.clone())
         });
         Ok((origin, lines))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.rows.values().map(|row| &row.line)
+    }
+
+    fn time(&self, point: &Point, engine: &str) -> Option<Nanos> {
+        self.rows.get(&(point.clone(), engine.to_owned()))?.line.median_ns
+    }
+
+    /// The flag that takes the most sizes; in a tie, the batch.
+    fn widest_flag(&self) -> &str {
+        let mut sizes: BTreeMap<&str, BTreeSet<u64>> = BTreeMap::new();
+        for (flag, size) in self.lines().flat_map(|line| line.point.iter()) {
+            sizes.entry(flag).or_default().insert(size);
+        }
+        let widest = sizes.iter().max_by_key(|(flag, all)| (all.len(), **flag == Point::BATCH));
+        widest.map_or(Point::BATCH, |(flag, _)| flag)
+    }
+
+    /// Each row has a size along the axis, and claims nothing that the times contradict.
+    fn require_consistent(&self) -> Result<(), String> {
+        let axis = &self.origin.axis;
+        if let Some(row) = self.rows.values().find(|row| row.line.point.get(axis).is_none()) {
+            return Err(format!(
+                "line {} has no size for {axis}, which the others vary",
+                row.number
+            ));
+        }
+        for GivenRow { number, line, .. } in self.rows.values() {
+            if let Some(problem) =
+                claims::contradiction(line, |engine| self.time(&line.point, engine))
+            {
+                return Err(format!("line {number}: {problem}; correct it, or leave it empty"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The first row of each engine that ran on a device.
+    fn devices(&self, terms: &Terms) -> Result<BTreeMap<&String, &GivenRow>, String> {
+        let proven = self.lines().filter(|line| {
+            line.verdict.is_some() || line.phases.is_some() || line.role == Some(EngineRole::Device)
+        });
+        let named = terms.on_device.iter().map(|name| name.trim().to_lowercase());
+        let offloading: BTreeSet<String> = proven.map(|l| l.engine.clone()).chain(named).collect();
+        let mut firsts = BTreeMap::new();
+        for row in self.rows.values().filter(|row| offloading.contains(&row.line.engine)) {
+            let first: &GivenRow = firsts.entry(&row.line.engine).or_insert(row);
+            if first.device.name.to_lowercase() != row.device.name.to_lowercase() {
+                return Err(format!(
+                    "lines {} and {} give {} two devices, {:?} and {:?}; spell them alike, or give \
+                     each card a machine name of its own",
+                    first.number, row.number, row.line.engine, first.device.name, row.device.name
+                ));
+            }
+        }
+        Ok(firsts)
     }
 }
 

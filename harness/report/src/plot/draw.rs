@@ -1,5 +1,7 @@
 //! Laying a plot out. Every margin is measured from the text that goes in it.
 
+use std::ops::Range;
+
 use plotters::prelude::{ChartBuilder, Color, DrawingBackend, PathElement, Polygon, Rectangle};
 
 use super::canvas::{
@@ -76,34 +78,49 @@ impl Plot {
         }
         mesh.draw()?;
 
-        let at = |x: f64, y: f64| chart.backend_coord(&(x, y));
+        self.draw_content(
+            area,
+            &|x, y| chart.backend_coord(&(x, y)),
+            chart.x_range(),
+            chart.y_range(),
+        )
+    }
+
+    /// Draws what lies within the axes, which span `across` and `up`.
+    fn draw_content<B: DrawingBackend>(
+        &self,
+        area: &Area<B>,
+        at: Place<'_>,
+        across: Range<f64>,
+        up: Range<f64>,
+    ) -> Drawn<B, Vec<Spot>> {
         match &self.content {
             Content::Lines { traces, marks, guide } => {
                 for (from, to) in marks.iter().filter_map(|(_, stretch)| *stretch) {
-                    let left = at(from, chart.y_range().end);
-                    let right = at(to, chart.y_range().start);
+                    let left = at(from, up.end);
+                    let right = at(to, up.start);
                     let corners = [(left.0 - px(1), left.1), (right.0 + px(1), right.1)];
                     area.draw(&Rectangle::new(corners, FAINT.mix(SHADE).filled()))?;
                 }
-                edge(area, guide, &at)?;
-                traces.iter().try_for_each(|trace| band(area, trace, &at))?;
+                edge(area, guide, at)?;
+                traces.iter().try_for_each(|trace| band(area, trace, at))?;
                 for trace in traces {
                     let path = trace.points.iter().map(|p| at(p.x, p.y)).collect();
                     stroke(area, path, COLOURS[trace.style], trace.imported)?;
                 }
-                markers(area, traces, &at)
+                markers(area, traces, at)
             }
             Content::Scatter { traces, region } => {
                 if let Some((_, lower)) = region {
-                    let corner = at(chart.x_range().end, chart.y_range().end);
+                    let corner = at(across.end, up.end);
                     let outline = lower.iter().map(|&(x, y)| at(x, y)).chain([corner]);
                     let wash = COLOURS[CARD].mix(WASH).filled();
                     area.draw(&Polygon::new(outline.collect::<Vec<_>>(), wash))?;
-                    edge(area, lower, &at)?;
+                    edge(area, lower, at)?;
                 }
-                markers(area, traces, &at)
+                markers(area, traces, at)
             }
-            Content::Bars { bars, .. } => stacks(area, bars, &at),
+            Content::Bars { bars, .. } => stacks(area, bars, at),
         }
     }
 }

@@ -57,6 +57,13 @@ pub(super) fn observations<'a>(card: &'a Card<'a>) -> Vec<Observation<'a>> {
         .collect()
 }
 
+/// The CPU's time, and the operations per transferred byte, at or below which the card cannot win.
+#[derive(Clone, Copy)]
+pub(super) struct Thresholds {
+    pub least_ns: f64,
+    pub least_intensity: f64,
+}
+
 impl Rule {
     /// Absent where the card has not been probed.
     pub fn new(cells: &[Observation<'_>]) -> Option<Self> {
@@ -88,16 +95,18 @@ impl Rule {
         })
     }
 
-    /// The CPU's time and the operations per byte at or below which the card cannot win. Absent if
-    /// it never can.
-    pub fn thresholds(&self) -> Option<(f64, f64)> {
+    /// Absent if the card never wins.
+    pub fn thresholds(&self) -> Option<Thresholds> {
         let spare = 1.0 - self.cpu_rate / self.peak;
         let intensity = self.link.map_or(0.0, |link| self.cpu_rate / link);
-        (spare > 0.0).then(|| (self.launch_ns / spare, intensity / spare))
+        (spare > 0.0).then(|| Thresholds {
+            least_ns: self.launch_ns / spare,
+            least_intensity: intensity / spare,
+        })
     }
 
     fn says_card(&self, intensity: f64, cpu_ns: f64) -> bool {
-        self.thresholds().is_some_and(|(least_ns, least_intensity)| {
+        self.thresholds().is_some_and(|Thresholds { least_ns, least_intensity }| {
             least_ns / cpu_ns + least_intensity / intensity.max(f64::MIN_POSITIVE) < 1.0
         })
     }
@@ -114,10 +123,10 @@ impl Rule {
     pub fn sentence(&self, subject: &str, cells: &[Observation<'_>]) -> String {
         let rule = match self.thresholds() {
             None => "never wins, since its peak is below the CPU's usual rate".to_owned(),
-            Some((time, _)) if self.link.is_none() => {
+            Some(Thresholds { least_ns: time, .. }) if self.link.is_none() => {
                 format!("wins when a call takes the CPU more than {}", words::time(time))
             }
-            Some((time, intensity)) => format!(
+            Some(Thresholds { least_ns: time, least_intensity: intensity }) => format!(
                 "wins when a call takes the CPU more than {} and does more than {} operations per \
                  transferred byte (near one limit it needs more of the other)",
                 words::time(time),

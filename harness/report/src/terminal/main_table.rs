@@ -40,7 +40,7 @@ pub(super) fn main_tables(summary: &Summary) -> Vec<String> {
     devices.into_iter().map(table).collect()
 }
 
-fn main_table(summary: &Summary, device: Option<&str>, with_bystanders: bool) -> String {
+fn main_table(summary: &Summary, device: Option<&str>, with_reference: bool) -> String {
     let mut columns = Vec::new();
     let mut key = String::new();
     for engine in &summary.header.engines {
@@ -48,7 +48,7 @@ fn main_table(summary: &Summary, device: Option<&str>, with_bystanders: bool) ->
         let is_shown = match summary.role(engine) {
             _ if is_baseline => true,
             Some(EngineRole::Device) => false,
-            Some(EngineRole::Reference) | None => with_bystanders,
+            Some(EngineRole::Reference) | None => with_reference,
             _ => !is_cpu_peer(summary, engine),
         };
         if !is_shown {

@@ -104,7 +104,8 @@ impl Graph {
         let mut known = !matches!(op, Op::Input { .. });
         for operand in key.operands_mut() {
             let step = &self.steps()[operand.0];
-            (known, *operand) = (known && step.known, Value(step.digest as usize));
+            known = known && step.known;
+            *operand = Value(step.digest as usize);
         }
         self.add(op, known, xxh3_64(format!("{key:?}").as_bytes()), None)
     }

@@ -271,7 +271,7 @@ impl Workload for Model {
         let inputs = self.signature.inputs.iter().zip(ranges).zip(&self.reals);
         for (((input, range), reals), array) in inputs.zip(arrays) {
             if let Some(reals) = reals {
-                reals.fill(array, (1.0, 0), random);
+                reals.fill(array, 1.0, 0, random);
             } else if !input.element.is_real() {
                 let count = (range.end() - range.start() + 1) as usize;
                 array.ints_mut().fill_with(|| range.start() + random.below(count) as i64);

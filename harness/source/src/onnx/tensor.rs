@@ -213,7 +213,8 @@ impl<'g> Tensor<'g> {
                 let next = old.next()?;
                 let alike = (extents[next] == 1) == (extents[run[0]] == 1);
                 (alike && place(next)? == place(run[1])? + 1).then_some(())?;
-                (run[1], taken) = (next, taken * self.shape[next]);
+                run[1] = next;
+                taken = taken * self.shape[next];
             }
             leaders[axis] = run[0];
         }

@@ -277,7 +277,8 @@ impl Workload for Function {
             let table = instance.as_ref().and_then(|instance| instance.table(&input.name, false));
             input.declared.fill(
                 array,
-                (1.0, table.map_or(DEFAULT_TOP, |table| table.rows as i64)),
+                1.0,
+                table.map_or(DEFAULT_TOP, |table| table.rows as i64),
                 random,
             );
         }

@@ -70,6 +70,26 @@ fn chosen(world: &World, options: &Options) -> Result<Name, String> {
     }
 }
 
+/// The name under which the command line binds each parameter. One that has no name of its own
+/// takes the next of the arrays that are left over.
+fn typed_names(parameters: &[Name], world: &World, options: &Options) -> Result<Vec<Name>, String> {
+    let residents = options.residents.iter().map(|resident| &resident.name);
+    let typed = options.inputs.iter().map(|input| &input.name).chain(residents);
+    let is_parameter = |name: &str| parameters.iter().any(|own| **own == *name);
+    let mut spare: Vec<&String> = typed.clone().filter(|name| !is_parameter(name)).collect();
+    spare.retain(|name| options.inputs.iter().any(|i| i.name == **name) || !world.has_used(name));
+    let mut names = parameters.to_vec();
+    for name in names.iter_mut().filter(|name| name.starts_with('_')) {
+        if !spare.is_empty() && typed.clone().all(|typed| **typed != **name) {
+            *name = spare.remove(0).as_str().into();
+        }
+    }
+    if let Some(stray) = spare.first() {
+        return Err(format!("it has no parameter {stray}; it has {}", listed(parameters)));
+    }
+    Ok(names)
+}
+
 impl Signature {
     pub fn new(
         world: &mut World,
@@ -93,26 +113,7 @@ impl Signature {
             _ => &unnamed[2 - callable.wants().min(2)..],
         };
         let parameters: Vec<Name> = patterns.iter().flat_map(Pattern::names).collect();
-        // A parameter that has no name of its own takes the next of the arrays that are left over.
-        let residents = options.residents.iter().map(|resident| &resident.name);
-        let typed = options.inputs.iter().map(|input| &input.name).chain(residents);
-        let is_parameter = |name: &str| parameters.iter().any(|own| **own == *name);
-        let mut spare: Vec<&String> = typed.clone().filter(|name| !is_parameter(name)).collect();
-        spare.retain(|name| {
-            options.inputs.iter().any(|i| i.name == **name) || !world.has_used(name)
-        });
-        let mut names = parameters.clone();
-        for name in names.iter_mut().filter(|name| name.starts_with('_')) {
-            if !spare.is_empty() && typed.clone().all(|typed| **typed != **name) {
-                *name = spare.remove(0).as_str().into();
-            }
-        }
-        if let Some(stray) = spare.first() {
-            return Err(refuse(format!(
-                "it has no parameter {stray}; it has {}",
-                listed(&parameters)
-            )));
-        }
+        let names = typed_names(&parameters, world, options).map_err(refuse)?;
         if inputs.is_empty() {
             let open = |name: &&Name| options.residents.iter().all(|r| *r.name != ***name);
             inputs = from_file(options, names.iter().filter(open).collect())?;

@@ -11,10 +11,16 @@ use super::limits::{self, FILES, SOURCE_BYTES};
 use super::syntax::tree::{Import, Item, Name, Statement};
 use super::syntax::{is_function, parse};
 
-const ACCEL: (&str, &str) = ("Accel", include_str!("libraries/Accel.xtl"));
+/// A library that travels within the binary.
+struct BuiltIn {
+    name: &'static str,
+    text: &'static str,
+}
+
+const ACCEL: BuiltIn = BuiltIn { name: "Accel", text: include_str!("libraries/Accel.xtl") };
 
 /// The installed one calls native code, and so is never read.
-const GPU: (&str, &str) = ("Gpu", include_str!("libraries/Gpu.xtl"));
+const GPU: BuiltIn = BuiltIn { name: "Gpu", text: include_str!("libraries/Gpu.xtl") };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ItemId {
@@ -137,7 +143,7 @@ impl Sources {
     }
 
     fn locate(&self, from: usize, library: &str) -> Tried<Module> {
-        if library == GPU.0 {
+        if library == GPU.name {
             return Ok(Module::built_in(GPU));
         }
         let is_path = library.contains('/') || library.ends_with(".xtl");
@@ -156,7 +162,7 @@ impl Sources {
                 return Ok(Module::at(&path, String::new()));
             }
         }
-        if library == ACCEL.0 {
+        if library == ACCEL.name {
             return Ok(Module::built_in(ACCEL));
         }
         let also = if is_path { "" } else { ", or in a folder of XETAL_PATH" };
@@ -203,7 +209,7 @@ let precision = self.precision;
     }
 
     pub fn is_built_in(&self, file: usize) -> bool {
-        [ACCEL.0, GPU.0].map(Path::new).contains(&&*self.modules[file].identity)
+        [ACCEL.name, GPU.name].map(Path::new).contains(&&*self.modules[file].identity)
     }
 
     pub fn folder(&self, file: usize) -> &Path {
@@ -276,7 +282,7 @@ impl Module {
         }
     }
 
-    fn built_in((name, text): (&str, &str)) -> Self {
+    fn built_in(BuiltIn { name, text }: BuiltIn) -> Self {
         let label = format!("built-in {name}");
         Self { label, identity: name.into(), text: text.to_owned(), ..Self::default() }
     }

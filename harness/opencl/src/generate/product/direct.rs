@@ -51,7 +51,8 @@ pub(super) fn over_device(
         let room = group / (layout.lanes * layout.slices);
         layout.teams = floor_power_of_two(room.min(spare).min(m / layout.rows));
         if layout.teams > 1 && layout.teams == room && k <= SHORT {
-            (layout.teams, layout.slices) = (group / layout.lanes, 1);
+            layout.teams = group / layout.lanes;
+            layout.slices = 1;
         }
     }
     layout.template(chunk, layout.lanes * layout.teams * layout.slices, writer)

@@ -6,7 +6,7 @@ use overtake_measure::analysis::Verdict;
 use super::{matchup, number, time};
 use crate::plot::{Axis, CARD, CPU, Content, NEITHER, Plot, Sample, Trace};
 use crate::publish::cards::Card;
-use crate::publish::rule::{Observation, Rule};
+use crate::publish::rule::{Observation, Rule, Thresholds};
 
 pub(in crate::publish) fn plot(
     card: &Card<'_>,
@@ -31,9 +31,9 @@ pub(in crate::publish) fn plot(
         points: cells.iter().filter(|cell| cell.winner == winner).map(sample).collect(),
     });
     let thresholds = rule.and_then(|rule| rule.thresholds());
-    let corner = thresholds
-        .into_iter()
-        .flat_map(|(ns, intensity)| [0.5, 4.0].map(|margin| (margin * intensity, margin * ns)));
+    let corner = thresholds.into_iter().flat_map(|at| {
+        [0.5, 4.0].map(|margin| (margin * at.least_intensity, margin * at.least_ns))
+    });
     let extent = cells.iter().map(|cell| (cell.intensity, cell.cpu_ns)).chain(corner);
     Plot {
         title: format!("The rule of {}", card.subject()),
@@ -49,7 +49,7 @@ pub(in crate::publish) fn plot(
 }
 
 /// Where the two shares of the rule add up to 1, from the top of the plot to its right edge.
-fn boundary((least_ns, least_intensity): (f64, f64)) -> Vec<(f64, f64)> {
+fn boundary(Thresholds { least_ns, least_intensity }: Thresholds) -> Vec<(f64, f64)> {
     let odds = (-24..=24).map(|step| libm::exp(f64::from(step) / 4.0));
     let bend = odds.map(|odds| (least_intensity * (1.0 + odds), least_ns * (1.0 + 1.0 / odds)));
     [(least_intensity, f64::MAX)].into_iter().chain(bend).chain([(f64::MAX, least_ns)]).collect()

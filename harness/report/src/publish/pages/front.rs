@@ -110,8 +110,8 @@ fn cards(glances: &[&Glance<'_>]) -> Table {
             card.cpu().unwrap_or_default().into(),
             card.days().into(),
             format!("{won} of {} series", courses.count()).into(),
-            thresholds.map(|(time, _)| words::time(time)).unwrap_or_default().into(),
-            thresholds.map(|(_, intensity)| text::figure(intensity)).unwrap_or_default().into(),
+            thresholds.map(|at| words::time(at.least_ns)).unwrap_or_default().into(),
+            thresholds.map(|at| text::figure(at.least_intensity)).unwrap_or_default().into(),
         ]);
     }
     table.trimmed()

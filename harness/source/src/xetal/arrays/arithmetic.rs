@@ -77,7 +77,8 @@ impl Operations {
             _ => return self.float(of).and_then(|of| self.monad(function, &of)),
         };
         self.make(
-            (kind, &of.shape),
+            kind,
+            &of.shape,
             &[of],
             |budget, known| host::zip(budget, [known[0]; 2], |cell, _| function.of(float, cell)),
             |graph, traced| Traced::zip(graph, traced, |g, of| device::monad(g, function, of[0])),
@@ -117,7 +118,7 @@ impl Operations {
         let halves = exponent.filter(|y| (2.0 * y).fract() == 0.0 && y.abs() <= LARGEST_EXPONENT);
         let by_logarithm =
             float && (exponent.is_some_and(|y| y.fract() != 0.0) || left.uniform() > Some(0.0));
-        self.make((kind, &left.shape), &[&left, &right], host, |graph, traced| match halves {
+        self.make(kind, &left.shape, &[&left, &right], host, |graph, traced| match halves {
             Some(0.0) => {
                 let one = graph.constant(1, traced[0].base)?;
                 Ok(Traced::whole(graph, one).view(&vec![None; left.shape.len()], &left.shape))
@@ -159,7 +160,8 @@ impl Operations {
         let kind = self.typed(function, of, of)?.1;
         let float = of.kind == Type::Float;
         self.make(
-            (kind, &of.shape[1..]),
+            kind,
+            &of.shape[1..],
             &[of],
             |budget, known| host::fold(budget, function, float, known[0]),
             |graph, traced| {
@@ -184,7 +186,7 @@ impl Operations {
             let flat = known[0].reshape(&[m, k], budget)?;
             host::product(budget, kind == Type::Float, &flat, known[1])?.reshape(&shape, budget)
         };
-        let product = self.make((kind, &shape), &[&a, &b], host, |graph, traced| {
+        let product = self.make(kind, &shape, &[&a, &b], host, |graph, traced| {
             if kind == Type::Float {
                 let left = traced[0].value(graph)?;
                 let right = traced[1].value(graph)?;

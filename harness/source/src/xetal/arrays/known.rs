@@ -68,7 +68,8 @@ impl Known {
     pub fn slice(&self, axis: usize, start: usize, length: usize, step: usize) -> Self {
         let mut slice = self.clone();
         slice.offset += start * self.strides[axis];
-        (slice.shape[axis], slice.strides[axis]) = (length, step * self.strides[axis]);
+        slice.shape[axis] = length;
+        slice.strides[axis] = step * self.strides[axis];
         slice
     }
 
@@ -127,11 +128,13 @@ impl Known {
         (0..self.count()).map(move |_| {
             let cell = self.at(position);
             for axis in (0..index.len()).rev() {
-                (index[axis], position) = (index[axis] + 1, position + self.strides[axis]);
+                index[axis] = index[axis] + 1;
+                position = position + self.strides[axis];
                 if index[axis] < self.shape[axis] {
                     break;
                 }
-                (index[axis], position) = (0, position - self.shape[axis] * self.strides[axis]);
+                index[axis] = 0;
+                position = position - self.shape[axis] * self.strides[axis];
             }
             cell
         })

@@ -210,7 +210,8 @@ impl Operations {
 
     fn make(
         &mut self,
-        (kind, shape): (Type, &[usize]),
+        kind: Type,
+        shape: &[usize],
         operands: &[&Array],
         host: impl FnOnce(&mut Budget, &[&Known]) -> Tried<Known>,
         device: impl FnOnce(&mut Graph, &[Traced]) -> Tried<Traced>,

@@ -47,7 +47,7 @@ impl Operations {
     /// Axis `i` is the old `order[i]`.
     pub fn transpose(&mut self, of: &Array, order: &[usize]) -> Tried<Array> {
         let same = |_: &mut _, known: &[&Known]| Ok(known[0].clone());
-        self.make((of.kind, &of.shape), &[of], same, |_, traced| Ok(traced[0].clone()))?
+        self.make(of.kind, &of.shape, &[of], same, |_, traced| Ok(traced[0].clone()))?
             .permuted(order)
     }
 
@@ -55,7 +55,8 @@ impl Operations {
         let mut shape = of.shape.clone();
         shape[axis] = cut.length;
         self.make(
-            (of.kind, &shape),
+            of.kind,
+            &shape,
             &[of],
             |_, known| Ok(known[0].slice(axis, cut.start, cut.length, cut.step)),
             |graph, traced| traced[0].slice(graph, axis, cut),
@@ -73,7 +74,8 @@ impl Operations {
         let mut shape = of.shape.clone();
         shape.splice(axis..=axis, [(of.shape[axis] - size) / step + 1, size]);
         self.make(
-            (of.kind, &shape),
+            of.kind,
+            &shape,
             &[of],
             |_, known| Ok(known[0].windows(axis, size, step)),
             |graph, traced| traced[0].windows(graph, axis, size, step),
@@ -89,7 +91,8 @@ impl Operations {
             return of.view(&axes.collect::<Vec<_>>(), shape);
         }
         self.make(
-            (of.kind, shape),
+            of.kind,
+            shape,
             &[of],
             |budget, known| known[0].reshape(shape, budget),
             |graph, traced| {
@@ -109,7 +112,8 @@ impl Operations {
             return Ok(only.clone());
         }
         self.make(
-            (parts[0].kind, &shape),
+            parts[0].kind,
+            &shape,
             &filled,
             |budget, known| host::join(budget, known, axis, &shape),
             |graph, traced| {
@@ -162,7 +166,8 @@ impl Operations {
     fn gather(&mut self, table: &Array, ids: &Array) -> Tried<Array> {
         let shape = [&ids.shape, &table.shape[1..]].concat();
         self.make(
-            (table.kind, &shape),
+            table.kind,
+            &shape,
             &[table, ids],
             |budget, known| host::gather(budget, known[0], known[1], &shape),
             |graph, traced| {

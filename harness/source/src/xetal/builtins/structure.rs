@@ -218,7 +218,8 @@ fn turned(operations: &mut Operations, of: &Array, axis: usize, amounts: &[i64])
     while left > 0 {
         let run = left.min(length - from);
         parts.push(operations.slice(of, axis, Cut::run(from, run))?);
-        (from, left) = (0, left - run);
+        from = 0;
+        left = left - run;
     }
     let longer = operations.join(&parts, axis)?;
     if amounts.len() == 1 {

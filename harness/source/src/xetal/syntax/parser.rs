@@ -275,7 +275,8 @@ impl Parser {
     pub fn marked(&mut self, text: &str, quote: Place) -> Tried<Form> {
         let start = Place { column: quote.column + 1, ..quote };
         let mut inner = Self::new(tokens(text, start)?, start);
-        (inner.open, inner.scopes) = (self.open.clone(), std::mem::take(&mut self.scopes));
+        inner.open = self.open.clone();
+        inner.scopes = std::mem::take(&mut self.scopes);
         inner.notes = std::mem::take(&mut self.notes);
         if inner.skip_separators() != Some(&Token::Sign("{")) {
             return Err(inner.unexpected("a lambda"));
@@ -284,7 +285,8 @@ impl Parser {
         if inner.skip_separators().is_some() {
             return Err(inner.unexpected("the string's end"));
         }
-        (self.scopes, self.notes) = (inner.scopes, Notes { marked: true, ..inner.notes });
+        self.scopes = inner.scopes;
+        self.notes = Notes { marked: true, ..inner.notes };
         Ok(lambda)
     }
 

@@ -84,7 +84,9 @@ fn body(
         let probe = format!("a0 := {input}\n{longer}f_ormat a{count}\ns_hape a{count}");
         match folder.script(probe, FEW_ITEMS) {
             Ok((text, _)) if !text.starts_with('\n') && text.len() < 2000 => {
-                (lines, count, printed) = (longer, count + 1, text);
+                lines = longer;
+                count = count + 1;
+                printed = text;
             }
             _ => {}
         }
