@@ -40,13 +40,13 @@ class RuntimeSession(Session):
 
         def bound(name: str, node: Json, is_input: bool) -> Array:
             shared: Array = np.zeros(node["shape"], stored(program, node))
-            own = shared.astype(dtype(types[name]), copy=False)
+            buffer = shared.astype(dtype(types[name]), copy=False)
             bind = self.binding.bind_input if is_input else self.binding.bind_output
-            bind(name, "cpu", 0, own.dtype, own.shape, own.ctypes.data)
-            if own is not shared and is_input:
-                self.before.append(partial(np.copyto, own, shared, "unsafe"))
-            elif own is not shared:
-                self.after.append(partial(np.copyto, shared, own, "unsafe"))
+            bind(name, "cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
+            if buffer is not shared and is_input:
+                self.before.append(partial(np.copyto, buffer, shared, "unsafe"))
+            elif buffer is not shared:
+                self.after.append(partial(np.copyto, shared, buffer, "unsafe"))
             return shared
 
         for node in program["nodes"]:
@@ -67,9 +67,9 @@ class RuntimeSession(Session):
 
 
 def require_precision(wanted: str, types: list[str]) -> None:
-    own = {REALS[name] for name in map(element, types) if name in REALS}
-    if own and wanted not in own:
-        raise ValueError(f"ONNX Runtime runs this file in {min(own)}; leave out --precision")
+    formats = {REALS[name] for name in map(element, types) if name in REALS}
+    if formats and wanted not in formats:
+        raise ValueError(f"ONNX Runtime runs this file in {min(formats)}; leave out --precision")
 
 
 class RuntimeWorker(Worker):

@@ -38,8 +38,8 @@ class TorchSession(Session):
     def __init__(
         self, program: Json, residents: list[Array], device: torch.device, pinned: bool
     ) -> None:
-        own = [torch.from_numpy(array).to(device, copy=True) for array in residents]
-        self.compiled = compiled = Compiled(program, own, device, arithmetic(program, device))
+        copies = [torch.from_numpy(array).to(device, copy=True) for array in residents]
+        self.compiled = compiled = Compiled(program, copies, device, arithmetic(program, device))
         states = [compiled.values[state] for state, _ in compiled.updates]
         self.states = [(state, state.clone()) for state in states]
         self.square = torch.ones(256, 256, device=device)
@@ -117,8 +117,8 @@ class OnGpu(TorchSession):
         return replay
 
     def upload(self) -> None:
-        for own, host in zip(self.on_device, self.host_inputs, strict=True):
-            own.copy_(host, non_blocking=self.pinned)
+        for tensor, host in zip(self.on_device, self.host_inputs, strict=True):
+            tensor.copy_(host, non_blocking=self.pinned)
 
     def compute(self) -> None:
         self.results = self.compiled.run(self.on_device, {})

@@ -129,9 +129,11 @@ class Compiled(Matcher):
             step = self.steps[value]
             dead = [v for v in step.given if last[v] == value and v not in self.results]
             dead = [v for v in dead if v in self.steps]
-            own = [v for v in dead if step.in_place and v not in views and v not in viewed]
-            kind = self.kind(value) if own else None
-            listed.append((value, step, next((v for v in own if self.kind(v) == kind), None), dead))
+            reusable = [v for v in dead if step.in_place and v not in views and v not in viewed]
+            kind = self.kind(value) if reusable else None
+            listed.append(
+                (value, step, next((v for v in reusable if self.kind(v) == kind), None), dead)
+            )
         return listed
 
     def homes_in_state(self) -> dict[int, int]:
@@ -276,8 +278,10 @@ class Compiled(Matcher):
         """Ids and values share one search. `topk` lists equal scores in any order, which an output
         may do; ids that later steps use are sorted, to keep the order of their positions."""
         of, ops = op["of"], [node["op"] for node in self.nodes]
-        ids = {v for v, own in enumerate(ops) if own.get("gives") == "ids" and own["of"] == of}
-        used = any(ids.intersection(operands(own)) for own in ops)
+        ids = {
+            v for v, other in enumerate(ops) if other.get("gives") == "ids" and other["of"] == of
+        }
+        used = any(ids.intersection(operands(other)) for other in ops)
         search: Callable[[Tensor], Any] = partial(torch.topk, k=op["k"])
         if used or any(value in ids for _, value in self.updates):
             search = partial(stable_top_k, k=op["k"])

@@ -47,16 +47,16 @@ def widened(*types: str) -> dict[str, str]:
 
 def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
     """A view of the file; or of weights smaller than a byte, an unpacked copy."""
-    shape, own = node["shape"], node["op"]["dtype"]
-    if own in PACKED:
-        (bits, added), count = PACKED[own], int(np.prod(shape))
+    shape, dtype = node["shape"], node["op"]["dtype"]
+    if dtype in PACKED:
+        (bits, added), count = PACKED[dtype], int(np.prod(shape))
         packed: Array = np.ndarray((-(-count * bits // 8), 1), np.uint8, file, offset)
         fields = packed >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
         unpacked: Array = fields.reshape(-1)[:count].astype(np.int8) - added
         return unpacked.reshape(shape)
-    is_wide = own == "float" and node["op"]["role"] == "state"
+    is_wide = dtype == "float" and node["op"]["role"] == "state"
     usual = wide(program) if is_wide else stored(program, node)
-    return np.ndarray(shape, {"half": np.float16, "int8": np.int8}.get(own, usual), file, offset)
+    return np.ndarray(shape, {"half": np.float16, "int8": np.int8}.get(dtype, usual), file, offset)
 
 
 def thread_ladder() -> list[int]:
@@ -203,14 +203,14 @@ class Worker(ABC):
                 break
             for output in session.outputs:
                 output.reshape(-1).view(np.uint16).fill(POISON)
-            for own, offset in zip(session.inputs, slots["inputs"], strict=True):
-                np.copyto(own, in_slot(slot, offset, own))
+            for array, offset in zip(session.inputs, slots["inputs"], strict=True):
+                np.copyto(array, in_slot(slot, offset, array))
             start = time.perf_counter_ns()
             calls.append(self.timed_call(session, series["profiled"]))
             self._inside_ns += time.perf_counter_ns() - start
             spent += calls[-1]["ns"]
-            for own, offset in zip(session.outputs, slots["outputs"], strict=True):
-                np.copyto(in_slot(slot, offset, own), own)
+            for array, offset in zip(session.outputs, slots["outputs"], strict=True):
+                np.copyto(in_slot(slot, offset, array), array)
         return calls
 
 

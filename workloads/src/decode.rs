@@ -33,7 +33,7 @@ impl Workload for Decode {
         let mut about = About::new("decode", 1, "tokens", summary, flags);
         let help = "How weights are stored: f32, f16, int8, int4 or ternary";
         let mut format = Setting::new(FORMAT, "FORMAT", help);
-        let possible = FORMATS.iter().filter(|&&own| own != Float || self.precision.is_none());
+        let possible = FORMATS.iter().filter(|&&dtype| dtype != Float || self.precision.is_none());
         format.choices = possible.map(ToString::to_string).collect();
         about.settings = vec![format];
         let named = self.format.map(|format| format.to_string()).or(self.precision.clone());

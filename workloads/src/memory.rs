@@ -51,9 +51,9 @@ impl Workload for Memory {
         let key = b.matmul(found, to_key)?;
         let value = b.matmul(found, to_value)?;
         let state = b.gather(embedding, tokens)?;
-        let own = b.rms_norm(state, EPSILON)?;
+        let normed = b.rms_norm(state, EPSILON)?;
         let key = b.rms_norm(key, EPSILON)?;
-        let agreement = b.mul(own, key)?;
+        let agreement = b.mul(normed, key)?;
         let agreement = b.sum(agreement, 2)?;
         let agreement = b.scale(agreement, (WIDTH as f64).sqrt().recip())?;
         let gate = b.sigmoid(agreement)?;
@@ -103,8 +103,8 @@ fn hashes(
     for back in 0..LONGEST {
         let start = LONGEST - 1 - back;
         let earlier = b.slice(padded, 1, start..start + context, 1)?;
-        let own = b.slice(multipliers, 0, back..back + 1, 1)?;
-        let term = b.mul(earlier, own)?;
+        let multiplier = b.slice(multipliers, 0, back..back + 1, 1)?;
+        let term = b.mul(earlier, multiplier)?;
         sum = b.add(sum, term)?;
     }
     let rows = b.int(rows as i64)?;

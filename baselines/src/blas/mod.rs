@@ -44,9 +44,11 @@ impl Engine for Blas {
         let mut formats =
             vec![(Half, "f16 computed in f32".to_owned()), (Double, "f64".to_owned())];
         formats.extend(
-            [Int8, Int4, Ternary].map(|own| (own, format!("{own} unpacked as it is read"))),
+            [Int8, Int4, Ternary].map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))),
         );
-        identity.formats.extend(formats.into_iter().map(|(own, words)| (own.to_string(), words)));
+        identity
+            .formats
+            .extend(formats.into_iter().map(|(dtype, words)| (dtype.to_string(), words)));
         identity
     }
 
@@ -56,8 +58,8 @@ impl Engine for Blas {
         // Tiles never hold more scratch than the whole batch does, but for the last, short one.
         let widened = plan.buffers.iter().filter(|buffer| buffer.is_widened);
         let widened: usize = widened.map(|buffer| buffer.bytes()).sum();
-        let own = 2 * plan.scratch_bytes() + packed::bytes(&plan) + widened as u64;
-        Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + own)
+        let working = 2 * plan.scratch_bytes() + packed::bytes(&plan) + widened as u64;
+        Ok(cost.fresh_bytes + cost.output_bytes + cost.resident_bytes + working)
     }
 
     fn schedules(&self, program: &Program) -> Vec<Schedule> {

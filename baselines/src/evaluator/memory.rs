@@ -29,7 +29,7 @@ pub fn working_bytes(program: &Program) -> u64 {
         });
     }
     let bytes = |value: Value| 8 * program.node(value).elements() as u64;
-    let own = |value: Value| if in_place[value.0] { 0 } else { bytes(value) };
+    let new_bytes = |value: Value| if in_place[value.0] { 0 } else { bytes(value) };
     let outputs = program.outputs().into_iter().map(|port| port.value);
     let kept: Vec<Value> = outputs.chain(program.updates().iter().map(|u| u.value)).collect();
     let mut live = 0;
@@ -42,9 +42,9 @@ pub fn working_bytes(program: &Program) -> u64 {
             Op::Gather { .. } => bytes(Value(index)),
             op => op.operands().into_iter().map(bytes).sum(),
         };
-        live += own(Value(index));
+        live += new_bytes(Value(index));
         peak = peak.max(live + copies);
-        live -= dead.into_iter().map(own).sum::<u64>();
+        live -= dead.into_iter().map(new_bytes).sum::<u64>();
     }
     peak
 }

@@ -38,10 +38,10 @@ impl<R: Real> Steps<R> {
             let shape = [buffer.elements];
             Some(match buffer.contents {
                 Contents::Resident(index) | Contents::State(index) => {
-                    let own = Narrow { dtype: ports[index].dtype, bytes: residents[index] };
-                    match own.dtype == buffer.dtype {
-                        true => Array::from_bytes(own.dtype, &shape, own.bytes),
-                        false => own.widened(buffer.dtype, &shape),
+                    let stored = Narrow { dtype: ports[index].dtype, bytes: residents[index] };
+                    match stored.dtype == buffer.dtype {
+                        true => Array::from_bytes(stored.dtype, &shape, stored.bytes),
+                        false => stored.widened(buffer.dtype, &shape),
                     }
                 }
                 contents => {

@@ -47,8 +47,8 @@ impl View {
     pub fn broadcast(&self, shape: &[usize]) -> Self {
         let added = shape.len() - self.axes.len();
         let axes = shape.iter().enumerate().map(|(at, &length)| {
-            let own = at.checked_sub(added).map(|at| self.axes[at]);
-            own.filter(|own| own.length == length).unwrap_or(Axis { length, stride: 0 })
+            let axis = at.checked_sub(added).map(|at| self.axes[at]);
+            axis.filter(|axis| axis.length == length).unwrap_or(Axis { length, stride: 0 })
         });
         Self { axes: axes.collect(), ..*self }
     }

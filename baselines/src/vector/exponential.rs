@@ -89,14 +89,14 @@ mod tests {
     fn exponentials_are_within_a_few_units_of_the_last_place() {
         let near_zero = (0..100).flat_map(|n| [0.7f32.powi(n), -(0.7f32.powi(n))]);
         for x in (-87_000..88_700).map(|n| n as f32 / 1000.0).chain(near_zero) {
-            for (own, exact) in
+            for (ours, exact) in
                 [single::exp, single::tanh, single::sigmoid].iter().zip(exact(x.into()))
             {
-                assert!((f64::from(own(x)) - exact).abs() <= 4e-7 * exact.abs(), "{x}: {exact}");
+                assert!((f64::from(ours(x)) - exact).abs() <= 4e-7 * exact.abs(), "{x}: {exact}");
             }
             let x = 8.0 * f64::from(x);
-            for (own, exact) in [double::exp, double::tanh, double::sigmoid].iter().zip(exact(x)) {
-                assert!((own(x) - exact).abs() <= 1e-15 * exact.abs(), "{x}: {exact}");
+            for (ours, exact) in [double::exp, double::tanh, double::sigmoid].iter().zip(exact(x)) {
+                assert!((ours(x) - exact).abs() <= 1e-15 * exact.abs(), "{x}: {exact}");
             }
         }
     }

@@ -87,12 +87,12 @@ impl WorkloadFlags {
 
     /// Those of the flags that this workload has.
     pub fn known_to(&self, about: &About) -> Self {
-        let mut own = self.clone();
+        let mut kept = self.clone();
         let is_known = |flag: &str| spellings(about).any(|known| known == self.spelling(flag));
-        own.sizes.retain(|flag, _| is_known(flag));
-        own.dims.retain(|flag, _| is_known(flag));
-        own.settings.retain(|flag, _| is_known(flag));
-        own
+        kept.sizes.retain(|flag, _| is_known(flag));
+        kept.dims.retain(|flag, _| is_known(flag));
+        kept.settings.retain(|flag, _| is_known(flag));
+        kept
     }
 
     /// Makes the relative paths among them start from `folder`.
@@ -323,7 +323,8 @@ impl clap::Args for WorkloadFlags {
         let abouts = abouts();
         let mut seen = BTreeSet::new();
         let arg = |name: &String, help: &str| {
-            let owners = abouts.iter().filter(|about| names(about).any(|own| own == name));
+            let owners =
+                abouts.iter().filter(|about| names(about).any(|declared| declared == name));
             let owners: Vec<&str> = owners.map(|about| about.name.as_str()).collect();
             let whose = if owners.len() < abouts.len() {
                 format!(" ({})", owners.join(", "))

@@ -76,9 +76,11 @@ impl Inputs {
         {
             if is_whole && array.shape() != port.shape {
                 let name = &port.name;
-                let own = array.shape();
+                let given_shape = array.shape();
                 let wanted = &port.shape;
-                return refuse(format!("its shape is {own:?}, and {name} needs {wanted:?}"));
+                return refuse(format!(
+                    "its shape is {given_shape:?}, and {name} needs {wanted:?}"
+                ));
             }
             if array.shape().get(1..) != port.shape.get(1..) {
                 return refuse(misshapen(array.shape(), port));
@@ -162,10 +164,10 @@ impl Inputs {
 fn rows(stored: Stored, port: &Port, any_length: bool) -> Result<Stored, String> {
     let complaint = misshapen(stored.shape(), port);
     let mut item = port.shape.get(1..).unwrap_or_default().to_vec();
-    if let (Some(length), Some(&own @ 1..), true) =
+    if let (Some(length), Some(&given_length @ 1..), true) =
         (item.last_mut(), stored.shape().last(), any_length)
     {
-        *length = own;
+        *length = given_length;
     }
     match stored.shape().split_first() {
         Some((0, rest)) if rest == item => Err("it has no rows".to_owned()),

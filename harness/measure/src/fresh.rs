@@ -77,7 +77,8 @@ impl<'a> Feed<'a> {
     fn replace_recurring_rows(&mut self, workload: &dyn Workload) {
         let rows = self.point.batch() as usize;
         let has_rows_of_ids = |array: &Array| {
-            array.dtype() == DType::Int && matches!(array.shape(), [own, _, ..] if *own == rows)
+            array.dtype() == DType::Int
+                && matches!(array.shape(), [first_axis, _, ..] if *first_axis == rows)
         };
         if !self.batch.iter().all(has_rows_of_ids) {
             return;
@@ -93,9 +94,9 @@ impl<'a> Feed<'a> {
             for from in 0..rows {
                 let Some(&to) = recurring.last() else { break };
                 if self.seen_rows.insert(row_hash(&spare, rows, from)) {
-                    for (own, spare) in self.batch.iter_mut().zip(&spare) {
+                    for (drawn, spare) in self.batch.iter_mut().zip(&spare) {
                         let bytes = spare.bytes().len() / rows;
-                        own.bytes_mut()[to * bytes..][..bytes]
+                        drawn.bytes_mut()[to * bytes..][..bytes]
                             .copy_from_slice(&spare.bytes()[from * bytes..][..bytes]);
                     }
                     recurring.pop();
@@ -169,7 +170,7 @@ mod tests {
             // Rows of one token are the likeliest to recur.
             let mut point = about.awkward[about.awkward.len() - 1].clone();
             for (flag, size) in [(Point::BATCH, 6), ("context", 1)] {
-                if about.flags.iter().any(|own| own.name == flag) {
+                if about.flags.iter().any(|declared| declared.name == flag) {
                     point = point.with(flag, size);
                 }
             }

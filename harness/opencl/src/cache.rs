@@ -50,8 +50,9 @@ impl Cache {
 
     fn prune(&self, mut room: u64) {
         let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let own = entries.filter(|entry| entry.path().extension().is_some_and(|e| e == EXTENSION));
-        let mut files: Vec<(SystemTime, u64, PathBuf)> = own
+        let programs =
+            entries.filter(|entry| entry.path().extension().is_some_and(|e| e == EXTENSION));
+        let mut files: Vec<(SystemTime, u64, PathBuf)> = programs
             .filter_map(|entry| {
                 let about = entry.metadata().ok()?;
                 Some((about.modified().ok()?, about.len(), entry.path()))

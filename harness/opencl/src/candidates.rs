@@ -38,7 +38,7 @@ impl Candidates<'_> {
         let tuned = self.machine.call(program, self.host_memory).filter(|_| burst.is_none());
         let finished = |all: Vec<Settings>| -> Vec<Settings> {
             let all =
-                all.into_iter().map(|own| self.with_tiles(program, Settings { burst, ..own }));
+                all.into_iter().map(|guess| self.with_tiles(program, Settings { burst, ..guess }));
             all.filter(|settings| LaunchPlan::admitted(program, self.facts, settings).is_ok())
                 .collect()
         };

@@ -119,8 +119,8 @@ pub fn uncached_sources(
             LaunchPlan::admitted(&program, candidates.facts, &settings).ok()
         });
         let all = calls.flat_map(|call| call.kernels).map(|kernel| kernel.source);
-        sources.extend(all.filter(|own| {
-            seen.insert(own.clone()) && cache.load(&named(own, KERNEL_NAME)).is_none()
+        sources.extend(all.filter(|source| {
+            seen.insert(source.clone()) && cache.load(&named(source, KERNEL_NAME)).is_none()
         }));
     }
     sources

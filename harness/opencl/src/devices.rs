@@ -46,7 +46,7 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     let widest = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
     let dedicated = device.local_mem_type()? == DEDICATED_LOCAL_MEMORY;
     let extensions = device.extensions()?;
-    let has = |extension: &str| extensions.split_whitespace().any(|own| own == extension);
+    let has = |extension: &str| extensions.split_whitespace().any(|listed| listed == extension);
     let described = has("cl_nv_device_attribute_query");
     let width = described.then(|| device.wrap_size_nv().ok()).flatten().filter(|&n| n > 0);
     // NVIDIA's tables give an item 255 registers from compute capability 5 on, and `mma.sync` of

@@ -104,9 +104,11 @@ impl Engine for OpenCl {
         let mut formats = vec![(Half, "f16 summed in f32".to_owned())];
         formats.extend(self.facts.f64.then(|| (Double, "f64".to_owned())));
         formats.extend(
-            [Int8, Int4, Ternary].map(|own| (own, format!("{own} unpacked as it is read"))),
+            [Int8, Int4, Ternary].map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))),
         );
-        identity.formats.extend(formats.into_iter().map(|(own, words)| (own.to_string(), words)));
+        identity
+            .formats
+            .extend(formats.into_iter().map(|(dtype, words)| (dtype.to_string(), words)));
         identity
     }
 

@@ -68,7 +68,7 @@ impl LaunchPlan {
             let whole = plan_for(batch);
             let pairs = plan.stages.iter().zip(counterparts(&plan, &whole));
             let kernels: Vec<_> =
-                pairs.map(|(own, whole)| kernel(&plan, own, whole, fitting)).collect();
+                pairs.map(|(chunk, whole)| kernel(&plan, chunk, whole, fitting)).collect();
             let templates = kernels.iter().map(|kernel| kernel.schedule.clone()).collect();
             (kernels, templates, plan.buffers.iter().map(|buffer| buffer.bytes()).collect())
         };
@@ -141,8 +141,8 @@ impl LaunchPlan {
 
 /// The uncut plan's stage for each of a chunk's. A chunk of one row may be planned quite otherwise,
 /// and then stands for itself.
-fn counterparts<'a>(own: &'a Plan, whole: &'a Plan) -> &'a [Stage] {
+fn counterparts<'a>(chunk: &'a Plan, whole: &'a Plan) -> &'a [Stage] {
     let kinds =
         |plan: &'a Plan| plan.stages.iter().map(|s| s.head.as_ref().map(std::mem::discriminant));
-    if kinds(own).eq(kinds(whole)) { &whole.stages } else { &own.stages }
+    if kinds(chunk).eq(kinds(whole)) { &whole.stages } else { &chunk.stages }
 }

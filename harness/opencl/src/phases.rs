@@ -24,7 +24,7 @@ pub(crate) fn total(events: impl Iterator<Item = (Phase, Option<Range<u64>>)>) -
     let [upload, kernel, readback] = Phase::ALL.map(|phase| {
         let mut busy = 0;
         let mut reached = 0;
-        for (_, span) in events.iter().filter(|(own, _)| *own == phase) {
+        for (_, span) in events.iter().filter(|(of_event, _)| *of_event == phase) {
             busy += span.end.saturating_sub(span.start.max(reached));
             reached = reached.max(span.end);
         }

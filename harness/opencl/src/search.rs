@@ -103,9 +103,9 @@ impl Candidates<'_> {
         };
         let mut seen = vec![None, essence(best)];
         let mut is_new = |settings: &Settings| {
-            let own = essence(settings);
-            let new = !seen.contains(&own);
-            seen.push(own);
+            let its_essence = essence(settings);
+            let new = !seen.contains(&its_essence);
+            seen.push(its_essence);
             new
         };
         all.into_iter().filter(|settings| is_new(settings)).collect()

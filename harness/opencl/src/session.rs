@@ -76,12 +76,12 @@ impl OnDevice {
         let mut buffer_sets = Vec::new();
         for buffer_set in 0..if *in_place { *burst } else { launch_plan.queues() } {
             for (id, buffer) in plan.buffers.iter().enumerate().filter(|(id, _)| bytes[*id] > 0) {
-                let own = match buffer.place {
+                let needs_a_copy = match buffer.place {
                     Place::Resident(_) | Place::State(_) => buffer_set == 0,
                     Place::Scratch => buffer_set == 0 || !in_place,
                     Place::Fresh(_) | Place::Output(_) => !in_place,
                 };
-                if own {
+                if needs_a_copy {
                     buffers[id] = Some(Rc::new(allocate(&card, buffer, bytes[id], residents)?));
                 }
             }

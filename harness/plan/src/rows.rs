@@ -66,8 +66,9 @@ impl RowWise {
         for &part in parts {
             let Op::Broadcast { of, shape } = &self.program.node(part).op else { continue };
             let from = &self.program.node(*of).shape;
-            let spread =
-                (axis + from.len()).checked_sub(shape.len()).is_none_or(|own| from[own] == 1);
+            let spread = (axis + from.len())
+                .checked_sub(shape.len())
+                .is_none_or(|source_axis| from[source_axis] == 1);
             if self.axes[part.0].is_none() && spread && users[part.0].len() == 1 {
                 self.axes[part.0] = Some(axis);
                 self.outers[part.0] = outer;
@@ -113,11 +114,12 @@ impl RowWise {
                 let added = |value: Value| node.shape.len() - shape_of(value).len();
                 let axis = axis + added(first);
                 let agrees = |&value: &Value| {
-                    let own = axis.checked_sub(added(value));
-                    let extent = own.map_or(1, |own| shape_of(value)[own]);
+                    let operand_axis = axis.checked_sub(added(value));
+                    let extent =
+                        operand_axis.map_or(1, |operand_axis| shape_of(value)[operand_axis]);
                     match axis_of(value) {
                         None => extent == 1,
-                        batch => batch == own && extent == node.shape[axis],
+                        batch => batch == operand_axis && extent == node.shape[axis],
                     }
                 };
                 holds(operands.iter().all(agrees), axis)

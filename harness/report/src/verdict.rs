@@ -13,8 +13,8 @@ const LEVEL_TIES: usize = 4;
 
 /// The verdict in one sentence.
 pub fn sentence(summary: &Summary, finding: &Finding) -> String {
-    let own = summary.varying(&finding.fixed);
-    let series = match &own.to_string()[..] {
+    let varying = summary.varying(&finding.fixed);
+    let series = match &varying.to_string()[..] {
         "" => String::new(),
         Point::UNFUSED => " without fusion".to_owned(),
         sizes => format!(" at {sizes}"),
@@ -45,7 +45,8 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
 
 /// Only the fastest of the run's CPU engines stands for the CPU.
 fn rival(summary: &Summary, finding: &Finding) -> String {
-    let is_on_cpu = summary.device(&finding.engine).is_some_and(|own| own.kind == DeviceKind::Cpu);
+    let is_on_cpu =
+        summary.device(&finding.engine).is_some_and(|device| device.kind == DeviceKind::Cpu);
     match (&finding.against, &summary.cpu_engines().collect::<Vec<_>>()[..]) {
         (Rival::Engine(name), _) => name.clone(),
         (Rival::Fastest, [only]) if is_on_cpu => (*only).to_owned(),
@@ -194,7 +195,8 @@ pub(crate) fn short_name(rival: &Rival) -> &str {
 pub(crate) fn explained(summary: &Summary) -> Vec<(Vec<String>, Vec<String>)> {
     let alike = summary.findings.chunk_by(|a, b| a.engine == b.engine && a.fixed == b.fixed);
     let each = alike.map(|findings| {
-        let mut verdicts: Vec<String> = findings.iter().map(|own| sentence(summary, own)).collect();
+        let mut verdicts: Vec<String> =
+            findings.iter().map(|finding| sentence(summary, finding)).collect();
         verdicts.dedup();
         (verdicts, explanation(summary, &findings[findings.len() - 1]))
     });

@@ -35,28 +35,28 @@ pub(crate) fn is_cpu_peer(summary: &Summary, engine: &str) -> bool {
     let mut later = [EngineRole::Library, EngineRole::Tuned]
         .into_iter()
         .flat_map(|role| summary.with_role(role).skip(1));
-    later.any(|own| own == engine)
+    later.any(|name| name == engine)
 }
 
 /// A CPU peer is a yardstick for both baselines, and a later device for the first.
 fn peers(summary: &Summary) -> Option<(String, Block)> {
     let baselines: Vec<&str> =
-        summary.cpu_engines().filter(|own| !is_cpu_peer(summary, own)).collect();
-    let cpu_peers = summary.cpu_engines().filter(|own| is_cpu_peer(summary, own));
+        summary.cpu_engines().filter(|name| !is_cpu_peer(summary, name)).collect();
+    let cpu_peers = summary.cpu_engines().filter(|name| is_cpu_peer(summary, name));
     let mut pairs: Vec<(&str, Vec<&str>)> =
         cpu_peers.map(|peer| (peer, baselines.clone())).collect();
     let mut devices = summary.with_role(EngineRole::Device);
     let first = Vec::from_iter(devices.next());
     pairs.extend(devices.map(|peer| (peer, first.clone())));
     let names = pairs.iter().flat_map(|(peer, ours)| {
-        let ratios = ours.iter().map(|own| format!("{own} is"));
+        let ratios = ours.iter().map(|name| format!("{name} is"));
         std::iter::once((*peer).to_owned()).chain(ratios).map(|name| (name, Right))
     });
     let table = by_point(summary, names.collect(), |point| {
         let rounds = |engine| summary.figures(point, engine).map(|figures| &figures.rounds);
         let each = pairs.iter().flat_map(|(peer, ours)| {
-            let faster = ours.iter().map(|own| {
-                let faster = analysis::speedup(rounds(peer)?, rounds(own)?)?;
+            let faster = ours.iter().map(|name| {
+                let faster = analysis::speedup(rounds(peer)?, rounds(name)?)?;
                 Some(factor(faster.median, faster.interval))
             });
             std::iter::once(summary.cell(point, peer).map(time)).chain(faster)
@@ -88,17 +88,17 @@ fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Bloc
             |engine| summary.figures(point, engine).zip(summary.figures(&twin(point), engine));
         let call = |engine| {
             let gain = both(engine)
-                .and_then(|(own, twin)| analysis::speedup(&twin.rounds, &own.rounds))?;
+                .and_then(|(as_fused, twin)| analysis::speedup(&twin.rounds, &as_fused.rounds))?;
             Some(factor(gain.median, gain.interval))
         };
         let kernels = both(device)
-            .and_then(|(own, twin)| Some((own.profiled?.kernel, twin.profiled?.kernel)));
+            .and_then(|(as_fused, twin)| Some((as_fused.profiled?.kernel, twin.profiled?.kernel)));
         vec![
             call(cpu),
             call(device),
-            kernels.map(|(own, _)| own.to_string()),
+            kernels.map(|(as_fused, _)| as_fused.to_string()),
             kernels.map(|(_, twin)| twin.to_string()),
-            kernels.map(|(own, twin)| factor(twin.as_f64() / own.as_f64(), None)),
+            kernels.map(|(as_fused, twin)| factor(twin.as_f64() / as_fused.as_f64(), None)),
         ]
     });
     let caption = "What fusion bought: how many times as fast a call is as the same call unfused, with its 95% interval; and the kernels alone, by the device's timer:";
@@ -121,12 +121,14 @@ fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
         let rate = |engine| Some(per_second(summary.items(point) as f64 * 1e9 / median(engine)?));
         let share = summary.share(point, engine);
         vec![
-            summary.matchup(point, engine, &summary.main_rival()).and_then(|own| rate(own.against)),
+            summary
+                .matchup(point, engine, &summary.main_rival())
+                .and_then(|matchup| rate(matchup.against)),
             rate(engine),
             share.map(|share| share.limit.word().to_owned()),
             share
                 .zip(median(engine))
-                .map(|(own, time)| Nanos::rounded(own.share * time).to_string()),
+                .map(|(reached, time)| Nanos::rounded(reached.share * time).to_string()),
             share.map(percent),
         ]
     });

@@ -70,11 +70,11 @@ let n = b.ncols();
             let lines = (0..size_of_val(vectors)).step_by(64);
             lines.for_each(|line| prefetch(ahead.wrapping_byte_add(line)));
             for (top, rows) in (0..m).step_by(ROWS).zip(rows.as_chunks::<ROWS>().0) {
-                let own = rows.map(|row| &row.as_chunks::<LANES>().0[..vectors.len()]);
+                let lefts = rows.map(|row| &row.as_chunks::<LANES>().0[..vectors.len()]);
                 let mut sums = [[R::zero(); LANES]; ROWS];
                 for (step, y) in vectors.iter().enumerate() {
-                    for (sum, own) in sums.iter_mut().zip(own) {
-                        *sum = std::array::from_fn(|lane| sum[lane] + own[step][lane] * y[lane]);
+                    for (sum, lefts) in sums.iter_mut().zip(lefts) {
+                        *sum = std::array::from_fn(|lane| sum[lane] + lefts[step][lane] * y[lane]);
                     }
                 }
                 // Kept opaque, or the compiler vectorises across the rows and not along them.

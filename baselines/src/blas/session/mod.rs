@@ -65,12 +65,15 @@ fn scratch(plan: &Plan) -> Scratch {
 
 /// By resident.
 fn widened(plans: &[Plan], residents: &[Array]) -> Vec<Option<Array>> {
-    let each = residents.iter().enumerate().map(|(index, own)| {
+    let each = residents.iter().enumerate().map(|(index, resident)| {
         let mut buffers = plans.iter().flat_map(|plan| &plan.buffers);
         let dtype = buffers
             .find(|buffer| buffer.is_widened && buffer.place == Place::Resident(index))?
             .dtype;
-        Some(Narrow { dtype: own.dtype(), bytes: own.bytes() }.widened(dtype, own.shape()))
+        Some(
+            Narrow { dtype: resident.dtype(), bytes: resident.bytes() }
+                .widened(dtype, resident.shape()),
+        )
     });
     each.collect()
 }
@@ -81,9 +84,9 @@ impl OnCpu {
         residents: &[&[u8]],
         schedule: &Schedule,
     ) -> Result<Self, EngineError> {
-        let own =
+        let has_own_threads =
             [TILE_ROWS, SPLIT_STAGES].iter().any(|&name| schedule.settings.contains_key(name));
-        let threads = schedule.threads.filter(|_| own).unwrap_or(1).max(1);
+        let threads = schedule.threads.filter(|_| has_own_threads).unwrap_or(1).max(1);
         let (tiles, plans) = match schedule.settings.get(TILE_ROWS) {
             None => (None, vec![target::plan(program, threads)]),
             Some(&rows) => {
@@ -102,7 +105,10 @@ impl OnCpu {
             bound.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect();
         let widened = widened(&plans, &bound);
         let packed = if schedule.settings.contains_key(PACKED) {
-            let each = bound.iter().zip(&widened).map(|(own, wide)| wide.as_ref().unwrap_or(own));
+            let each = bound
+                .iter()
+                .zip(&widened)
+                .map(|(resident, wide)| wide.as_ref().unwrap_or(resident));
             packed::pack(&plans, &each.collect::<Vec<_>>())
         } else {
             plans.iter().map(|plan| vec![None; plan.stages.len()]).collect()

@@ -35,7 +35,7 @@ struct Board<S> {
 /// The calling thread and its helpers, each with an `S` of its own.
 pub(super) struct Pool<S> {
     board: Arc<Board<S>>,
-    own: S,
+    callers_state: S,
     helpers: Vec<JoinHandle<()>>,
 }
 
@@ -49,7 +49,7 @@ impl<S: Send + 'static> Pool<S> {
             closing: AtomicBool::new(false),
             state: std::marker::PhantomData,
         });
-        let mut pool = Self { board, own: state(), helpers: Vec::new() };
+        let mut pool = Self { board, callers_state: state(), helpers: Vec::new() };
         for _ in 1..threads {
             let board = Arc::clone(&pool.board);
             let mut state = state();
@@ -65,14 +65,14 @@ impl<S: Send + 'static> Pool<S> {
     /// Runs `job` exactly once for each number below `tasks`, and returns when all have ended.
     pub fn run(&mut self, tasks: usize, job: Job<'_, S>) {
         if self.helpers.is_empty() || tasks == 1 {
-            return (0..tasks).for_each(|task| job(&mut self.own, task));
+            return (0..tasks).for_each(|task| job(&mut self.callers_state, task));
         }
         let board = &*self.board;
         board.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
         board.unfinished.0.store(tasks, Relaxed);
         board.unclaimed.0.store(tasks as isize, Release);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
-        board.work(&mut self.own);
+        board.work(&mut self.callers_state);
         while !spin_until(|| board.unfinished.0.load(Acquire) == 0) {
             thread::yield_now();
         }

@@ -110,12 +110,12 @@ impl Rounding {
 
     /// A result, from what its operands' errors do to it and what its own operation may err by.
     #[inline(always)]
-    fn result(&self, value: f64, inherited: f64, own: f64) -> Bounded {
+    fn result(&self, value: f64, inherited: f64, added: f64) -> Bounded {
         let underflow = self.underflow.min(value.abs());
-        let squared_error = (inherited + square(own + underflow)).min(UNKNOWN);
+        let squared_error = (inherited + square(added + underflow)).min(UNKNOWN);
         match self.trial {
-            Some(Trial::Roundings(seed)) if (own + underflow).is_finite() => {
-                Bounded { value: value + (own + underflow) * luck(seed, value), squared_error }
+            Some(Trial::Roundings(seed)) if (added + underflow).is_finite() => {
+                Bounded { value: value + (added + underflow) * luck(seed, value), squared_error }
             }
             _ => Bounded { value, squared_error },
         }
@@ -156,8 +156,8 @@ impl Rounding {
     fn chosen(&self, value: f64, x: Bounded, y: Bounded) -> Bounded {
         let either = x.squared_error.max(y.squared_error);
         let is_near = square(x.value - y.value) <= 2.0 * square(self.margin) * either;
-        let own = if value == x.value { x.squared_error } else { y.squared_error };
-        Bounded { value, squared_error: if is_near { either } else { own } }
+        let chosen_error = if value == x.value { x.squared_error } else { y.squared_error };
+        Bounded { value, squared_error: if is_near { either } else { chosen_error } }
     }
 }
 

@@ -44,12 +44,12 @@ impl Builder {
 
     /// Undoes broadcasting: the sum along each axis that `shape` lacks or has as 1.
     pub(super) fn summed_to(&mut self, mut value: Value, shape: &[usize]) -> Built {
-        let own = self.shape(value).to_vec();
-        if own == shape {
+        let value_shape = self.shape(value).to_vec();
+        if value_shape == shape {
             return Ok(value);
         }
-        let added = own.len() - shape.len();
-        for (axis, &extent) in own.iter().enumerate() {
+        let added = value_shape.len() - shape.len();
+        for (axis, &extent) in value_shape.iter().enumerate() {
             if extent > axis.checked_sub(added).map_or(1, |axis| shape[axis]) {
                 value = self.sum(value, axis)?;
             }

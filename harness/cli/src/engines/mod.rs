@@ -70,8 +70,8 @@ impl Lineup {
 impl EngineFlags {
     /// The first `count` of the engine commands will run in this folder.
     pub fn run_commands_in(&mut self, folder: &Path, count: usize) {
-        let own = self.engine_command.iter_mut().take(count);
-        own.for_each(|spec| spec.directory = Some(folder.to_owned()));
+        let commands = self.engine_command.iter_mut().take(count);
+        commands.for_each(|spec| spec.directory = Some(folder.to_owned()));
     }
 
     pub fn command_names(&self) -> impl Iterator<Item = &str> {
@@ -105,7 +105,7 @@ impl EngineFlags {
     /// Refuses an engine that cannot run one of these workloads. None stands for built-in ones.
     pub fn require_suited(&self, names: &[String], workloads: &[String]) -> Result<(), Refusal> {
         let is_named = names.iter().any(|name| name.trim() == ONNX_RUNTIME)
-            && self.engine_command.iter().all(|own| own.name != ONNX_RUNTIME);
+            && self.engine_command.iter().all(|spec| spec.name != ONNX_RUNTIME);
         if is_named && (workloads.is_empty() || !workloads.iter().all(|w| model::is_onnx(w))) {
             return Err(Refusal(format!("the engine {ONNX_RUNTIME} runs .onnx files only")));
         }
@@ -196,9 +196,9 @@ impl EngineFlags {
 
     fn spec(&self, binary: &OsString, name: &str, device: Option<&Chosen>) -> Option<EngineSpec> {
         if !BUILT_IN.contains(&name) {
-            let own = self.engine_command.iter().find(|spec| spec.name == name);
+            let given = self.engine_command.iter().find(|spec| spec.name == name);
             return Some(
-                own.cloned().unwrap_or_else(|| peers::spec(name, device, self.host_memory)),
+                given.cloned().unwrap_or_else(|| peers::spec(name, device, self.host_memory)),
             );
         }
         let mut command = vec![binary.clone(), "worker".into(), name.into()];

@@ -34,9 +34,12 @@ impl Checkpoint {
         let plan = [vec![crate::COMMIT.to_owned()], runs].concat();
         let stored = std::fs::read(results.join(FILE)).ok();
         let stored = stored.and_then(|bytes| serde_json::from_slice::<Contents>(&bytes).ok());
-        let is_this_suite =
-            |own: &Contents| own.format == FORMAT && own.version == VERSION && own.plan == plan;
-        let done = stored.filter(|own| !restart && is_this_suite(own)).map(|own| own.done);
+        let is_this_suite = |contents: &Contents| {
+            contents.format == FORMAT && contents.version == VERSION && contents.plan == plan
+        };
+        let done = stored
+            .filter(|contents| !restart && is_this_suite(contents))
+            .map(|contents| contents.done);
         let contents = Contents {
             format: FORMAT.to_owned(),
             version: VERSION,

@@ -52,8 +52,8 @@ mod tests {
         let start = Instant::now();
         let clock = Clock::new(start, Duration::from_secs(412));
         let ends = |now: u64, share| {
-            let own = clock.deadline(start + Duration::from_secs(now), share);
-            [own.aim, own.limit].map(|end| (end - start).as_secs_f64().round())
+            let deadline = clock.deadline(start + Duration::from_secs(now), share);
+            [deadline.aim, deadline.limit].map(|end| (end - start).as_secs_f64().round())
         };
         assert_eq!(ends(0, 0.25), [100.0, 130.0]);
         assert_eq!(ends(200, 0.5), [300.0, 330.0]);

@@ -96,7 +96,8 @@ fn entry(line: &str, folder: &Path, inherited: &[Inherited]) -> Result<Entry, Re
     }
     let own_commands = parse(&words)?.flags.command_count();
     let text = words.join(" ");
-    let added = inherited.iter().filter(|own| own.flag == "--engine-command" || !sets(own.flag));
+    let added =
+        inherited.iter().filter(|given| given.flag == "--engine-command" || !sets(given.flag));
     let added: Vec<String> = added.map(Inherited::word).collect();
     words.extend(added);
 
@@ -135,7 +136,12 @@ mod tests {
         for about in overtake_workloads::all().iter().map(|workload| workload.about()) {
             let is_listed =
                 BUILT_IN.lines().any(|line| line.split(' ').next() == Some(&about.name));
-            assert_eq!(is_listed, about.settings.iter().all(|own| !own.required), "{}", about.name);
+            assert_eq!(
+                is_listed,
+                about.settings.iter().all(|setting| !setting.required),
+                "{}",
+                about.name
+            );
         }
     }
 }

@@ -182,9 +182,9 @@ fn at_commit<'a>(
     let (typed, dirty) = split(&name);
     let hash = resolve(&typed, dir).unwrap_or(typed.to_lowercase());
     let matches = |sheet: &&Sheet| {
-        let (own, changed) = split(&sheet.origin.commit);
-        let alike = own.starts_with(&hash) || hash.starts_with(&own);
-        own.len().min(hash.len()) >= 4 && alike && changed == dirty
+        let (recorded, changed) = split(&sheet.origin.commit);
+        let alike = recorded.starts_with(&hash) || hash.starts_with(&recorded);
+        recorded.len().min(hash.len()) >= 4 && alike && changed == dirty
     };
     let found: Vec<&Sheet> = sheets.into_iter().filter(matches).collect();
     match &found[..] {

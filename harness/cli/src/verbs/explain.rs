@@ -25,10 +25,13 @@ pub fn run(args: &Inspection) -> Outcome {
             work(stage),
             text::bytes(plan.stage_bytes(stage))
         ));
-        let own =
+        let launch_words =
             call.chain_rows.is_none().then(|| format!("; {}", launched(&call.kernels[index])));
-        text +=
-            &paragraph(&format!("  opencl: {}{}", call.templates[index], own.unwrap_or_default()));
+        text += &paragraph(&format!(
+            "  opencl: {}{}",
+            call.templates[index],
+            launch_words.unwrap_or_default()
+        ));
     }
     let launches = call.chunks() * call.kernels.iter().flat_map(Kernel::launches).count();
     let [up, back, scratch, resident] =

@@ -182,10 +182,10 @@ fn recorded_name(typed: &str) -> &str {
 
 /// An X_eTaL file stands for each of its functions, whose names follow its own.
 fn is_run_of(sheet: &Sheet, typed: &str) -> bool {
-    let own = sheet.origin.workload.as_str();
-    let file = own.rsplit_once(' ').map(|(file, _)| file).filter(|file| is_xetal(file));
+    let recorded = sheet.origin.workload.as_str();
+    let file = recorded.rsplit_once(' ').map(|(file, _)| file).filter(|file| is_xetal(file));
     let wanted = slug(recorded_name(typed));
-    [own].into_iter().chain(file).any(|name| slug(name) == wanted)
+    [recorded].into_iter().chain(file).any(|name| slug(name) == wanted)
 }
 
 fn no_records(dir: &Path) -> Refusal {

@@ -133,10 +133,10 @@ impl Args {
         lock: &MachineLock,
         observer: &mut dyn Observer,
     ) -> Result<Finished, Refusal> {
-        let allowed = deadline.map_or(USUAL_BUDGET, |own| USUAL_BUDGET.max(own.aim - own.start));
+        let allowed = deadline.map_or(USUAL_BUDGET, |due| USUAL_BUDGET.max(due.aim - due.start));
         let precompile = |points: &[Point], observer: &mut dyn Observer| {
             let limit =
-                deadline.map_or(self.flags.timeout, |own| (own.aim - own.start) / COMPILING_PART);
+                deadline.map_or(self.flags.timeout, |due| (due.aim - due.start) / COMPILING_PART);
             lineup.precompile(&self.uncached(choice, lineup, points), limit, observer);
         };
         let job = Job {

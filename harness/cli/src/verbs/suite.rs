@@ -174,7 +174,7 @@ fn probe_new_devices(tasks: &[Task<'_>], dir: &str) -> Outcome {
             .args(flags)
             .stdout(Stdio::null())
             .status()
-            .is_ok_and(|own| own.success())
+            .is_ok_and(|exit| exit.success())
         {
             output::error(&format!(
                 "{} could not be probed, and is measured without",
@@ -207,18 +207,25 @@ fn precompile(tasks: &[Task<'_>], limit: Duration) {
     let index = |task: &Task<'_>| task.lineup.device.as_ref().map(|device| device.index);
     let devices: BTreeSet<_> = waiting().map(index).collect();
     for &device in &devices {
-        let own: Vec<_> = waiting().filter(|task| index(task) == device).collect();
+        let on_device: Vec<_> = waiting().filter(|task| index(task) == device).collect();
         let mut ranked = Vec::new();
-        for Task { entry: Entry { args, choice, .. }, lineup, .. } in &own {
+        for Task { entry: Entry { args, choice, .. }, lineup, .. } in &on_device {
             let scored = choice.workload.quiz().map(|quiz| quiz.point);
             let points: Vec<Point> = scored.into_iter().chain(choice.sweep.points()).collect();
             ranked.extend(args.uncached(choice, lineup, &points).into_iter().enumerate());
         }
         ranked.sort_by_key(|(rank, _)| *rank);
         let mut seen = BTreeSet::new();
-        let sources: Vec<String> =
-            ranked.into_iter().map(|(_, own)| own).filter(|own| seen.insert(own.clone())).collect();
-        own[0].lineup.precompile(&sources, limit / devices.len() as u32, &mut Progress::new());
+        let sources: Vec<String> = ranked
+            .into_iter()
+            .map(|(_, source)| source)
+            .filter(|source| seen.insert(source.clone()))
+            .collect();
+        on_device[0].lineup.precompile(
+            &sources,
+            limit / devices.len() as u32,
+            &mut Progress::new(),
+        );
     }
 }
 
@@ -251,7 +258,7 @@ fn measure(
         let suspects = |so_far| suspicion.suspects(so_far);
         let finished =
             args.measure(choice, &task.lineup, Some(deadline), &suspects, lock, &mut progress);
-        task.state = match finished.and_then(|own| own.interruption.clone().map_or(Ok(own), Err)) {
+        task.state = match finished.and_then(|run| run.interruption.clone().map_or(Ok(run), Err)) {
             Ok(finished) => {
                 checkpoint.note(index, &finished.path)?;
                 State::Measured(Box::new(Summary::new(&finished.record).into()))
@@ -272,11 +279,11 @@ fn measure(
 fn summary(tasks: &[Task<'_>]) -> String {
     let mut machines = Vec::new();
     for machine in tasks.iter().map(|task| &task.lineup.machine) {
-        machines.extend(Some(machine).filter(|own| !machines.contains(own)));
+        machines.extend(Some(machine).filter(|name| !machines.contains(name)));
     }
     let table = |machine: &Option<String>| {
-        let own = tasks.iter().filter(|task| task.lineup.machine == *machine);
-        let rows = own.map(|task| match &task.state {
+        let on_machine = tasks.iter().filter(|task| task.lineup.machine == *machine);
+        let rows = on_machine.map(|task| match &task.state {
             State::Measured(sheet) => SuiteRow::Measured(sheet),
             State::Refused(refusal) => SuiteRow::Missing(&task.entry.text, &refusal.0),
             State::Waiting => SuiteRow::Missing(&task.entry.text, "not reached"),
@@ -300,7 +307,7 @@ impl Task<'_> {
         let Choice { sweep, workload, .. } = &self.entry.choice;
         let points = sweep.points();
         let series: BTreeSet<Point> =
-            points.iter().map(|own| own.clone().without(sweep.axis())).collect();
+            points.iter().map(|point| point.clone().without(sweep.axis())).collect();
         let largest = points.last().and_then(|point| workload.program(point).ok());
         let is_heavy = largest.is_some_and(|program| program.cost().operations >= HEAVY_OPERATIONS);
         (0.5 + 0.5 * series.len() as f64) * if is_heavy { HEAVY_WEIGHT } else { 1.0 }
@@ -352,6 +359,6 @@ impl Observer for SuiteProgress<'_> {
 fn minutes(text: &str) -> Result<Duration, &'static str> {
     let minutes = text.parse::<f64>().ok().filter(|minutes| (0.01..=10_000.0).contains(minutes));
     minutes
-        .map(|own| Duration::from_secs_f64(60.0 * own))
+        .map(|count| Duration::from_secs_f64(60.0 * count))
         .ok_or("give a number of minutes, from 0.01 to 10000")
 }

@@ -143,7 +143,7 @@ fn a_killed_suite_goes_on_where_it_stopped_unless_it_is_restarted() -> Tested {
     let complete = |sandbox: &Sandbox| {
         let records = sandbox.records().into_iter().filter_map(|path| Record::read(&path).ok());
         let mut workloads: Vec<String> =
-            records.filter(Record::is_complete).map(|own| own.header.workload).collect();
+            records.filter(Record::is_complete).map(|record| record.header.workload).collect();
         workloads.sort();
         workloads
     };

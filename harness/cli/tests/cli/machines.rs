@@ -11,13 +11,13 @@ const OPENING: &str = "format = \"overtake-machine\"\nversion = 1\n";
 #[test]
 fn a_probe_keeps_the_owners_words_and_gives_every_result_a_share() -> Tested {
     let sandbox = Sandbox::new()?;
-    let own = "# From the shelf.\n[facts]\ngroup_limit = 64 # it hangs above this\n";
-    sandbox.write("machines/box.toml", format!("{OPENING}{own}"))?;
+    let owners_text = "# From the shelf.\n[facts]\ngroup_limit = 64 # it hangs above this\n";
+    sandbox.write("machines/box.toml", format!("{OPENING}{owners_text}"))?;
     let ran = sandbox.bench("probe --machine box")?.exits(0);
     assert_says(&ran.stdout, "Proof: each of 1,000,003 elements named the group and the item");
     assert_says(&ran.stdout, "in 15,626 groups of 64.");
     let text = sandbox.read("machines/box.toml")?;
-    assert!(text.contains(own), "{text}");
+    assert!(text.contains(owners_text), "{text}");
     let measured = Machine::parse(&text)?.measured;
     let (Some(peak), Some(launch)) = (measured.arithmetic_gflop_s, measured.launch_us) else {
         return Err(text.into());

@@ -80,7 +80,7 @@ fn a_file_is_reported_alone_and_the_whole_report_stays() -> Tested {
     sandbox.bench("report")?.exits(0);
     let whole = || ["README.md", "reports/index.html"].map(|page| sandbox.read(page).ok());
     let before = whole();
-    for (file, folder, own, other) in [
+    for (file, folder, chosen, other) in [
         ("in/net.onnx", "net-onnx", "net.onnx", "my.xtl"),
         ("./my.xtl", "my-xtl", "my.xtl u:d_ouble", "net.onnx"),
     ] {
@@ -88,7 +88,7 @@ fn a_file_is_reported_alone_and_the_whole_report_stays() -> Tested {
         assert_says(&sandbox.bench(&format!("report {file}"))?.exits(0).stdout, &page);
         let exported = sandbox.bench(&format!("export --workload {file}"))?.exits(0).stdout;
         for text in [sandbox.read(&page)?, exported] {
-            assert!(text.contains(own) && !text.contains(other), "{text}");
+            assert!(text.contains(chosen) && !text.contains(other), "{text}");
         }
     }
     assert_eq!(whole(), before);

@@ -72,7 +72,7 @@ fn the_example_is_the_built_in_world_model() -> Tested {
             "1897\n"
         );
     }
-    let own = format!("'{example}' --function u:p_redict --input frames=f32[batch,432]");
+    let from_source = format!("'{example}' --function u:p_redict --input frames=f32[batch,432]");
     for batch in [1, 1936, 8192] {
         let counts = |workload: &str| -> Tested<Vec<String>> {
             let text = sandbox
@@ -86,7 +86,7 @@ fn the_example_is_the_built_in_world_model() -> Tested {
         };
         let built_in = counts("world-model")?;
         assert!(built_in.len() > 8);
-        assert_eq!(counts(&own)?, built_in);
+        assert_eq!(counts(&from_source)?, built_in);
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ pub fn converted(programs: &[Program], precision: Precision) -> Tested<Vec<Progr
         let values = Reference::new(program, &bytes(&residents)).evaluate(&bytes(&fresh), &all);
         values
             .iter()
-            .all(|own| !matches!(own, Tensor::Floats(x) if x.iter().any(|x| x.abs() > 2e4)))
+            .all(|value| !matches!(value, Tensor::Floats(x) if x.iter().any(|x| x.abs() > 2e4)))
     };
     let each =
         programs.iter().filter(fits).map(|program| program.clone().with_precision(precision));

@@ -23,8 +23,8 @@ fn differences(program: &Program, [fresh, residents]: [&[Array]; 2], index: usiz
     let each = (0..residents[index].bytes().len() / 8).map(|at| {
         let [above, below] = [STEP, -STEP].map(|step| {
             let mut moved = residents.to_vec();
-            let own = moved[index].bytes_mut();
-            Double.write(own, at, Double.read(own, at) + step);
+            let cells = moved[index].bytes_mut();
+            Double.write(cells, at, Double.read(cells, at) + step);
             numbers(program, [fresh, &moved], program.outputs()[0].value).iter().sum::<f64>()
         });
         (above - below) / (2.0 * STEP)
@@ -166,7 +166,7 @@ fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
     state
         .iter_mut()
         .zip(&first)
-        .try_for_each(|(wide, own)| wide.convert_from(own))
+        .try_for_each(|(wide, narrow)| wide.convert_from(narrow))
         .map_err(|_| "too large")?;
     let weights = ports.iter().take_while(|port| !port.name.starts_with("adam.")).count();
     let mut moments: Vec<_> =
@@ -192,9 +192,9 @@ fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
                 let v = *v / (1.0 - 0.999f64.powi(step));
                 expected.push(-0.16 / 4.0 * m / (v.sqrt() + 1e-8));
             }
-            let own = ports.iter().position(|port| port.name == format!("adam.first.{name}"));
+            let moment = ports.iter().position(|port| port.name == format!("adam.first.{name}"));
             let means: Vec<f64> = moments[index].iter().map(|[m, _]| *m).collect();
-            assert_near(name, &next(own.ok_or("no moment")?), &means);
+            assert_near(name, &next(moment.ok_or("no moment")?), &means);
             for (at, (after, expected)) in next(index).into_iter().zip(expected).enumerate() {
                 // Where a gradient is almost nothing, its rounding decides the step.
                 let moved = after - Double.read(before, at);

@@ -91,7 +91,7 @@ fn cnn() -> Tested {
                 (0..9).map(|at| picture[(y + at / 3) * 28 + x + at % 3]).collect();
             let filtered = plus(&call.times(&window, "filters"), &call.all("filter_bias"));
             let pool = &mut pooled[(y / 2 * 13 + x / 2) * 8..];
-            pool.iter_mut().zip(filtered).for_each(|(best, own)| *best = best.max(own));
+            pool.iter_mut().zip(filtered).for_each(|(best, cell)| *best = best.max(cell));
         }
         softmax(plus(&call.times(&pooled, "dense"), &call.all("dense_bias")))
     }));

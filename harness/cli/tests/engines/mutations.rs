@@ -44,21 +44,21 @@ fn converted(arrays: &[Array], ports: &[Port]) -> Tested<Vec<Array>> {
         if array.dtype() == port.dtype {
             return Ok(array.clone());
         }
-        let mut own = port.zeros();
-        own.convert_from(array).map_err(|_| "it does not fit")?;
-        Ok(own)
+        let mut converted = port.zeros();
+        converted.convert_from(array).map_err(|_| "it does not fit")?;
+        Ok(converted)
     };
     arrays.iter().zip(ports).map(one).collect()
 }
 
 impl Case {
     fn new(workload: &dyn Workload, point: &Point, precision: Precision) -> Tested<Self> {
-        let own = workload.program(point)?;
-        let program = own.clone().with_precision(precision)?;
+        let unspoiled = workload.program(point)?;
+        let program = unspoiled.clone().with_precision(precision)?;
         let mut random = SplitMix64::new(11);
         let mut inputs = Vec::new();
         for _ in 0..CALLS {
-            let mut drawn: Vec<Array> = own.fresh().iter().map(Port::zeros).collect();
+            let mut drawn: Vec<Array> = unspoiled.fresh().iter().map(Port::zeros).collect();
             workload.draw(point, &mut random, &mut drawn);
             inputs.push(converted(&drawn, &program.fresh())?);
         }
@@ -164,13 +164,13 @@ fn numbers(array: &Array) -> Vec<f64> {
 fn change(right: &[Vec<Array>], spoiled: &[Vec<Array>], precision: Precision) -> f64 {
     let pairs = right.iter().flatten().zip(spoiled.iter().flatten());
     let pairs = pairs.filter(|(right, _)| right.dtype() != DType::Int || precision != F16);
-    let own = pairs.map(|(right, spoiled)| {
+    let per_output = pairs.map(|(right, spoiled)| {
         let right = numbers(right);
         let typical = (right.iter().map(|x| x * x).sum::<f64>() / right.len() as f64).sqrt();
         let changes = right.iter().zip(numbers(spoiled)).map(|(a, b)| (a - b).abs() / typical);
         changes.fold(0.0, f64::max)
     });
-    own.fold(0.0, f64::max)
+    per_output.fold(0.0, f64::max)
 }
 
 #[test]
@@ -199,7 +199,11 @@ fn every_corruption_beyond_rounding_is_caught() -> Tested {
             }
             for (seed, kind) in (0..).zip(KINDS) {
                 let Some(spoiled) = case.spoiled(kind, &right, seed)? else { continue };
-                if spoiled.iter().map(|own| bytes(own)).eq(right.iter().map(|own| bytes(own))) {
+                if spoiled
+                    .iter()
+                    .map(|array| bytes(array))
+                    .eq(right.iter().map(|array| bytes(array)))
+                {
                     continue;
                 }
                 let is_caught = case.passes(&spoiled).is_err();

@@ -139,12 +139,12 @@ fn each_batch_of_a_burst_gets_its_own_answer() -> Tested {
                     });
                     if profiled { session.profiled_call().map(drop) } else { session.call() }?;
                     for (nth, inputs) in batches.iter().enumerate() {
-                        let own: Vec<_> = (0..outputs)
+                        let of_batch: Vec<_> = (0..outputs)
                             .map(|at| session.output(nth * outputs + at).to_vec())
                             .collect();
-                        let own: Vec<&[u8]> = own.iter().map(Vec::as_slice).collect();
+                        let of_batch: Vec<&[u8]> = of_batch.iter().map(Vec::as_slice).collect();
                         let judged = Checker::new(&program, bytes(&residents))
-                            .judge(&[(bytes(inputs), own)]);
+                            .judge(&[(bytes(inputs), of_batch)]);
                         judged.map_err(|gap| format!("batch {nth}, {schedule:?}: {gap}"))?;
                     }
                 }

@@ -19,13 +19,13 @@ fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {
     let expected: Vec<i64> = every_fifth(0).chain(every_fifth(2)).chain(0..100).collect();
 
     let program = shapes::search([3, 1, 1031, 100], true)?;
-    let own = opencl(HostMemory::Pinned)?;
+    let device = opencl(HostMemory::Pinned)?;
     let card = as_card(1)?;
     let engines: [Box<dyn Engine>; 5] = [
         Box::new(Evaluator::default()),
         Box::new(Ndarray::default()),
         Box::new(Blas::default()),
-        Box::new(own),
+        Box::new(device),
         Box::new(card),
     ];
     for mut engine in engines {

@@ -8,13 +8,13 @@ use crate::support::Tested;
 use crate::trial::{as_card, bytes, call, opencl};
 
 fn engines() -> Tested<[Box<dyn Engine>; 5]> {
-    let own = opencl(HostMemory::Pinned)?;
+    let device = opencl(HostMemory::Pinned)?;
     let card = as_card(2)?;
     Ok([
         Box::new(Evaluator::default()),
         Box::new(Ndarray::default()),
         Box::new(Blas::default()),
-        Box::new(own),
+        Box::new(device),
         Box::new(card),
     ])
 }

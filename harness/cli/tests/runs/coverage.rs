@@ -88,8 +88,8 @@ impl Simulation {
         loop {
             let (cells, count) = &due;
             for (round, engine) in (done..done + count).flat_map(|n| [(n, BLAS), (n, OPENCL)]) {
-                let own = cells.iter().filter(|(name, _)| name == engine);
-                let sizes: Vec<u64> = own.map(|(_, point)| point.batch()).collect();
+                let its_cells = cells.iter().filter(|(name, _)| name == engine);
+                let sizes: Vec<u64> = its_cells.map(|(_, point)| point.batch()).collect();
                 for (&size, time) in sizes.iter().zip(self.worker(engine, &sizes)) {
                     record.entries.push(Entry::Block(Block {
                         engine: engine.to_owned(),

@@ -15,8 +15,8 @@ fn attribution(options: &str) -> Tested<(Attribution, String)> {
 
 #[test]
 fn split_calls_give_the_phases_without_a_device_timer() -> Tested {
-    let (own, table) = attribution("device=0 fixed=100000 split=1")?;
-    assert_eq!(own.phases, [60_000, 10_000, 20_000, 10_000].map(Nanos).into());
+    let (found, table) = attribution("device=0 fixed=100000 split=1")?;
+    assert_eq!(found.phases, [60_000, 10_000, 20_000, 10_000].map(Nanos).into());
     assert_says(&table, "the upload takes 60% of the call");
     assert_says(&table, "even a free kernel would lose, at 90.0 µs against 50.0 µs");
     Ok(())
@@ -24,8 +24,8 @@ fn split_calls_give_the_phases_without_a_device_timer() -> Tested {
 
 #[test]
 fn parts_that_miss_the_call_are_fitted_to_it_and_their_own_sum_is_kept() -> Tested {
-    let (own, _) = attribution("device=1 fixed=100000 split=1.5")?;
-    assert_eq!((own.phases.total(), own.overlap), (Nanos(100_000), Nanos(0)));
-    assert_eq!(own.measured.map(|parts| parts.total()), Some(Nanos(150_000)));
+    let (found, _) = attribution("device=1 fixed=100000 split=1.5")?;
+    assert_eq!((found.phases.total(), found.overlap), (Nanos(100_000), Nanos(0)));
+    assert_eq!(found.measured.map(|parts| parts.total()), Some(Nanos(150_000)));
     Ok(())
 }

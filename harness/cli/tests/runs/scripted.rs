@@ -71,10 +71,10 @@ impl<'a> Script<'a> {
         let journal = dir.path().join("journal");
         let specs = self.engines.iter().map(|(name, options)| {
             let fake = script("harness/cli/tests/support/fake_engine.py");
-            let own = format!("name={name}");
+            let naming = format!("name={name}");
             let journal = format!("journal={}", journal.display());
             let command =
-                [python(), &fake, &own, &journal].into_iter().chain(options.split_whitespace());
+                [python(), &fake, &naming, &journal].into_iter().chain(options.split_whitespace());
             spec(name, &command.collect::<Vec<_>>())
         });
         let workload = &self.workload;

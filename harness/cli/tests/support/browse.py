@@ -68,9 +68,9 @@ def the_chart_shows_the_figures_under_the_pointer(page, folder, point_at):
     point_at(box["x"] + x * box["width"], box["y"] + y * box["width"])
     tip = page.get_by_role("tooltip")
     expect(tip).to_contain_text("world-model at batch 256")
-    expect(tip).to_contain_text("blas: 257 µs, speed-up 3.05×")
+    expect(tip).to_contain_text("blas: 257 µs, speed-up 3.05\N{MULTIPLICATION SIGN}")
     shown = tip.bounding_box()
-    assert 0 <= shown["x"] and shown["x"] + shown["width"] <= page.viewport_size["width"]
+    assert shown["x"] >= 0 and shown["x"] + shown["width"] <= page.viewport_size["width"]
     point_at(box["x"] + 2, box["y"] + 2)
     expect(tip).to_have_count(0)
 
@@ -89,7 +89,10 @@ def tables_are_copied(page, folder, name):
     page.reload()
     lines = copied("Markdown").splitlines()
     assert lines[1].startswith("| --- | --- | --- | --: |"), lines
-    assert "| Test Card | batch | about 27 (26 to 27) | 3.05× at 256 |" in "\n".join(lines)
+    assert (
+        "| Test Card | batch | about 27 (26 to 27) | 3.05\N{MULTIPLICATION SIGN} at 256 |"
+        in "\n".join(lines)
+    )
     assert len({line.replace("\\|", "").count("|") for line in lines}) == 1, lines
     assert "\\<img" in "\n".join(lines)
 

@@ -61,16 +61,16 @@ def variant(case, inputs, fresh):
 
 def mismatch(case, expected, found):
     for port, wanted in zip(case.model.graph.output, expected, strict=True):
-        own, wanted = found[port.name], np.asarray(wanted)
-        if own.shape != wanted.shape:
-            return f"{port.name} has the shape {own.shape}, and should have {wanted.shape}"
+        got, wanted = found[port.name], np.asarray(wanted)
+        if got.shape != wanted.shape:
+            return f"{port.name} has the shape {got.shape}, and should have {wanted.shape}"
         if wanted.dtype.kind == "f":
-            wide = [array.astype(np.float64) for array in (own, wanted)]
+            wide = [array.astype(np.float64) for array in (got, wanted)]
             agree = np.isclose(*wide, rtol=case.rtol, atol=case.atol, equal_nan=True)
         else:
-            agree = own == wanted
+            agree = got == wanted
         if not np.all(agree):
-            return f"{port.name} has {own[~agree][:3]}, and should have {wanted[~agree][:3]}"
+            return f"{port.name} has {got[~agree][:3]}, and should have {wanted[~agree][:3]}"
     return None
 
 
@@ -106,11 +106,11 @@ def outcome(args, case):
         while verdict == REFUSED and re.search(STORING_HELPS, message) and fresh > 0:
             verdict, message = attempt(args, case, fresh := fresh - 1, first, Path(folder))
         for engine in others if verdict in (PASSED, FLAWED) else []:
-            own, problem = attempt(args, case, fresh, engine, Path(folder))
-            if own not in (PASSED, FLAWED):
-                return own, problem
-            if own == FLAWED:
-                verdict, message = own, problem
+            result, problem = attempt(args, case, fresh, engine, Path(folder))
+            if result not in (PASSED, FLAWED):
+                return result, problem
+            if result == FLAWED:
+                verdict, message = result, problem
     return (FOLDED if verdict == PASSED and fresh == 0 else verdict), message
 
 

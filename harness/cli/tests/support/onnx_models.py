@@ -52,23 +52,23 @@ def convolve(x, filters, stride, groups):
 
 def cnn():
     m, x = Model(opset=11), 20 * normal(3, 3, 19, 17)
-    value, own = m.input("pixels", "float32", ["batch", 3, "height", "width"]), x.astype(float)
+    value, plain = m.input("pixels", "float32", ["batch", 3, "height", "width"]), x.astype(float)
     # The third has more than one block of K, and its windows are read where they lie.
     for filters, stride, groups in [(8, 1, 1), (72, 2, 1), (16, 1, 1), (16, 1, 16), (8, 1, 2)]:
-        w, bias = normal(filters, own.shape[1] // groups, 3, 3), normal(filters)
+        w, bias = normal(filters, plain.shape[1] // groups, 3, 3), normal(filters)
         value = m("Conv", value, w, bias, strides=[stride] * 2, pads=[1] * 4, group=groups)
         value = m("Relu", value)
-        own = np.maximum(convolve(own, w, stride, groups) + bias[:, None, None], 0)
+        plain = np.maximum(convolve(plain, w, stride, groups) + bias[:, None, None], 0)
     gain, bias, mean, variance = normal(8), normal(8), normal(8), 1 + normal(8) ** 2
     value = m("BatchNormalization", value, gain, bias, mean, variance)
-    own = ((own.transpose(0, 2, 3, 1) - mean) / np.sqrt(variance + 1e-5) * gain + bias).transpose(
-        0, 3, 1, 2
-    )
+    plain = (
+        (plain.transpose(0, 2, 3, 1) - mean) / np.sqrt(variance + 1e-5) * gain + bias
+    ).transpose(0, 3, 1, 2)
     value = m("MaxPool", value, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    own = windows(own, 3, 2, 1, -np.inf).max((4, 5))
+    plain = windows(plain, 3, 2, 1, -np.inf).max((4, 5))
     m.save("cnn.onnx", flat=m("Flatten", value), pooled=m("GlobalAveragePool", value))
     np.savez("cnn-in.npz", pixels=x)
-    np.savez("cnn-out.npz", flat=own.reshape(3, -1), pooled=own.mean((2, 3), keepdims=True))
+    np.savez("cnn-out.npz", flat=plain.reshape(3, -1), pooled=plain.mean((2, 3), keepdims=True))
 
 
 def encoder(rows=3):

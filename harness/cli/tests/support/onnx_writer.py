@@ -43,8 +43,8 @@ class Model:
         """Adds a node. An input is a name, or an array or list that becomes an initialiser."""
         names = [self.stored(value) for value in inputs]
         outputs = [f"v{len(self.nodes)}.{nth}" for nth in range(results)]
-        own = [attribute(*pair) for pair in attributes.items()]
-        parts = [(1, names), (2, outputs), (3, name), (4, operator), (5, own), (7, domain)]
+        encoded = [attribute(*pair) for pair in attributes.items()]
+        parts = [(1, names), (2, outputs), (3, name), (4, operator), (5, encoded), (7, domain)]
         self.nodes.append(b"".join(field(*part) for part in parts))
         return outputs[0] if results == 1 else outputs
 

@@ -101,7 +101,7 @@ mod tests {
         assert_eq!(plain(split(110, parts, true)), ([66, 22, 11, 11], 0));
         assert_eq!(plain(split(90, parts, false)), ([54, 18, 9, 9], 0));
         assert_eq!(plain(split(75, parts, true)), ([60, 20, 10, 10], 25));
-        assert_eq!(split(90, parts, false).measured.map(|own| own.total()), Some(Nanos(100)));
+        assert_eq!(split(90, parts, false).measured.map(|phases| phases.total()), Some(Nanos(100)));
         let profiled = [60, 10, 20, 110].map(Nanos).into();
         assert_eq!(
             plain(Attribution::of_profiled_call(Nanos(100), profiled, false)),
@@ -111,7 +111,9 @@ mod tests {
 
     #[test]
     fn a_free_kernel_still_has_to_be_launched() {
-        let free = |own: Attribution, launch| own.without_kernels(Nanos(launch)).map(|time| time.0);
+        let free = |attribution: Attribution, launch| {
+            attribution.without_kernels(Nanos(launch)).map(|time| time.0)
+        };
         assert_eq!(free(split(100, [70, 30, 20, 10], false), 10), [80, 80]);
         assert_eq!(free(split(75, [70, 30, 20, 10], true), 10), [60, 75]);
         let profiled = [1, 1010, 1, 40].map(Nanos).into();
@@ -123,8 +125,8 @@ mod tests {
 
     #[test]
     fn the_timer_must_confirm_the_kernel_time() {
-        let own = split(1100, [60, 1010, 50, 10], false);
-        let agrees = |kernel| own.agrees_with(&[0, kernel, 0, 0].map(Nanos).into());
+        let attribution = split(1100, [60, 1010, 50, 10], false);
+        let agrees = |kernel| attribution.agrees_with(&[0, kernel, 0, 0].map(Nanos).into());
         assert_eq!([24, 1015, 2000].map(agrees), [Some(false), Some(true), Some(false)]);
     }
 }

@@ -103,10 +103,10 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
         match entry {
             Entry::Block(b) => evidence.entry((&b.point, &b.engine)).or_default().blocks.push(b),
             Entry::Schedule { engine, point, chosen, device_bytes, method, .. } => {
-                let own = evidence.entry((point, engine)).or_default();
-                own.schedule = Some(chosen);
-                own.device_bytes = *device_bytes;
-                own.method = method.as_ref();
+                let so_far = evidence.entry((point, engine)).or_default();
+                so_far.schedule = Some(chosen);
+                so_far.device_bytes = *device_bytes;
+                so_far.method = method.as_ref();
             }
             Entry::Gap { engine, point, gap } => {
                 evidence.entry((point, engine)).or_default().gap = Some(gap);
@@ -124,15 +124,17 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
             let within_limits = |figures: Figures| {
                 let is_card = device.is_some_and(|(device, _)| device.kind == DeviceKind::Gpu);
                 match summary.share_of(point, engine, figures.time.median) {
-                    Some(own) if is_card && own.share > BEYOND_LIMITS => Err(GapKind::Failed
-                        .because(format!(
+                    Some(reached) if is_card && reached.share > BEYOND_LIMITS => {
+                        Err(GapKind::Failed.because(format!(
                             "its time is far beyond the card's {} limit",
-                            own.limit.word()
-                        ))),
+                            reached.limit.word()
+                        )))
+                    }
                     _ => Ok(figures),
                 }
             };
-            let figures = figures(of(engine), device, cost).map(|own| own.and_then(within_limits));
+            let figures =
+                figures(of(engine), device, cost).map(|outcome| outcome.and_then(within_limits));
             let outcome = match (figures, of(engine).gap) {
                 (Some(Ok(figures)), _) => Outcome::Measured(Box::new(figures)),
                 (Some(Err(gap)), _) => Outcome::Gap(gap),
@@ -197,12 +199,15 @@ fn figures(
 }
 
 /// A baseline's time over an engine's, round by round.
-pub fn speedup(baseline: &Rounds, own: &Rounds) -> Option<Estimate> {
-    estimate(ratios(baseline, own).into_values())
+pub fn speedup(baseline: &Rounds, times: &Rounds) -> Option<Estimate> {
+    estimate(ratios(baseline, times).into_values())
 }
 
-pub(super) fn ratios(baseline: &Rounds, own: &Rounds) -> Rounds {
-    own.iter().filter_map(|(&round, own)| Some((round, baseline.get(&round)? / own))).collect()
+pub(super) fn ratios(baseline: &Rounds, times: &Rounds) -> Rounds {
+    times
+        .iter()
+        .filter_map(|(&round, times)| Some((round, baseline.get(&round)? / times)))
+        .collect()
 }
 
 /// The mean of the middle half of the calls, by total. Unlike four medians, it still adds up.

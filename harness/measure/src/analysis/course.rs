@@ -55,9 +55,10 @@ impl Course {
         // Where the device wins and then loses again, the crossover is the one after that.
         let first = crossover.reversed_wins.last().map_or(0, |size| size + 1);
         let speedups: BTreeMap<u64, &Rounds> =
-            speedups.range(first..).map(|(&n, own)| (n, own)).collect();
+            speedups.range(first..).map(|(&n, by_round)| (n, by_round)).collect();
         let log_median = |rounds: &Rounds| median(rounds.values().map(|ratio| ratio.ln()));
-        let typical = speedups.iter().filter_map(|(&size, own)| Some((size, log_median(own)?)));
+        let typical =
+            speedups.iter().filter_map(|(&size, by_round)| Some((size, log_median(by_round)?)));
         let typical: BTreeMap<u64, f64> = typical.collect();
         let middle = Crossing::of(&typical);
         let level = crossover.ties.first().map(|&from| Self::Level { from });
@@ -95,10 +96,13 @@ fn round_crossings(
     typical: &BTreeMap<u64, f64>,
     middle: f64,
 ) -> Vec<Crossing> {
-    let numbers: BTreeSet<u32> = speedups.values().flat_map(|own| own.keys().copied()).collect();
+    let numbers: BTreeSet<u32> =
+        speedups.values().flat_map(|by_round| by_round.keys().copied()).collect();
     let of_round = |round: u32| {
-        let own = speedups.iter().filter_map(|(&size, own)| Some((size, own.get(&round)?.ln())));
-        let mut curve: BTreeMap<u64, f64> = own.collect();
+        let by_round = speedups
+            .iter()
+            .filter_map(|(&size, by_round)| Some((size, by_round.get(&round)?.ln())));
+        let mut curve: BTreeMap<u64, f64> = by_round.collect();
         let span = *curve.first_key_value()?.0..=*curve.last_key_value()?.0;
         let ends = [typical.first_key_value()?, typical.last_key_value()?].map(|(&n, _)| n as f64);
         let middle = middle.clamp(ends[0], ends[1]);
@@ -172,9 +176,10 @@ mod tests {
     }
 
     fn of(speedups: &BTreeMap<u64, Rounds>) -> Course {
-        let verdict = |own: &Rounds| estimate(own.values().copied())?.interval.map(Verdict::of);
+        let verdict =
+            |by_round: &Rounds| estimate(by_round.values().copied())?.interval.map(Verdict::of);
         let verdicts: Vec<_> =
-            speedups.iter().filter_map(|(&n, own)| Some((n, verdict(own)?))).collect();
+            speedups.iter().filter_map(|(&n, by_round)| Some((n, verdict(by_round)?))).collect();
         Course::of_rounds(&Crossover::find(&verdicts).expect("there are verdicts"), speedups)
     }
 

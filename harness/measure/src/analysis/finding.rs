@@ -145,16 +145,17 @@ fn loss(
     probed_launch: Option<Nanos>,
 ) -> Loss {
     let baseline_ns = Nanos::rounded(cpu.time.median);
-    let dominant = device.attribution.and_then(|own| {
-        let times = Phase::ALL.into_iter().zip(<[Nanos; 4]>::from(own.phases));
+    let dominant = device.attribution.and_then(|attribution| {
+        let times = Phase::ALL.into_iter().zip(<[Nanos; 4]>::from(attribution.phases));
         let (phase, time) = times.max_by_key(|&(_, time)| time)?;
-        Some((phase, time.as_f64() / own.phases.total().as_f64()))
+        Some((phase, time.as_f64() / attribution.phases.total().as_f64()))
     });
     // The end that is nearer the baseline is given, if both are on one side of it.
-    let free_kernel_ns = device.attribution.and_then(|own| {
-        let measured_launch = own.measured.filter(|_| own.overlap.0 == 0).map(|parts| parts.other);
+    let free_kernel_ns = device.attribution.and_then(|attribution| {
+        let measured_launch =
+            attribution.measured.filter(|_| attribution.overlap.0 == 0).map(|parts| parts.other);
         let [least, most] =
-            own.without_kernels(probed_launch.max(measured_launch).unwrap_or_default());
+            attribution.without_kernels(probed_launch.max(measured_launch).unwrap_or_default());
         if least > baseline_ns { Some(least) } else { (most <= baseline_ns).then_some(most) }
     });
     Loss {

@@ -41,10 +41,12 @@ impl Summary {
     /// Those of the engine's device, which another engine on the same device may have brought. The
     /// arithmetic rate is that of the run's precision.
     pub fn limits(&self, engine: &str) -> Option<Limits> {
-        let own = self.device(engine)?;
+        let declared = self.device(engine)?;
         let devices = self.engines.iter().filter_map(|entry| entry.identity.device.as_ref());
-        let mut same = devices.filter(|d| (&d.name, d.host_memory) == (&own.name, own.host_memory));
-        let device = own.limits.map(|_| own).or_else(|| same.find(|d| d.limits.is_some()))?;
+        let mut same =
+            devices.filter(|d| (&d.name, d.host_memory) == (&declared.name, declared.host_memory));
+        let device =
+            declared.limits.map(|_| declared).or_else(|| same.find(|d| d.limits.is_some()))?;
         let mut limits = device.limits?;
         if self.uses_matrices(device) {
             limits.arithmetic_rate = limits.matrix_rate;

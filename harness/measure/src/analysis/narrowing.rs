@@ -22,7 +22,7 @@ pub fn next_rounds(summary: &Summary, done: u32) -> Option<(BTreeSet<(String, Po
         for size in unsettled(finding) {
             let point = finding.fixed.clone().with(&summary.header.axis, size);
             let matchup = summary.matchup(&point, &finding.engine, &finding.against);
-            let sides = matchup.into_iter().flat_map(|own| [own.against, &finding.engine]);
+            let sides = matchup.into_iter().flat_map(|pairing| [pairing.against, &finding.engine]);
             cells.extend(sides.map(|engine| (engine.to_owned(), point.clone())));
         }
     }

@@ -40,7 +40,10 @@ pub struct Matchup<'a> {
 impl Summary {
     /// The engines of this role, in the run's order.
     pub fn with_role(&self, role: EngineRole) -> impl Iterator<Item = &str> {
-        self.engines.iter().filter(move |own| own.role() == role).map(|own| own.engine.as_str())
+        self.engines
+            .iter()
+            .filter(move |entry| entry.role() == role)
+            .map(|entry| entry.engine.as_str())
     }
 
     pub fn role(&self, engine: &str) -> Option<EngineRole> {
@@ -68,12 +71,12 @@ impl Summary {
     }
 
     pub fn matchup(&self, point: &Point, engine: &str, rival: &Rival) -> Option<Matchup<'_>> {
-        let own = self.figures(point, engine)?;
+        let measured = self.figures(point, engine)?;
         let timed = self
             .engines_of(rival)
             .filter_map(|entry| Some((entry.engine.as_str(), self.figures(point, &entry.engine)?)));
         let (against, theirs) = timed.min_by(|a, b| a.1.time.median.total_cmp(&b.1.time.median))?;
-        let ratios = ratios(&theirs.rounds, &own.rounds);
+        let ratios = ratios(&theirs.rounds, &measured.rounds);
         let speedup = estimate(ratios.values().copied())?;
         let is_judged =
             self.role(engine) == Some(EngineRole::Device) && self.withheld(rival).is_none();
@@ -83,7 +86,8 @@ impl Summary {
 
     /// Why this run can give no verdict against a rival at any size, if so.
     pub(super) fn withheld(&self, rival: &Rival) -> Option<Withheld> {
-        let mut handicaps = self.engines_of(rival).filter_map(|own| own.identity.handicap.as_ref());
+        let mut handicaps =
+            self.engines_of(rival).filter_map(|entry| entry.identity.handicap.as_ref());
         if self.engines_of(rival).next().is_none() {
             Some(Withheld::NoBaseline)
         } else if !self.complete {

@@ -40,7 +40,7 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
             let reason = &handicap.reason;
             warnings.push(format!("{engine} is crippled: {reason}. Install a build for this CPU."));
         }
-        let mut own = summary.cells.iter().filter(|cell| cell.engine == *engine);
+        let mut its_cells = summary.cells.iter().filter(|cell| cell.engine == *engine);
         if entry.identity.device.is_some() && entry.timer_scale.is_none() {
             let phases = if entry.identity.splits_calls { "unconfirmed" } else { "unavailable" };
             warnings.push(format!(
@@ -48,9 +48,9 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
                  Whole calls are timed by the host, and stand."
             ));
         }
-        warnings.extend(clocks_disagree(engine, own.clone().filter_map(Cell::figures)));
+        warnings.extend(clocks_disagree(engine, its_cells.clone().filter_map(Cell::figures)));
         let is_impossible = |f: &Figures| f.impossible_phases;
-        if let Some(cell) = own.find(|cell| cell.figures().is_some_and(is_impossible)) {
+        if let Some(cell) = its_cells.find(|cell| cell.figures().is_some_and(is_impossible)) {
             warnings.push(format!(
                 "{engine} shows an impossible rate for its device, first at {}, so its phases \
                  are withheld. Suspect the driver's timer.",
@@ -81,7 +81,7 @@ fn surroundings(conditions: &[Conditions], threads: usize) -> Vec<String> {
 
 fn clocks_disagree<'a>(engine: &str, cells: impl Iterator<Item = &'a Figures>) -> Option<String> {
     let agreements: Vec<bool> =
-        cells.filter_map(|own| own.attribution?.agrees_with(&own.profiled?)).collect();
+        cells.filter_map(|figures| figures.attribution?.agrees_with(&figures.profiled?)).collect();
     let disputed = agreements.iter().filter(|agrees| !**agrees).count();
     (2 * disputed > agreements.len()).then(|| {
         format!(

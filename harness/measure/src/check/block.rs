@@ -48,7 +48,7 @@ pub(crate) fn check_block<'a>(
         }
         if !is_finite || check_time(&cost, calls.len()) <= UNTIMED_CHECK {
             match checker.judge(&calls) {
-                Ok(own) => checked += own,
+                Ok(more) => checked += more,
                 // A call or two may be too few to show an output's size, and no time rests on them.
                 Err(gap) if gap.kind == GapKind::Unverifiable => {}
                 Err(gap) => return Err(gap),

@@ -142,12 +142,12 @@ impl Expected {
     pub(super) fn compare(&self, rows: Range<usize>, given: &[u8], mut visit: impl FnMut(Miss)) {
         let dtype = self.basis.dtype;
         let length = given.len() / dtype.bytes(1) / rows.len();
-        let own = rows.start * length..rows.end * length;
+        let elements = rows.start * length..rows.end * length;
         if dtype != DType::Int {
             let number = |x| {
                 if dtype == DType::Double { Number::Double(x) } else { Number::Float(x as f32) }
             };
-            for (element, &Element { value, bound }) in self.floats[own].iter().enumerate() {
+            for (element, &Element { value, bound }) in self.floats[elements].iter().enumerate() {
                 let got = dtype.read(given, element);
                 let error = distance(value, got);
                 visit(Miss {
@@ -162,7 +162,7 @@ impl Expected {
             return;
         }
         let mut taken = HashSet::new();
-        for (element, (at, &cell)) in own.zip(given.as_chunks().0).enumerate() {
+        for (element, (at, &cell)) in elements.zip(given.as_chunks().0).enumerate() {
             let got = i64::from_ne_bytes(cell);
             let Element { value, bound } =
                 self.floats.get(at).copied().unwrap_or(Element { value: 0.0, bound: 0.0 });

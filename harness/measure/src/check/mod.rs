@@ -99,8 +99,8 @@ impl<'a> Checker<'a> {
         let mut tally = Tally::new(self.outputs.len());
         for wave in pieces.chunks(self.cutting.pieces_at_once()) {
             let tallies: Vec<_> = wave.par_iter().map(screen).collect();
-            for own in tallies {
-                tally.absorb(own?);
+            for of_piece in tallies {
+                tally.absorb(of_piece?);
             }
         }
         self.settle_doubts(calls, &mut tally)?;

@@ -61,9 +61,9 @@ impl Cutting {
         let batch = self.batch();
         let mut rows = Vec::with_capacity(numbers.len());
         for call in numbers.start / batch..numbers.end.div_ceil(batch) {
-            let own =
+            let piece_bytes =
                 numbers.start.saturating_sub(call * batch)..batch.min(numbers.end - call * batch);
-            rows.extend(own.map(|index| Row { call, index }));
+            rows.extend(piece_bytes.map(|index| Row { call, index }));
         }
         rows
     }
@@ -96,7 +96,7 @@ impl Cutting {
 
     /// What the reference runs for a piece of this many rows.
     pub fn program(&self, whole: &Program, rows: usize) -> Program {
-        self.row_wise.as_ref().map_or_else(|| whole.clone(), |own| own.with_rows(rows))
+        self.row_wise.as_ref().map_or_else(|| whole.clone(), |row_wise| row_wise.with_rows(rows))
     }
 
     /// The inputs of each call that the reference makes for these rows.

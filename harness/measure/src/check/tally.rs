@@ -63,9 +63,9 @@ impl Tally {
     /// Takes in an element, and says whether it is within its bound and within `most`.
     #[inline]
     pub fn screen(&mut self, output: usize, row: Row, miss: Miss, most: f64) -> bool {
-        let own = &mut self.outputs[output];
-        own.elements += 1;
-        let largest = &mut own.largest[class(&miss)];
+        let errors = &mut self.outputs[output];
+        errors.elements += 1;
+        let largest = &mut errors.largest[class(&miss)];
         if miss.value.abs() > *largest && miss.value.is_finite() {
             *largest = miss.value.abs();
         }
@@ -84,24 +84,27 @@ impl Tally {
     /// Notes an error that rounding explains.
     #[inline]
     pub fn explained(&mut self, output: usize, row: Row, miss: Miss) {
-        let own = &mut self.outputs[output];
+        let errors = &mut self.outputs[output];
         let class = class(&miss);
-        if miss.error > own.worst_errors[class] {
-            own.worst_errors[class] = miss.error;
-            own.worst.insert(class, (row, miss));
+        if miss.error > errors.worst_errors[class] {
+            errors.worst_errors[class] = miss.error;
+            errors.worst.insert(class, (row, miss));
         }
     }
 
     /// Notes an element that is right if a near tie fell the other way.
     pub fn matched(&mut self, output: usize, row: Row, miss: Miss) {
-        let own = &mut self.outputs[output];
-        own.matched += 1;
-        own.first_matched.get_or_insert((row, miss));
+        let errors = &mut self.outputs[output];
+        errors.matched += 1;
+        errors.first_matched.get_or_insert((row, miss));
     }
 
     /// Each output's largest magnitude, or `least`.
     pub fn scales(&self, least: f64) -> Vec<f64> {
-        self.outputs.iter().map(|own| own.largest.iter().fold(least, |a, b| b.max(a))).collect()
+        self.outputs
+            .iter()
+            .map(|errors| errors.largest.iter().fold(least, |a, b| b.max(a)))
+            .collect()
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -109,26 +112,30 @@ impl Tally {
         self.widened.extend(other.widened);
         for (output, theirs) in other.outputs.into_iter().enumerate() {
             theirs.worst.into_values().for_each(|(row, miss)| self.explained(output, row, miss));
-            let own = &mut self.outputs[output];
-            own.largest.iter_mut().zip(theirs.largest).for_each(|(own, x)| *own = own.max(x));
-            own.elements += theirs.elements;
-            own.matched += theirs.matched;
-            own.first_matched = own.first_matched.or(theirs.first_matched);
+            let errors = &mut self.outputs[output];
+            errors
+                .largest
+                .iter_mut()
+                .zip(theirs.largest)
+                .for_each(|(errors, x)| *errors = errors.max(x));
+            errors.elements += theirs.elements;
+            errors.matched += theirs.matched;
+            errors.first_matched = errors.first_matched.or(theirs.first_matched);
         }
     }
 
     pub fn conclude(self, checker: &Checker<'_>, calls: &[Slot<'_>]) -> Result<Checked, Gap> {
         let least = least_scale(checker.program.precision());
         let mut worst_error = 0f64;
-        for (output, own) in self.outputs.iter().enumerate() {
+        for (output, errors) in self.outputs.iter().enumerate() {
             let up_to =
-                |class: usize| own.largest.iter().take(class + 1).fold(0.0, |a, b| b.max(a));
+                |class: usize| errors.largest.iter().take(class + 1).fold(0.0, |a, b| b.max(a));
             let largest = up_to(CLASSES);
             let refuse = |(row, miss): &(Row, Miss), why: &str| {
                 let element = checker.describe(calls, output, *row, miss);
                 Err(checker.unverifiable(format!("{element}, and {why}")))
             };
-            for (&class, worst) in own.worst.iter().rev() {
+            for (&class, worst) in errors.worst.iter().rev() {
                 // What underflows is small beside any output that does not.
                 let size = up_to(class + CLASSES_ABOVE).max(largest.min(least));
                 if worst.1.error > LARGEST_SHARE * size {
@@ -136,9 +143,9 @@ impl Tally {
                 }
                 worst_error = worst_error.max(worst.1.error / largest.max(least));
             }
-            if let Some(first) = &own.first_matched
-                && own.elements >= MANY_ELEMENTS
-                && 4 * own.matched > own.elements
+            if let Some(first) = &errors.first_matched
+                && errors.elements >= MANY_ELEMENTS
+                && 4 * errors.matched > errors.elements
             {
                 return refuse(first, "rounding alone decides much of this output");
             }

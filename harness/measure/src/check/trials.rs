@@ -89,8 +89,8 @@ impl Checker<'_> {
         for wave in pieces.chunks(self.cutting.pieces_at_once().min(rayon::current_num_threads())) {
             let tallies: Vec<_> =
                 wave.par_iter().map(|rows| self.try_rows(calls, scales, rows)).collect();
-            for own in tallies {
-                tally.absorb(own?);
+            for of_piece in tallies {
+                tally.absorb(of_piece?);
             }
         }
         Ok(())
@@ -137,7 +137,8 @@ impl Checker<'_> {
         for number in 0..affordable.clamp(USUAL_TRIALS, MOST_TRIALS) {
             let mut open = doubts.iter().flat_map(|doubt| &doubt.misses);
             let has_enough = number >= if has_choices { tie_trials } else { FEWEST_TRIALS };
-            let is_decided = open.clone().all(|own| own.is_matched) || open.any(Open::is_hopeless);
+            let is_decided =
+                open.clone().all(|element| element.is_matched) || open.any(Open::is_hopeless);
             if doubts.is_empty() || has_enough && is_decided {
                 break;
             }
@@ -248,7 +249,10 @@ impl Doubt {
         let most = self.most;
         let is_of_ties = matches!(trial, Trial::NearTies(_));
         // So many elements do not all agree by chance: this is how the ties fell.
-        if is_of_ties && seen.len() >= MANY_ELEMENTS && seen.iter().all(|own| own.is_close(most)) {
+        if is_of_ties
+            && seen.len() >= MANY_ELEMENTS
+            && seen.iter().all(|compared| compared.is_close(most))
+        {
             self.misses.clear();
         }
         let is_explained = |open: &mut Open| {

@@ -77,9 +77,9 @@ impl Run<'_> {
 
     /// Whether the pilot has used all the time that it could have, as a slow compiler can make it.
     pub(super) fn pilot_is_late(&self) -> bool {
-        self.job
-            .deadline
-            .is_some_and(|own| Instant::now() > own.start + (own.limit - own.start) * 2 / 3)
+        self.job.deadline.is_some_and(|deadline| {
+            Instant::now() > deadline.start + (deadline.limit - deadline.start) * 2 / 3
+        })
     }
 
     /// Those `candidates` that there is time for beside the `piloted` points, from the least work up.

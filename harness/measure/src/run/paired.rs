@@ -41,10 +41,11 @@ pub fn run_paired(
     let shared = RefCell::new(observer);
     let mut first = &shared;
     let mut second = &shared;
-    let own = header(&paired_run.base);
-    let pair = Some(Pair { id: own.run.clone() });
+    let base_header = header(&paired_run.base);
+    let pair = Some(Pair { id: base_header.run.clone() });
     let paired = |header| Header { pair: pair.clone(), ..header };
-    let (run, engines, points) = Run::start(&paired_run.base, paired(own), &[], &mut first)?;
+    let (run, engines, points) =
+        Run::start(&paired_run.base, paired(base_header), &[], &mut first)?;
     let base = Side { run, engines };
     let (run, engines, _) =
         Run::start(&paired_run.new, paired(header(&paired_run.new)), &base.engines, &mut second)?;

@@ -140,7 +140,7 @@ impl Run<'_> {
             let mut side = engines.iter().filter(|e| !e.is_reference && e.is_device() == is_device);
             side.any(|engine| engine.cells.contains_key(point))
         };
-        let has_fault = self.gaps().any(|(own, gap)| own == point && gap.kind.is_fault());
+        let has_fault = self.gaps().any(|(at, gap)| at == point && gap.kind.is_fault());
         !(has_fault || has_time(true) && has_time(false))
     }
 

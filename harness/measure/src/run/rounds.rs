@@ -58,7 +58,7 @@ impl RoundTimes {
 impl EngineRun {
     /// How many of the planned rounds it is timed in, where a call takes this long.
     pub(super) fn rounds_for(&self, call: Duration, job: &Job<'_>) -> u32 {
-        let quicker = self.cells.values().map(|cell| cell.call).filter(|&own| own < call);
+        let quicker = self.cells.values().map(|cell| cell.call).filter(|&other| other < call);
         let is_slow = quicker.sum::<Duration>() + call > BYSTANDERS_CALLS;
         if self.is_reference && (is_slow || job.deadline.is_some()) { 1 } else { job.rounds }
     }
@@ -108,7 +108,7 @@ impl Run<'_> {
         for nth in 1..=STRETCH {
             let round = self.next_round(nth, STRETCH);
             let took = self.round(round, engines, &cells, points)?.whole;
-            if self.job.deadline.is_some_and(|own| Instant::now() + took > own.limit) {
+            if self.job.deadline.is_some_and(|deadline| Instant::now() + took > deadline.limit) {
                 break;
             }
         }
@@ -124,10 +124,10 @@ impl Run<'_> {
     ) -> Result<(), Refusal> {
         let share = planned.whole * self.job.rounds / EXTRA_PART;
         let usual_end = (self.started + self.job.budget).max(Instant::now() + share);
-        let end = self.job.deadline.map_or(usual_end, |own| own.aim);
+        let end = self.job.deadline.map_or(usual_end, |deadline| deadline.aim);
         let mut latest = None;
         while let Some((cells, count)) = next_rounds(&self.so_far(), self.next_round) {
-            let is_settled = |point: &Point| cells.iter().all(|(_, own)| own != point);
+            let is_settled = |point: &Point| cells.iter().all(|(_, unsettled)| unsettled != point);
             let expected = latest.as_ref().unwrap_or(planned).without(is_settled) * count;
             if Instant::now() + expected > end {
                 break;

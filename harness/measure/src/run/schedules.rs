@@ -48,20 +48,20 @@ impl Run<'_> {
             self.observer.step(&format!("{name}, {point}"));
             let lead = leader.and_then(|leader| leader.cells.get(point));
             match self.sweep_schedules(engine, point, lead) {
-                Ok((own, Opened { stages, device_bytes, method, .. })) => {
-                    let mut tried = own.tried.clone();
+                Ok((piloted, Opened { stages, device_bytes, method, .. })) => {
+                    let mut tried = piloted.tried.clone();
                     // The environment follows from the rest of a schedule, and would double the record.
                     tried.iter_mut().for_each(|trial| trial.schedule.environment.clear());
                     self.journal.add(Entry::Schedule {
                         engine: name.clone(),
                         point: point.clone(),
-                        chosen: own.schedule.clone(),
+                        chosen: piloted.schedule.clone(),
                         stages,
                         tried,
                         device_bytes,
                         method,
                     })?;
-                    engine.cells.insert(point.clone(), own);
+                    engine.cells.insert(point.clone(), piloted);
                 }
                 Err(gap) => self.add_gap(&name, point, gap)?,
             }
@@ -179,7 +179,9 @@ fn within_cap(mut offered: Vec<Schedule>, cap: Option<usize>) -> Result<Vec<Sche
 fn shortlist(offered: &[Schedule], below: &[Trial]) -> Vec<Schedule> {
     let Some(winner) = below.first() else { return offered.to_vec() };
     let is_worth_timing = |schedule: &&Schedule| {
-        let Some((own, won)) = schedule.threads.zip(winner.schedule.threads) else { return true };
+        let Some((threads, won)) = schedule.threads.zip(winner.schedule.threads) else {
+            return true;
+        };
         let on_count = || below.iter().filter(|trial| trial.schedule.threads == schedule.threads);
         let same_kind = || {
             on_count().filter(|trial| trial.schedule.settings.keys().eq(schedule.settings.keys()))
@@ -187,7 +189,7 @@ fn shortlist(offered: &[Schedule], below: &[Trial]) -> Vec<Schedule> {
         let keeps_up =
             |trial: &Trial| trial.median_ns.as_f64() < CLEAR_LOSS * winner.median_ns.as_f64();
         let has_lost = same_kind().next().is_some() && !same_kind().any(keeps_up);
-        own > won || on_count().any(keeps_up) && !has_lost
+        threads > won || on_count().any(keeps_up) && !has_lost
     };
     let shortlist: Vec<Schedule> = offered.iter().filter(is_worth_timing).cloned().collect();
     if shortlist.is_empty() { offered.to_vec() } else { shortlist }
@@ -220,44 +222,51 @@ impl Sweep<'_> {
         let is_long = first.time >= PRUNED_CALL;
         // Another environment takes another process, which costs more than a short trial. So a schedule
         // that has one to itself is timed again at once, whether or not it will be a finalist.
-        let environments: Vec<_> =
-            rest.iter().chain([&first.schedule]).map(|own| own.environment.clone()).collect();
+        let environments: Vec<_> = rest
+            .iter()
+            .chain([&first.schedule])
+            .map(|candidate| candidate.environment.clone())
+            .collect();
         let is_settled = |schedule: &Schedule| {
-            let sharing = environments.iter().filter(|&own| *own == schedule.environment);
+            let sharing =
+                environments.iter().filter(|&environment| *environment == schedule.environment);
             !is_long && environments.len() > 1 && sharing.count() == 1
         };
         let mut timed = vec![first];
         for schedule in rest.iter().map(Some).chain([None]) {
-            let best = timed.iter().map(|own| own.time).min().unwrap_or_default();
-            if let Some(latest) = timed.last_mut().filter(|own| is_settled(&own.schedule)) {
+            let best = timed.iter().map(|result| result.time).min().unwrap_or_default();
+            if let Some(latest) = timed.last_mut().filter(|result| is_settled(&result.schedule)) {
                 self.time_again(latest, best)?;
             }
-            let so_far: Vec<_> = timed.iter().map(|own| (own.schedule.threads, own.time)).collect();
-            if let Some(schedule) =
-                schedule.filter(|own| !(is_long && more_threads_paid(&so_far, own.threads)))
+            let so_far: Vec<_> =
+                timed.iter().map(|result| (result.schedule.threads, result.time)).collect();
+            if let Some(schedule) = schedule
+                .filter(|candidate| !(is_long && more_threads_paid(&so_far, candidate.threads)))
             {
                 timed.push(self.trial(schedule, None)?);
             }
         }
-        let best = timed.iter().map(|own| own.time).min().unwrap_or_default();
+        let best = timed.iter().map(|result| result.time).min().unwrap_or_default();
         let (mut finalists, others) = finalists(timed, is_long);
         if finalists.len() > 1 {
-            let mut unsettled = finalists.iter_mut().filter(|own| !is_settled(&own.schedule));
-            unsettled.try_for_each(|own| self.time_again(own, best))?;
+            let mut unsettled =
+                finalists.iter_mut().filter(|finalist| !is_settled(&finalist.schedule));
+            unsettled.try_for_each(|finalist| self.time_again(finalist, best))?;
         }
-        finalists.sort_by_key(|own| own.time);
+        finalists.sort_by_key(|finalist| finalist.time);
         finalists.extend(others);
         Ok(finalists)
     }
 
     /// A second trial, and a third unless the two agree, or both clearly lose to the `best` time so far.
-    fn time_again(&mut self, own: &mut Timed, best: Nanos) -> Result<(), Gap> {
-        let mut times = vec![own.time.as_f64(), self.trial(&own.schedule, None)?.time.as_f64()];
+    fn time_again(&mut self, result: &mut Timed, best: Nanos) -> Result<(), Gap> {
+        let mut times =
+            vec![result.time.as_f64(), self.trial(&result.schedule, None)?.time.as_f64()];
         times.sort_by(f64::total_cmp);
         if times[1] > AGREEMENT * times[0] && times[0] < CLEAR_LOSS * best.as_f64() {
-            times.push(self.trial(&own.schedule, None)?.time.as_f64());
+            times.push(self.trial(&result.schedule, None)?.time.as_f64());
         }
-        own.time = median(times).map_or(own.time, Nanos::rounded);
+        result.time = median(times).map_or(result.time, Nanos::rounded);
         Ok(())
     }
 
@@ -300,10 +309,10 @@ fn finalists(mut timed: Vec<Timed>, is_long: bool) -> (Vec<Timed>, Vec<Timed>) {
 
 /// Whether every schedule on the next count above `threads` clearly lost to one on still more.
 fn more_threads_paid(timed: &[(Option<usize>, Nanos)], threads: Option<usize>) -> bool {
-    let above = || timed.iter().filter(|(own, _)| threads.is_some() && *own > threads);
-    let next = above().map(|(own, _)| *own).min().flatten();
+    let above = || timed.iter().filter(|(count, _)| threads.is_some() && *count > threads);
+    let next = above().map(|(count, _)| *count).min().flatten();
     let best = |on_next: bool| {
-        let trials = above().filter(|(own, _)| (*own == next) == on_next);
+        let trials = above().filter(|(count, _)| (*count == next) == on_next);
         trials.map(|(_, time)| *time).min().map(Nanos::as_f64)
     };
     best(true).zip(best(false)).is_some_and(|(next, wider)| next >= CLEAR_LOSS * wider)

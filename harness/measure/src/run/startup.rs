@@ -118,7 +118,8 @@ impl Run<'_> {
             return Ok(());
         };
         let expected = engine.start_time + cell.compile + COLD_COMPILE;
-        let is_late = self.job.deadline.is_some_and(|own| Instant::now() + expected > own.aim);
+        let is_late =
+            self.job.deadline.is_some_and(|deadline| Instant::now() + expected > deadline.aim);
         if engine.worker.identity().device.is_none() || is_late {
             return Ok(());
         }

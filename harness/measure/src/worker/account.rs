@@ -52,7 +52,7 @@ impl Account {
             + 2 * chores.exercise
             + CALL_ALLOWANCE * count
             + Duration::from_secs_f64(bytes / SLOWEST_COPY_RATE);
-        let outside = outside.map_or(most, |own| most.min(own.into()));
+        let outside = outside.map_or(most, |declared| most.min(declared.into()));
         let claimed = times().fold(Duration::ZERO, Duration::saturating_add);
         let inside = whole.saturating_sub(outside);
         Self { calls: count, claimed, whole, exercise: chores.exercise, inside }

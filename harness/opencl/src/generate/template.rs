@@ -35,8 +35,8 @@ impl Fitting<'_> {
     /// The floats in a vector of a CPU's kernels, or the most in a card's loads.
     pub(super) fn vector_width(&self) -> usize {
         let most = if self.facts.local_bytes == 0 { 16 } else { 4 };
-        let own = if self.facts.local_bytes == 0 { self.facts.vector_width } else { most };
-        floor_power_of_two(self.settings.vector_width.unwrap_or(own).min(most))
+        let usual = if self.facts.local_bytes == 0 { self.facts.vector_width } else { most };
+        floor_power_of_two(self.settings.vector_width.unwrap_or(usual).min(most))
     }
 
     /// The most groups that a launch may have, if each takes this many steps.

@@ -41,10 +41,10 @@ uint4 fetched(operand_t side, __global const ushort *source, uint run, index_t k
     }
     uint each[8];
     EACH(h, 8) {
-        const index_t own = k + at.x + (side.k_stride == 1 ? h : 0);
+        const index_t at_k = k + at.x + (side.k_stride == 1 ? h : 0);
         const index_t edge = min(side.first + at.y + (side.k_stride == 1 ? 0 : h), side.length - 1);
-        const uint bits = source[min(own, (index_t)K - 1) * side.k_stride + edge * side.edge_stride];
-        each[h] = own < K ? bits : 0;
+        const uint bits = source[min(at_k, (index_t)K - 1) * side.k_stride + edge * side.edge_stride];
+        each[h] = at_k < K ? bits : 0;
     }
     return (uint4)(each[0] | each[1] << 16, each[2] | each[3] << 16, each[4] | each[5] << 16,
                    each[6] | each[7] << 16);

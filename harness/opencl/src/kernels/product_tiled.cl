@@ -108,8 +108,10 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
     const index_t first_column = group % GROUPS_ACROSS * TILE_COLUMNS;
 #endif
     // Items that run in step form a patch PATCH wide, which reads less than a line of them would.
-    const uint item = get_local_id(0), slice = item / (DOWN * ACROSS), own = item % (DOWN * ACROSS);
-    const uint across = own / (PATCH * DOWN) * PATCH + own % PATCH, down = own / PATCH % DOWN;
+    const uint item = get_local_id(0), slice = item / (DOWN * ACROSS);
+    const uint member = item % (DOWN * ACROSS);
+    const uint across = member / (PATCH * DOWN) * PATCH + member % PATCH;
+    const uint down = member / PATCH % DOWN;
     const uint own_left = slice * STEPS * LEFT_PITCH + 4 * down;
     const uint own_right = DEPTH * LEFT_PITCH + slice * STEPS * RIGHT_PITCH + 4 * across;
 
@@ -150,7 +152,7 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
     MULTIPLY(1)
 
 #if SLICES > 1
-    __local real4 *handed = (__local real4 *)shared + own;
+    __local real4 *handed = (__local real4 *)shared + member;
     EACH(other, SLICES - 1) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (slice == other + 1)

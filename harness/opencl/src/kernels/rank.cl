@@ -32,18 +32,18 @@ typedef struct {
 
 // An item's two largest keys below `ceiling`. With one to spare, it seldom has to look again.
 offers_t offers_below(BUFFERS(), index_t row, key_t ceiling) {
-    offers_t own = {NONE, NONE};
+    offers_t mine = {NONE, NONE};
     for (index_t first = get_local_id(0); first < LENGTH; first += AT_ONCE * GROUP) {
         // No branch comes between these loads, so that they wait for memory together.
         key_t keys[AT_ONCE];
         EACH(at, AT_ONCE) keys[at] = key_at(PASS, row, min(first + at * GROUP, LENGTH - 1));
         EACH(at, AT_ONCE) {
             const key_t key = first + at * GROUP < LENGTH && ABOVE(ceiling, keys[at]) ? keys[at] : NONE;
-            own.spare = larger(own.spare, ABOVE(key, own.best) ? own.best : key);
-            own.best = larger(own.best, key);
+            mine.spare = larger(mine.spare, ABOVE(key, mine.best) ? mine.best : key);
+            mine.best = larger(mine.best, key);
         }
     }
-    return own;
+    return mine;
 }
 
 // The offers are compared in two steps, FAN at a time.
@@ -52,9 +52,9 @@ offers_t offers_below(BUFFERS(), index_t row, key_t ceiling) {
 void work(BUFFERS(), index_t rows, index_t row, __local real *shared) {
     const uint item = get_local_id(0);
     __local key_t *offers = (__local key_t *)shared, *finalists = offers + GROUP;
-    offers_t own = offers_below(PASS, row, (key_t)(LONG_MAX));
+    offers_t mine = offers_below(PASS, row, (key_t)(LONG_MAX));
     bool has_spare = true;
-    offers[item] = own.best;
+    offers[item] = mine.best;
     for (index_t nth = 0; nth < BEST; nth++) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < GROUP / FAN) {
@@ -66,11 +66,11 @@ void work(BUFFERS(), index_t rows, index_t row, __local real *shared) {
         key_t best = NONE;
         EACH(at, GROUP / FAN) best = larger(best, finalists[at]);
         if (item == 0) finish(PASS, row, nth, LISTED(best));
-        if (!ABOVE(best, own.best) && ABOVE(best, NONE)) {
-            if (has_spare) own.best = own.spare;
-            else own = offers_below(PASS, row, best);
+        if (!ABOVE(best, mine.best) && ABOVE(best, NONE)) {
+            if (has_spare) mine.best = mine.spare;
+            else mine = offers_below(PASS, row, best);
             has_spare = !has_spare;
-            offers[item] = own.best;
+            offers[item] = mine.best;
         }
     }
 }

@@ -58,11 +58,13 @@ impl Lowering<'_> {
     fn operand(&mut self, value: Value, may_mix: bool) -> Layout {
         let layout = self.layout(value);
         let rows = layout.shape.len() - 2;
-        if let Some(own) = matrix(&layout, rows, rows) {
-            let Buffer { place, dtype, elements, .. } = self.plan.buffers[own.buffer];
+        if let Some(in_place) = matrix(&layout, rows, rows) {
+            let Buffer { place, dtype, elements, .. } = self.plan.buffers[in_place.buffer];
             match place {
                 _ if dtype == self.real() => return layout,
-                Place::Resident(_) if may_mix && rows == 0 && own.row_stride == 1 => return layout,
+                Place::Resident(_) if may_mix && rows == 0 && in_place.row_stride == 1 => {
+                    return layout;
+                }
                 Place::Resident(index) if self.target.widens_residents => {
                     return Layout {
                         source: Source::Buffer(self.widened(index, elements)),

@@ -57,7 +57,9 @@ impl Lowering<'_> {
         let length = node.shape[node.shape.len() - 1];
         let dense = layout.offset == 0 && layout.stride_over(0..node.shape.len()) == Some(1);
         let scores = match layout.source {
-            Source::Buffer(own) if dense && self.plan.buffers[own].dtype == self.real() => own,
+            Source::Buffer(stored) if dense && self.plan.buffers[stored].dtype == self.real() => {
+                stored
+            }
             _ => self.copy_to_scratch(of),
         };
         let rows = node.elements() / length;

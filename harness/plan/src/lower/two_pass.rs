@@ -103,11 +103,11 @@ impl Piece {
         let rows = self.length;
         let stride = right.column_stride;
         let theirs = body.push(Float, Term::Gather { buffer, access, id, rows, stride });
-        let own =
+        let query =
             Access::grid(&[(*m, left.row_stride), (self.kept * self.pool, 0)], left.column_stride);
-        let access = body.access(own.starting_at(left.batch.offset));
-        let own = body.push(Float, Term::Load { buffer: left.buffer, access });
-        body.push(Float, Term::Binary(Binary::Mul, own, theirs));
+        let access = body.access(query.starting_at(left.batch.offset));
+        let query = body.push(Float, Term::Load { buffer: left.buffer, access });
+        body.push(Float, Term::Binary(Binary::Mul, query, theirs));
         Reduce { function: Reduction::Sum, length: *k, body }
     }
 

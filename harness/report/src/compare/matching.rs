@@ -55,7 +55,8 @@ impl<'a> Held<'a> {
 
 fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
     let header = &summary.header;
-    let host_memory = summary.device(engine).map_or(header.host_memory, |own| own.host_memory);
+    let host_memory =
+        summary.device(engine).map_or(header.host_memory, |device| device.host_memory);
     let or = |given: &Option<String>, otherwise: &str| given.as_deref().unwrap_or(otherwise).into();
     [
         ("machine", slug(&header.machine)),

@@ -121,9 +121,9 @@ impl<'a> Comparison<'a> {
     /// The new cells that look slower by half the threshold, by engine and point.
     pub fn suspects(&self) -> Cells {
         let slower =
-            self.compared.iter().filter(|own| own.judgement.ratio > 1.0 + self.threshold / 2.0);
+            self.compared.iter().filter(|pair| pair.judgement.ratio > 1.0 + self.threshold / 2.0);
         slower
-            .map(|own| own.held[1].cell)
+            .map(|pair| pair.held[1].cell)
             .map(|cell| (cell.engine.clone(), cell.point.clone()))
             .collect()
     }

@@ -73,7 +73,8 @@ pub(crate) static COLUMNS: [(&str, Column); 53] = [
 
 /// Phases that have no overlap beside them are a profiled call's own.
 fn profiled(line: &Line) -> Option<Nanos> {
-    line.profiled_ns.or(line.phases.filter(|_| line.overlap_ns.is_none()).map(|own| own.total()))
+    line.profiled_ns
+        .or(line.phases.filter(|_| line.overlap_ns.is_none()).map(|phases| phases.total()))
 }
 
 /// A CPU engine's row names the device that it was measured against.

@@ -49,9 +49,11 @@ pub(crate) fn pretty(value: &impl Serialize) -> Result<String, String> {
 
 fn run(summary: &Summary) -> Value {
     let findings = |is_main: bool| {
-        let own =
-            summary.findings.iter().filter(|own| (own.against == summary.main_rival()) == is_main);
-        let each = own.map(|finding| {
+        let chosen = summary
+            .findings
+            .iter()
+            .filter(|finding| (finding.against == summary.main_rival()) == is_main);
+        let each = chosen.map(|finding| {
             let mut value = json!(finding);
             value["sentence"] = sentence(summary, finding).into();
             value

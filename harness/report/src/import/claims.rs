@@ -44,7 +44,7 @@ pub(super) fn contradiction(line: &Line, time: impl Fn(&str) -> Option<Nanos>) -
     });
     [main].into_iter().chain(others).find_map(|claim| {
         let times = time(claim.rival).zip(line.median_ns);
-        claim.contradiction(times.map(|(rival, own)| rival.as_f64() / own.as_f64()))
+        claim.contradiction(times.map(|(rival, device_time)| rival.as_f64() / device_time.as_f64()))
     })
 }
 

@@ -18,14 +18,14 @@ pub(super) fn origin(row: Row<'_>, source: &str) -> Result<Origin, String> {
         (machine, "") => (machine.to_lowercase(), machine),
         (machine, device) => (machine.to_lowercase(), device),
     };
-    let own =
+    let named_source =
         Some(row.text("source")).filter(|s| !s.is_empty() && !s.eq_ignore_ascii_case(MEASURED));
     let kind = word(row, "device_kind", "gpu, cpu or other")?;
     Ok(Origin {
         run: row.text("run").to_owned(),
         started: started(row)?,
         commit: row.text("commit").to_owned(),
-        source: own.unwrap_or(source).to_owned(),
+        source: named_source.unwrap_or(source).to_owned(),
         machine,
         device: Chip { name: device.to_owned(), kind },
         workload: required(row, "workload")?,

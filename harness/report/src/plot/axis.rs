@@ -147,7 +147,7 @@ impl Ranged for Axis {
 
 impl ValueFormatter<f64> for Axis {
     fn format_ext(&self, value: &f64) -> String {
-        let tick = self.ticks.iter().find(|(own, _)| own == value);
+        let tick = self.ticks.iter().find(|(at, _)| at == value);
         tick.map(|(_, label)| label.clone()).unwrap_or_default()
     }
 }

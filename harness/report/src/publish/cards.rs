@@ -59,16 +59,16 @@ pub(super) fn cards(sheets: &[Sheet]) -> PolarsResult<Vec<Card<'_>>> {
 
 /// How well a run fits the card that `founder` measured, if at all. Greater is better.
 fn fit(run: &Sheet, founder: &Sheet) -> Option<(bool, bool)> {
-    let [own, known] = [run, founder].map(|sheet| &sheet.origin.device);
+    let [joining, known] = [run, founder].map(|sheet| &sheet.origin.device);
     let is_same_machine = slug(&run.origin.machine) == slug(&founder.origin.machine);
-    let [own_name, known_name] = [own, known].map(|device| slug(&device.name));
-    let is_same_card = own.is_card() && known.is_card() && own_name == known_name;
-    let are_cpus = !own.is_card() && !known.is_card();
+    let [own_name, known_name] = [joining, known].map(|device| slug(&device.name));
+    let is_same_card = joining.is_card() && known.is_card() && own_name == known_name;
+    let are_cpus = !joining.is_card() && !known.is_card();
     let fits = match run.summary().zip(founder.summary()) {
-        Some((own, known)) => {
-            let [own, known] = [own, known].map(|summary| &summary.header.host);
+        Some((joining, known)) => {
+            let [joining, known] = [joining, known].map(|summary| &summary.header.host);
             is_same_machine
-                && is_same_host(own, known)
+                && is_same_host(joining, known)
                 && (is_same_card || are_cpus || !run.has_device())
         }
         // An import may name no card, or spell its name shorter.
@@ -154,9 +154,9 @@ fn name(cards: &mut [Card<'_>]) {
 /// Adds its `detail` to the name of each card that has a namesake with another.
 fn tell_apart(cards: &mut [Card<'_>], detail: fn(&Card<'_>) -> String) {
     let before: Vec<_> = cards.iter().map(|card| (card.name.clone(), detail(card))).collect();
-    for (card, (name, own)) in cards.iter_mut().zip(&before) {
-        if before.iter().any(|(other, theirs)| other == name && theirs != own) {
-            card.name += own;
+    for (card, (name, addition)) in cards.iter_mut().zip(&before) {
+        if before.iter().any(|(other, theirs)| other == name && theirs != addition) {
+            card.name += addition;
         }
     }
 }

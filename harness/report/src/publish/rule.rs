@@ -52,8 +52,10 @@ pub(super) fn observations<'a>(card: &'a Card<'a>) -> Vec<Observation<'a>> {
             winner: rival.verdict?,
         })
     };
-    let own = card.measured.iter().filter(|series| series.engine == card.measured[0].engine);
-    own.flat_map(|series| series.lines.iter().filter_map(move |line| observe(series, line)))
+    let of_first_engine =
+        card.measured.iter().filter(|series| series.engine == card.measured[0].engine);
+    of_first_engine
+        .flat_map(|series| series.lines.iter().filter_map(move |line| observe(series, line)))
         .collect()
 }
 

@@ -68,13 +68,13 @@ pub(super) fn join_import(table: &mut Table, run: &Sheet, import: &Sheet) -> Pol
     let matches = pairs(&rows.inner_join(&lines, ["point"], ["point"])?, ["row", "line"])?;
     for Line { engine, .. } in import.engines() {
         let mut cells = vec![Cell::default(); table.rows.len()];
-        let own = matches.iter().filter(|(_, line)| import.lines[*line].engine == *engine);
-        for &(row, line) in own.clone() {
+        let joined = matches.iter().filter(|(_, line)| import.lines[*line].engine == *engine);
+        for &(row, line) in joined.clone() {
             let line = &import.lines[line];
             cells[row] =
                 line.median_ns.map_or(line.status.to_string(), |time| time.to_string()).into();
         }
-        if own.count() > 0 {
+        if joined.count() > 0 {
             let heading =
                 [engine.clone()].into_iter().chain(import.credit()).chain([import.date()]);
             table.columns.push((Cell::lines(heading), Right));
@@ -86,30 +86,32 @@ pub(super) fn join_import(table: &mut Table, run: &Sheet, import: &Sheet) -> Pol
 
 /// A device's speed-ups, and each point's winner. `whose` starts each heading.
 fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column<'a>> {
-    let shown = |own: &Versus, has_won: bool| {
-        Cell::from(speedup(sheet, own.speedup, own.interval)).strong_if(has_won)
+    let shown = |against: &Versus, has_won: bool| {
+        Cell::from(speedup(sheet, against.speedup, against.interval)).strong_if(has_won)
     };
     let mut columns = Vec::new();
     let rivals = sheet.summary().map(|summary| summary.rivals()).unwrap_or_default();
     if let [Rival::Engine(library), _] = &rivals[..] {
         columns.push(column(format!("{whose}speed-up over {library}"), engine, move |line| {
-            line.library.as_ref().map(|own| shown(own, own.verdict == Some(Verdict::Gpu)))
+            line.library
+                .as_ref()
+                .map(|against| shown(against, against.verdict == Some(Verdict::Gpu)))
         }));
     }
-    let own = sheet.lines.iter().filter(|line| line.engine == engine);
-    let mut names: Vec<String> = own.filter_map(|line| Some(line.versus()?.engine)).collect();
+    let its_lines = sheet.lines.iter().filter(|line| line.engine == engine);
+    let mut names: Vec<String> = its_lines.filter_map(|line| Some(line.versus()?.engine)).collect();
     names.dedup();
     let rival = if rivals.len() > 1 || names.len() > 1 {
         "the fastest"
     } else {
-        names.first().map_or(BLAS, |own| own)
+        names.first().map_or(BLAS, |name| name)
     };
     columns.push(column(format!("{whose}speed-up over {rival}"), engine, move |line| {
         Some(shown(&line.versus()?, line.winner() == Some(Verdict::Gpu)))
     }));
     let references = sheet
         .summary()
-        .map_or(vec![REFERENCE], |own| own.with_role(EngineRole::Reference).collect());
+        .map_or(vec![REFERENCE], |summary| summary.with_role(EngineRole::Reference).collect());
     for reference in references {
         let cell =
             move |lines: &[Line]| over_reference(sheet, lines, engine, reference).map(Cell::from);
@@ -118,7 +120,7 @@ fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column
     let (name, _, winner) = column(format!("{whose}winner"), engine, |line| {
         Some(Cell::from(match line.winner()? {
             Verdict::Gpu => line.engine.clone(),
-            Verdict::Cpu => line.versus().map_or(BLAS.to_owned(), |own| own.engine),
+            Verdict::Cpu => line.versus().map_or(BLAS.to_owned(), |against| against.engine),
             Verdict::Tie => "tie".to_owned(),
         }))
     });
@@ -214,8 +216,8 @@ fn over_reference(sheet: &Sheet, lines: &[Line], engine: &str, reference: &str) 
         let time = |engine| Some(lines.iter().find(|l| l.engine == engine)?.median_ns?.as_f64());
         return Some(speedup(sheet, time(reference)? / time(engine)?, None));
     };
-    let own = versus(summary, &lines[0].point, engine, &Rival::Engine(reference.to_owned()))?;
-    Some(speedup(sheet, own.speedup, own.interval))
+    let against = versus(summary, &lines[0].point, engine, &Rival::Engine(reference.to_owned()))?;
+    Some(speedup(sheet, against.speedup, against.interval))
 }
 
 fn sizes(sheet: &Sheet) -> Vec<Column<'_>> {

@@ -86,10 +86,10 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
         interval_ns: interval.map(|(low, high)| (Nanos::rounded(low), Nanos::rounded(high))),
         setup_ns: figures.map(|f| f.setup),
         phases: attribution
-            .map(|own| own.phases)
+            .map(|parts| parts.phases)
             .or(profiled.filter(|_| !summary.attributes_calls())),
-        overlap_ns: attribution.map(|own| own.overlap),
-        split_ns: attribution.and_then(|own| Some(own.measured?.total())),
+        overlap_ns: attribution.map(|parts| parts.overlap),
+        split_ns: attribution.and_then(|parts| Some(parts.measured?.total())),
         profiled_ns: attribution.and(profiled).map(|call| call.total()),
         speedup: blas.as_ref().map(|blas| blas.speedup),
         speedup_interval: blas.as_ref().and_then(|blas| blas.interval),
@@ -99,7 +99,7 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
         main: against(summary.main_rival()),
         role: summary.role(&cell.engine),
         method: figures.and_then(|f| f.method.clone()).unwrap_or_default(),
-        host_memory: own_memory.filter(|&own| own != host_memory(summary)),
+        host_memory: own_memory.filter(|&memory| memory != host_memory(summary)),
         share: summary.share(&cell.point, &cell.engine),
         format: summary.format(&cell.engine),
         error: figures.map(|f| f.error.into()),

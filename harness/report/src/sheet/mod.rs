@@ -146,7 +146,7 @@ impl Sheet {
 
     /// Absent where the arrays have no batch, and nothing else varies.
     pub(crate) fn axis(&self) -> Option<&str> {
-        self.summary().is_none_or(|own| own.header.has_axis()).then_some(&self.origin.axis)
+        self.summary().is_none_or(|summary| summary.header.has_axis()).then_some(&self.origin.axis)
     }
 
     /// As in ` at 8,192`. `count` writes the size.

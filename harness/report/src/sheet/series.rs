@@ -35,7 +35,7 @@ impl<'a> Series<'a> {
                 self.lines.iter().any(|line| line.fastest.is_some() || line.main.is_some());
             let outcome = Outcome {
                 against: if has_fastest { Rival::Fastest } else { Rival::Engine(BLAS.to_owned()) },
-                result: crossover.map(|own| (Course::of_verdicts(&own), own)),
+                result: crossover.map(|found| (Course::of_verdicts(&found), found)),
                 unjudged: Vec::new(),
                 has_axis: true,
             };
@@ -52,7 +52,8 @@ impl<'a> Series<'a> {
 
     /// Whether the crossover rests on medians with no interval.
     pub fn is_by_medians(&self) -> bool {
-        let is_unjudged = |line: &&Line| line.versus().is_some_and(|own| own.verdict.is_none());
+        let is_unjudged =
+            |line: &&Line| line.versus().is_some_and(|versus| versus.verdict.is_none());
         self.lines.iter().any(|line| is_unjudged(line) && line.winner().is_some())
     }
 }

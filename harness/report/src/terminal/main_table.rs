@@ -66,8 +66,9 @@ fn main_table(summary: &Summary, device: Option<&str>, with_reference: bool) -> 
         columns.extend(comparisons(summary, device));
     }
     let names = columns.iter().map(|column| (column.name.clone(), column.align)).collect();
-    let table =
-        by_point(summary, names, |point| columns.iter().map(|own| (own.cell)(point)).collect());
+    let table = by_point(summary, names, |point| {
+        columns.iter().map(|column| (column.cell)(point)).collect()
+    });
     document::terminal(&[Block::Table(table)]) + &key
 }
 
@@ -83,7 +84,7 @@ pub(super) fn threads(figures: &Figures) -> String {
 fn ran<'a>(summary: &'a Summary, engine: &'a str) -> (Column<'a>, String) {
     let mut methods: Vec<&str> = Vec::new();
     for (point, _) in &summary.points {
-        let method = summary.figures(point, engine).and_then(|own| own.method.as_deref());
+        let method = summary.figures(point, engine).and_then(|figures| figures.method.as_deref());
         methods.extend(method.filter(|method| !methods.contains(method)));
     }
     let lettered: Vec<(char, &str)> = ('a'..='z').zip(methods).collect();
@@ -101,8 +102,8 @@ fn ran<'a>(summary: &'a Summary, engine: &'a str) -> (Column<'a>, String) {
     };
     let cell = move |point: &Point| {
         let figures = summary.figures(point, engine)?;
-        let own = lettered.iter().find(|(_, words)| figures.method.as_deref() == Some(words));
-        Some(threads(figures) + &own.map_or(String::new(), |(letter, _)| format!(" {letter}")))
+        let keyed = lettered.iter().find(|(_, words)| figures.method.as_deref() == Some(words));
+        Some(threads(figures) + &keyed.map_or(String::new(), |(letter, _)| format!(" {letter}")))
     };
     (column(name, Right, cell), key)
 }

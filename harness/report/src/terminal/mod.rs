@@ -102,14 +102,15 @@ fn cpu_tables(summary: &Summary) -> Vec<(String, Block)> {
         let columns = columns.map(|(name, align)| (name.to_owned(), align));
         yardsticks::by_point(summary, columns.into(), |point| {
             let figures = summary.figures(point, engine);
-            let interval = figures.and_then(|own| own.time.interval);
+            let interval = figures.and_then(|cell| cell.time.interval);
             vec![
                 summary.cell(point, engine).map(yardsticks::time),
                 interval
                     .map(|(low, high)| format!("{} to {}", words::time(low), words::time(high))),
-                figures.map(|own| per_second(summary.items(point) as f64 * 1e9 / own.time.median)),
+                figures
+                    .map(|cell| per_second(summary.items(point) as f64 * 1e9 / cell.time.median)),
                 figures.map(main_table::threads),
-                figures.and_then(|own| own.method.clone()),
+                figures.and_then(|cell| cell.method.clone()),
             ]
         })
     };

@@ -41,23 +41,24 @@ pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
         match row {
             SuiteRow::Missing(line, why) => remarks.push(format!("{line}: {why}.")),
             SuiteRow::Measured(sheet) => {
-                let own = on_devices(sheet);
-                table.rows.extend(own.iter().map(|series| cells(series, &all, &rivals)));
+                let its_series = on_devices(sheet);
+                table.rows.extend(its_series.iter().map(|series| cells(series, &all, &rivals)));
                 remarks.extend(trouble(sheet));
             }
         }
     }
     let without_device = workloads(&sheets, |sheet| on_devices(sheet).is_empty());
     remarks.extend(without_device.map(|names| format!("No device was measured for {names}.")));
-    let warned =
-        workloads(&sheets, |sheet| sheet.summary().is_some_and(|own| !own.warnings.is_empty()));
+    let warned = workloads(&sheets, |sheet| {
+        sheet.summary().is_some_and(|summary| !summary.warnings.is_empty())
+    });
     remarks.extend(warned.map(|names| format!("The report has warnings about {names}.")));
     let table = Some(Block::Table(table.trimmed())).filter(|_| !all.is_empty());
     let key = rivals.last().map(|rival| {
         let name = short_name(rival);
         format!("The last column is the speed-up over {name}, at the largest size.")
     });
-    let remarks: String = key.into_iter().chain(remarks).map(|own| paragraph(&own)).collect();
+    let remarks: String = key.into_iter().chain(remarks).map(|remark| paragraph(&remark)).collect();
     let parts = [heading(&sheets), document::terminal(table.as_slice()), remarks];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -69,10 +70,11 @@ fn on_devices(sheet: &Sheet) -> Vec<Series<'_>> {
 /// The devices and the CPU that the verdicts are about.
 fn heading(sheets: &[&Sheet]) -> String {
     let summaries = || sheets.iter().filter_map(|sheet| sheet.summary());
-    let devices =
-        summaries().flat_map(|own| &own.engines).filter_map(|own| own.identity.device.as_ref());
+    let devices = summaries()
+        .flat_map(|entry| &entry.engines)
+        .filter_map(|entry| entry.identity.device.as_ref());
     let devices: BTreeSet<String> =
-        devices.map(|own| format!("{} ({})", own.name, words::kind(own.kind))).collect();
+        devices.map(|device| format!("{} ({})", device.name, words::kind(device.kind))).collect();
     let cpus: BTreeSet<String> = summaries().map(words::cpu).collect();
     match devices.is_empty() {
         true => String::new(),
@@ -88,13 +90,13 @@ fn cells(series: &Series<'_>, all: &[Series<'_>], rivals: &[Rival]) -> Vec<Cell>
         .map(traits)
         .collect();
     let mut label = traits(series);
-    label.retain(|own| alike.iter().any(|others| !others.contains(own)));
+    label.retain(|part| alike.iter().any(|others| !others.contains(part)));
     label.insert(0, origin.workload.clone());
 
     let outcomes = series.outcomes();
     let verdicts = rivals.iter().map(|rival| {
-        let outcome = outcomes.iter().find(|own| own.against == *rival);
-        outcome.map(|own| tabled(own, compact)).unwrap_or_default()
+        let outcome = outcomes.iter().find(|outcome| outcome.against == *rival);
+        outcome.map(|outcome| tabled(outcome, compact)).unwrap_or_default()
     });
     let last = series.lines.iter().rev().find_map(|line| {
         let at = series.sheet.at(&line.point, compact);
@@ -125,7 +127,9 @@ fn trouble(sheet: &Sheet) -> Option<String> {
     let fault = summary.cells.iter().find(|cell| cell.gap().is_some_and(|gap| gap.kind.is_fault()));
     let words = match fault.or(summary.refusal()) {
         Some(cell) => format!("{} at {}: {}.", cell.engine, cell.point, cell.gap()?),
-        None => sentence(summary, summary.findings.iter().find(|own| own.withheld.is_some())?),
+        None => {
+            sentence(summary, summary.findings.iter().find(|finding| finding.withheld.is_some())?)
+        }
     };
     Some(format!("{}: {words}", sheet.origin.workload))
 }

@@ -33,8 +33,9 @@ fn own_precision(graph: &proto::Graph) -> Precision {
         _ => None,
     };
     let items = |precision: &Precision| -> f64 {
-        let own = graph.initializers.iter().filter(|t| real(t.element) == Some(*precision));
-        own.map(|tensor| tensor.shape.iter().map(|&n| n as f64).product::<f64>()).sum()
+        let in_precision =
+            graph.initializers.iter().filter(|t| real(t.element) == Some(*precision));
+        in_precision.map(|tensor| tensor.shape.iter().map(|&n| n as f64).product::<f64>()).sum()
     };
     let all = [Precision::F16, Precision::F64, Precision::F32].into_iter();
     let most = all.filter(|p| items(p) > 0.0).max_by(|a, b| items(a).total_cmp(&items(b)));
@@ -113,8 +114,9 @@ impl File {
                 let next = numbers.len();
                 let weights = self.weights.get(name);
                 let whole = weights.filter(|w| !w.element.is_real()).map(|w| w.digest(""));
-                let own = (numbers.entry(name).or_insert(next), weights.map(|w| &w.shape), whole);
-                hasher.update(format!("{own:?}").as_bytes());
+                let wiring =
+                    (numbers.entry(name).or_insert(next), weights.map(|w| &w.shape), whole);
+                hasher.update(format!("{wiring:?}").as_bytes());
             }
         }
         hasher.digest()

@@ -48,13 +48,14 @@ impl Input {
     fn new(port: &proto::Port) -> Tried<Self> {
         let tensor = port.tensor().ok_or("it is not a tensor, which is not supported")?;
         let shape = tensor.shape.as_ref().ok_or("it has no shape; export the model with one")?;
-        let axes = shape.dimensions.iter().enumerate().map(|(axis, own)| match own.length {
-            Some(length @ 0..) => Axis::Fixed(length as usize),
-            _ if matches!(own.name.trim(), "" | "?") => {
-                Axis::Flag(flag_name(&format!("{}.{axis}", port.name)))
-            }
-            _ => Axis::Flag(flag_name(&own.name)),
-        });
+        let axes =
+            shape.dimensions.iter().enumerate().map(|(axis, dimension)| match dimension.length {
+                Some(length @ 0..) => Axis::Fixed(length as usize),
+                _ if matches!(dimension.name.trim(), "" | "?") => {
+                    Axis::Flag(flag_name(&format!("{}.{axis}", port.name)))
+                }
+                _ => Axis::Flag(flag_name(&dimension.name)),
+            });
         let element = Element::from_code(tensor.element.into())?;
         Ok(Self { name: port.name.clone(), element, axes: axes.collect() })
     }

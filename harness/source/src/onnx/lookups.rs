@@ -45,8 +45,8 @@ impl<'g> Lookups<'g> {
     pub fn in_doubt(&self, inputs: &[RangeInclusive<i64>]) -> Vec<Lookup> {
         let mut found: HashMap<Value, Bounds> = HashMap::new();
         for &(value, fixed) in &self.values {
-            let own = fixed.or_else(|| inputs.get(value.0).map(bounds));
-            found.insert(value, own.unwrap_or_else(|| self.derive(value, &found)));
+            let given = fixed.or_else(|| inputs.get(value.0).map(bounds));
+            found.insert(value, given.unwrap_or_else(|| self.derive(value, &found)));
         }
         let may_leave = |lookup: &&Lookup| {
             let [low, high] = found[&lookup.ids];
@@ -78,7 +78,7 @@ impl<'g> Lookups<'g> {
         let either = |a: Bounds, b: Bounds| [a[0].min(b[0]), a[1].max(b[1])];
         let last = |of: Value, axis: usize| self.graph.shape(of)[axis] as i128 - 1;
         let op = self.graph.dag().op(value).clone();
-        let own = match op {
+        let derived = match op {
             Op::Unary { function: Unary::Neg, of } => [-found[&of][1], -found[&of][0]],
             Op::Unary { function: Unary::Abs, of } => [0, found[&of][1].max(-found[&of][0])],
             Op::Unary { .. } => ANY,
@@ -92,7 +92,7 @@ impl<'g> Lookups<'g> {
             Op::Gather { table, .. } => found[&table],
             _ => op.operands().iter().map(|operand| found[operand]).reduce(either).unwrap_or(ANY),
         };
-        if own[0] < ANY[0] || own[1] > ANY[1] { ANY } else { own }
+        if derived[0] < ANY[0] || derived[1] > ANY[1] { ANY } else { derived }
     }
 
     /// Computes a lookup's ids for batches of inputs, as far as the limit on folding allows. Returns the

@@ -74,7 +74,7 @@ impl Model {
 
     pub fn notices(&self) -> Vec<String> {
         let name = &self.about.name;
-        let own = self.file.precision;
+        let exported = self.file.precision;
         let fixed = self.signature.fixed.map(|rows| {
             format!(
                 "{name} has a fixed batch of {rows}, and runs at that size; to sweep it, export \
@@ -85,8 +85,8 @@ impl Model {
             let guessed = self.signature.guessed.join(", ");
             format!("{name} runs with {guessed}; --dim NAME=SIZES gives others")
         });
-        let converted = (own != self.precision)
-            .then(|| format!("{name} is in {own}, and runs in {}", self.precision));
+        let converted = (exported != self.precision)
+            .then(|| format!("{name} is in {exported}, and runs in {}", self.precision));
         [fixed, guessed, converted].into_iter().flatten().collect()
     }
 
@@ -173,11 +173,11 @@ impl Model {
             let shape = input.shape(point);
             let dtype = array.dtype();
             let bytes = array.bytes().get(first_row(nth) * row..)?;
-            let own =
+            let stored =
                 Array::from_bytes(dtype, &shape, bytes.get(..dtype.bytes(shape.iter().product()))?);
             let mut wide =
                 Array::zeros(if dtype == DType::Int { dtype } else { DType::Double }, &shape);
-            wide.convert_from(&own).ok().map(|()| wide)
+            wide.convert_from(&stored).ok().map(|()| wide)
         };
         let graph = &instance.lowered.graph;
         let lookups = Lookups::new(graph);

@@ -41,12 +41,12 @@ fn inverse(order: &[usize]) -> Vec<usize> {
 pub fn common_shape(a: &[usize], b: &[usize]) -> Tried<Vec<usize>> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut shape = long.to_vec();
-    for (own, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+    for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         require!(
-            *own == other || *own == 1 || other == 1,
+            *extent == other || *extent == 1 || other == 1,
             "the shapes {a:?} and {b:?} do not agree"
         );
-        *own = if *own == 1 { other } else { *own };
+        *extent = if *extent == 1 { other } else { *extent };
     }
     limits::require_shape(&shape).map(|()| shape)
 }
@@ -180,8 +180,8 @@ impl<'g> Tensor<'g> {
             return Ok(self.clone());
         }
         Ok(match self.regrouped(held, shape) {
-            Some((order, own)) => {
-                let held = Some(graph.reshape(held, &own)?);
+            Some((order, stored_shape)) => {
+                let held = Some(graph.reshape(held, &stored_shape)?);
                 Self { graph, element, shape: shape.to_vec(), held, order }
             }
             None => Self::new(graph, element, graph.reshape(self.plain()?, shape)?),
@@ -214,7 +214,7 @@ impl<'g> Tensor<'g> {
                 let alike = (extents[next] == 1) == (extents[run[0]] == 1);
                 (alike && place(next)? == place(run[1])? + 1).then_some(())?;
                 run[1] = next;
-                taken = taken * self.shape[next];
+                taken *= self.shape[next];
             }
             leaders[axis] = run[0];
         }
@@ -223,8 +223,9 @@ impl<'g> Tensor<'g> {
         moved.sort_by_key(|&axis| place(leaders[axis]));
         slots.iter().zip(moved).for_each(|(&slot, axis)| order[slot] = axis);
         let repeats = |axis: usize| shape[axis] == 1 || extents[leaders[axis]] == 1;
-        let own = order.iter().map(|&axis| if repeats(axis) { 1 } else { shape[axis] }).collect();
-        Some((order, own))
+        let stored_shape =
+            order.iter().map(|&axis| if repeats(axis) { 1 } else { shape[axis] }).collect();
+        Some((order, stored_shape))
     }
 
     pub fn map(&self, formula: impl FnOnce(Term<'g>) -> Term<'g>) -> Tried<Self> {
@@ -251,11 +252,11 @@ impl<'g> Tensor<'g> {
 
     /// Reals of any width are alike, since a program has one precision.
     pub fn require_like(&self, other: &Self) -> Tried<()> {
-        let own = self.element;
+        let element = self.element;
         let other = other.element;
         require!(
-            own == other || own.is_real() && other.is_real(),
-            "cannot combine {own} with {other}"
+            element == other || element.is_real() && other.is_real(),
+            "cannot combine {element} with {other}"
         );
         Ok(())
     }
@@ -304,14 +305,15 @@ pub fn zip<'g, const N: usize>(
     for (term, one) in terms.iter_mut().zip(&lifted) {
         term.value = one.compact(&order)?;
         if one.is_known() {
-            let own = graph.shape(term.value);
-            let ones = own.iter().take_while(|&&extent| extent == 1).count();
-            term.value = graph.reshape(term.value, &own[ones..])?;
+            let stored_shape = graph.shape(term.value);
+            let ones = stored_shape.iter().take_while(|&&extent| extent == 1).count();
+            term.value = graph.reshape(term.value, &stored_shape[ones..])?;
         }
     }
     let result = formula(terms).value;
     graph.take_fault()?;
-    let own = graph.shape(result);
-    let held = graph.reshape(result, &[vec![1; shape.len() - own.len()], own].concat())?;
+    let stored_shape = graph.shape(result);
+    let held = graph
+        .reshape(result, &[vec![1; shape.len() - stored_shape.len()], stored_shape].concat())?;
     Ok(Tensor { graph, element, shape, held: Some(held), order })
 }

@@ -56,11 +56,11 @@ impl Weights {
 
     pub fn digest(&self, name: &str) -> u64 {
         let Self { element, shape, data } = self;
-        let own = match data {
+        let stored = match data {
             Data::Within(bytes) if bytes.len() <= SMALL_BYTES => (None, xxh3_64(bytes)),
             _ => (Some(name), 0),
         };
-        xxh3_64(format!("{element}{shape:?}{own:?}").as_bytes())
+        xxh3_64(format!("{element}{shape:?}{stored:?}").as_bytes())
     }
 
     /// `real` is the type that real numbers are wanted in.
@@ -81,9 +81,11 @@ impl Weights {
         };
         let mut array = Array::zeros(dtype, &self.shape);
         match self.element {
-            Element::Real(own) if own.stored() == real => array.bytes_mut().copy_from_slice(&bytes),
-            Element::Real(own) => {
-                fill(&mut array, (0..count).map(|at| own.stored().read(&bytes, at)))?;
+            Element::Real(precision) if precision.stored() == real => {
+                array.bytes_mut().copy_from_slice(&bytes)
+            }
+            Element::Real(precision) => {
+                fill(&mut array, (0..count).map(|at| precision.stored().read(&bytes, at)))?;
             }
             whole => {
                 let least = *whole.range().start();

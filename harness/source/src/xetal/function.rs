@@ -44,8 +44,8 @@ struct Instance {
 impl Instance {
     /// The shortest table that an input picks rows from. With `wholly`, all its items must do so.
     fn table(&self, input: &str, wholly: bool) -> Option<&Indices> {
-        let own = self.indices.iter().filter(|used| used.input == input && (used.all || !wholly));
-        own.min_by_key(|used| used.rows)
+        let uses = self.indices.iter().filter(|used| used.input == input && (used.all || !wholly));
+        uses.min_by_key(|used| used.rows)
     }
 }
 

@@ -181,16 +181,16 @@ impl Printer<'_> {
             return layout(array, real);
         };
         let computed = Array::stored(output);
-        let own = array.on_host()?;
+        let ours = array.on_host()?;
         let theirs = computed.on_host()?;
-        let pairs = || own.cells().zip(theirs.cells());
-        let reals = || pairs().map(|(own, theirs)| (f64::from_bits(own), f64::from_bits(theirs)));
+        let pairs = || ours.cells().zip(theirs.cells());
+        let reals = || pairs().map(|(ours, theirs)| (f64::from_bits(ours), f64::from_bits(theirs)));
         self.strays |= if output.dtype() == DType::Int {
-            pairs().any(|(own, theirs)| own != theirs)
+            pairs().any(|(ours, theirs)| ours != theirs)
         } else {
             let allowed =
-                self.tolerance * reals().fold(1.0, |scale, (own, _)| own.abs().max(scale));
-            reals().any(|(own, theirs)| (own - theirs).abs() > allowed)
+                self.tolerance * reals().fold(1.0, |scale, (ours, _)| ours.abs().max(scale));
+            reals().any(|(ours, theirs)| (ours - theirs).abs() > allowed)
         };
         layout(
             &computed,

@@ -57,10 +57,11 @@ fn chosen(world: &World, options: &Options) -> Result<Name, String> {
     }
     if all.iter().any(|(_, marked, _)| *marked) {
         all.retain(|(_, marked, _)| *marked);
-        let fits =
-            |own: &[Name]| options.inputs.iter().all(|input| own.contains(&input.name[..].into()));
-        if all.iter().any(|(.., own)| fits(own)) {
-            all.retain(|(.., own)| fits(own));
+        let fits = |parameters: &[Name]| {
+            options.inputs.iter().all(|input| parameters.contains(&input.name[..].into()))
+        };
+        if all.iter().any(|(.., parameters)| fits(parameters)) {
+            all.retain(|(.., parameters)| fits(parameters));
         }
     }
     match &names(&all)[..] {
@@ -75,7 +76,7 @@ fn chosen(world: &World, options: &Options) -> Result<Name, String> {
 fn typed_names(parameters: &[Name], world: &World, options: &Options) -> Result<Vec<Name>, String> {
     let residents = options.residents.iter().map(|resident| &resident.name);
     let typed = options.inputs.iter().map(|input| &input.name).chain(residents);
-    let is_parameter = |name: &str| parameters.iter().any(|own| **own == *name);
+    let is_parameter = |name: &str| parameters.iter().any(|parameter| **parameter == *name);
     let mut spare: Vec<&String> = typed.clone().filter(|name| !is_parameter(name)).collect();
     spare.retain(|name| options.inputs.iter().any(|i| i.name == **name) || !world.has_used(name));
     let mut names = parameters.to_vec();

@@ -171,13 +171,13 @@ impl Sources {
 
     /// An installed Accel takes a row's largest out by subtracting 1e300, which only f64 holds.
     fn stand_in(&mut self, installed: usize) -> Tried<()> {
-        let own = self.add(Module::built_in(ACCEL), &mut Vec::new())?;
-        for (name, indices) in self.modules[own].bindings.clone() {
+        let accel = self.add(Module::built_in(ACCEL), &mut Vec::new())?;
+        for (name, indices) in self.modules[accel].bindings.clone() {
             let module = &mut self.modules[installed];
             let largest = self.precision.stored().largest();
             let theirs = module.bindings.get(&name).map(|indices| &module.items[indices[0]]);
             if name.starts_with("l:") && theirs.is_some_and(|item| item.largest_literal > largest) {
-                module.stand_ins.insert(name, ItemId { file: own, index: indices[0] });
+                module.stand_ins.insert(name, ItemId { file: accel, index: indices[0] });
             }
         }
         Ok(())

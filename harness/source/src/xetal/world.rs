@@ -37,8 +37,8 @@ impl World {
 
     /// Whether a statement of the program's own that was evaluated has this name in it.
     pub fn has_used(&self, name: &str) -> bool {
-        let own = self.evaluated.iter().filter(|id| id.file == 0);
-        own.flat_map(|&id| &self.sources.item(id).uses).any(|(used, _)| **used == *name)
+        let of_main_file = self.evaluated.iter().filter(|id| id.file == 0);
+        of_main_file.flat_map(|&id| &self.sources.item(id).uses).any(|(used, _)| **used == *name)
     }
 
     pub fn notices(&self) -> Vec<String> {

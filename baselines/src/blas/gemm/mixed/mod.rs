@@ -59,26 +59,26 @@ pub(crate) fn multiply<R: Real>(
 
     // A vector of packed weights is the same field of sixteen words, so the rows go in that order.
     let turned = if bits <= 8 { whole } else { 0 };
-    for (row, own) in left.rows().into_iter().zip(room.chunks_mut(k)) {
-        own.iter_mut().zip(row).for_each(|(own, &x)| *own = x);
-        for line in own[..turned].chunks_mut(per_line) {
+    for (row, copy) in left.rows().into_iter().zip(room.chunks_mut(k)) {
+        copy.iter_mut().zip(row).for_each(|(copy, &x)| *copy = x);
+        for line in copy[..turned].chunks_mut(per_line) {
             let mut plain = [R::zero(); 16 * LANES];
             plain[..per_line].copy_from_slice(line);
-            for (field, own) in line.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                *own = from_fn(|lane| plain[(lane * per_word + field) % plain.len()]);
+            for (field, lanes) in line.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+                *lanes = from_fn(|lane| plain[(lane * per_word + field) % plain.len()]);
             }
         }
     }
     for column in (0..n).step_by(COLUMNS) {
         // Past the last column, it is taken again.
         let starts = from_fn(|c| right.first + (column + c).min(n - 1) * right.apart);
-        for (row, own) in room.chunks(k).take(m).enumerate() {
+        for (row, left_row) in room.chunks(k).take(m).enumerate() {
             let head = (whole > 0)
-                .then(|| in_registers(bytemuck::cast_slice(&own[..whole]), right.all, starts))
+                .then(|| in_registers(bytemuck::cast_slice(&left_row[..whole]), right.all, starts))
                 .flatten();
             let done = if head.is_some() { whole } else { 0 };
             let rest = (done < k)
-                .then(|| in_blocks(&own[done..], right.all, starts.map(|start| start + done)));
+                .then(|| in_blocks(&left_row[done..], right.all, starts.map(|start| start + done)));
             for c in 0..COLUMNS.min(n - column) {
                 let head = head.as_ref().map_or(0.0, |sums| across_lanes(sums[c], |a, b| a + b));
                 let rest =
@@ -122,7 +122,7 @@ let signs = field::signs(BITS);
             for (sums, column) in sums.iter_mut().zip(columns) {
                 prefetch(column.as_ptr().wrapping_add(line + AHEAD / LINE));
                 let words: [u32; LANES] = bytemuck::cast(column[line]);
-                let mut own = *sums;
+                let mut totals = *sums;
                 for (side, row) in (0..2).zip(row.chunks_exact(half)) {
                     let words = words.map(|word| (u32::from_le(word) ^ signs) >> (16 * side));
                     for (nth, x) in (0..half as u32).zip(row) {
@@ -130,14 +130,14 @@ let signs = field::signs(BITS);
                         for lane in 0..LANES {
                             let raised = f32::from_bits(words[lane] & mask | exponent);
                             let weight = raised - f32::from_bits(zero);
-                            own[lane] = match FUSES {
-                                true => weight.mul_add(x[lane], own[lane]),
-                                false => weight * x[lane] + own[lane],
+                            totals[lane] = match FUSES {
+                                true => weight.mul_add(x[lane], totals[lane]),
+                                false => weight * x[lane] + totals[lane],
                             };
                         }
                     }
                 }
-                *sums = own;
+                *sums = totals;
             }
         }
         sums
@@ -154,11 +154,11 @@ let mut block = [R::zero(); BLOCK];
                 lines.for_each(|line| prefetch(ahead.wrapping_add(line)));
                 all.widen(start + first, 1, &mut block[..row.len()]);
                 let (weights, last) = block[..row.len()].as_chunks::<LANES>();
-                let mut own = *sums;
+                let mut totals = *sums;
                 for (x, weights) in vectors.iter().zip(weights) {
-                    own = from_fn(|lane| own[lane] + x[lane] * weights[lane]);
+                    totals = from_fn(|lane| totals[lane] + x[lane] * weights[lane]);
                 }
-                *sums = own;
+                *sums = totals;
                 sums.iter_mut().zip(rest).zip(last).for_each(|((sum, &x), &y)| *sum += x * y);
             }
         }

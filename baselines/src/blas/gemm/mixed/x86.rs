@@ -58,7 +58,7 @@ fn avx512<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMN
 #[target_feature(enable = "f16c,fma")]
 fn f16c(row: &[[f32; LANES]], columns: [&[[f16; LANES]]; COLUMNS]) -> Sums {
     let mut sums = [[_mm256_setzero_ps(); 2]; COLUMNS];
-    let columns = columns.map(|own| &own[..row.len()]);
+    let columns = columns.map(|column| &column[..row.len()]);
     for (at, &x) in row.iter().enumerate() {
         let x: [__m256; 2] = cast(x);
         for (sums, column) in sums.iter_mut().zip(columns) {

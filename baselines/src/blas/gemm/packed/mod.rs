@@ -75,8 +75,9 @@ pub(crate) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<P
         let (key @ (index, first, [down, across], [k, n]), kernel) =
             key(plan, stage).zip(kernel())?;
         let cell = |row, column| residents[index].floats()[first + row * down + column * across];
-        let own = known.entry(key).or_insert_with(|| Arc::new(Packed::new([k, n], kernel, cell)));
-        Some(Arc::clone(own))
+        let matrix =
+            known.entry(key).or_insert_with(|| Arc::new(Packed::new([k, n], kernel, cell)));
+        Some(Arc::clone(matrix))
     };
     plans.iter().map(|plan| plan.stages.iter().map(|stage| packed(plan, stage)).collect()).collect()
 }
@@ -124,14 +125,14 @@ impl Packed {
         });
         let mut panels = panels.peekable();
         while let Some((along, first, panel)) = panels.next_if(|next| next.0.start < left.ncols()) {
-            let own = first - columns.start..columns.end.min(first + self.width) - columns.start;
+            let span = first - columns.start..columns.end.min(first + self.width) - columns.start;
             let adding = start + along.start > 0;
             let next = panels.peek().map_or(&[][..], |next| next.2);
             let left = left.slice_axis(ndarray::Axis(1), along.into());
             (self.multiply)(
                 left,
                 panel,
-                product.slice_axis_mut(ndarray::Axis(1), own.into()),
+                product.slice_axis_mut(ndarray::Axis(1), span.into()),
                 adding,
                 next,
             );

@@ -122,12 +122,12 @@ impl Worker {
         let end = series.iter().map(|series| series.first + series.most).max().unwrap_or(0);
         let bytes = first * slots.stride..end * slots.stride;
         let window = match self.slots.take() {
-            Some(own)
-                if own.path == slots.path
-                    && own.bytes.start <= bytes.start
-                    && bytes.end <= own.bytes.end =>
+            Some(mapped)
+                if mapped.path == slots.path
+                    && mapped.bytes.start <= bytes.start
+                    && bytes.end <= mapped.bytes.end =>
             {
-                own
+                mapped
             }
             _ => {
                 let map = Mapped::part_mut(&slots.path, bytes.clone()).map_err(failure)?;

@@ -46,7 +46,7 @@ pub(in crate::publish) fn times(
             })
         }));
         let outcomes = series.outcomes();
-        for outcome in outcomes.iter().filter(|own| own.result.is_some()) {
+        for outcome in outcomes.iter().filter(|outcome| outcome.result.is_some()) {
             let rival = if outcomes.len() > 1 {
                 format!(" {}", short_name(&outcome.against))
             } else {

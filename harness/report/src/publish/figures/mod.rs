@@ -54,7 +54,7 @@ fn place(label: &str, series: &Series<'_>, line: &Line) -> String {
 
 /// A device's figures at one point, a line each.
 fn matchup(label: &str, series: &Series<'_>, line: &Line) -> String {
-    let own = line.median_ns.map(|time| format!("{}: {time}", line.engine));
+    let device_time = line.median_ns.map(|time| format!("{}: {time}", line.engine));
     let mut rivals: Vec<_> = line.versus().into_iter().chain(line.library.clone()).collect();
     rivals.dedup_by(|a, b| a.engine == b.engine);
     let rivals = rivals.into_iter().map(|rival| {
@@ -65,6 +65,6 @@ fn matchup(label: &str, series: &Series<'_>, line: &Line) -> String {
         let speedup = tables::speedup(series.sheet, rival.speedup, rival.interval);
         format!("{}: {time}speed-up {speedup}", rival.engine)
     });
-    let lines = std::iter::once(place(label, series, line)).chain(own).chain(rivals);
+    let lines = std::iter::once(place(label, series, line)).chain(device_time).chain(rivals);
     lines.collect::<Vec<_>>().join("\n")
 }

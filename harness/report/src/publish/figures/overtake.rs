@@ -26,8 +26,9 @@ pub(in crate::publish) fn chart(
     let mut strips = bands.iter().flat_map(|band| &band.strips);
     strips.find(|strip| !strip.cells.is_empty() || !strip.failures.is_empty())?;
 
-    let libraries =
-        rows.iter().filter_map(|series| library(&series.outcomes()).map(|own| own.against.clone()));
+    let libraries = rows
+        .iter()
+        .filter_map(|series| library(&series.outcomes()).map(|outcome| outcome.against.clone()));
     let libraries: BTreeSet<String> = libraries.map(String::from).collect();
     let library = match Vec::from_iter(libraries).as_slice() {
         [] => None,

@@ -150,7 +150,7 @@ fn across(context: &Context<'_>) -> Vec<Block> {
 }
 
 fn crossover(comparison: &Comparison<'_>, card: &Card<'_>, rival: &Rival) -> Option<Cell> {
-    let (_, series) = comparison.entries.iter().find(|(own, _)| own.stem == card.stem)?;
+    let (_, series) = comparison.entries.iter().find(|(listed, _)| listed.stem == card.stem)?;
     let outcome = series.outcomes().into_iter().find(|outcome| outcome.against == *rival)?;
     let failure = card.failures.iter().find(|failure| failure.concerns(series));
     let caveats = comparison.version(series).into_iter().chain(failure.map(Failure::what));

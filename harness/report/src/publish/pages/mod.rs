@@ -79,11 +79,11 @@ fn failures<'a>(
     const MOST: usize = 8;
     let mut items = Vec::new();
     for card in cards {
-        let own = card.failures.iter();
-        let own =
-            own.filter(|failure| workload.is_none_or(|name| failure.run.origin.workload == name));
+        let failures = card.failures.iter();
+        let failures = failures
+            .filter(|failure| workload.is_none_or(|name| failure.run.origin.workload == name));
         items.extend(
-            own.map(|failure| Cell::from(format!("{}: {}", card.name, failure.sentence()))),
+            failures.map(|failure| Cell::from(format!("{}: {}", card.name, failure.sentence()))),
         );
     }
     if items.is_empty() {

@@ -170,8 +170,8 @@ fn imported_verdicts(sheet: &Sheet) -> Vec<Block> {
     let verdict = |series: &Series<'_>| {
         let device = series.device()?;
         let basis = if series.is_by_medians() { "By its medians alone" } else { "As published" };
-        let own = beyond(&series.fixed, &constants).to_string();
-        let at = if own.is_empty() { own } else { format!(", at {own}") };
+        let sizes = beyond(&series.fixed, &constants).to_string();
+        let at = if sizes.is_empty() { sizes } else { format!(", at {sizes}") };
         let outcome = outcome(series.outcomes().last()?, &sheet.origin.axis, "the CPU")?;
         Some(Block::Verdict(format!(
             "{basis}{at}: {} on {} {outcome}.",
@@ -201,9 +201,9 @@ fn particulars(sheet: &Sheet) -> Block {
         return list(lines);
     };
     let rounds = text::counted(summary.header.rounds.into(), "round");
-    let own = summary.header.inputs.as_ref().map_or("", |_| ", on the user's own inputs");
+    let whose_inputs = summary.header.inputs.as_ref().map_or("", |_| ", on the user's own inputs");
     let record = format!(
-        "Record: {}; commit {}, {:.10}, {rounds}{own}.",
+        "Record: {}; commit {}, {:.10}, {rounds}{whose_inputs}.",
         sheet.file, origin.commit, origin.started
     );
     lines.insert(0, record);

@@ -137,7 +137,7 @@ fn cast<'g>(c: &Call<'g>, to: Element) -> Tried<Tensor<'g>> {
         to != HALF || input.element == HALF || c.export.precision == Precision::F16,
         "a cast to f16 is supported only in a model whose weights are f16"
     );
-    let fits = |own: i64| to.range().contains(&own);
+    let fits = |end: i64| to.range().contains(&end);
     let (least, greatest) = input.element.range().into_inner();
     zip([input], to, |[x]| match to {
         Element::Real(_) => x.real(),

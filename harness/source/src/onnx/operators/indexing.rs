@@ -140,12 +140,12 @@ fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tens
     let added = ids.rank();
     let shape = [&input.shape[..axis], &ids.shape, &input.shape[axis + 1..]].concat();
     limits::require_shape(&shape)?;
-    let others: Vec<usize> = input.order().iter().copied().filter(|&own| own != axis).collect();
+    let others: Vec<usize> = input.order().iter().copied().filter(|&other| other != axis).collect();
     let table = input.changed(input.spelled_out(&[axis])?, &[axis]);
     let table = table.compact(&[&[axis], &others[..]].concat())?;
     let value = look_up(graph, table, ids.compact(ids.order())?)?;
-    let moved = others.iter().map(|&own| if own > axis { own + added - 1 } else { own });
-    let order: Vec<usize> = ids.order().iter().map(|own| axis + own).chain(moved).collect();
+    let moved = others.iter().map(|&other| if other > axis { other + added - 1 } else { other });
+    let order: Vec<usize> = ids.order().iter().map(|of_ids| axis + of_ids).chain(moved).collect();
     Tensor::in_order(graph, input.element, value, &order).expanded(&shape)
 }
 
@@ -176,7 +176,7 @@ fn at_points<'g>(input: &Tensor<'g>, coordinates: &[Tensor<'g>]) -> Tried<Tensor
         input = sliced(&input, axis, 0, held[axis], 1)?;
         ids = match held[axis] {
             1 => ids.expanded(&coordinate.shape)?,
-            extent => ids.with(coordinate, |outer, own| outer * extent as f64 + own)?,
+            extent => ids.with(coordinate, |outer, inner| outer * extent as f64 + inner)?,
         };
     }
     let (indexed, rest) = input.shape.split_at(coordinates.len());
@@ -209,8 +209,8 @@ fn gather_points<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     require!(suits && depth > 0, "indices of {:?} do not suit {:?}", ids.shape, input.shape);
     let batches = (0..shared).map(|axis| positions(c.graph, outer[axis], outer.len() - axis));
     let given = (0..depth).map(|nth| {
-        let own = squeezed(&sliced(ids, outer.len(), nth, 1, 1)?, &[outer.len()])?;
-        from_start(&own, input.shape[shared + nth])
+        let position = squeezed(&sliced(ids, outer.len(), nth, 1, 1)?, &[outer.len()])?;
+        from_start(&position, input.shape[shared + nth])
     });
     at_points(input, &batches.chain(given).collect::<Tried<Vec<_>>>()?)
 }

@@ -54,7 +54,11 @@ fn find(node: &Node) -> Result<Lowering, String> {
     let Node { operator, domain, .. } = node;
     require!(is_standard(domain), "{domain}.{operator}");
     let (_, known, lowering) = all().find(|(name, ..)| name == operator).ok_or(operator.clone())?;
-    match node.attributes.iter().find(|own| known.split(' ').all(|name| name != own.name)) {
+    match node
+        .attributes
+        .iter()
+        .find(|attribute| known.split(' ').all(|name| name != attribute.name))
+    {
         Some(unknown) => Err(format!("{operator} with {}", unknown.name)),
         None => Ok(lowering),
     }

@@ -103,8 +103,10 @@ fn group_norm<'g>(c: &Call<'g>, groups: usize) -> Tried<Tensor<'g>> {
     let [result, ..] = standardised(c, &input.reshaped(&shape)?, &axes)?;
     // Until opset 21 there is a number for each group, and not for each channel.
     let list = |index| {
-        let own = c.input(index)?;
-        own.reshaped(&[vec![groups, own.count() / groups], vec![1; input.rank() - 2]].concat())
+        let parameter = c.input(index)?;
+        parameter.reshaped(
+            &[vec![groups, parameter.count() / groups], vec![1; input.rank() - 2]].concat(),
+        )
     };
     scaled(&result, &list(1)?, Some(&list(2)?))?.reshaped(&input.shape)
 }

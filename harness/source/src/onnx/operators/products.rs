@@ -54,16 +54,16 @@ fn matmul<'g>(left: &Tensor<'g>, right: &Tensor<'g>) -> Tried<Tensor<'g>> {
 
 fn gemm<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let side = |index, turned| -> Tried<Tensor<'g>> {
-        let own = c.real(index)?;
-        let mut axes = natural(own.rank());
+        let operand = c.real(index)?;
+        let mut axes = natural(operand.rank());
         if let (true, [.., rows, columns]) = (c.flag(turned, false)?, &mut axes[..]) {
             std::mem::swap(rows, columns);
         }
-        Ok(own.transposed(&axes))
+        Ok(operand.transposed(&axes))
     };
-    let times = |own: &Tensor<'g>, name| {
+    let times = |term: &Tensor<'g>, name| {
         let factor = c.float(name, 1.0)?;
-        own.map(|x| if factor == 1.0 { x } else { x * factor })
+        term.map(|x| if factor == 1.0 { x } else { x * factor })
     };
     let result = times(&matmul(&side(0, "transA")?, &side(1, "transB")?)?, "alpha")?;
     match c.optional(2) {

@@ -110,7 +110,8 @@ fn top_k<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
     let axis = c.axis(-1)?;
     let largest = c.flag("largest", true)?;
     let k = usize::try_from(c.single("K", 1)?).map_err(|_| "its K is negative")?;
-    let order: Vec<usize> = (0..input.rank()).filter(|&own| own != axis).chain([axis]).collect();
+    let order: Vec<usize> =
+        (0..input.rank()).filter(|&other| other != axis).chain([axis]).collect();
     let signed = |x: Term<'g>| if largest { x } else { -x };
     let of = input.map(signed)?.arranged(&order)?;
     let half = |gives, element| -> Tried<Tensor<'g>> {
@@ -129,10 +130,10 @@ fn running_sum<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let length = input.shape[axis];
     limits::require_at_most(length, LONGEST_RUNNING_SUM, "items along its axis")?;
     let terms = input.reshaped(&[before, &[1], after].concat())?;
-    let own = positions(c.graph, length, after.len() + 1)?;
+    let place = positions(c.graph, length, after.len() + 1)?;
     let other = positions(c.graph, length, after.len())?;
-    let counted = zip([&terms, &own, &other], input.element, |[x, own, other]| {
-        let ahead = if reverse { own - other } else { other - own };
+    let counted = zip([&terms, &place, &other], input.element, |[x, place, other]| {
+        let ahead = if reverse { place - other } else { other - place };
         ahead.less(if exclusive { 0.0 } else { 1.0 }).choose(x, 0.0)
     });
     wrapped(&squeezed(&counted?.reduced(Sum, &[axis + 1])?, &[axis + 1])?)

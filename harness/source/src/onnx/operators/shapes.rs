@@ -35,7 +35,7 @@ fn reshape<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let open = asked.iter().position(|&extent| extent == -1);
     let extents = asked.iter().enumerate().map(|(axis, &extent)| match input.shape.get(axis) {
         _ if open == Some(axis) => 1,
-        Some(&own) if extent == 0 && copies => own as i64,
+        Some(&copied) if extent == 0 && copies => copied as i64,
         _ => extent,
     });
     let mut shape = limits::shape_of(&extents.collect::<Vec<_>>())?;

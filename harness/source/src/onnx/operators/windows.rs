@@ -61,10 +61,10 @@ fn sweeps(c: &Call<'_>, sizes: &[usize]) -> Tried<Vec<Sweep>> {
     let rank = sizes.len();
     require!(rank > 0 && shape.len() == rank + 2, "a window of {sizes:?} does not suit {shape:?}");
     let list = |name: &str, length: usize, least: i64| -> Tried<Vec<usize>> {
-        let own = c.ints(name)?.filter(|own| !own.is_empty()).unwrap_or(vec![least; length]);
-        let fits = own.iter().all(|n| (least..=limits::LISTED as i64).contains(n));
-        require!(fits && own.len() == length, "its {name}, {own:?}, do not suit {shape:?}");
-        Ok(own.into_iter().map(|n| n as usize).collect())
+        let given = c.ints(name)?.filter(|given| !given.is_empty()).unwrap_or(vec![least; length]);
+        let fits = given.iter().all(|n| (least..=limits::LISTED as i64).contains(n));
+        require!(fits && given.len() == length, "its {name}, {given:?}, do not suit {shape:?}");
+        Ok(given.into_iter().map(|n| n as usize).collect())
     };
     let strides = list("strides", rank, 1)?;
     let dilations = list("dilations", rank, 1)?;
@@ -168,7 +168,7 @@ impl<'g> Windows<'g> {
             let combine =
                 |a: Term<'g>, b| if function == Reduction::Sum { a + b } else { a.max(b) };
             let all = (1..self.cells())
-                .try_fold(self.cell(0)?, |all, nth| self.cell(nth).map(|own| combine(all, own)));
+                .try_fold(self.cell(0)?, |all, nth| self.cell(nth).map(|next| combine(all, next)));
             return Ok(all?.value);
         }
         let reduce = |of, axis| graph.push(Op::Reduce { function, of, axis });
@@ -182,7 +182,7 @@ impl<'g> Windows<'g> {
         let term = |nth| -> Tried<Term<'g>> {
             Ok(self.cell(nth)? * Term { graph, value: graph.slice(filters, 0, [nth, 1, 1])? })
         };
-        Ok((1..self.cells()).try_fold(term(0)?, |sum, nth| term(nth).map(|own| sum + own))?.value)
+        Ok((1..self.cells()).try_fold(term(0)?, |sum, nth| term(nth).map(|next| sum + next))?.value)
     }
 
     /// `filters` is groups by a window's numbers by a group's filters.

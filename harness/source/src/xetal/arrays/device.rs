@@ -73,7 +73,7 @@ pub(super) fn power(graph: &mut Graph, of: Value, halves: i64) -> Tried<Value> {
     while left > 0 {
         factors.extend((left % 2 == 1).then_some(square));
         square = graph.binary(Binary::Mul, square, square)?;
-        left = left / 2;
+        left /= 2;
     }
     let product =
         factors[1..].iter().try_fold(factors[0], |a, &b| graph.binary(Binary::Mul, a, b))?;

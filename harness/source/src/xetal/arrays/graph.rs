@@ -164,29 +164,34 @@ impl Graph {
         }
         match self.op(of).clone() {
             _ if reach == 0 || step > 1 => {}
-            Op::Slice { of, axis: own, start: first, step: 1, .. } if own == axis => {
+            Op::Slice { of, axis: inner_axis, start: first, step: 1, .. } if inner_axis == axis => {
                 return self.slice_within(reach - 1, of, axis, Cut::run(first + start, length));
             }
-            Op::Slice { of, axis: own, start, length, step } if own != axis => {
+            Op::Slice { of, axis: inner_axis, start, length, step } if inner_axis != axis => {
                 let of = self.slice_within(reach - 1, of, axis, cut)?;
-                return self.push(Op::Slice { of, axis: own, start, length, step });
+                return self.push(Op::Slice { of, axis: inner_axis, start, length, step });
             }
-            Op::Windows { of: whole, axis: own, size, step: 1 } if axis != own => {
+            Op::Windows { of: whole, axis: inner_axis, size, step: 1 } if axis != inner_axis => {
                 let (along, cut, size) = match axis {
-                    _ if axis < own => (axis, cut, size),
-                    _ if axis > own + 1 => (axis - 1, cut, size),
-                    _ => (own, Cut::run(start, length + self.shape(of)[own] - 1), length),
+                    _ if axis < inner_axis => (axis, cut, size),
+                    _ if axis > inner_axis + 1 => (axis - 1, cut, size),
+                    _ => (
+                        inner_axis,
+                        Cut::run(start, length + self.shape(of)[inner_axis] - 1),
+                        length,
+                    ),
                 };
                 let of = self.slice_within(reach - 1, whole, along, cut)?;
-                return self.push(Op::Windows { of, axis: own, size, step: 1 });
+                return self.push(Op::Windows { of, axis: inner_axis, size, step: 1 });
             }
             Op::Transpose { of, axes } => {
                 let of = self.slice_within(reach - 1, of, axes[axis], cut)?;
                 return self.push(Op::Transpose { of, axes });
             }
             // A thin slice across a join is an edge, and the whole is wanted too.
-            Op::Concat { parts, axis: own }
-                if parts.len() <= 3 && (own == axis || 2 * length > self.shape(of)[axis]) =>
+            Op::Concat { parts, axis: inner_axis }
+                if parts.len() <= 3
+                    && (inner_axis == axis || 2 * length > self.shape(of)[axis]) =>
             {
                 let mut kept = Vec::new();
                 let mut first = 0;
@@ -198,9 +203,9 @@ impl Graph {
                         let cut = Cut::run(from - first, to - from);
                         kept.push(self.slice_within(reach - 1, part, axis, cut)?);
                     }
-                    first = if own == axis { end } else { 0 };
+                    first = if inner_axis == axis { end } else { 0 };
                 }
-                return self.concat(kept, own);
+                return self.concat(kept, inner_axis);
             }
             _ => {}
         }

@@ -128,13 +128,13 @@ impl Known {
         (0..self.count()).map(move |_| {
             let cell = self.at(position);
             for axis in (0..index.len()).rev() {
-                index[axis] = index[axis] + 1;
-                position = position + self.strides[axis];
+                index[axis] += 1;
+                position += self.strides[axis];
                 if index[axis] < self.shape[axis] {
                     break;
                 }
                 index[axis] = 0;
-                position = position - self.shape[axis] * self.strides[axis];
+                position -= self.shape[axis] * self.strides[axis];
             }
             cell
         })

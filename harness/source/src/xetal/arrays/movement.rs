@@ -21,8 +21,8 @@ impl Array {
 
     /// Repeated along new axes, before and after its own.
     pub fn spread(&self, before: &[usize], after: &[usize]) -> Tried<Self> {
-        let own = (0..self.shape.len()).map(Some);
-        let axes = before.iter().map(|_| None).chain(own).chain(after.iter().map(|_| None));
+        let kept = (0..self.shape.len()).map(Some);
+        let axes = before.iter().map(|_| None).chain(kept).chain(after.iter().map(|_| None));
         self.view(&axes.collect::<Vec<_>>(), &[before, &self.shape, after].concat())
     }
 

@@ -67,7 +67,7 @@ impl Traced {
     /// The same array, and its base's axis for this one, which is then not spread.
     fn solid(&self, graph: &mut Graph, axis: usize) -> Tried<(Self, usize)> {
         Ok(match self.axes[axis] {
-            Some(own) => (self.clone(), own),
+            Some(base_axis) => (self.clone(), base_axis),
             None => {
                 let value = self.value(graph)?;
                 (Self::whole(graph, value), axis)
@@ -78,18 +78,24 @@ impl Traced {
     pub fn slice(&self, graph: &mut Graph, axis: usize, cut: Cut) -> Tried<Self> {
         let mut slice = self.clone();
         slice.shape[axis] = cut.length;
-        if let Some(own) = self.axes[axis] {
-            slice.base = graph.slice(self.base, own, cut)?;
+        if let Some(base_axis) = self.axes[axis] {
+            slice.base = graph.slice(self.base, base_axis, cut)?;
         }
         Ok(slice)
     }
 
     pub fn windows(&self, graph: &mut Graph, axis: usize, size: usize, step: usize) -> Tried<Self> {
-        let (mut windows, own) = self.solid(graph, axis)?;
-        windows.base = graph.push(Op::Windows { of: windows.base, axis: own, size, step })?;
-        windows.axes.iter_mut().flatten().for_each(|other| *other += usize::from(*other > own));
-        windows.axes.insert(axis + 1, Some(own + 1));
-        windows.shape.splice(axis..=axis, graph.shape(windows.base)[own..own + 2].to_vec());
+        let (mut windows, base_axis) = self.solid(graph, axis)?;
+        windows.base = graph.push(Op::Windows { of: windows.base, axis: base_axis, size, step })?;
+        windows
+            .axes
+            .iter_mut()
+            .flatten()
+            .for_each(|other| *other += usize::from(*other > base_axis));
+        windows.axes.insert(axis + 1, Some(base_axis + 1));
+        windows
+            .shape
+            .splice(axis..=axis, graph.shape(windows.base)[base_axis..base_axis + 2].to_vec());
         Ok(windows)
     }
 
@@ -99,8 +105,8 @@ impl Traced {
         graph: &mut Graph,
         reduce: impl FnOnce(&mut Graph, Value, usize) -> Tried<Value>,
     ) -> Tried<Self> {
-        let (Self { base, axes, shape }, own) = self.solid(graph, 0)?;
-        let base = reduce(graph, base, own)?;
+        let (Self { base, axes, shape }, base_axis) = self.solid(graph, 0)?;
+        let base = reduce(graph, base, base_axis)?;
         Ok(Self { base, axes: axes[1..].to_vec(), shape: shape[1..].to_vec() })
     }
 
@@ -113,20 +119,24 @@ impl Traced {
         let shape = operands[0].shape.clone();
         let rank = operands[0].shape.len();
         let varies = |axis: usize| operands.iter().any(|operand| operand.along(axis).is_some());
-        let covers = |own: &&Self| (0..rank).all(|axis| own.along(axis).is_some() == varies(axis));
+        let covers = |candidate: &&Self| {
+            (0..rank).all(|axis| candidate.along(axis).is_some() == varies(axis))
+        };
         // A change of layout prevents fusion. What can be fused is new, and keeps its axes of 1.
         let leader = operands
             .iter()
             .filter(covers)
-            .max_by_key(|own| (graph.shape(own.base).len(), own.base.0));
+            .max_by_key(|candidate| (graph.shape(candidate.base).len(), candidate.base.0));
         let (axes, base_rank): (Vec<_>, _) = match leader {
-            Some(own) => {
-                ((0..rank).map(|axis| own.along(axis)).collect(), graph.shape(own.base).len())
-            }
+            Some(candidate) => (
+                (0..rank).map(|axis| candidate.along(axis)).collect(),
+                graph.shape(candidate.base).len(),
+            ),
             None => ((0..rank).map(|axis| varies(axis).then_some(axis)).collect(), rank),
         };
         let values = operands.iter().map(|operand| {
-            let place = |own| operand.along(axes.iter().position(|&axis| axis == Some(own))?);
+            let place =
+                |base_axis| operand.along(axes.iter().position(|&axis| axis == Some(base_axis))?);
             let loose = leader.is_some_and(|leader| !std::ptr::eq(leader, operand));
             let wanted: Vec<_> = (0..base_rank).map(place).collect();
             arranged(graph, operand.base, &wanted, loose || graph.shape(operand.base).is_empty())
@@ -139,13 +149,14 @@ impl Traced {
 /// `base` with its long axes at these places, and length 1 elsewhere. If `loose`, it will be broadcast,
 /// and may lack leading axes.
 fn arranged(graph: &mut Graph, base: Value, axes: &[Option<usize>], loose: bool) -> Tried<Value> {
-    let own = graph.shape(base).to_vec();
-    let shape: Vec<usize> = axes.iter().map(|axis| axis.map_or(1, |axis| own[axis])).collect();
+    let base_shape = graph.shape(base).to_vec();
+    let shape: Vec<usize> =
+        axes.iter().map(|axis| axis.map_or(1, |axis| base_shape[axis])).collect();
     let mut of = base;
     if !axes.iter().flatten().is_sorted() {
         let mut long = axes.iter().flatten().copied();
-        let order =
-            (0..own.len()).filter_map(|axis| if own[axis] > 1 { long.next() } else { Some(axis) });
+        let order = (0..base_shape.len())
+            .filter_map(|axis| if base_shape[axis] > 1 { long.next() } else { Some(axis) });
         of = graph.push(Op::Transpose { of, axes: order.collect() })?;
     }
     if loose && shape.ends_with(graph.shape(of)) { Ok(of) } else { graph.reshape(of, &shape) }

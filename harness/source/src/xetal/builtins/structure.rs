@@ -219,7 +219,7 @@ fn turned(operations: &mut Operations, of: &Array, axis: usize, amounts: &[i64])
         let run = left.min(length - from);
         parts.push(operations.slice(of, axis, Cut::run(from, run))?);
         from = 0;
-        left = left - run;
+        left -= run;
     }
     let longer = operations.join(&parts, axis)?;
     if amounts.len() == 1 {

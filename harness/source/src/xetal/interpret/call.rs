@@ -71,9 +71,9 @@ impl Interpreter<'_> {
         axes: &[usize],
         mut arguments: Vec<Value>,
     ) -> Tried<Value> {
-        if let Body::Builtin(Builtin { name, run: Run::Along(own), .. }) = function.body {
+        if let Body::Builtin(Builtin { name, run: Run::Along(along), .. }) = function.body {
             let arguments = [&function.given[..], &arguments].concat();
-            return own(self, &arguments, axes).map_err(|fault| fault.within(name));
+            return along(self, &arguments, axes).map_err(|fault| fault.within(name));
         }
         let function = Value::Function(function.clone());
         let &[axis] = axes else { return error("only o_-, o_\\, r_/ and s_\\ take several axes") };
@@ -84,11 +84,14 @@ impl Interpreter<'_> {
         let moved = builtins::to_front(data.array()?, axis)?;
         *data = moved.into();
         let result = self.apply(&function, arguments)?;
-        let own = result.array()?.shape.len();
-        if own == rank {
+        let result_rank = result.array()?.shape.len();
+        if result_rank == rank {
             return Ok(result.array()?.with_axis_moved(0, axis)?.into());
         }
-        require!(own + 1 == rank, "a function along an axis changed the rank from {rank} to {own}");
+        require!(
+            result_rank + 1 == rank,
+            "a function along an axis changed the rank from {rank} to {result_rank}"
+        );
         Ok(result)
     }
 }

@@ -24,7 +24,7 @@ impl Interpreter<'_> {
         let mut arrays = Vec::new();
         for value in &arguments {
             arrays.push(match value {
-                Value::Item(array, own) if Some(*own) == attempt => array,
+                Value::Item(array, made_in) if Some(*made_in) == attempt => array,
                 _ if attempt.is_some() && !value.array()?.shape.is_empty() => {
                     return Err(not_itemwise());
                 }

@@ -68,7 +68,7 @@ impl Lexer<'_> {
         self.rest = &self.rest[c.len_utf8()..];
         self.place.column += 1;
         if c == '\n' || c == '\r' && !self.rest.starts_with('\n') {
-            self.place.line = self.place.line + 1;
+            self.place.line += 1;
             self.place.column = 1;
         }
         Some(c)

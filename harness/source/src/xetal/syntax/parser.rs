@@ -296,8 +296,8 @@ impl Parser {
 
     /// Whether it is a mutable variable that the innermost lambda has not bound.
     fn is_shared(&self, name: &str) -> bool {
-        let own = self.scopes.last().is_none_or(|scope| scope.bound.contains(name));
-        name.ends_with('!') && !is_function(name) && !own
+        let is_local = self.scopes.last().is_none_or(|scope| scope.bound.contains(name));
+        name.ends_with('!') && !is_function(name) && !is_local
     }
 
     /// Finds whose a name is, and lets the lambdas between there and here capture it.

@@ -94,8 +94,8 @@ fn the_interpreter_survives_any_arguments() -> Tested {
         };
         let outcome = std::panic::catch_unwind(|| (script().is_ok(), function()));
         let (printed, planned) = outcome.map_err(|_| format!("seed {seed}: {line}"))?;
-        answered = answered + u64::from(printed);
-        lowered = lowered + u64::from(planned);
+        answered += u64::from(printed);
+        lowered += u64::from(planned);
     }
     assert!(answered > rounds(1000).end && lowered > rounds(100).end, "{answered} {lowered}");
     Ok(())

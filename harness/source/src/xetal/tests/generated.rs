@@ -85,7 +85,7 @@ fn body(
         match folder.script(probe, FEW_ITEMS) {
             Ok((text, _)) if !text.starts_with('\n') && text.len() < 2000 => {
                 lines = longer;
-                count = count + 1;
+                count += 1;
                 printed = text;
             }
             _ => {}
