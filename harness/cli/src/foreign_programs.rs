@@ -32,7 +32,7 @@ impl<'a> Foreign<'a> {
         let mut programs = BTreeMap::new();
         for (name, point) in points.iter().filter_map(|point| Some((name?, point))) {
             let ours = workload.program(point)?;
-            match dictation(binary, name, point, &ours)? {
+            match program_of(binary, name, point, &ours)? {
                 Some(theirs) if ports(&theirs) == ports(&ours) => {
                     programs.insert(point.clone(), theirs);
                 }
@@ -53,7 +53,7 @@ fn ports(program: &Program) -> impl PartialEq + use<> {
     [program.fresh(), program.residents(), program.outputs()].map(kinds)
 }
 
-fn dictation(
+fn program_of(
     binary: &Path,
     name: &str,
     point: &Point,
@@ -65,19 +65,19 @@ fn dictation(
     let words = [
         &this_binary.to_string_lossy(),
         "worker",
-        "scribe",
+        "recorder",
         "--to",
         &file.path().to_string_lossy(),
     ];
-    let scribe = shlex::try_join(words).map_err(|error| refuse(error.to_string()))?;
+    let recorder = shlex::try_join(words).map_err(|error| refuse(error.to_string()))?;
     let mut eval = Command::new(binary);
     eval.args([
         "eval",
         name,
         "--engine",
-        "scribe",
+        "recorder",
         "--engine-command",
-        &format!("scribe={scribe}"),
+        &format!("recorder={recorder}"),
     ]);
     eval.args(["--precision", &ours.precision().to_string()]);
     eval.args(point.iter().flat_map(|(flag, size)| [format!("--{flag}"), size.to_string()]));
@@ -116,9 +116,9 @@ impl Workload for Foreign<'_> {
 }
 
 /// Writes the first program that it is shown to a file, and runs nothing.
-pub struct Scribe(pub PathBuf);
+pub struct ProgramRecorder(pub PathBuf);
 
-impl Engine for Scribe {
+impl Engine for ProgramRecorder {
     fn identity(&self) -> Identity {
         Evaluator::default().identity()
     }
@@ -140,6 +140,6 @@ impl Engine for Scribe {
         _residents: &[&[u8]],
         _schedule: &Schedule,
     ) -> Result<Box<dyn Session>, EngineError> {
-        Err(EngineError::Failed("a scribe runs nothing".to_owned()))
+        Err(EngineError::Failed("a recorder runs nothing".to_owned()))
     }
 }

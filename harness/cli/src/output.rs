@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 
 use overtake_measure::Refusal;
-use overtake_report::{Sheet, Store, View, export};
+use overtake_report::{ResultTable, Store, View, export};
 
 use crate::Status;
 
@@ -41,20 +41,25 @@ pub fn print_bytes(bytes: &[u8]) -> Result<(), Refusal> {
     }
 }
 
-pub fn print_runs(sheets: &[Sheet], Printing { format, details }: Printing) -> Result<(), Refusal> {
+pub fn print_runs(
+    result_tables: &[ResultTable],
+    Printing { format, details }: Printing,
+) -> Result<(), Refusal> {
     let view = if details { View::Details } else { View::Brief };
-    let sheets: Vec<&Sheet> = sheets.iter().collect();
+    let result_tables: Vec<&ResultTable> = result_tables.iter().collect();
     let text = match format {
-        Format::Table => {
-            Ok(sheets.iter().map(|sheet| sheet.text(view)).collect::<Vec<_>>().join("\n"))
-        }
-        Format::Csv => export::csv(&sheets),
-        Format::Json => export::json(&sheets),
+        Format::Table => Ok(result_tables
+            .iter()
+            .map(|result_table| result_table.text(view))
+            .collect::<Vec<_>>()
+            .join("\n")),
+        Format::Csv => export::csv(&result_tables),
+        Format::Json => export::json(&result_tables),
     };
     print(&text.map_err(Refusal)?)?;
     if let Format::Csv = format {
         // The rows have no place for these.
-        let summaries = sheets.iter().filter_map(|sheet| sheet.summary());
+        let summaries = result_tables.iter().filter_map(|result_table| result_table.summary());
         summaries.flat_map(overtake_report::remarks).for_each(|remark| notice(&remark));
     }
     Ok(())

@@ -9,8 +9,8 @@ pub mod analysis;
 pub mod arrays;
 pub mod check;
 mod fresh;
-mod gap;
 mod host;
+mod missing;
 mod nanos;
 pub mod record;
 pub mod run;
@@ -21,7 +21,7 @@ mod timer;
 pub mod worker;
 
 pub use fresh::fingerprint;
-pub use gap::{Gap, GapKind, Refusal};
+pub use missing::{MissingCell, MissingKind, Refusal};
 pub use nanos::Nanos;
 pub use shared::SharedArrays;
 pub use timer::calibrate;

@@ -3,7 +3,7 @@
 
 use overtake_array::{Cost, Point, text};
 
-use crate::{Gap, GapKind};
+use crate::{MissingCell, MissingKind};
 
 /// The flag that counts a burst's batches.
 pub const FLAG: &str = "stream";
@@ -26,14 +26,14 @@ pub(crate) fn cost(point: &Point, mut batch: Cost) -> Cost {
     batch
 }
 
-pub(crate) fn require_within_cap(batches: usize, batch: &Cost) -> Result<(), Gap> {
+pub(crate) fn require_within_cap(batches: usize, batch: &Cost) -> Result<(), MissingCell> {
     let bytes = (batch.fresh_bytes + batch.output_bytes).saturating_mul(batches as u64);
     if bytes <= MOST_BYTES {
         return Ok(());
     }
     let bytes = text::bytes(bytes);
     let most = text::bytes(MOST_BYTES);
-    Err(GapKind::TooLarge.because(format!(
+    Err(MissingKind::TooLarge.because(format!(
         "a burst of {batches} batches takes {bytes}, and the cap is {most}; choose a smaller size"
     )))
 }

@@ -8,12 +8,12 @@ use overtake_measure::record::{self, RESULTS, Record};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use crate::{Sheet, import};
+use crate::{ResultTable, import};
 
 #[derive(Default)]
 pub struct Store {
     /// In the order given, and by path within a folder.
-    pub sheets: Vec<Sheet>,
+    pub result_tables: Vec<ResultTable>,
     /// Each names a file that was skipped.
     pub problems: Vec<Refusal>,
 }
@@ -35,11 +35,11 @@ impl Store {
     fn gather(paths: &[PathBuf], root: &Path) -> Self {
         let files: Vec<_> = paths.iter().flat_map(|path| files(path)).collect();
         // Each thread holds one record's samples at a time, and keeps only its figures.
-        let read: Vec<_> = files.into_par_iter().map(|file| sheet(&file?, root)).collect();
+        let read: Vec<_> = files.into_par_iter().map(|file| result_table(&file?, root)).collect();
         let mut store = Self::default();
         for outcome in read {
             match outcome {
-                Ok(sheet) => store.sheets.push(sheet),
+                Ok(result_table) => store.result_tables.push(result_table),
                 Err(problem) => store.problems.push(problem),
             }
         }
@@ -63,11 +63,12 @@ fn files(path: &Path) -> Vec<Result<PathBuf, Refusal>> {
     found.filter(|found| found.as_ref().map_or(true, is_record)).collect()
 }
 
-fn sheet(path: &Path, root: &Path) -> Result<Sheet, Refusal> {
-    let sheet = record::read_with(path, |bytes| match record::format_of(bytes).as_deref() {
-        Some(import::record::FORMAT) => import::record::parse(bytes),
-        _ => Record::parse(bytes).map(|record| Summary::new(&record).into()),
-    })?;
+fn result_table(path: &Path, root: &Path) -> Result<ResultTable, Refusal> {
+    let result_table =
+        record::read_with(path, |bytes| match record::format_of(bytes).as_deref() {
+            Some(import::record::FORMAT) => import::record::parse(bytes),
+            _ => Record::parse(bytes).map(|record| Summary::new(&record).into()),
+        })?;
     let file = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
-    Ok(Sheet { file, ..sheet })
+    Ok(ResultTable { file, ..result_table })
 }

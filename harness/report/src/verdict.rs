@@ -5,7 +5,7 @@ use overtake_measure::analysis::{
     Course, Crossover, FEWEST_ROUNDS, Finding, Loss, Phase, Rival, Summary, Withheld,
 };
 
-use crate::sheet::{Outcome, Series};
+use crate::result_table::{Outcome, Series};
 use crate::words::{compact, listed};
 
 /// This many ties below a win make a level stretch, which is said.

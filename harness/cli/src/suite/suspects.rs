@@ -6,7 +6,7 @@ use overtake_measure::Refusal;
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::Cells;
 use overtake_report::compare::{Accepted, Base, Comparison, Owed, Terms};
-use overtake_report::{Sheet, Store};
+use overtake_report::{ResultTable, Store};
 
 use crate::verbs::compare::percent;
 
@@ -24,7 +24,7 @@ pub struct Against {
 }
 
 pub struct Suspicion {
-    base: Vec<Sheet>,
+    base: Vec<ResultTable>,
     terms: Terms,
 }
 
@@ -35,8 +35,10 @@ impl Against {
         }
         let accepted = self.accepted.as_deref().map(Accepted::read).transpose()?;
         // The comparison that follows names any damaged record.
-        let mut base = Store::read(self.against.as_slice()).sheets;
-        base.retain(|sheet| accepted.as_ref().is_none_or(|accepted| accepted.admits(sheet)));
+        let mut base = Store::read(self.against.as_slice()).result_tables;
+        base.retain(|result_table| {
+            accepted.as_ref().is_none_or(|accepted| accepted.admits(result_table))
+        });
         let terms = Terms {
             threshold: self.threshold,
             engines: Vec::new(),
@@ -50,7 +52,7 @@ impl Against {
 
 impl Suspicion {
     pub fn suspects(&self, so_far: Summary) -> Cells {
-        let base: Vec<&Sheet> = self.base.iter().collect();
+        let base: Vec<&ResultTable> = self.base.iter().collect();
         Comparison::new(&base, &[&so_far.into()], &self.terms).suspects()
     }
 }

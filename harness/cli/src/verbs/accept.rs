@@ -28,13 +28,14 @@ pub fn run(args: &Args) -> Outcome {
     let store = Store::read(&args.records);
     let status = output::skipped(&store);
     let filter = Filter { machine: args.machine.clone(), workload: None };
-    filter.require_known(&store.sheets.iter().collect::<Vec<_>>())?;
-    let runs = accepted.accept(&filter.apply(&store.sheets));
+    filter.require_known(&store.result_tables.iter().collect::<Vec<_>>())?;
+    let runs = accepted.accept(&filter.apply(&store.result_tables));
     if runs.is_empty() {
         return Err(Refusal("there is no complete run to accept, other than a gate's".to_owned()));
     }
     accepted.write(file)?;
-    let lines: Vec<_> = runs.iter().map(|sheet| format!("Accepted {}\n", sheet.file)).collect();
+    let lines: Vec<_> =
+        runs.iter().map(|result_table| format!("Accepted {}\n", result_table.file)).collect();
     output::print(&format!("{}Wrote {}.\n", lines.concat(), file.display()))?;
     Ok(status)
 }

@@ -7,7 +7,7 @@ use overtake_measure::check::{Checked, STEPS};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
 use overtake_measure::worker::{EngineSpec, WorkerHandle};
-use overtake_measure::{Gap, GapKind, OPENCL, Refusal, SharedArrays};
+use overtake_measure::{MissingCell, MissingKind, OPENCL, Refusal, SharedArrays};
 use overtake_report::Align::{self, Left, Right};
 use overtake_report::{grid, paragraph};
 
@@ -49,7 +49,7 @@ pub struct Args {
 struct Examination {
     checked: Checked,
     scores: Vec<String>,
-    gaps: Vec<Gap>,
+    missing_cells: Vec<MissingCell>,
 }
 
 /// A workload under one choice of its settings.
@@ -77,7 +77,9 @@ pub fn run(args: &Args) -> Outcome {
             progress.step(engine);
             let found = match shared.spawn(spec) {
                 Ok(mut worker) => examine(&mut shared, &mut worker, &**workload, points, args.seed),
-                Err(gap) => Examination { gaps: vec![gap], ..Examination::default() },
+                Err(missing) => {
+                    Examination { missing_cells: vec![missing], ..Examination::default() }
+                }
             };
             status = status.max(found.status());
             let calls = text::count(found.checked.calls.into());
@@ -93,7 +95,9 @@ pub fn run(args: &Args) -> Outcome {
             if !found.scores.is_empty() {
                 remarks.push(format!("{name} on {engine}: {}.", found.scores.join("; ")));
             }
-            remarks.extend(found.gaps.iter().map(|gap| format!("{name} on {engine}: {gap}.")));
+            remarks.extend(
+                found.missing_cells.iter().map(|missing| format!("{name} on {engine}: {missing}.")),
+            );
         }
     }
     drop(progress);
@@ -105,14 +109,20 @@ pub fn run(args: &Args) -> Outcome {
 
 impl Examination {
     fn status(&self) -> Status {
-        self.gaps.iter().map(super::status).max().unwrap_or(Status::Done)
+        self.missing_cells.iter().map(super::status).max().unwrap_or(Status::Done)
     }
 
     fn result(&self) -> &'static str {
         match self.status() {
             Status::Done => "ok",
             Status::Fault => "FAILED",
-            _ if self.gaps.iter().all(|gap| gap.kind == GapKind::Unverifiable) => "unchecked",
+            _ if self
+                .missing_cells
+                .iter()
+                .all(|missing| missing.kind == MissingKind::Unverifiable) =>
+            {
+                "unchecked"
+            }
             Status::Refused => "refused",
         }
     }
@@ -206,7 +216,7 @@ fn examine(
     seed: u64,
 ) -> Examination {
     let mut found = Examination::default();
-    let mut call = |point: &Point, given: Option<&[Array]>| -> Result<Vec<Array>, Gap> {
+    let mut call = |point: &Point, given: Option<&[Array]>| -> Result<Vec<Array>, MissingCell> {
         let program = workload.program(point)?;
         let schedules = shared.admit(worker, &program, 1)?;
         let ports = program.fresh();
@@ -225,19 +235,19 @@ fn examine(
         }
         Ok(outputs)
     };
-    let at = |point: &Point, gap: Gap| match point.iter().next() {
-        Some(_) => gap.kind.because(format!("at {point}, {gap}")),
-        None => gap,
+    let at = |point: &Point, missing: MissingCell| match point.iter().next() {
+        Some(_) => missing.kind.because(format!("at {point}, {missing}")),
+        None => missing,
     };
-    let mut gaps: Vec<Gap> =
-        points.iter().filter_map(|p| call(p, None).err().map(|gap| at(p, gap))).collect();
+    let mut missing_cells: Vec<MissingCell> =
+        points.iter().filter_map(|p| call(p, None).err().map(|missing| at(p, missing))).collect();
     if let Some(quiz) = workload.quiz() {
         match call(&quiz.point, Some(&quiz.inputs)) {
             Ok(outputs) => {
                 found.scores = (quiz.mark)(&outputs).iter().map(ToString::to_string).collect()
             }
-            Err(gap) => gaps.push(at(&quiz.point, gap)),
+            Err(missing) => missing_cells.push(at(&quiz.point, missing)),
         }
     }
-    Examination { gaps, ..found }
+    Examination { missing_cells, ..found }
 }

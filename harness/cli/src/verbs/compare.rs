@@ -8,7 +8,7 @@ use std::process::Command;
 use overtake_measure::Refusal;
 use overtake_measure::record::RESULTS;
 use overtake_report::compare::{Accepted, Base, Comparison, Conclusion, Owed, Terms};
-use overtake_report::{Sheet, Store};
+use overtake_report::{ResultTable, Store};
 
 use super::{Filter, unknown};
 use crate::{Outcome, Status, output};
@@ -69,31 +69,32 @@ pub fn run(args: &Args) -> Outcome {
     let by_path = sides.map(|side| side.exists().then(|| Store::read(std::slice::from_ref(side))));
     let stores = by_commit.iter().chain(by_path.iter().flatten());
     let status = stores.clone().map(output::skipped).max().unwrap_or(Status::Done);
-    args.filter.require_known(&stores.flat_map(|store| &store.sheets).collect::<Vec<_>>())?;
-    let sheets = |index: usize| match &by_path[index] {
-        Some(store) => Ok(args.filter.apply(&store.sheets)),
+    args.filter
+        .require_known(&stores.flat_map(|store| &store.result_tables).collect::<Vec<_>>())?;
+    let result_tables = |index: usize| match &by_path[index] {
+        Some(store) => Ok(args.filter.apply(&store.result_tables)),
         None => {
-            let all = by_commit.as_ref().map_or(&[][..], |store| &store.sheets);
+            let all = by_commit.as_ref().map_or(&[][..], |store| &store.result_tables);
             at_commit(args.filter.apply(all), sides[index], &args.dir)
         }
     };
-    let mut base = sheets(0)?;
-    let mut new = sheets(1)?;
+    let mut base = result_tables(0)?;
+    let mut new = result_tables(1)?;
     require_engines(&args.engines, &[&base[..], &new[..]].concat())?;
     let mut terms = Terms { anyway: args.anyway, ..args.judging.terms(&args.engines) };
     if args.new.is_file() && terms.owed == Owed::Everything {
         terms.owed = Owed::MatchedRuns;
     }
     if let Some(accepted) = accepted {
-        base.retain(|sheet| accepted.admits(sheet));
+        base.retain(|result_table| accepted.admits(result_table));
         terms.base = Base::First;
     }
     separate(&mut base, &mut new)?;
     Ok(status.max(args.judging.conclude(&base, &new, &terms, summary)?))
 }
 
-fn require_engines(names: &[String], sheets: &[&Sheet]) -> Result<(), Refusal> {
-    let known = || sheets.iter().flat_map(|sheet| sheet.engine_names());
+fn require_engines(names: &[String], result_tables: &[&ResultTable]) -> Result<(), Refusal> {
+    let known = || result_tables.iter().flat_map(|result_table| result_table.engine_names());
     match names.iter().find(|name| !known().any(|engine| engine == name.trim())) {
         Some(name) => Err(unknown("--engines", name, known())),
         None => Ok(()),
@@ -102,10 +103,14 @@ fn require_engines(names: &[String], sheets: &[&Sheet]) -> Result<(), Refusal> {
 
 /// A run is never its own base. One that both sides hold leaves the base, or if the base has no
 /// other, the new side.
-fn separate<'a>(base: &mut Vec<&'a Sheet>, new: &mut Vec<&'a Sheet>) -> Result<(), Refusal> {
-    let without = |side: &[&'a Sheet], other: &[&Sheet]| -> Vec<&'a Sheet> {
-        let is_shared = |sheet: &Sheet| other.iter().any(|other| other.is_same_run(sheet));
-        side.iter().copied().filter(|sheet| !is_shared(sheet)).collect()
+fn separate<'a>(
+    base: &mut Vec<&'a ResultTable>,
+    new: &mut Vec<&'a ResultTable>,
+) -> Result<(), Refusal> {
+    let without = |side: &[&'a ResultTable], other: &[&ResultTable]| -> Vec<&'a ResultTable> {
+        let is_shared =
+            |result_table: &ResultTable| other.iter().any(|other| other.is_same_run(result_table));
+        side.iter().copied().filter(|result_table| !is_shared(result_table)).collect()
     };
     let only_base = without(base, new);
     let only_new = without(new, base);
@@ -145,8 +150,8 @@ impl Judging {
 
     pub fn conclude(
         &self,
-        base: &[&Sheet],
-        new: &[&Sheet],
+        base: &[&ResultTable],
+        new: &[&ResultTable],
         terms: &Terms,
         summary: Option<File>,
     ) -> Outcome {
@@ -170,10 +175,10 @@ impl Judging {
 /// `name` is the start of a hash, or anything that git knows. A binary with changed sources is not
 /// that commit, so its runs count only if `name` ends in `-dirty` too.
 fn at_commit<'a>(
-    sheets: Vec<&'a Sheet>,
+    result_tables: Vec<&'a ResultTable>,
     name: &Path,
     dir: &Path,
-) -> Result<Vec<&'a Sheet>, Refusal> {
+) -> Result<Vec<&'a ResultTable>, Refusal> {
     let name = name.to_string_lossy();
     let split = |commit: &str| match commit.strip_suffix("-dirty") {
         Some(hash) => (hash.to_owned(), true),
@@ -181,12 +186,12 @@ fn at_commit<'a>(
     };
     let (typed, dirty) = split(&name);
     let hash = resolve(&typed, dir).unwrap_or(typed.to_lowercase());
-    let matches = |sheet: &&Sheet| {
-        let (recorded, changed) = split(&sheet.origin.commit);
+    let matches = |result_table: &&ResultTable| {
+        let (recorded, changed) = split(&result_table.origin.commit);
         let alike = recorded.starts_with(&hash) || hash.starts_with(&recorded);
         recorded.len().min(hash.len()) >= 4 && alike && changed == dirty
     };
-    let found: Vec<&Sheet> = sheets.into_iter().filter(matches).collect();
+    let found: Vec<&ResultTable> = result_tables.into_iter().filter(matches).collect();
     match &found[..] {
         [] => Err(Refusal(format!(
             "{name} is no file or folder, and no record under {} was measured at such a commit; \
@@ -194,7 +199,9 @@ fn at_commit<'a>(
             dir.join(RESULTS).display()
         ))),
         [first, rest @ ..]
-            if rest.iter().any(|sheet| sheet.origin.commit != first.origin.commit) =>
+            if rest
+                .iter()
+                .any(|result_table| result_table.origin.commit != first.origin.commit) =>
         {
             Err(Refusal(format!("{name} starts several commits; give more of the hash")))
         }

@@ -6,7 +6,7 @@ use std::slice::from_ref;
 use overtake_array::{Array, DType, Point, Port, Precision, Quiz, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
 use overtake_measure::check::tolerance;
-use overtake_measure::{Gap, GapKind, REFERENCE, Refusal, SharedArrays};
+use overtake_measure::{MissingCell, MissingKind, REFERENCE, Refusal, SharedArrays};
 use overtake_report::paragraph;
 use overtake_source::xetal::Script;
 
@@ -61,7 +61,7 @@ fn call(
     let program = workload.program(point)?;
     let lineups = args.flags.lineups(from_ref(&args.engine), program.precision())?;
     let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
-    let call = || -> Result<(Vec<Array>, Status), Gap> {
+    let call = || -> Result<(Vec<Array>, Status), MissingCell> {
         let mut worker = shared.spawn(&lineups[0].specs[0])?;
         let schedules = shared.admit(&mut worker, &program, 1)?;
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
@@ -69,16 +69,16 @@ fn call(
         workload.rehearse(point, Some(&inputs))?;
         match shared.answer(&mut worker, point, &schedules[0], &inputs)? {
             (outputs, Ok(_)) => Ok((outputs, Status::Done)),
-            (outputs, Err(gap)) if gap.kind == GapKind::Unverifiable => {
-                output::notice(&format!("{}: {gap}", super::at(&args.engine, point)));
-                Ok((outputs, super::status(&gap)))
+            (outputs, Err(missing)) if missing.kind == MissingKind::Unverifiable => {
+                output::notice(&format!("{}: {missing}", super::at(&args.engine, point)));
+                Ok((outputs, super::status(&missing)))
             }
-            (_, Err(gap)) => Err(gap),
+            (_, Err(missing)) => Err(missing),
         }
     };
-    Ok(call().map_err(|gap| {
-        output::error(&format!("{}: {gap}", super::at(&args.engine, point)));
-        super::status(&gap)
+    Ok(call().map_err(|missing| {
+        output::error(&format!("{}: {missing}", super::at(&args.engine, point)));
+        super::status(&missing)
     }))
 }
 

@@ -59,20 +59,20 @@ pub fn run(args: &Args) -> Outcome {
     let store =
         if args.records.is_empty() { Store::open(&args.dir) } else { Store::read(&args.records) };
     let status = output::skipped(&store);
-    let sheets = args.filter.apply(&store.sheets);
-    if store.sheets.is_empty() && args.records.is_empty() {
+    let result_tables = args.filter.apply(&store.result_tables);
+    if store.result_tables.is_empty() && args.records.is_empty() {
         return Err(super::no_records(&args.dir));
-    } else if sheets.is_empty() {
+    } else if result_tables.is_empty() {
         return Err(Refusal("no record is left to export; check the names given".to_owned()));
     }
     let bytes = match format {
-        Format::Csv => export::csv(&sheets).map(String::into_bytes),
-        Format::Json => export::json(&sheets).map(String::into_bytes),
-        Format::Parquet => export::parquet(&sheets),
-        Format::Crossovers => export::crossovers(&sheets).map(String::into_bytes),
-        Format::Bencher => export::bencher(&sheets).map(String::into_bytes),
-        Format::BencherV1 => export::bencher_v1(&sheets).map(String::into_bytes),
-        Format::Github => export::github(&sheets).map(String::into_bytes),
+        Format::Csv => export::csv(&result_tables).map(String::into_bytes),
+        Format::Json => export::json(&result_tables).map(String::into_bytes),
+        Format::Parquet => export::parquet(&result_tables),
+        Format::Crossovers => export::crossovers(&result_tables).map(String::into_bytes),
+        Format::Bencher => export::bencher(&result_tables).map(String::into_bytes),
+        Format::BencherV1 => export::bencher_v1(&result_tables).map(String::into_bytes),
+        Format::Github => export::github(&result_tables).map(String::into_bytes),
     };
     let bytes = bytes.map_err(Refusal)?;
     match &args.output {

@@ -30,7 +30,7 @@ pub fn run(args: &Args) -> Outcome {
     let on_device = args.on_device.iter().cloned().chain([OPENCL.to_owned()]).collect();
     let terms = Terms { source: args.source.clone(), decimal: args.decimal, on_device };
     let store = Store::open(&args.dir);
-    let imported = import(&args.file, &terms, &args.dir, &store.sheets)?;
+    let imported = import(&args.file, &terms, &args.dir, &store.result_tables)?;
     imported.notices.iter().for_each(|notice| output::notice(notice));
     output::print(&imported.outcomes.iter().map(|line| paragraph(line)).collect::<String>())?;
     Ok(output::skipped(&store))

@@ -29,10 +29,10 @@ use overtake_array::text::slug;
 use overtake_array::{HostMemory, Point, Program};
 use overtake_device::{DeviceChoice, Facts, Machine, capable};
 use overtake_measure::record::RESULTS;
-use overtake_measure::{Gap, Refusal, stream};
+use overtake_measure::{MissingCell, Refusal, stream};
 use overtake_opencl::{Candidates, LaunchPlan};
 use overtake_plan::Stage;
-use overtake_report::Sheet;
+use overtake_report::ResultTable;
 
 use crate::Status;
 use crate::engines::{self, FolderFlags};
@@ -143,24 +143,26 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn apply<'a>(&self, sheets: &'a [Sheet]) -> Vec<&'a Sheet> {
-        let wanted = |sheet: &&Sheet| {
-            self.machine.as_ref().is_none_or(|name| slug(name) == slug(&sheet.origin.machine))
-                && self.workload.as_ref().is_none_or(|typed| is_run_of(sheet, typed))
+    fn apply<'a>(&self, result_tables: &'a [ResultTable]) -> Vec<&'a ResultTable> {
+        let wanted = |result_table: &&ResultTable| {
+            self.machine
+                .as_ref()
+                .is_none_or(|name| slug(name) == slug(&result_table.origin.machine))
+                && self.workload.as_ref().is_none_or(|typed| is_run_of(result_table, typed))
         };
-        sheets.iter().filter(wanted).collect()
+        result_tables.iter().filter(wanted).collect()
     }
 
     /// A mistyped name must not pass for a choice of nothing.
-    fn require_known(&self, sheets: &[&Sheet]) -> Result<(), Refusal> {
-        let origins = || sheets.iter().map(|sheet| &sheet.origin);
+    fn require_known(&self, result_tables: &[&ResultTable]) -> Result<(), Refusal> {
+        let origins = || result_tables.iter().map(|result_table| &result_table.origin);
         if let Some(name) = &self.machine
             && !origins().any(|origin| slug(&origin.machine) == slug(name))
         {
             return Err(unknown("--machine", name, origins().map(|origin| &origin.machine)));
         }
         if let Some(name) = &self.workload
-            && !sheets.iter().any(|sheet| is_run_of(sheet, name))
+            && !result_tables.iter().any(|result_table| is_run_of(result_table, name))
         {
             return Err(unknown("--workload", name, origins().map(|origin| &origin.workload)));
         }
@@ -181,8 +183,8 @@ fn recorded_name(typed: &str) -> &str {
 }
 
 /// An X_eTaL file stands for each of its functions, whose names follow its own.
-fn is_run_of(sheet: &Sheet, typed: &str) -> bool {
-    let recorded = sheet.origin.workload.as_str();
+fn is_run_of(result_table: &ResultTable, typed: &str) -> bool {
+    let recorded = result_table.origin.workload.as_str();
     let file = recorded.rsplit_once(' ').map(|(file, _)| file).filter(|file| is_xetal(file));
     let wanted = slug(recorded_name(typed));
     [recorded].into_iter().chain(file).any(|name| slug(name) == wanted)
@@ -196,6 +198,6 @@ fn no_records(dir: &Path) -> Refusal {
     ))
 }
 
-fn status(gap: &Gap) -> Status {
-    if gap.kind.is_fault() { Status::Fault } else { Status::Refused }
+fn status(missing: &MissingCell) -> Status {
+    if missing.kind.is_fault() { Status::Fault } else { Status::Refused }
 }

@@ -9,7 +9,7 @@ use overtake_measure::analysis::Summary;
 use overtake_measure::analysis::gate::{SCREENING, STRETCH};
 use overtake_measure::run::{Cells, Finished, Job, MachineLock, PairedRun, run_paired};
 use overtake_measure::{NDARRAY, REFERENCE, Refusal};
-use overtake_report::Sheet;
+use overtake_report::ResultTable;
 
 use super::compare::Judging;
 use crate::engines::{self, EngineFlags, Lineup};
@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Outcome {
 
     let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let pair = Pair { args, base, new, seed, lock };
-    let mut sheets: [Vec<Sheet>; 2] = Default::default();
+    let mut result_tables: [Vec<ResultTable>; 2] = Default::default();
     for lineup in &mut lineups {
         // The first release has no ndarray worker, and each cell more makes the gate slower.
         let is_usual = |name: &str| ![REFERENCE, NDARRAY].contains(&name);
@@ -93,14 +93,14 @@ pub fn run(args: &Args) -> Outcome {
         let on_card = lineup.device.as_ref().is_some_and(|d| d.facts.kind == DeviceKind::Gpu);
         let suite = if named.is_some() { Vec::new() } else { gate_suite::choices(on_card)? };
         for choice in named.iter().chain(&suite) {
-            for (side, run) in sheets.iter_mut().zip(pair.measure(choice, lineup)?) {
+            for (side, run) in result_tables.iter_mut().zip(pair.measure(choice, lineup)?) {
                 run.interruption.map_or(Ok(()), Err)?;
                 side.push(Summary::new(&run.record).into());
             }
         }
     }
     let terms = args.judging.terms(&args.engines);
-    let [base, new] = sheets.each_ref().map(|side| side.iter().collect::<Vec<_>>());
+    let [base, new] = result_tables.each_ref().map(|side| side.iter().collect::<Vec<_>>());
     args.judging.conclude(&base, &new, &terms, summary)
 }
 

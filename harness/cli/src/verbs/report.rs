@@ -26,27 +26,28 @@ pub fn run(args: &Args) -> Outcome {
 pub fn write(dir: &Path, workload: Option<&str>) -> Outcome {
     let mut store = Store::open(dir);
     let status = output::skipped(&store);
-    if store.sheets.is_empty() {
+    if store.result_tables.is_empty() {
         return Err(super::no_records(dir));
     }
     let pages = match workload {
         Some(typed) => {
             narrow(&mut store, typed)?;
-            Report::new(&store.sheets)?.write_alone(dir, recorded_name(typed))?
+            Report::new(&store.result_tables)?.write_alone(dir, recorded_name(typed))?
         }
-        None => Report::new(&store.sheets)?.write(dir)?,
+        None => Report::new(&store.result_tables)?.write(dir)?,
     };
-    let records = text::counted(store.sheets.len() as u64, "record");
+    let records = text::counted(store.result_tables.len() as u64, "record");
     output::print(&paragraph(&format!("From {records}: {}", pages.join(", "))))?;
     Ok(status)
 }
 
 fn narrow(store: &mut Store, typed: &str) -> Result<(), Refusal> {
-    if !store.sheets.iter().any(|sheet| is_run_of(sheet, typed)) {
-        let known: BTreeSet<&str> = store.sheets.iter().map(|s| &*s.origin.workload).collect();
+    if !store.result_tables.iter().any(|result_table| is_run_of(result_table, typed)) {
+        let known: BTreeSet<&str> =
+            store.result_tables.iter().map(|s| &*s.origin.workload).collect();
         let known = Vec::from_iter(known).join(", ");
         return Err(Refusal(format!("{typed} has not been measured; there are runs of {known}")));
     }
-    store.sheets.retain(|sheet| is_run_of(sheet, typed));
+    store.result_tables.retain(|result_table| is_run_of(result_table, typed));
     Ok(())
 }

@@ -78,11 +78,11 @@ pub fn run(args: &Args) -> Outcome {
         }
     }
     if !summaries.is_empty() {
-        let sheets: Vec<_> = summaries.iter().cloned().map(Into::into).collect();
-        output::print_runs(&sheets, args.printing)?;
+        let result_tables: Vec<_> = summaries.iter().cloned().map(Into::into).collect();
+        output::print_runs(&result_tables, args.printing)?;
     }
     if let Some(cell) = summaries.iter().find_map(Summary::refusal) {
-        let reason = cell.gap().map_or("", |gap| &gap.reason);
+        let reason = cell.missing().map_or("", |missing| &missing.reason);
         output::error(&format!("{} was refused for {}: {reason}", cell.point, cell.engine));
     }
     Ok(summaries.iter().map(status_of).fold(status, Status::max))

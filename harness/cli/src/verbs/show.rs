@@ -20,8 +20,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Outcome {
     let store = Store::read(&args.records);
     let status = output::skipped(&store);
-    if !store.sheets.is_empty() {
-        output::print_runs(&store.sheets, args.printing)?;
+    if !store.result_tables.is_empty() {
+        output::print_runs(&store.result_tables, args.printing)?;
     } else if store.problems.is_empty() {
         return Err(Refusal("there is no record there; `bench WORKLOAD` makes one".to_owned()));
     }

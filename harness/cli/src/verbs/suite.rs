@@ -9,7 +9,7 @@ use overtake_array::{HostMemory, Point, text};
 use overtake_measure::Refusal;
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{MachineLock, Observer};
-use overtake_report::{Sheet, SuiteRow, paragraph, suite_table};
+use overtake_report::{ResultTable, SuiteRow, paragraph, suite_table};
 
 use super::run::{COMPILING_PART, status_of};
 use crate::engines::{self, Lineup};
@@ -73,7 +73,7 @@ struct Task<'a> {
 
 enum State {
     Waiting,
-    Measured(Box<Sheet>),
+    Measured(Box<ResultTable>),
     Refused(Refusal),
 }
 
@@ -284,7 +284,7 @@ fn summary(tasks: &[Task<'_>]) -> String {
     let table = |machine: &Option<String>| {
         let on_machine = tasks.iter().filter(|task| task.lineup.machine == *machine);
         let rows = on_machine.map(|task| match &task.state {
-            State::Measured(sheet) => SuiteRow::Measured(sheet),
+            State::Measured(result_table) => SuiteRow::Measured(result_table),
             State::Refused(refusal) => SuiteRow::Missing(&task.entry.text, &refusal.0),
             State::Waiting => SuiteRow::Missing(&task.entry.text, "not reached"),
         });
@@ -315,7 +315,7 @@ impl Task<'_> {
 
     fn status(&self) -> Status {
         match &self.state {
-            State::Measured(sheet) => sheet.summary().map_or(Status::Done, status_of),
+            State::Measured(result_table) => result_table.summary().map_or(Status::Done, status_of),
             State::Refused(_) => Status::Refused,
             State::Waiting => Status::Done,
         }

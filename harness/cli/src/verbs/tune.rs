@@ -8,7 +8,7 @@ use overtake_array::{Point, Precision, Workload, text};
 use overtake_device::{Chosen, Machine, MachineFile, SearchSpace, Shape};
 use overtake_measure::run::{Found, MachineLock, Observer, Search, TuningTrial};
 use overtake_measure::worker::EngineSpec;
-use overtake_measure::{Gap, GapKind, OPENCL, Refusal, SharedArrays};
+use overtake_measure::{MissingCell, MissingKind, OPENCL, Refusal, SharedArrays};
 use overtake_opencl::{Candidates, Tunable};
 use overtake_report::Align::{Left, Right};
 use overtake_report::{files, grid, paragraph};
@@ -188,7 +188,7 @@ impl<'a> Tuner<'a> {
             let candidates =
                 Candidates { facts: &self.device.facts, machine: &machine, host_memory };
             let tunable = Tunable { candidates, program: &program };
-            let searched = worker.as_mut().map_err(|gap| gap.clone()).and_then(|worker| {
+            let searched = worker.as_mut().map_err(|missing| missing.clone()).and_then(|worker| {
                 let mut trial =
                     TuningTrial::new(&mut shared, worker, workload, point, self.args.seed)?;
                 let offered = trial.offered.clone();
@@ -204,10 +204,11 @@ impl<'a> Tuner<'a> {
                     found,
                 })
             });
-            for gap in searched.as_ref().map_or_else(std::slice::from_ref, |row| &row.found.faults)
+            for missing in
+                searched.as_ref().map_or_else(std::slice::from_ref, |row| &row.found.faults)
             {
-                progress.notice(&format!("{purpose}: {gap}"));
-                self.status = self.status.max(status(gap));
+                progress.notice(&format!("{purpose}: {missing}"));
+                self.status = self.status.max(status(missing));
             }
             let Ok(row) = searched else { continue };
             if is_opencl {
@@ -246,8 +247,8 @@ impl<'a> Tuner<'a> {
 }
 
 /// A point that is too slow for the budget is no failure.
-fn status(gap: &Gap) -> Status {
-    if gap.kind == GapKind::OverBudget { Status::Done } else { super::status(gap) }
+fn status(missing: &MissingCell) -> Status {
+    if missing.kind == MissingKind::OverBudget { Status::Done } else { super::status(missing) }
 }
 
 fn table(rows: &[Row], names_engines: bool) -> String {

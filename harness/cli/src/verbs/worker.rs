@@ -11,7 +11,7 @@ use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE, serve};
 use overtake_opencl::OpenCl;
 
 use crate::engines::{MACHINE_VARIABLE, cache_folder};
-use crate::foreign_programs::Scribe;
+use crate::foreign_programs::ProgramRecorder;
 use crate::{Outcome, Status, engines};
 
 #[derive(clap::Args)]
@@ -23,8 +23,8 @@ pub struct Args {
     /// pinned, or pageable
     #[arg(long, default_value = "pinned", value_parser = engines::host_memory)]
     host_memory: HostMemory,
-    /// Where the scribe writes
-    #[arg(long, value_name = "FILE", required_if_eq("engine", "scribe"))]
+    /// Where the recorder writes
+    #[arg(long, value_name = "FILE", required_if_eq("engine", "recorder"))]
     to: Option<PathBuf>,
 }
 
@@ -34,7 +34,7 @@ enum BuiltIn {
     Ndarray,
     Blas,
     Opencl,
-    Scribe,
+    Recorder,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -52,7 +52,7 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         BuiltIn::Evaluator => Box::new(Evaluator::default()),
         BuiltIn::Ndarray => Box::new(Ndarray::capped(cap)),
         BuiltIn::Blas => Box::new(Blas::capped(cap)),
-        BuiltIn::Scribe => Box::new(Scribe(args.to.clone().unwrap_or_default())),
+        BuiltIn::Recorder => Box::new(ProgramRecorder(args.to.clone().unwrap_or_default())),
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
             if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {

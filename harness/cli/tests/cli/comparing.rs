@@ -1,7 +1,7 @@
 //! `bench compare`, on records whose times are known.
 
 use overtake_array::Point;
-use overtake_measure::GapKind;
+use overtake_measure::MissingKind;
 use overtake_measure::record::{Entry, Pair, Record};
 
 use crate::forged::{run, slowed, text};
@@ -139,8 +139,9 @@ fn what_is_missing_is_listed_and_fails_unless_it_is_allowed() -> Tested {
     new.entries.pop();
     assert_says(&compare(&base, &new, "")?.exits(2).stdout, "Left out: new is incomplete.");
     let point = Point::default().with("batch", 16);
-    let gap = GapKind::WrongAnswer.because("NaN");
-    new.entries.extend([Entry::Gap { engine: "opencl".to_owned(), point, gap }, Entry::End]);
+    let missing = MissingKind::WrongAnswer.because("NaN");
+    new.entries
+        .extend([Entry::Missing { engine: "opencl".to_owned(), point, missing }, Entry::End]);
     assert_says(
         &compare(&base, &new, "")?.exits(1).stdout,
         "Failed: world-model at batch 16, opencl: NaN.",
@@ -150,11 +151,12 @@ fn what_is_missing_is_listed_and_fails_unless_it_is_allowed() -> Tested {
 
 #[test]
 fn a_cell_that_loses_its_time_fails_unless_that_is_allowed() -> Tested {
-    for (kind, status) in [(GapKind::TooLarge, "refused"), (GapKind::OverBudget, "skipped")] {
+    for (kind, status) in [(MissingKind::TooLarge, "refused"), (MissingKind::OverBudget, "skipped")]
+    {
         let [mut base, mut new] = [run(1, &[1, 16], 6)?, run(2, &[1, 16], 6)?];
         let point = Point::default().with("batch", 16);
-        let gap = kind.because("no room");
-        new.entries.insert(0, Entry::Gap { engine: "opencl".to_owned(), point, gap });
+        let missing = kind.because("no room");
+        new.entries.insert(0, Entry::Missing { engine: "opencl".to_owned(), point, missing });
         let allowed = compare(&base, &new, "--allow-missing")?.exits(0);
         assert_says(&allowed.stdout, &format!("No time in NEW ({status})"));
         assert_says(&compare(&base, &new, "")?.exits(1).stdout, "Failed: world-model at batch 16");

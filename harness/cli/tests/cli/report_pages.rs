@@ -2,7 +2,7 @@
 
 use overtake_array::{Cost, Limits, Point};
 use overtake_measure::record::{Entry, Pair, Record};
-use overtake_measure::{Gap, GapKind, Nanos};
+use overtake_measure::{MissingCell, MissingKind, Nanos};
 
 use crate::forged::{run, slowed};
 use crate::sandbox::Sandbox;
@@ -38,14 +38,14 @@ impl Sandbox {
 }
 
 /// Takes `opencl`'s times away at these batches.
-fn with_gaps(mut record: Record, batches: &[u64], kind: GapKind) -> Record {
-    let gaps = batches.iter().map(|&batch| Entry::Gap {
+fn with_missing_cells(mut record: Record, batches: &[u64], kind: MissingKind) -> Record {
+    let missing_cells = batches.iter().map(|&batch| Entry::Missing {
         engine: "opencl".to_owned(),
         point: Point::default().with(Point::BATCH, batch),
-        gap: Gap { kind, reason: "the reason".to_owned() },
+        missing: MissingCell { kind, reason: "the reason".to_owned() },
     });
     let end = record.entries.len() - 1;
-    record.entries.splice(end..end, gaps);
+    record.entries.splice(end..end, missing_cells);
     record
 }
 
@@ -120,12 +120,12 @@ fn the_run_that_measured_the_most_is_shown() -> Tested {
         (run(2, &[1, 1024], 6)?, 0),
         (run(2, &[4096], 6)?, 0),
         (run(2, &[1, 4096], 3)?, 0),
-        (with_gaps(run(2, &wide, 6)?, &wide[1..], GapKind::OverBudget), 0),
+        (with_missing_cells(run(2, &wide, 6)?, &wide[1..], MissingKind::OverBudget), 0),
         (cut, 0),
         (gate, 0),
         (run(2, &wide, 6)?, 1),
         (run(2, &[1, 64, 4096], 6)?, 1),
-        (with_gaps(run(2, &wide, 6)?, &[1024], GapKind::OverBudget), 1),
+        (with_missing_cells(run(2, &wide, 6)?, &[1024], MissingKind::OverBudget), 1),
     ];
     for (later, shown) in later_runs {
         let page = Sandbox::reporting(&[run(1, &wide, 6)?, later])?.page(WORKLOAD)?;
@@ -159,7 +159,7 @@ fn the_other_runs_are_history() -> Tested {
 fn a_failure_is_on_every_level_until_a_later_run_clears_it() -> Tested {
     let mut records = vec![
         run(1, &BATCHES, 6)?,
-        with_gaps(run(2, &[2, 3], 6)?, &[2, 3], GapKind::WrongAnswer),
+        with_missing_cells(run(2, &[2, 3], 6)?, &[2, 3], MissingKind::WrongAnswer),
         run(3, &[2], 6)?,
     ];
     let sandbox = Sandbox::reporting(&records)?;

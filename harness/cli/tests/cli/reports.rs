@@ -132,9 +132,9 @@ fn a_record_cut_anywhere_still_renders() -> Tested {
     let whole = run(1, &[1, 64], 2)?;
     for kept in 0..whole.entries.len() {
         let record = Record { entries: whole.entries[..kept].to_vec(), ..whole.clone() };
-        let sheet = overtake_measure::analysis::Summary::new(&record).into();
+        let result_table = overtake_measure::analysis::Summary::new(&record).into();
         let sandbox = Sandbox::new()?;
-        overtake_report::Report::new(&[sheet])?.write(sandbox.path())?;
+        overtake_report::Report::new(&[result_table])?.write(sandbox.path())?;
         assert!(!sandbox.read("reports/README.md")?.contains("overtake.svg"));
     }
     Ok(())

@@ -229,13 +229,13 @@ fn each_batch_gets_the_residents_that_were_computed_for_it() -> Tested {
     let mut shared =
         SharedArrays::new(&function, Duration::from_secs(60)).map_err(|refusal| refusal.0)?;
     let worker = spec("evaluator", &[BENCH, "worker", "evaluator"]);
-    let mut worker = shared.spawn(&worker).map_err(|gap| gap.reason)?;
+    let mut worker = shared.spawn(&worker).map_err(|missing| missing.reason)?;
     for rows in [3, 5] {
         let point = Point::default().with(Point::BATCH, rows as u64);
         let zeros = Array::zeros(DType::Int, &[rows, 2]);
         let called = shared.call_once(&mut worker, &point, &Schedule::default(), &[zeros]);
         assert_eq!(
-            called.map_err(|gap| gap.reason)?.0[0].ints()[..2],
+            called.map_err(|missing| missing.reason)?.0[0].ints()[..2],
             [rows as i64, 2 * rows as i64]
         );
     }

@@ -77,7 +77,10 @@ impl Case {
         let calls =
             self.inputs.iter().zip(outputs).map(|(given, made)| (bytes(given), bytes(made)));
         let checker = Checker::new(&self.program, bytes(&self.residents));
-        checker.judge(&calls.collect::<Vec<_>>()).map(|c| c.widened).map_err(|gap| gap.reason)
+        checker
+            .judge(&calls.collect::<Vec<_>>())
+            .map(|c| c.widened)
+            .map_err(|missing| missing.reason)
     }
 
     /// The program without one term of its last sum of floats.

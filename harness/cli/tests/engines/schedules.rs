@@ -145,7 +145,8 @@ fn each_batch_of_a_burst_gets_its_own_answer() -> Tested {
                         let of_batch: Vec<&[u8]> = of_batch.iter().map(Vec::as_slice).collect();
                         let judged = Checker::new(&program, bytes(&residents))
                             .judge(&[(bytes(inputs), of_batch)]);
-                        judged.map_err(|gap| format!("batch {nth}, {schedule:?}: {gap}"))?;
+                        judged
+                            .map_err(|missing| format!("batch {nth}, {schedule:?}: {missing}"))?;
                     }
                 }
             }

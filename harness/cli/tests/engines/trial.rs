@@ -9,7 +9,7 @@ use overtake_array::{
 use overtake_device::Settings;
 use overtake_measure::check::{Checked, Checker};
 use overtake_measure::worker::EngineSpec;
-use overtake_measure::{Gap, GapKind, SharedArrays};
+use overtake_measure::{MissingCell, MissingKind, SharedArrays};
 use overtake_opencl::OpenCl;
 
 use crate::support::Tested;
@@ -127,7 +127,9 @@ impl Excuses {
                 Ok(stages)
             }
             Err(e)
-                if e.downcast_ref().is_some_and(|gap: &Gap| gap.kind == GapKind::Unverifiable) =>
+                if e.downcast_ref().is_some_and(|missing: &MissingCell| {
+                    missing.kind == MissingKind::Unverifiable
+                }) =>
             {
                 self.unverifiable += 1;
                 Ok(Vec::new())
@@ -186,7 +188,7 @@ pub fn agree_in_worker_under(
         workload.draw(&point, &mut SplitMix64::new(index), &mut inputs);
         shared
             .call_once(&mut worker, &point, schedule, &inputs)
-            .map_err(|gap| format!("program {index}: {gap}"))?;
+            .map_err(|missing| format!("program {index}: {missing}"))?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A wrong answer gets no time.
 
-use overtake_measure::GapKind;
+use overtake_measure::MissingKind;
 
 use crate::scripted::Script;
 use crate::support::{Tested, assert_says};
@@ -20,8 +20,8 @@ fn zeros_nan_stale_unwritten_and_one_wrong_last_element_all_fail() -> Tested {
         .extend(cases.iter().zip(&options).map(|((fault, _), options)| (*fault, options.as_str())));
     let played = Script::new("2,33", 1, &engines).play()?;
     for (fault, expected) in cases {
-        assert_eq!(played.gap(33, fault).kind, GapKind::WrongAnswer);
-        assert_says(&played.gap(33, fault).reason, expected);
+        assert_eq!(played.missing(33, fault).kind, MissingKind::WrongAnswer);
+        assert_says(&played.missing(33, fault).reason, expected);
         assert_eq!(played.figures(2, fault).rounds.len(), 1, "the other cell stands");
     }
     assert_eq!(played.figures(33, "blas").time.median, 1000.0);
@@ -34,7 +34,7 @@ fn an_engine_that_runs_alone_is_checked_on_every_row() -> Tested {
     for (fault, place) in [("last", "8190, 143"), ("nan-once", "8190, 5"), ("middle", "4095, 7")] {
         let options = format!("fault={fault} at=8191");
         let played = Script::new("8191", 1, &[("alone", &options)]).play()?;
-        assert_says(&played.gap(8191, "alone").reason, &format!("next_frame[{place}]"));
+        assert_says(&played.missing(8191, "alone").reason, &format!("next_frame[{place}]"));
     }
     Ok(())
 }

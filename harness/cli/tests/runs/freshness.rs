@@ -1,7 +1,7 @@
 //! An engine that remembers its inputs gains nothing.
 
 use overtake_array::{Array, Point};
-use overtake_measure::GapKind;
+use overtake_measure::MissingKind;
 use overtake_measure::arrays::{Destination, Inputs};
 
 use crate::scripted::{Played, Script, batch};
@@ -53,7 +53,7 @@ fn a_files_repeats_and_reorderings_are_never_timed() -> Tested {
     let played = Script { inputs: Some(&rows), ..Script::new("1,2", 2, &[("blas", "")]) }.play()?;
     assert_eq!(count(&played, "hit"), 0);
     assert_eq!(played.figures(1, "blas").samples, 2 * 4, "it keeps the samples that it has");
-    assert_eq!(played.gap(2, "blas").kind, GapKind::FewInputs);
+    assert_eq!(played.missing(2, "blas").kind, MissingKind::FewInputs);
     assert_says(
         &played.table,
         "Skipped: blas at batch 2: --inputs holds 3 of the 4 distinct batches",

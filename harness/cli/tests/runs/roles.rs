@@ -1,8 +1,8 @@
 //! What an engine declares decides what its times are used for. Its name does not.
 
 use overtake_array::EngineRole;
-use overtake_measure::GapKind;
-use overtake_report::{Sheet, export};
+use overtake_measure::MissingKind;
+use overtake_report::{ResultTable, export};
 
 use crate::scripted::{Played, Script};
 use crate::support::{Tested, assert_says};
@@ -17,7 +17,7 @@ const ENGINES: [(&str, &str); 4] = [
 
 /// Each row's `engine`, `against`, `estimate` and `host_memory`.
 fn crossovers(played: &Played) -> Tested<Vec<String>> {
-    let text = export::crossovers(&[&Sheet::from(played.summary.clone())])?;
+    let text = export::crossovers(&[&ResultTable::from(played.summary.clone())])?;
     let columns = "machine,workload,params,axis,engine,against,estimate,low,high,note,";
     assert!(text.starts_with(columns), "{text}");
     let rows = csv::Reader::from_reader(text.as_bytes()).into_records();
@@ -75,6 +75,6 @@ fn a_cap_on_threads_binds_an_engine_that_ignores_it() -> Tested {
     let engines = [("blas", "threads=1,2,4,8 best_threads=8"), ("wide", "threads=8")];
     let played = Script { thread_cap: Some(2), ..Script::new("3", 1, &engines) }.play()?;
     assert_eq!(played.figures(3, "blas").threads, Some(2));
-    assert_eq!(played.gap(3, "wide").kind, GapKind::Unsupported);
+    assert_eq!(played.missing(3, "wide").kind, MissingKind::Unsupported);
     Ok(())
 }

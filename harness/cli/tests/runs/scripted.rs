@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use overtake_array::{HostMemory, Point, Workload};
-use overtake_measure::Gap;
+use overtake_measure::MissingCell;
 use overtake_measure::analysis::{Figures, Summary, Verdict};
 use overtake_measure::arrays::Inputs;
 use overtake_measure::record::Record;
@@ -141,8 +141,8 @@ impl Played {
     }
 
     #[track_caller]
-    pub fn gap(&self, size: u64, engine: &str) -> &Gap {
-        let gap = self.summary.cell(&batch(size), engine).and_then(|cell| cell.gap());
-        gap.unwrap_or_else(|| panic!("{}", self.table))
+    pub fn missing(&self, size: u64, engine: &str) -> &MissingCell {
+        let missing = self.summary.cell(&batch(size), engine).and_then(|cell| cell.missing());
+        missing.unwrap_or_else(|| panic!("{}", self.table))
     }
 }

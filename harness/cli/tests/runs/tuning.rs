@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use overtake_array::{Point, Schedule};
 use overtake_measure::run::TuningTrial;
-use overtake_measure::{GapKind, Nanos, SharedArrays};
+use overtake_measure::{MissingKind, Nanos, SharedArrays};
 
 use crate::support::{Tested, python, script, spec};
 
@@ -27,9 +27,9 @@ fn a_faster_candidate_with_one_wrong_element_gets_no_time() -> Tested {
         let times = [1, 2, 4].map(|threads| {
             let mut schedule = Schedule::default();
             schedule.threads = Some(threads);
-            trial.time(&schedule, patience).map_err(|gap| gap.kind)
+            trial.time(&schedule, patience).map_err(|missing| missing.kind)
         });
-        assert_eq!(times, [Ok(Nanos(2000)), Err(GapKind::WrongAnswer), Ok(Nanos(3000))]);
+        assert_eq!(times, [Ok(Nanos(2000)), Err(MissingKind::WrongAnswer), Ok(Nanos(3000))]);
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use overtake_measure::GapKind;
+use overtake_measure::MissingKind;
 use overtake_measure::analysis::Verdict;
 
 use crate::scripted::Script;
@@ -148,7 +148,7 @@ fn the_budget_skips_a_slow_engines_large_points_and_says_so() -> Tested {
         Script { budget: Duration::from_secs(2), ..Script::new("1..16", 2, &engines) }.play()?;
     assert_eq!(played.figures(2, "slow").samples, 2 * 3);
     for size in [4, 8, 16] {
-        assert_eq!(played.gap(size, "slow").kind, GapKind::OverBudget);
+        assert_eq!(played.missing(size, "slow").kind, MissingKind::OverBudget);
         assert_eq!(played.figures(size, "blas").rounds.len(), 2);
     }
     assert_says(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use overtake_measure::GapKind;
+use overtake_measure::MissingKind;
 
 use crate::scripted::Script;
 use crate::support::{Tested, assert_says};
@@ -35,8 +35,8 @@ fn a_crash_a_hang_or_an_error_costs_one_cell() -> Tested {
         "cannot open …kernel.cl",
     ];
     for ((engine, _), reason) in engines.into_iter().zip(reasons) {
-        assert_eq!(played.gap(2, engine).kind, GapKind::Failed);
-        assert_says(&played.gap(2, engine).reason, reason);
+        assert_eq!(played.missing(2, engine).kind, MissingKind::Failed);
+        assert_says(&played.missing(2, engine).reason, reason);
         assert_eq!([1, 3].map(|size| played.figures(size, engine).rounds.len()), [2, 2]);
     }
     assert!(played.summary.complete && played.summary.has_fault());

@@ -7,7 +7,7 @@ use overtake_array::{Cost, Device, DeviceKind, Point, Schedule};
 use super::gate::Rounds;
 use super::{Attribution, Estimate, Summary, estimate, median};
 use crate::record::{Block, Entry, Phases, Record};
-use crate::{Gap, GapKind, Nanos};
+use crate::{MissingCell, MissingKind, Nanos};
 
 /// Bytes per second that no link between a host and a card reaches.
 const LINK_CEILING: f64 = 1e12;
@@ -28,7 +28,7 @@ pub struct Cell {
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Measured(Box<Figures>),
-    Gap(Gap),
+    Missing(MissingCell),
     /// The run ended first.
     NotReached,
 }
@@ -63,9 +63,9 @@ impl Cell {
         }
     }
 
-    pub fn gap(&self) -> Option<&Gap> {
+    pub fn missing(&self) -> Option<&MissingCell> {
         match &self.outcome {
-            Outcome::Gap(gap) => Some(gap),
+            Outcome::Missing(missing) => Some(missing),
             _ => None,
         }
     }
@@ -78,15 +78,15 @@ struct Evidence<'a> {
     schedule: Option<&'a Schedule>,
     device_bytes: Option<u64>,
     method: Option<&'a String>,
-    gap: Option<&'a Gap>,
+    missing: Option<&'a MissingCell>,
 }
 
 impl Evidence<'_> {
     /// Each round's median, over its blocks' medians where it has several. Empty if the cell has a
-    /// gap: a wrong answer gets no time.
+    /// missing cell: a wrong answer gets no time.
     fn medians(&self) -> Rounds {
         let mut rounds: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        for block in self.blocks.iter().filter(|_| self.gap.is_none()) {
+        for block in self.blocks.iter().filter(|_| self.missing.is_none()) {
             rounds.entry(block.round).or_default().extend(block_median(block));
         }
         rounds.into_iter().filter_map(|(round, blocks)| Some((round, median(blocks)?))).collect()
@@ -108,8 +108,8 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
                 so_far.device_bytes = *device_bytes;
                 so_far.method = method.as_ref();
             }
-            Entry::Gap { engine, point, gap } => {
-                evidence.entry((point, engine)).or_default().gap = Some(gap);
+            Entry::Missing { engine, point, missing } => {
+                evidence.entry((point, engine)).or_default().missing = Some(missing);
             }
             _ => {}
         }
@@ -125,7 +125,7 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
                 let is_card = device.is_some_and(|(device, _)| device.kind == DeviceKind::Gpu);
                 match summary.share_of(point, engine, figures.time.median) {
                     Some(reached) if is_card && reached.share > BEYOND_LIMITS => {
-                        Err(GapKind::Failed.because(format!(
+                        Err(MissingKind::Failed.because(format!(
                             "its time is far beyond the card's {} limit",
                             reached.limit.word()
                         )))
@@ -135,10 +135,10 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
             };
             let figures =
                 figures(of(engine), device, cost).map(|outcome| outcome.and_then(within_limits));
-            let outcome = match (figures, of(engine).gap) {
+            let outcome = match (figures, of(engine).missing) {
                 (Some(Ok(figures)), _) => Outcome::Measured(Box::new(figures)),
-                (Some(Err(gap)), _) => Outcome::Gap(gap),
-                (None, Some(gap)) => Outcome::Gap(gap.clone()),
+                (Some(Err(missing)), _) => Outcome::Missing(missing),
+                (None, Some(missing)) => Outcome::Missing(missing.clone()),
                 (None, None) => Outcome::NotReached,
             };
             cells.push(Cell { point: point.clone(), engine: engine.to_owned(), outcome });
@@ -147,12 +147,12 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
     cells
 }
 
-/// A time that cannot be true becomes a gap, so that nothing made of the record shows it.
+/// A time that cannot be true becomes a missing cell, so that nothing made of the record shows it.
 fn figures(
     evidence: &Evidence<'_>,
     device: Option<(&Device, bool)>,
     cost: &Cost,
-) -> Option<Result<Figures, Gap>> {
+) -> Option<Result<Figures, MissingCell>> {
     let medians = evidence.medians();
     let time = estimate(medians.values().copied())?;
     let profiled =
@@ -171,7 +171,7 @@ fn figures(
     if impossible(time.median, time.median) {
         let reason = "its time means a rate that the device cannot reach; \
                       suspect work that was not waited for";
-        return Some(Err(GapKind::Failed.because(reason)));
+        return Some(Err(MissingKind::Failed.because(reason)));
     }
     let impossible_phases =
         profiled.is_some_and(|p| impossible(p.kernel.as_f64(), p.upload.as_f64()));

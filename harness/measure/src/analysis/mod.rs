@@ -29,7 +29,7 @@ use overtake_array::{Cost, Device, EngineRole, Point, Precision, Score};
 pub use rival::{Matchup, Rival};
 pub use stats::{Estimate, FEWEST_ROUNDS, estimate, median};
 
-use crate::GapKind;
+use crate::MissingKind;
 use crate::check::Checked;
 use crate::record::{EngineEntry, Entry, Header, Record, Setup};
 
@@ -189,19 +189,19 @@ impl Summary {
 
     /// Whether an engine gave a wrong answer, crashed or hung.
     pub fn has_fault(&self) -> bool {
-        self.cells.iter().filter_map(Cell::gap).any(|gap| gap.kind.is_fault())
+        self.cells.iter().filter_map(Cell::missing).any(|missing| missing.kind.is_fault())
     }
 
     /// The first cell that was asked for and refused. The reference alone being too large is only a
     /// skip: it holds every step whole in f64, and is not what a user came to measure.
     pub fn refusal(&self) -> Option<&Cell> {
         let mut asked = self.cells.iter().filter(|cell| !self.added.contains(&cell.point));
-        asked.find(|cell| match cell.gap().map(|gap| gap.kind) {
-            Some(GapKind::TooLarge) => {
+        asked.find(|cell| match cell.missing().map(|missing| missing.kind) {
+            Some(MissingKind::TooLarge) => {
                 self.role(&cell.engine) != Some(EngineRole::Reference)
                     || self.header.engines.len() == 1
             }
-            kind => matches!(kind, Some(GapKind::Refused | GapKind::Unverifiable)),
+            kind => matches!(kind, Some(MissingKind::Refused | MissingKind::Unverifiable)),
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use overtake_array::Cost;
 
 use super::{Checked, Checker, Slot};
-use crate::{Gap, GapKind};
+use crate::{MissingCell, MissingKind};
 
 /// What one thread of the reference does in a second, with its bounds.
 const OPERATIONS_RATE: f64 = 8e9;
@@ -37,7 +37,7 @@ pub(crate) fn check_block<'a>(
     slot: impl Fn(usize) -> Slot<'a>,
     ran: &[Range<usize>],
     timed: &Range<usize>,
-) -> Result<Checked, Gap> {
+) -> Result<Checked, MissingCell> {
     let calls = |series: &Range<usize>| series.clone().map(&slot).collect::<Vec<_>>();
     let mut checked = checker.judge(&calls(timed))?;
     let cost = checker.program.cost();
@@ -50,8 +50,8 @@ pub(crate) fn check_block<'a>(
             match checker.judge(&calls) {
                 Ok(more) => checked += more,
                 // A call or two may be too few to show an output's size, and no time rests on them.
-                Err(gap) if gap.kind == GapKind::Unverifiable => {}
-                Err(gap) => return Err(gap),
+                Err(missing) if missing.kind == MissingKind::Unverifiable => {}
+                Err(missing) => return Err(missing),
             }
         }
     }

@@ -8,14 +8,14 @@ use overtake_baselines::{Bounded, Rounding, Tensor};
 
 use super::Checker;
 use super::expected::Expected;
-use crate::{Gap, GapKind};
+use crate::{MissingCell, MissingKind};
 
 const REMEDY: &str = "give a valid range with --range for a model or --input for a source file, \
                       or other numbers with --inputs";
 
 impl Checker<'_> {
     /// Names the operation that made the NaN which an output holds.
-    pub(super) fn refusal_of_nan(&self, steps: &[Vec<Vec<u8>>], rows: usize) -> Gap {
+    pub(super) fn refusal_of_nan(&self, steps: &[Vec<Vec<u8>>], rows: usize) -> MissingCell {
         let mut makers: BTreeMap<usize, Value> = BTreeMap::new();
         self.expect(steps, rows, None, &mut |value, result| {
             if holds(result, |x| x.value.is_nan()) {
@@ -26,7 +26,7 @@ impl Checker<'_> {
         });
         let maker = self.bases.iter().find_map(|basis| makers.get(&basis.value.0));
         let maker = maker.map_or("an input".to_owned(), |&value| self.operation(value));
-        GapKind::Refused.because(format!(
+        MissingKind::Refused.because(format!(
             "these inputs lead to NaN in {maker}, which no check can confirm; {REMEDY}"
         ))
     }
@@ -36,7 +36,7 @@ impl Checker<'_> {
         &self,
         steps: &[Vec<Vec<u8>>],
         rows: usize,
-    ) -> (Vec<Expected>, Option<Gap>) {
+    ) -> (Vec<Expected>, Option<MissingCell>) {
         let precision = self.program.precision();
         let rounding = Rounding::new(precision, None);
         let mut first = None;
@@ -48,7 +48,7 @@ impl Checker<'_> {
         });
         let refusal = first.map(|value| {
             let operation = self.operation(value);
-            GapKind::Refused.because(format!(
+            MissingKind::Refused.because(format!(
                 "in {operation}, these inputs lead to a number that {precision} cannot hold; \
                  scale them down"
             ))

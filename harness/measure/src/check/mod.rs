@@ -30,7 +30,7 @@ pub(crate) use stepwise::Stepwise;
 use tally::Tally;
 pub use tolerance::tolerance;
 
-use crate::{Gap, GapKind};
+use crate::{MissingCell, MissingKind};
 
 /// A call's inputs and outputs.
 pub type Slot<'a> = (Vec<&'a [u8]>, Vec<&'a [u8]>);
@@ -92,7 +92,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks every element of these calls. With state, they are those that follow a reset.
-    pub fn judge(&self, calls: &[Slot<'_>]) -> Result<Checked, Gap> {
+    pub fn judge(&self, calls: &[Slot<'_>]) -> Result<Checked, MissingCell> {
         calls.iter().try_for_each(|(_, outputs)| self.require_written(outputs).map(drop))?;
         let pieces = self.cutting.pieces(calls.len());
         let screen = |piece: &Range<usize>| self.screen(calls, &self.cutting.rows(piece.clone()));
@@ -114,7 +114,7 @@ impl<'a> Checker<'a> {
 
     /// Passes the elements of a piece that are within both their bounds and the tolerance, and
     /// notes the rows that have others.
-    fn screen(&self, calls: &[Slot<'_>], rows: &[Row]) -> Result<Tally, Gap> {
+    fn screen(&self, calls: &[Slot<'_>], rows: &[Row]) -> Result<Tally, MissingCell> {
         let steps = self.cutting.inputs(calls, rows);
         let evaluate = || self.expect(&steps, rows.len(), None, &mut |_, _| {});
         let expected = match self.known {
@@ -173,11 +173,11 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether every number is finite.
-    fn require_written(&self, outputs: &[&[u8]]) -> Result<bool, Gap> {
+    fn require_written(&self, outputs: &[&[u8]]) -> Result<bool, MissingCell> {
         match scan(&self.outputs, outputs) {
             Some(Scan::Poison { output, element }) => {
                 let place = place(&self.outputs[output], element);
-                Err(GapKind::WrongAnswer.because(format!("{place} was never written")))
+                Err(MissingKind::WrongAnswer.because(format!("{place} was never written")))
             }
             found => Ok(found.is_none()),
         }
@@ -195,9 +195,9 @@ impl<'a> Checker<'a> {
         format!("{step}{place} is {}, and should be {}", miss.got, miss.expected)
     }
 
-    fn unverifiable(&self, why: String) -> Gap {
+    fn unverifiable(&self, why: String) -> MissingCell {
         let precision = self.program.precision();
-        GapKind::Unverifiable.because(format!("cannot be checked in {precision}: {why}"))
+        MissingKind::Unverifiable.because(format!("cannot be checked in {precision}: {why}"))
     }
 }
 

@@ -6,7 +6,7 @@ use overtake_array::ir::{Op, Role};
 use overtake_array::{Builder, DType, Program, ProgramError, Value};
 
 use super::{Checked, Checker, Slot};
-use crate::Gap;
+use crate::MissingCell;
 
 /// A program with fewer cuts has too few steps to amplify much.
 const FEWEST_CUTS: usize = 3;
@@ -34,7 +34,7 @@ impl Stepwise {
         residents: Vec<&[u8]>,
         timed: &[Slot<'_>],
         exposed: &[Slot<'_>],
-    ) -> Result<Checked, Gap> {
+    ) -> Result<Checked, MissingCell> {
         let calls = timed.iter().zip(exposed).map(|((inputs, outputs), (_, all))| {
             let cuts = &all[outputs.len()..];
             ([inputs, cuts].concat(), [outputs, cuts].concat())

@@ -7,7 +7,7 @@ use super::expected::Miss;
 use super::pieces::Row;
 use super::tolerance::least_scale;
 use super::{Checked, Checker, Slot};
-use crate::Gap;
+use crate::MissingCell;
 
 /// No error passes that is more than this share of its output's size.
 const LARGEST_SHARE: f64 = 1.0 / 16.0;
@@ -124,7 +124,11 @@ impl Tally {
         }
     }
 
-    pub fn conclude(self, checker: &Checker<'_>, calls: &[Slot<'_>]) -> Result<Checked, Gap> {
+    pub fn conclude(
+        self,
+        checker: &Checker<'_>,
+        calls: &[Slot<'_>],
+    ) -> Result<Checked, MissingCell> {
         let least = least_scale(checker.program.precision());
         let mut worst_error = 0f64;
         for (output, errors) in self.outputs.iter().enumerate() {

@@ -2,7 +2,7 @@ use overtake_array::DType::{Float, Int};
 use overtake_array::{Array, Builder, Precision, Program, ProgramError, Value};
 
 use super::Checker;
-use crate::GapKind;
+use crate::MissingKind;
 
 type Built = Result<Value, ProgramError>;
 
@@ -18,19 +18,19 @@ fn program(shape: &[usize], body: impl Fn(&mut Builder, Value) -> Built) -> Prog
 }
 
 /// Whether trials of rounding were needed, or why the answer failed.
-fn judge(program: &Program, x: &[f32], y: &Array) -> Result<bool, GapKind> {
+fn judge(program: &Program, x: &[f32], y: &Array) -> Result<bool, MissingKind> {
     let checked = Checker::new(program, Vec::new())
         .judge(&[(vec![bytemuck::cast_slice(x)], vec![y.bytes()])]);
-    checked.map(|checked| checked.widened > 0).map_err(|gap| gap.kind)
+    checked.map(|checked| checked.widened > 0).map_err(|missing| missing.kind)
 }
 
 fn floats(values: &[f32]) -> Array {
     Array::from_floats(&[values.len()], values)
 }
 
-const WRONG: Result<bool, GapKind> = Err(GapKind::WrongAnswer);
+const WRONG: Result<bool, MissingKind> = Err(MissingKind::WrongAnswer);
 
-const UNVERIFIABLE: Result<bool, GapKind> = Err(GapKind::Unverifiable);
+const UNVERIFIABLE: Result<bool, MissingKind> = Err(MissingKind::Unverifiable);
 
 #[test]
 fn each_element_is_judged_on_its_own_scale() {
@@ -86,7 +86,7 @@ fn trials_allow_what_f32_cannot_avoid_and_no_more() {
     assert_eq!(judge(&total, &[1e9, 0.1, -1e9], &floats(&[0.0])), UNVERIFIABLE);
     assert_eq!(
         judge(&total, &[3e38, 3e38, -3e38], &floats(&[f32::INFINITY])),
-        Err(GapKind::Refused)
+        Err(MissingKind::Refused)
     );
 }
 
@@ -99,7 +99,7 @@ fn the_format_is_blamed_only_for_an_error_that_rounding_can_make() {
         Checker::new(&total, Vec::new())
             .judge(&[(vec![x], vec![y.bytes()])])
             .err()
-            .map(|gap| gap.reason)
+            .map(|missing| missing.reason)
     };
     let lost = "cannot be checked in f32: y[0] is 0e0, and should be 5e-1, and rounding alone can move it so far";
     assert_eq!(reason([1e9, 0.5, -1e9], 0.0).as_deref(), Some(lost));
@@ -110,7 +110,7 @@ fn the_format_is_blamed_only_for_an_error_that_rounding_can_make() {
 #[test]
 fn nan_is_refused_only_where_it_is_the_right_answer() {
     let root = program(&[2], |b, x| b.sqrt(x));
-    assert_eq!(judge(&root, &[4.0, -1.0], &floats(&[2.0, f32::NAN])), Err(GapKind::Refused));
+    assert_eq!(judge(&root, &[4.0, -1.0], &floats(&[2.0, f32::NAN])), Err(MissingKind::Refused));
     let guarded = program(&[2], |b, x| {
         let zero = b.float(0.0)?;
         let root = b.sqrt(x)?;
@@ -129,9 +129,14 @@ fn a_nan_is_traced_to_the_operation_that_made_it() {
     });
     let x = floats(&[2.0, -1.0]);
     let y = floats(&[2f32.ln(), 0.0]);
-    let gap = Checker::new(&hidden, Vec::new()).judge(&[(vec![x.bytes()], vec![y.bytes()])]).err();
+    let missing =
+        Checker::new(&hidden, Vec::new()).judge(&[(vec![x.bytes()], vec![y.bytes()])]).err();
     let is_named = |reason: &str| reason.contains("NaN in Log") && reason.contains("--range");
-    assert!(gap.is_some_and(|gap| gap.kind == GapKind::Refused && is_named(&gap.reason)));
+    assert!(
+        missing.is_some_and(
+            |missing| missing.kind == MissingKind::Refused && is_named(&missing.reason)
+        )
+    );
 }
 
 #[test]
@@ -143,8 +148,8 @@ fn any_row_of_any_call_is_named_by_its_place() {
     for spoiled in 0..3 {
         let output = |call| if call == spoiled { wrong.bytes() } else { right.bytes() };
         let calls = [0, 1, 2].map(|call| (vec![right.bytes()], vec![output(call)]));
-        let gap = Checker::new(&flat, Vec::new()).judge(&calls).err();
-        assert!(gap.is_some_and(|gap| gap.reason.starts_with("y[5] is 2e0")));
+        let missing = Checker::new(&flat, Vec::new()).judge(&calls).err();
+        assert!(missing.is_some_and(|missing| missing.reason.starts_with("y[5] is 2e0")));
     }
 }
 

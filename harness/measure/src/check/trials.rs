@@ -12,7 +12,7 @@ use super::pieces::Row;
 use super::tally::{MANY_ELEMENTS, Tally};
 use super::tolerance::least_scale;
 use super::{Checker, Slot};
-use crate::{Gap, GapKind};
+use crate::{MissingCell, MissingKind};
 
 /// An error may be this many times as large as a trial's: beyond its bound, and within it.
 const MARGIN: f64 = 2.0;
@@ -68,7 +68,11 @@ impl Open {
 
 impl Checker<'_> {
     /// Takes the doubted rows, the worst first, and fails at the first that trials cannot explain.
-    pub(super) fn settle_doubts(&self, calls: &[Slot<'_>], tally: &mut Tally) -> Result<(), Gap> {
+    pub(super) fn settle_doubts(
+        &self,
+        calls: &[Slot<'_>],
+        tally: &mut Tally,
+    ) -> Result<(), MissingCell> {
         let doubted = std::mem::take(&mut tally.doubted);
         let Some(&last) = doubted.keys().next_back() else { return Ok(()) };
         let scales = &tally.scales(least_scale(self.program.precision()));
@@ -97,7 +101,12 @@ impl Checker<'_> {
     }
 
     /// `scales` holds each output's largest magnitude, over all the calls.
-    fn try_rows(&self, calls: &[Slot<'_>], scales: &[f64], rows: &[Row]) -> Result<Tally, Gap> {
+    fn try_rows(
+        &self,
+        calls: &[Slot<'_>],
+        scales: &[f64],
+        rows: &[Row],
+    ) -> Result<Tally, MissingCell> {
         let steps = self.cutting.inputs(calls, rows);
         let (exact, overflow) = self.expect_watching_range(&steps, rows.len());
         let mut tally = Tally::new(self.outputs.len());
@@ -116,7 +125,7 @@ impl Checker<'_> {
             None if miss.error <= miss.bound && stray == 0.0 => {
                 self.unverifiable(format!("{element}, and its terms cancel"))
             }
-            None => GapKind::WrongAnswer.because(element),
+            None => MissingKind::WrongAnswer.because(element),
         })
     }
 

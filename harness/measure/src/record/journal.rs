@@ -48,7 +48,7 @@ impl Journal {
         self.record.entries.retain(|entry| match entry {
             Entry::Point { point, .. }
             | Entry::Schedule { point, .. }
-            | Entry::Gap { point, .. } => point != unwanted,
+            | Entry::Missing { point, .. } => point != unwanted,
             _ => true,
         });
     }
@@ -65,8 +65,8 @@ impl Journal {
     }
 
     pub fn add(&mut self, mut entry: Entry) -> Result<(), Refusal> {
-        if let Entry::Gap { gap, .. } = &mut entry {
-            gap.reason = publishable(&gap.reason);
+        if let Entry::Missing { missing, .. } = &mut entry {
+            missing.reason = publishable(&missing.reason);
         }
         if let Some(file) = &mut self.file {
             let synced = |file: &File| if entry == Entry::End { file.sync_all() } else { Ok(()) };

@@ -11,7 +11,7 @@ pub use read::{format_of, parse_lines, read_with};
 use serde::{Deserialize, Serialize};
 
 use crate::check::Checked;
-use crate::{Gap, Nanos, REFERENCE};
+use crate::{MissingCell, Nanos, REFERENCE};
 
 pub const FORMAT: &str = "overtake-run";
 pub const VERSION: u32 = 1;
@@ -157,10 +157,12 @@ pub enum Entry {
     Conditions(Conditions),
     Block(Block),
     /// Voids every block of this engine at this point.
-    Gap {
+    #[serde(rename = "gap")]
+    Missing {
         engine: String,
         point: Point,
-        gap: Gap,
+        #[serde(rename = "gap")]
+        missing: MissingCell,
     },
     End,
 }

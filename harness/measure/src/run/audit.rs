@@ -8,7 +8,7 @@ use overtake_array::Point;
 use super::EngineRun;
 use crate::shared::Staged;
 use crate::worker::Account;
-use crate::{Gap, GapKind, Nanos};
+use crate::{MissingCell, MissingKind, Nanos};
 
 /// What a block's messages may take before it is doubted, and before an audit fails.
 const USUAL_SLACK: Duration = Duration::from_micros(300);
@@ -24,7 +24,7 @@ const AUDITS: usize = 5;
 impl EngineRun {
     /// After a block, while its session is open. An audit repeats the session's first call, whose
     /// time decides nothing. A cell that has passed one gets no other.
-    pub(super) fn audit(&mut self, point: &Point, staged: &Staged) -> Result<(), Gap> {
+    pub(super) fn audit(&mut self, point: &Point, staged: &Staged) -> Result<(), MissingCell> {
         let mut account = self.worker.account();
         if !account.is_overstated() {
             if !account.is_understated(USUAL_SLACK) || !self.audited.insert(point.clone()) {
@@ -41,19 +41,19 @@ impl EngineRun {
                 }
             }
         }
-        let gap = contradiction(account);
-        self.fault = Some(gap.clone());
-        Err(gap)
+        let missing = contradiction(account);
+        self.fault = Some(missing.clone());
+        Err(missing)
     }
 }
 
-fn contradiction(account: Account) -> Gap {
+fn contradiction(account: Account) -> MissingCell {
     let (how, seen) = match account.is_overstated() {
         true => ("at most", account.whole),
         false => ("about", account.inside),
     };
     let each = Nanos::from(seen / account.calls.max(1));
-    GapKind::Failed.because(format!(
+    MissingKind::Failed.because(format!(
         "its times cannot be true: by bench's own clock, a call takes {how} {each}"
     ))
 }

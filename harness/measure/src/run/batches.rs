@@ -7,7 +7,7 @@ use std::sync::Arc;
 use overtake_array::Point;
 
 use super::Run;
-use crate::Gap;
+use crate::MissingCell;
 use crate::fresh::Feed;
 use crate::shared::Staged;
 
@@ -40,7 +40,7 @@ impl Run<'_> {
         point: &Point,
         draw: Draw,
         slots: usize,
-    ) -> Result<Arc<Staged>, Gap> {
+    ) -> Result<Arc<Staged>, MissingCell> {
         if self.would_displace(point, draw, slots) {
             self.discard_batches();
         }

@@ -13,7 +13,7 @@ use crate::record::{Block, Setup};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
 use crate::worker::protocol::{Call, Opened, Series};
-use crate::{Gap, GapKind, Nanos, stream, timer};
+use crate::{MissingCell, MissingKind, Nanos, stream, timer};
 
 /// Drawing, copying and checking slots is much of a run's time, so a block's take only `USUAL_BYTES`.
 /// To reach `AMPLE_SLOTS` they may take `MOST_BYTES`, and only the fewest calls may take more.
@@ -68,7 +68,7 @@ impl Counts {
     }
 
     /// Takes calls from whichever kind has the most to spare. The fewest timed calls stay before all else.
-    pub fn shrunk_to(mut self, slots: usize) -> Result<Self, Gap> {
+    pub fn shrunk_to(mut self, slots: usize) -> Result<Self, MissingCell> {
         while self.total() > slots {
             let spare_timed = self.timed - Self::FEWEST_TIMED;
             let kinds = [
@@ -79,7 +79,7 @@ impl Counts {
             ];
             let Some((1.., count)) = kinds.into_iter().max_by_key(|(spare, _)| *spare) else {
                 let needed = self.total();
-                return Err(GapKind::FewInputs.because(format!(
+                return Err(MissingKind::FewInputs.because(format!(
                     "the workload has only {slots} of the {needed} distinct batches that a session needs"
                 )));
             };
@@ -110,7 +110,7 @@ pub(super) fn begin(
     staged: &Staged,
     schedule: &Schedule,
     patience: Option<Duration>,
-) -> Result<Option<(Setup, Opened)>, Gap> {
+) -> Result<Option<(Setup, Opened)>, MissingCell> {
     let opened = staged.open(worker, schedule)?;
     let slots = &staged.slots;
     let series = [staged.series(0, 1..=1, Duration::ZERO)];
@@ -166,7 +166,7 @@ impl EngineRun {
         round: u32,
         waking: bool,
         is_audited: bool,
-    ) -> Result<Unchecked, Gap> {
+    ) -> Result<Unchecked, MissingCell> {
         let point = &staged.point;
         let Piloted { schedule, call, .. } = &self.cells[point];
         let limit = self.budget.block_limit;

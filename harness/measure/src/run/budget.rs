@@ -6,7 +6,7 @@ use overtake_array::{Cost, Point};
 
 use super::block::Counts;
 use crate::check::check_time;
-use crate::{Gap, GapKind, Nanos};
+use crate::{MissingCell, MissingKind, Nanos};
 
 /// A block stops taking calls after this much call time. The gate looks for smaller differences.
 const BLOCK: Duration = Duration::from_millis(10);
@@ -69,7 +69,7 @@ impl TimeBudget {
         point: &Point,
         cost: &Cost,
         calls: usize,
-    ) -> Result<Option<Duration>, Gap> {
+    ) -> Result<Option<Duration>, MissingCell> {
         // Fewer operations are not enough: one query of a long index is slow for its count.
         let within = |other: &Point| other.iter().all(|(flag, size)| point.get(flag) >= Some(size));
         let smaller = self.tried.iter().rfind(|(other, ..)| within(other));
@@ -90,7 +90,7 @@ impl TimeBudget {
         cost: &Cost,
         time: Duration,
         calls: usize,
-    ) -> Result<(), Gap> {
+    ) -> Result<(), MissingCell> {
         self.note(point, cost, time);
         self.left -= self.afford(cost, time, calls)?;
         self.checking_left -= check_time(cost, Counts::FEWEST_TIMED);
@@ -102,9 +102,9 @@ impl TimeBudget {
         self.tried.push((point.clone(), cost.operations, time));
     }
 
-    /// The gap for a call that was cut off.
-    pub fn overrun(&self) -> Gap {
-        GapKind::OverBudget.because(format!(
+    /// The missing cell for a call that was cut off.
+    pub fn overrun(&self) -> MissingCell {
+        MissingKind::OverBudget.because(format!(
             "one call took longer than a round's share of the {} budget; raise {}",
             Nanos::from(self.budget),
             self.flag
@@ -112,7 +112,12 @@ impl TimeBudget {
     }
 
     /// What a round's block would cost, if that much is left.
-    pub fn afford(&self, cost: &Cost, time: Duration, calls: usize) -> Result<Duration, Gap> {
+    pub fn afford(
+        &self,
+        cost: &Cost,
+        time: Duration,
+        calls: usize,
+    ) -> Result<Duration, MissingCell> {
         let handling = (cost.fresh_bytes + cost.output_bytes) as f64 / HANDLING_RATE;
         let fewest = (time + Duration::from_secs_f64(handling)).saturating_mul(calls as u32);
         let needed =
@@ -123,21 +128,21 @@ impl TimeBudget {
         }
         let [needed, left] =
             [needed, self.left].map(|t| Nanos::from(t.saturating_mul(self.rounds)));
-        Err(GapKind::OverBudget.because(format!(
+        Err(MissingKind::OverBudget.because(format!(
             "it needs at least {needed}, and {left} of the {} budget is left; raise {}",
             Nanos::from(self.budget),
             self.flag
         )))
     }
 
-    fn afford_checking(&self, cost: &Cost) -> Result<(), Gap> {
+    fn afford_checking(&self, cost: &Cost) -> Result<(), MissingCell> {
         let needed = check_time(cost, Counts::FEWEST_TIMED);
         if needed <= self.checking_left {
             return Ok(());
         }
         let [needed, left] =
             [needed, self.checking_left].map(|t| Nanos::from(t.saturating_mul(self.rounds)));
-        Err(GapKind::OverBudget.because(format!(
+        Err(MissingKind::OverBudget.because(format!(
             "checking its answers needs about {needed}, and {left} is left for that; raise {}",
             self.flag
         )))

@@ -12,7 +12,7 @@ use super::rounds::RoundTimes;
 use super::{EngineRun, Run};
 use crate::check::check_time;
 use crate::shared::slot_bytes;
-use crate::{Gap, GapKind, Refusal};
+use crate::{MissingCell, MissingKind, Refusal};
 
 /// The first pass takes the points whose call should take less than the whole time over this.
 const FIRST_PASS_PART: f64 = 2000.0;
@@ -39,8 +39,8 @@ pub struct Deadline {
     pub limit: Instant,
 }
 
-pub(super) fn no_time() -> Gap {
-    GapKind::OverBudget.because("its rounds would not have ended in time; raise --minutes")
+pub(super) fn no_time() -> MissingCell {
+    MissingKind::OverBudget.because("its rounds would not have ended in time; raise --minutes")
 }
 
 /// Seconds for a call, by a guess.

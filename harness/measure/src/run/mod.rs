@@ -40,7 +40,7 @@ use crate::fresh::Source;
 use crate::record::{self, Entry, Header, Journal, Record, Trial};
 use crate::sweep::Sweep;
 use crate::worker::{EngineSpec, WorkerHandle};
-use crate::{Gap, Refusal, SharedArrays, host, stream};
+use crate::{MissingCell, Refusal, SharedArrays, host, stream};
 
 /// What to measure, and how.
 pub struct Job<'a> {
@@ -144,10 +144,10 @@ struct EngineRun {
     /// What starting a worker took.
     start_time: Duration,
     /// Why it is trusted with no cell, if so.
-    fault: Option<Gap>,
+    fault: Option<MissingCell>,
     /// The points at which its clock has had an audit.
     audited: BTreeSet<Point>,
-    /// The points that it will be timed at. A gap removes one.
+    /// The points that it will be timed at. A missing cell removes one.
     cells: BTreeMap<Point, Piloted>,
 }
 
@@ -258,17 +258,31 @@ impl<'a> Run<'a> {
         self.journal.add(Entry::Point { point: point.clone(), cost, added, items, read_bytes })
     }
 
-    fn add_gap(&mut self, engine: &str, point: &Point, gap: Gap) -> Result<(), Refusal> {
-        if gap.kind.is_fault() {
-            self.observer.notice(&format!("{engine} at {point}: {gap}"));
+    fn add_missing(
+        &mut self,
+        engine: &str,
+        point: &Point,
+        missing: MissingCell,
+    ) -> Result<(), Refusal> {
+        if missing.kind.is_fault() {
+            self.observer.notice(&format!("{engine} at {point}: {missing}"));
         }
-        self.journal.add(Entry::Gap { engine: engine.to_owned(), point: point.clone(), gap })
+        self.journal.add(Entry::Missing {
+            engine: engine.to_owned(),
+            point: point.clone(),
+            missing,
+        })
     }
 
     /// Ends a cell: it gets no more blocks, and those that it has are void.
-    fn void(&mut self, engine: &mut EngineRun, point: &Point, gap: Gap) -> Result<(), Refusal> {
+    fn void(
+        &mut self,
+        engine: &mut EngineRun,
+        point: &Point,
+        missing: MissingCell,
+    ) -> Result<(), Refusal> {
         engine.cells.remove(point);
-        self.add_gap(engine.name(), point, gap)
+        self.add_missing(engine.name(), point, missing)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{EngineRun, Run};
 use crate::analysis::FEWEST_ROUNDS;
 use crate::fresh::{Feed, Source};
 use crate::record::Entry;
-use crate::{Gap, GapKind, Refusal, stream};
+use crate::{MissingCell, MissingKind, Refusal, stream};
 
 /// The passes after the first, where a deadline makes the pilot feel its way. Each restarts the workers.
 const MOST_LATER_PASSES: usize = 4;
@@ -21,7 +21,7 @@ const MOST_LATER_PASSES: usize = 4;
 struct Lineup {
     started: Vec<EngineRun>,
     /// Each with why it did not start.
-    failed: Vec<(String, Gap)>,
+    failed: Vec<(String, MissingCell)>,
 }
 
 impl Run<'_> {
@@ -91,10 +91,10 @@ impl Run<'_> {
                     }
                     lineup.started.push(engine);
                 }
-                Err(gap) => {
-                    self.observer.notice(&format!("{}: {gap}", spec.name));
-                    self.note_failure(&spec.name, &gap, points)?;
-                    lineup.failed.push((spec.name.clone(), gap));
+                Err(missing) => {
+                    self.observer.notice(&format!("{}: {missing}", spec.name));
+                    self.note_failure(&spec.name, &missing, points)?;
+                    lineup.failed.push((spec.name.clone(), missing));
                 }
             }
         }
@@ -119,18 +119,30 @@ impl Run<'_> {
             let others = engines.iter_mut().enumerate().filter(|(other, _)| *other != index);
             others.for_each(|(_, engine)| engine.worker.stop());
             match engines[index].fault.clone() {
-                Some(gap) => self.note_failure(engines[index].name(), &gap, points)?,
+                Some(missing) => self.note_failure(engines[index].name(), &missing, points)?,
                 None => self.pilot_engine(&mut engines[index], points, None)?,
             }
         }
-        lineup.failed.iter().try_for_each(|(name, gap)| self.note_failure(name, gap, points))
+        lineup
+            .failed
+            .iter()
+            .try_for_each(|(name, missing)| self.note_failure(name, missing, points))
     }
 
     /// For a failure that has had its notice.
-    fn note_failure(&mut self, engine: &str, gap: &Gap, points: &[Point]) -> Result<(), Refusal> {
+    fn note_failure(
+        &mut self,
+        engine: &str,
+        missing: &MissingCell,
+        points: &[Point],
+    ) -> Result<(), Refusal> {
         points.iter().try_for_each(|point| {
-            let gap = gap.clone();
-            self.journal.add(Entry::Gap { engine: engine.to_owned(), point: point.clone(), gap })
+            let missing = missing.clone();
+            self.journal.add(Entry::Missing {
+                engine: engine.to_owned(),
+                point: point.clone(),
+                missing,
+            })
         })
     }
 
@@ -140,29 +152,33 @@ impl Run<'_> {
             let mut side = engines.iter().filter(|e| !e.is_reference && e.is_device() == is_device);
             side.any(|engine| engine.cells.contains_key(point))
         };
-        let has_fault = self.gaps().any(|(at, gap)| at == point && gap.kind.is_fault());
+        let has_fault =
+            self.missing_cells().any(|(at, missing)| at == point && missing.kind.is_fault());
         !(has_fault || has_time(true) && has_time(false))
     }
 
     fn require_a_cell(&self, engines: &[EngineRun]) -> Result<(), Refusal> {
-        let blameless = self.gaps().all(|(_, gap)| !gap.kind.is_fault());
-        match self.gaps().min_by_key(|(point, _)| *point) {
-            Some((point, gap)) if blameless && engines.iter().all(|e| e.cells.is_empty()) => {
-                Err(Refusal(format!("no size can be measured. At {point}, {gap}")))
+        let blameless = self.missing_cells().all(|(_, missing)| !missing.kind.is_fault());
+        match self.missing_cells().min_by_key(|(point, _)| *point) {
+            Some((point, missing)) if blameless && engines.iter().all(|e| e.cells.is_empty()) => {
+                Err(Refusal(format!("no size can be measured. At {point}, {missing}")))
             }
             _ => Ok(()),
         }
     }
 
-    fn gaps(&self) -> impl Iterator<Item = (&Point, &Gap)> {
+    fn missing_cells(&self) -> impl Iterator<Item = (&Point, &MissingCell)> {
         self.journal.record.entries.iter().filter_map(|entry| match entry {
-            Entry::Gap { point, gap, .. } => Some((point, gap)),
+            Entry::Missing { point, missing, .. } => Some((point, missing)),
             _ => None,
         })
     }
 
-    fn skip_for_all(&mut self, point: &Point, gap: &Gap) -> Result<(), Refusal> {
-        self.job.specs.iter().try_for_each(|spec| self.add_gap(&spec.name, point, gap.clone()))
+    fn skip_for_all(&mut self, point: &Point, missing: &MissingCell) -> Result<(), Refusal> {
+        self.job
+            .specs
+            .iter()
+            .try_for_each(|spec| self.add_missing(&spec.name, point, missing.clone()))
     }
 
     /// The points for which `--inputs` holds enough distinct batches.
@@ -185,12 +201,12 @@ impl Run<'_> {
             }
             let repeats =
                 if distinct < batches { ", since the others repeat their rows" } else { "" };
-            let gap = GapKind::FewInputs.because(format!(
+            let missing = MissingKind::FewInputs.because(format!(
                 "--inputs holds {distinct} of the {needed} distinct batches that a session needs\
                  {repeats}; give at least {} different rows",
                 text::count(needed as u64 * point.batch())
             ));
-            self.skip_for_all(point, &gap)?;
+            self.skip_for_all(point, &missing)?;
         }
         Ok(kept)
     }

@@ -213,11 +213,11 @@ impl Run<'_> {
             match block {
                 Ok(block) => unchecked.push(block),
                 // A clock that is false at one point is believed at none.
-                Err(gap) if engines[index].fault.is_some() => {
-                    self.observer.notice(&format!("{name}: {gap}"));
-                    self.distrust(&mut engines[index], gap, "time")?;
+                Err(missing) if engines[index].fault.is_some() => {
+                    self.observer.notice(&format!("{name}: {missing}"));
+                    self.distrust(&mut engines[index], missing, "time")?;
                 }
-                Err(gap) => self.void(&mut engines[index], point, gap)?,
+                Err(missing) => self.void(&mut engines[index], point, missing)?,
             }
         }
         // A driver can take longer to let go of its device than the check does.
@@ -254,7 +254,7 @@ impl Run<'_> {
             round.times.add(&point, start.elapsed());
             match checked {
                 Ok(checked) => self.journal.add(Entry::Block(Block { checked, ..block }))?,
-                Err(gap) => self.void(engine, &point, gap)?,
+                Err(missing) => self.void(engine, &point, missing)?,
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::record::{Entry, Setup, Trial};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
 use crate::worker::protocol::Opened;
-use crate::{Gap, GapKind, Nanos, Refusal, stream};
+use crate::{MissingCell, MissingKind, Nanos, Refusal, stream};
 
 const MOST_CALLS: usize = 24;
 const TRIAL_TIME: Duration = Duration::from_millis(2);
@@ -63,7 +63,7 @@ impl Run<'_> {
                     })?;
                     engine.cells.insert(point.clone(), piloted);
                 }
-                Err(gap) => self.add_gap(&name, point, gap)?,
+                Err(missing) => self.add_missing(&name, point, missing)?,
             }
         }
         Ok(())
@@ -75,7 +75,7 @@ impl Run<'_> {
         engine: &mut EngineRun,
         point: &Point,
         lead: Option<&Piloted>,
-    ) -> Result<(Piloted, Opened), Gap> {
+    ) -> Result<(Piloted, Opened), MissingCell> {
         if !engine.cells.is_empty() && self.pilot_is_late() {
             return Err(super::deadline::no_time());
         }
@@ -120,7 +120,7 @@ impl EngineRun {
         staged: &Staged,
         mut schedules: Vec<Schedule>,
         patience: Option<Duration>,
-    ) -> Result<Vec<Timed>, Gap> {
+    ) -> Result<Vec<Timed>, MissingCell> {
         let cost = stream::cost(point, staged.program.cost());
         let calls = self.fewest_calls().total();
         // The most threads first: the budget is judged by the schedule most likely to meet it.
@@ -128,9 +128,9 @@ impl EngineRun {
         let Self { worker, budget, is_reference, .. } = self;
         let mut sweep = Sweep { worker, staged, budget, is_reference: *is_reference };
         let first = match sweep.trial(&schedules[0], patience) {
-            Err(gap) if gap.kind == GapKind::OverBudget => {
+            Err(missing) if missing.kind == MissingKind::OverBudget => {
                 budget.note(point, &cost, patience.unwrap_or_default());
-                return Err(gap);
+                return Err(missing);
             }
             outcome => outcome?,
         };
@@ -160,12 +160,15 @@ impl EngineRun {
     }
 }
 
-fn within_cap(mut offered: Vec<Schedule>, cap: Option<usize>) -> Result<Vec<Schedule>, Gap> {
+fn within_cap(
+    mut offered: Vec<Schedule>,
+    cap: Option<usize>,
+) -> Result<Vec<Schedule>, MissingCell> {
     let Some(cap) = cap else { return Ok(offered) };
     offered.retain(|schedule| schedule.threads.is_none_or(|threads| threads <= cap));
     if offered.is_empty() {
         return Err(
-            GapKind::Unsupported.because(format!("it has no schedule within --threads {cap}"))
+            MissingKind::Unsupported.because(format!("it has no schedule within --threads {cap}"))
         );
     }
     Ok(offered)
@@ -218,7 +221,7 @@ impl Timed {
 
 impl Sweep<'_> {
     /// Times the other schedules, which have falling thread counts, and returns all with the winner first.
-    fn contest(&mut self, first: Timed, rest: &[Schedule]) -> Result<Vec<Timed>, Gap> {
+    fn contest(&mut self, first: Timed, rest: &[Schedule]) -> Result<Vec<Timed>, MissingCell> {
         let is_long = first.time >= PRUNED_CALL;
         // Another environment takes another process, which costs more than a short trial. So a schedule
         // that has one to itself is timed again at once, whether or not it will be a finalist.
@@ -259,7 +262,7 @@ impl Sweep<'_> {
     }
 
     /// A second trial, and a third unless the two agree, or both clearly lose to the `best` time so far.
-    fn time_again(&mut self, result: &mut Timed, best: Nanos) -> Result<(), Gap> {
+    fn time_again(&mut self, result: &mut Timed, best: Nanos) -> Result<(), MissingCell> {
         let mut times =
             vec![result.time.as_f64(), self.trial(&result.schedule, None)?.time.as_f64()];
         times.sort_by(f64::total_cmp);
@@ -270,7 +273,11 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    fn trial(&mut self, schedule: &Schedule, patience: Option<Duration>) -> Result<Timed, Gap> {
+    fn trial(
+        &mut self,
+        schedule: &Schedule,
+        patience: Option<Duration>,
+    ) -> Result<Timed, MissingCell> {
         let Self { worker, staged, budget, is_reference } = self;
         let (setup, opened) =
             block::begin(worker, staged, schedule, patience)?.ok_or_else(|| budget.overrun())?;

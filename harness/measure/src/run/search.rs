@@ -7,7 +7,7 @@ use overtake_array::Schedule;
 use overtake_device::{Knob, SearchSpace, Settings, Shape};
 
 use super::TuningTrial;
-use crate::{Gap, Nanos};
+use crate::{MissingCell, Nanos};
 
 /// A candidate must take less than this share of the best's time, and again when both are timed anew.
 const MARGIN: f64 = 0.985;
@@ -35,12 +35,12 @@ pub struct Found {
     /// Whether the deadline ended the search.
     pub is_cut_short: bool,
     /// Of the candidates that were dropped.
-    pub faults: Vec<Gap>,
+    pub faults: Vec<MissingCell>,
 }
 
 impl Search<'_> {
     /// The starts are tried whatever the deadline, since a saved schedule replaces them in a run.
-    pub fn run(&self, trial: &mut TuningTrial<'_, '_>) -> Result<Found, Gap> {
+    pub fn run(&self, trial: &mut TuningTrial<'_, '_>) -> Result<Found, MissingCell> {
         let mut starts = self.space.starts().into_iter();
         let best = starts.next().unwrap_or_default();
         let mut found = Found {
@@ -77,7 +77,7 @@ impl Search<'_> {
         trial: &mut TuningTrial<'_, '_>,
         found: &mut Found,
         candidate: Schedule,
-    ) -> Result<(), Gap> {
+    ) -> Result<(), MissingCell> {
         let beats = |time: Nanos, best: Nanos| time.as_f64() < MARGIN * best.as_f64();
         found.trials += 1;
         match trial.time(&candidate, self.patience) {
@@ -90,10 +90,10 @@ impl Search<'_> {
                     found.time = again;
                 }
             }
-            Err(gap) if gap.kind.is_fault() => {
+            Err(missing) if missing.kind.is_fault() => {
                 let candidate = self.space.describe(&candidate);
-                let reason = format!("a candidate ({candidate}) was dropped: {gap}");
-                found.faults.push(gap.kind.because(reason));
+                let reason = format!("a candidate ({candidate}) was dropped: {missing}");
+                found.faults.push(missing.kind.because(reason));
             }
             _ => {}
         }

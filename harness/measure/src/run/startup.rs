@@ -10,7 +10,7 @@ use super::batches::Draw;
 use super::{EngineRun, Run, TimeBudget, block};
 use crate::record::{EngineEntry, Entry};
 use crate::worker::{COLD_VARIABLE, EngineSpec, THREADS_VARIABLE};
-use crate::{Gap, Refusal, timer};
+use crate::{MissingCell, Refusal, timer};
 
 /// Where drivers keep compiled kernels.
 const CACHE_VARIABLES: [&str; 3] = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"];
@@ -23,10 +23,13 @@ const COLD_COMPILE: Duration = Duration::from_secs(1);
 
 impl Run<'_> {
     /// Starts an engine's first worker, and records what it is.
-    pub(super) fn meet(&mut self, spec: &EngineSpec) -> Result<Result<EngineRun, Gap>, Refusal> {
+    pub(super) fn meet(
+        &mut self,
+        spec: &EngineSpec,
+    ) -> Result<Result<EngineRun, MissingCell>, Refusal> {
         let engine = match self.start_engine(spec) {
             Ok(engine) => engine,
-            Err(gap) => return Ok(Err(gap)),
+            Err(missing) => return Ok(Err(missing)),
         };
         let worker = &engine.worker;
         if let Some(correction) = worker.correction() {
@@ -45,7 +48,7 @@ impl Run<'_> {
         Ok(Ok(engine))
     }
 
-    fn start_engine(&self, spec: &EngineSpec) -> Result<EngineRun, Gap> {
+    fn start_engine(&self, spec: &EngineSpec) -> Result<EngineRun, MissingCell> {
         let job = self.job;
         let mut spec = spec.clone();
         let cap = job.thread_cap.map(|threads| threads.to_string());
@@ -91,11 +94,13 @@ impl Run<'_> {
         self.observer.step(&format!("{}, the score", engine.name()));
         self.discard_batches();
         let worker = &mut engine.worker;
-        let program = self.job.workload.program(&quiz.point).map_err(Gap::from);
+        let program = self.job.workload.program(&quiz.point).map_err(MissingCell::from);
         let scored =
             program.and_then(|program| self.shared.admit(worker, &program, 1)).and_then(|all| {
                 let called = self.shared.call_once(worker, &quiz.point, &all[0], &quiz.inputs);
-                called.map_err(|gap| gap.kind.because(format!("in the scored call, {gap}")))
+                called.map_err(|missing| {
+                    missing.kind.because(format!("in the scored call, {missing}"))
+                })
             });
         match scored {
             Ok((outputs, _)) => {
@@ -103,7 +108,7 @@ impl Run<'_> {
                 let scores = (quiz.mark)(&outputs);
                 self.journal.add(Entry::Quality { engine: engine.name().to_owned(), scores })
             }
-            Err(gap) => self.distrust(engine, gap, "score"),
+            Err(missing) => self.distrust(engine, missing, "score"),
         }
     }
 
@@ -141,7 +146,7 @@ impl Run<'_> {
                 let engine = engine.name().to_owned();
                 self.journal.add(Entry::ColdSetup { engine, point: point.clone(), setup })
             }
-            Err(gap) => self.distrust(engine, gap, "cold setup"),
+            Err(missing) => self.distrust(engine, missing, "cold setup"),
         }
     }
 
@@ -149,15 +154,15 @@ impl Run<'_> {
     pub(super) fn distrust(
         &mut self,
         engine: &mut EngineRun,
-        gap: Gap,
+        missing: MissingCell,
         what: &str,
     ) -> Result<(), Refusal> {
-        if !gap.kind.is_fault() {
-            self.observer.notice(&format!("{} gets no {what}: {gap}", engine.name()));
+        if !missing.kind.is_fault() {
+            self.observer.notice(&format!("{} gets no {what}: {missing}", engine.name()));
             return Ok(());
         }
         let cells = std::mem::take(&mut engine.cells);
-        engine.fault = Some(gap.clone());
-        cells.keys().try_for_each(|point| self.add_gap(engine.name(), point, gap.clone()))
+        engine.fault = Some(missing.clone());
+        cells.keys().try_for_each(|point| self.add_missing(engine.name(), point, missing.clone()))
     }
 }

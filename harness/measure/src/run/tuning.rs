@@ -10,7 +10,7 @@ use crate::check::affordable_calls;
 use crate::fresh::{Feed, Source};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use crate::{Gap, GapKind, Nanos, SharedArrays};
+use crate::{MissingCell, MissingKind, Nanos, SharedArrays};
 
 const MOST_CALLS: usize = 32;
 const TRIAL_TIME: Duration = Duration::from_millis(20);
@@ -32,7 +32,7 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
         workload: &dyn Workload,
         point: &Point,
         seed: u64,
-    ) -> Result<Self, Gap> {
+    ) -> Result<Self, MissingCell> {
         let program = workload.program(point)?;
         let offered = shared.admit(worker, &program, Counts::FEWEST.total())?;
         let most = affordable_calls(&program.cost()).clamp(Counts::FEWEST.total(), MOST_CALLS);
@@ -45,10 +45,11 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
     }
 
     /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.
-    pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, Gap> {
+    pub fn time(&mut self, schedule: &Schedule, patience: Duration) -> Result<Nanos, MissingCell> {
         let Self { shared, worker, staged, .. } = self;
         shared.poison(staged, staged.filled);
-        let too_slow = || GapKind::OverBudget.because("one call takes too long; raise --budget");
+        let too_slow =
+            || MissingKind::OverBudget.because("one call takes too long; raise --budget");
         let (setup, _) =
             block::begin(worker, staged, schedule, Some(patience))?.ok_or_else(too_slow)?;
         let expected = Duration::from(setup.first_call_ns);

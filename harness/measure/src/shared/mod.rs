@@ -13,7 +13,7 @@ use crate::fresh::Feed;
 use crate::worker::mapped::Mapped;
 use crate::worker::protocol::{self, Opened, Residents, Series, Slots};
 use crate::worker::{EngineSpec, WorkerHandle};
-use crate::{Gap, GapKind, Refusal, stream};
+use crate::{MissingCell, MissingKind, Refusal, stream};
 
 /// The share of free memory that a point may plan to use.
 const MEMORY_SHARE: f64 = 0.9;
@@ -88,7 +88,7 @@ impl<'a> SharedArrays<'a> {
         })
     }
 
-    pub fn spawn(&self, spec: &EngineSpec) -> Result<WorkerHandle, Gap> {
+    pub fn spawn(&self, spec: &EngineSpec) -> Result<WorkerHandle, MissingCell> {
         let mut spec = spec.clone();
         let model = self.workload.about().model;
         let model = model.map(|path| path.to_string_lossy().into_owned());
@@ -107,7 +107,7 @@ impl<'a> SharedArrays<'a> {
         worker: &mut WorkerHandle,
         program: &Program,
         slots: usize,
-    ) -> Result<Vec<Schedule>, Gap> {
+    ) -> Result<Vec<Schedule>, MissingCell> {
         self.admit_burst(worker, program, slots, None)
     }
 
@@ -118,11 +118,13 @@ impl<'a> SharedArrays<'a> {
         program: &Program,
         slots: usize,
         burst: Option<usize>,
-    ) -> Result<Vec<Schedule>, Gap> {
+    ) -> Result<Vec<Schedule>, MissingCell> {
         burst.map_or(Ok(()), |batches| stream::require_within_cap(batches, &program.cost()))?;
-        let too_large = |gap: Gap| match gap.kind {
-            GapKind::TooLarge => gap.kind.because(format!("{gap}; choose a smaller size")),
-            _ => gap,
+        let too_large = |missing: MissingCell| match missing.kind {
+            MissingKind::TooLarge => {
+                missing.kind.because(format!("{missing}; choose a smaller size"))
+            }
+            _ => missing,
         };
         let (session, schedules) = worker.assess(program, burst).map_err(too_large)?;
         let cost = program.cost();
@@ -137,7 +139,7 @@ impl<'a> SharedArrays<'a> {
             let needed = text::bytes(needed);
             let free = text::bytes(self.free_bytes);
             let reason = format!("it needs about {needed} of host memory, and {free} is free");
-            return Err(too_large(GapKind::TooLarge.because(reason)));
+            return Err(too_large(MissingKind::TooLarge.because(reason)));
         }
         Ok(schedules)
     }
@@ -149,7 +151,7 @@ impl<'a> SharedArrays<'a> {
     }
 
     /// Whether [`Self::draw`] could add this point, and leave those before it where they are.
-    pub(crate) fn has_room(&self, point: &Point, slots: usize) -> Result<bool, Gap> {
+    pub(crate) fn has_room(&self, point: &Point, slots: usize) -> Result<bool, MissingCell> {
         let program = self.workload.program(point)?;
         let ports = program.residents();
         let key = self.key(point, &ports);
@@ -167,7 +169,7 @@ impl<'a> SharedArrays<'a> {
         point: &Point,
         slots: usize,
         open: impl FnOnce(&[Port]) -> Feed<'f>,
-    ) -> Result<Staged, Gap> {
+    ) -> Result<Staged, MissingCell> {
         let mut staged = self.stage(point)?;
         self.reserve_slots(&staged, slots)?;
         let room = answers_bytes(point, &staged.program, slots)
@@ -199,12 +201,12 @@ impl<'a> SharedArrays<'a> {
     }
 
     /// Writes the point's residents, unless they are there already.
-    fn stage(&mut self, point: &Point) -> Result<Staged, Gap> {
+    fn stage(&mut self, point: &Point) -> Result<Staged, MissingCell> {
         self.stage_program(point, self.workload.program(point)?)
     }
 
     /// `program` has the residents of the point's own.
-    fn stage_program(&mut self, point: &Point, program: Program) -> Result<Staged, Gap> {
+    fn stage_program(&mut self, point: &Point, program: Program) -> Result<Staged, MissingCell> {
         let fresh = program.fresh();
         let outputs = program.outputs();
         let ports = program.residents();
@@ -239,7 +241,7 @@ impl<'a> SharedArrays<'a> {
     }
 
     /// Where the point's residents start.
-    fn keep_residents(&mut self, point: &Point, ports: &[Port]) -> Result<usize, Gap> {
+    fn keep_residents(&mut self, point: &Point, ports: &[Port]) -> Result<usize, MissingCell> {
         let key = self.key(point, ports);
         if let Some((_, place)) = self.kept.iter().find(|(other, _)| *other == key) {
             return Ok(place.start);
@@ -272,12 +274,17 @@ impl<'a> SharedArrays<'a> {
 
     /// The file grows by doubling, since mapping it anew loses its page tables. Pages that nothing has
     /// touched take no memory.
-    fn reserve_slots(&mut self, staged: &Staged, slots: usize) -> Result<(), Gap> {
+    fn reserve_slots(&mut self, staged: &Staged, slots: usize) -> Result<(), MissingCell> {
         self.slots_end = (staged.base + slots) * staged.slots.stride;
         self.slots.reserve(self.slots_end.next_power_of_two()).map_err(no_room)
     }
 
-    fn write_inputs(&mut self, staged: &Staged, nth: usize, batch: &[Array]) -> Result<(), Gap> {
+    fn write_inputs(
+        &mut self,
+        staged: &Staged,
+        nth: usize,
+        batch: &[Array],
+    ) -> Result<(), MissingCell> {
         let place = &mut self.slots.bytes_mut()[staged.batch_start(nth)..];
         write(place, &staged.fresh, &staged.slots.inputs, batch)
     }
@@ -324,7 +331,11 @@ impl Staged {
         (self.base * self.burst + nth) * (self.slots.stride / self.burst)
     }
 
-    pub fn open(&self, worker: &mut WorkerHandle, schedule: &Schedule) -> Result<Opened, Gap> {
+    pub fn open(
+        &self,
+        worker: &mut WorkerHandle,
+        schedule: &Schedule,
+    ) -> Result<Opened, MissingCell> {
         worker.open(&self.program, schedule, self.residents.clone())
     }
 }
@@ -356,12 +367,18 @@ fn read<'a>(file: &'a [u8], ports: &[Port], offsets: &[usize]) -> Vec<&'a [u8]> 
     ports.iter().zip(offsets).map(|(port, &offset)| &file[offset..][..port.bytes()]).collect()
 }
 
-fn write(file: &mut [u8], ports: &[Port], offsets: &[usize], arrays: &[Array]) -> Result<(), Gap> {
+fn write(
+    file: &mut [u8],
+    ports: &[Port],
+    offsets: &[usize],
+    arrays: &[Array],
+) -> Result<(), MissingCell> {
     for (index, (port, &offset)) in ports.iter().zip(offsets).enumerate() {
         let fits = |array: &&Array| array.dtype() == port.dtype && array.shape() == port.shape;
         let array = arrays.get(index).filter(fits).ok_or_else(|| {
             let Port { name, dtype, shape, .. } = port;
-            GapKind::Refused.because(format!("the workload gave no {dtype}{shape:?} for {name}"))
+            MissingKind::Refused
+                .because(format!("the workload gave no {dtype}{shape:?} for {name}"))
         })?;
         let pieces = file[offset..][..port.bytes()].par_chunks_mut(BYTES_PER_TASK);
         pieces
@@ -371,6 +388,6 @@ fn write(file: &mut [u8], ports: &[Port], offsets: &[usize], arrays: &[Array]) -
     Ok(())
 }
 
-fn no_room(error: std::io::Error) -> Gap {
-    GapKind::TooLarge.because(format!("its arrays cannot be mapped: {error}"))
+fn no_room(error: std::io::Error) -> MissingCell {
+    MissingKind::TooLarge.because(format!("its arrays cannot be mapped: {error}"))
 }

@@ -8,7 +8,7 @@ use overtake_array::{Array, Point, Schedule};
 use super::{SharedArrays, Staged};
 use crate::check::{Checked, Checker, Stepwise, check_block};
 use crate::worker::WorkerHandle;
-use crate::{Gap, GapKind};
+use crate::{MissingCell, MissingKind};
 
 impl SharedArrays<'_> {
     /// One untimed call. Its outputs are checked against the reference. For a
@@ -19,7 +19,7 @@ impl SharedArrays<'_> {
         point: &Point,
         schedule: &Schedule,
         inputs: &[Array],
-    ) -> Result<(Vec<Array>, Checked), Gap> {
+    ) -> Result<(Vec<Array>, Checked), MissingCell> {
         let (outputs, checked) = self.answer(worker, point, schedule, inputs)?;
         Ok((outputs, checked?))
     }
@@ -31,7 +31,7 @@ impl SharedArrays<'_> {
         point: &Point,
         schedule: &Schedule,
         inputs: &[Array],
-    ) -> Result<(Vec<Array>, Result<Checked, Gap>), Gap> {
+    ) -> Result<(Vec<Array>, Result<Checked, MissingCell>), MissingCell> {
         self.clear_slots();
         let staged = self.stage(point)?;
         let batches = inputs.chunks(staged.fresh.len().max(1));
@@ -52,7 +52,8 @@ impl SharedArrays<'_> {
         let checked = checker.judge(&calls);
         let arrays = calls.iter().flat_map(|(_, outputs)| staged.outputs.iter().zip(outputs));
         let arrays = arrays.map(|(p, bytes)| Array::from_bytes(p.dtype, &p.shape, bytes)).collect();
-        let checked = checked.or_else(|gap| self.appeal(gap, worker, &staged, schedule, 0..count));
+        let checked =
+            checked.or_else(|missing| self.appeal(missing, worker, &staged, schedule, 0..count));
         Ok((arrays, checked))
     }
 
@@ -65,26 +66,27 @@ impl SharedArrays<'_> {
         schedule: &Schedule,
         ran: &[Range<usize>],
         timed: Range<usize>,
-    ) -> Result<Checked, Gap> {
+    ) -> Result<Checked, MissingCell> {
         let contents = self.contents();
         let checked =
             check_block(&contents.checker(staged), |nth| contents.batch(staged, nth), ran, &timed);
-        checked.or_else(|gap| self.appeal(gap, worker, staged, schedule, timed))
+        checked.or_else(|missing| self.appeal(missing, worker, staged, schedule, timed))
     }
 
-    /// Checks these batches of `staged` [step by step](Stepwise), where the whole check came to `gap`.
+    /// Checks these batches of `staged` [step by step](Stepwise), where the whole check came to `missing`.
     /// That stands unless every step passes.
     fn appeal(
         &mut self,
-        gap: Gap,
+        missing: MissingCell,
         worker: &mut WorkerHandle,
         staged: &Staged,
         schedule: &Schedule,
         batches: Range<usize>,
-    ) -> Result<Checked, Gap> {
-        let is_of_accuracy = matches!(gap.kind, GapKind::Unverifiable | GapKind::WrongAnswer);
+    ) -> Result<Checked, MissingCell> {
+        let is_of_accuracy =
+            matches!(missing.kind, MissingKind::Unverifiable | MissingKind::WrongAnswer);
         let Some(stepwise) = Stepwise::of(&staged.program).filter(|_| is_of_accuracy) else {
-            return Err(gap);
+            return Err(missing);
         };
         let slots_end = self.slots_end;
         let calls = batches.len() / staged.burst;
@@ -108,6 +110,6 @@ impl SharedArrays<'_> {
         };
         let checked = judge();
         self.slots_end = slots_end;
-        checked.map_err(|_| gap)
+        checked.map_err(|_| missing)
     }
 }

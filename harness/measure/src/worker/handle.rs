@@ -11,8 +11,8 @@ use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule
 use super::account::{Account, Chores};
 use super::process::Process;
 use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
-use crate::GapKind::{Failed, TooLarge, Unsupported};
-use crate::{Gap, Nanos};
+use crate::MissingKind::{Failed, TooLarge, Unsupported};
+use crate::{MissingCell, Nanos};
 
 /// An engine's name, and the command that starts a worker for it.
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ impl WorkerHandle {
         spec: &EngineSpec,
         inherited: [RawFd; 2],
         timeout: Duration,
-    ) -> Result<Self, Gap> {
+    ) -> Result<Self, MissingCell> {
         let mut worker = Self {
             spec: spec.clone(),
             inherited,
@@ -113,7 +113,7 @@ impl WorkerHandle {
         &mut self,
         program: &Program,
         burst: Option<usize>,
-    ) -> Result<(u64, Vec<Schedule>), Gap> {
+    ) -> Result<(u64, Vec<Schedule>), MissingCell> {
         let known = |dtype: &DType| self.identity.formats.contains_key(&dtype.to_string());
         if let Some(dtype) = program.formats().into_iter().find(|dtype| !known(dtype)) {
             return Err(Unsupported.because(format!("the engine has no {dtype}")));
@@ -132,7 +132,7 @@ impl WorkerHandle {
         }
     }
 
-    pub(crate) fn fence(&mut self, amount: u32) -> Result<(Nanos, Option<u64>), Gap> {
+    pub(crate) fn fence(&mut self, amount: u32) -> Result<(Nanos, Option<u64>), MissingCell> {
         match self.ask(&Request::Fence { amount })? {
             Reply::Fenced { host_ns, ticks } => Ok((host_ns, ticks)),
             _ => Err(self.confused("fence")),
@@ -145,7 +145,7 @@ impl WorkerHandle {
         program: &Program,
         schedule: &Schedule,
         residents: Residents,
-    ) -> Result<Opened, Gap> {
+    ) -> Result<Opened, MissingCell> {
         if self.live.as_ref().is_none_or(|(_, added)| *added != schedule.environment) {
             self.start(&schedule.environment)?;
         }
@@ -166,7 +166,7 @@ impl WorkerHandle {
         exercise: Duration,
         series: [Series; N],
         expected: Duration,
-    ) -> Result<[Vec<Call>; N], Gap> {
+    ) -> Result<[Vec<Call>; N], MissingCell> {
         let patience = self.timeout.saturating_add(expected);
         self.block_within(slots, exercise, series, patience)?.ok_or_else(|| self.hung())
     }
@@ -178,7 +178,7 @@ impl WorkerHandle {
         exercise: Duration,
         asked: [Series; N],
         patience: Duration,
-    ) -> Result<Option<[Vec<Call>; N]>, Gap> {
+    ) -> Result<Option<[Vec<Call>; N]>, MissingCell> {
         let series = self.run(slots, exercise, &asked, patience)?;
         series.map(|series| series.try_into().map_err(|_| self.confused("block"))).transpose()
     }
@@ -190,7 +190,7 @@ impl WorkerHandle {
         exercise: Duration,
         asked: &[Series],
         patience: Duration,
-    ) -> Result<Option<Vec<Vec<Call>>>, Gap> {
+    ) -> Result<Option<Vec<Vec<Call>>>, MissingCell> {
         let request = Request::Block {
             slots: slots.clone(),
             exercise_ns: exercise.into(),
@@ -225,17 +225,17 @@ impl WorkerHandle {
         slots: &Slots,
         asked: &[Series],
         expected: Duration,
-    ) -> Result<Account, Gap> {
+    ) -> Result<Account, MissingCell> {
         let patience = self.timeout.saturating_add(expected);
         self.run(slots, Duration::ZERO, asked, patience)?.ok_or_else(|| self.hung())?;
         Ok(self.account)
     }
 
-    pub(crate) fn close(&mut self) -> Result<(), Gap> {
+    pub(crate) fn close(&mut self) -> Result<(), MissingCell> {
         self.ask(&Request::Close).map(drop)
     }
 
-    fn start(&mut self, added: &Environment) -> Result<(), Gap> {
+    fn start(&mut self, added: &Environment) -> Result<(), MissingCell> {
         self.stop();
         let mut environment = self.spec.environment.clone();
         environment.extend(added.clone());
@@ -264,11 +264,15 @@ impl WorkerHandle {
         }
     }
 
-    fn ask(&mut self, request: &Request) -> Result<Reply, Gap> {
+    fn ask(&mut self, request: &Request) -> Result<Reply, MissingCell> {
         self.ask_within(request, self.timeout)?.ok_or_else(|| self.hung())
     }
 
-    fn ask_within(&mut self, request: &Request, patience: Duration) -> Result<Option<Reply>, Gap> {
+    fn ask_within(
+        &mut self,
+        request: &Request,
+        patience: Duration,
+    ) -> Result<Option<Reply>, MissingCell> {
         if self.live.is_none() {
             self.start(&Environment::new())?;
         }
@@ -277,7 +281,7 @@ impl WorkerHandle {
     }
 
     /// After any failure the worker is ended, so that the next cell gets a sound one.
-    fn receive(&mut self, patience: Duration) -> Result<Option<Reply>, Gap> {
+    fn receive(&mut self, patience: Duration) -> Result<Option<Reply>, MissingCell> {
         let Some((mut process, added)) = self.live.take() else { return Ok(None) };
         let reply = match process.receive(patience)? {
             None => return Ok(None),
@@ -289,12 +293,12 @@ impl WorkerHandle {
         reply
     }
 
-    fn hung(&self) -> Gap {
+    fn hung(&self) -> MissingCell {
         let timeout = Nanos::from(self.timeout);
         Failed.because(format!("the worker hung: no reply within {timeout} (--timeout)"))
     }
 
-    fn confused(&mut self, step: &str) -> Gap {
+    fn confused(&mut self, step: &str) -> MissingCell {
         self.stop();
         Failed.because(format!("the worker broke the protocol in its reply to `{step}`"))
     }

@@ -12,8 +12,8 @@ use overtake_array::Environment;
 
 use super::EngineSpec;
 use super::protocol::{Reply, Request};
-use crate::Gap;
-use crate::GapKind::Failed;
+use crate::MissingCell;
+use crate::MissingKind::Failed;
 
 /// How long a worker has to end by itself once its input closes.
 const GRACE: Duration = Duration::from_millis(500);
@@ -74,7 +74,7 @@ impl Process {
         Ok(Self { child, requests: Some(requests), replies, status: None })
     }
 
-    pub fn send(&self, request: &Request) -> Result<(), Gap> {
+    pub fn send(&self, request: &Request) -> Result<(), MissingCell> {
         let line = serde_json::to_string(request).map_err(|error| Failed.because(error))?;
         // A worker that has died shows as such when its reply is awaited.
         let _ = self.requests.as_ref().map(|requests| requests.send(line + "\n"));
@@ -82,7 +82,7 @@ impl Process {
     }
 
     /// `None` if no reply comes within `patience`.
-    pub fn receive(&mut self, patience: Duration) -> Result<Option<Reply>, Gap> {
+    pub fn receive(&mut self, patience: Duration) -> Result<Option<Reply>, MissingCell> {
         match self.replies.recv_timeout(patience) {
             Ok(line) => serde_json::from_slice(&line)
                 .map_err(|error| Failed.because(format!("the worker broke the protocol: {error}"))),

@@ -10,7 +10,7 @@ use overtake_measure::record::stamp;
 use serde::{Deserialize, Serialize};
 
 use super::matching::newest;
-use crate::{Sheet, files};
+use crate::{ResultTable, files};
 
 const FORMAT: &str = "overtake-accepted";
 const VERSION: u32 = 1;
@@ -57,21 +57,24 @@ impl Accepted {
     }
 
     /// Whether a run may be a base. A gate's run has too few rounds.
-    pub fn admits(&self, sheet: &Sheet) -> bool {
-        let since = self.since.get(&slug(&sheet.origin.machine));
-        let is_early = since.and_then(|since| since.parse().ok()) > started(sheet);
-        !is_from_gate(sheet) && !is_early
+    pub fn admits(&self, result_table: &ResultTable) -> bool {
+        let since = self.since.get(&slug(&result_table.origin.machine));
+        let is_early = since.and_then(|since| since.parse().ok()) > started(result_table);
+        !is_from_gate(result_table) && !is_early
     }
 
     /// Accepts each machine's last night, and returns its runs.
-    pub fn accept<'a>(&mut self, sheets: &[&'a Sheet]) -> Vec<&'a Sheet> {
-        let whole: Vec<&Sheet> = sheets.iter().copied().filter(|s| !is_from_gate(s)).collect();
-        let mut machines: BTreeMap<String, BTreeMap<_, &Sheet>> = BTreeMap::new();
+    pub fn accept<'a>(&mut self, result_tables: &[&'a ResultTable]) -> Vec<&'a ResultTable> {
+        let whole: Vec<&ResultTable> =
+            result_tables.iter().copied().filter(|s| !is_from_gate(s)).collect();
+        let mut machines: BTreeMap<String, BTreeMap<_, &ResultTable>> = BTreeMap::new();
         for held in newest(&whole, &[], &|_| true) {
-            let sheet = held.sheet;
-            if let Some(started) = started(sheet).filter(|_| sheet.planned(&held.cell.point)) {
-                let runs = machines.entry(slug(&sheet.origin.machine)).or_default();
-                runs.insert((started, &sheet.file), sheet);
+            let result_table = held.result_table;
+            if let Some(started) =
+                started(result_table).filter(|_| result_table.planned(&held.cell.point))
+            {
+                let runs = machines.entry(slug(&result_table.origin.machine)).or_default();
+                runs.insert((started, &result_table.file), result_table);
             }
         }
         let mut accepted = Vec::new();
@@ -86,10 +89,10 @@ impl Accepted {
 }
 
 /// As exactly as the file has it.
-fn started(sheet: &Sheet) -> Option<Timestamp> {
-    stamp(sheet.origin.started.parse().ok()?).parse().ok()
+fn started(result_table: &ResultTable) -> Option<Timestamp> {
+    stamp(result_table.origin.started.parse().ok()?).parse().ok()
 }
 
-fn is_from_gate(sheet: &Sheet) -> bool {
-    sheet.summary().is_some_and(|summary| summary.header.pair.is_some())
+fn is_from_gate(result_table: &ResultTable) -> bool {
+    result_table.summary().is_some_and(|summary| summary.header.pair.is_some())
 }

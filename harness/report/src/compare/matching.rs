@@ -7,11 +7,11 @@ use overtake_array::text::slug;
 use overtake_measure::analysis::{Cell, Outcome, Summary};
 
 use super::{Base, Owed, Terms};
-use crate::Sheet;
+use crate::ResultTable;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Held<'a> {
-    pub sheet: &'a Sheet,
+    pub result_table: &'a ResultTable,
     pub summary: &'a Summary,
     pub cell: &'a Cell,
 }
@@ -77,7 +77,9 @@ impl<'a> Matching<'a> {
             let mut pairs = self.pairs.iter().chain(&self.mismatched);
             match owed {
                 Owed::Everything => true,
-                Owed::MatchedRuns => pairs.any(|[base, _]| std::ptr::eq(base.sheet, held.sheet)),
+                Owed::MatchedRuns => {
+                    pairs.any(|[base, _]| std::ptr::eq(base.result_table, held.result_table))
+                }
                 Owed::Nothing => false,
             }
         };
@@ -85,13 +87,13 @@ impl<'a> Matching<'a> {
             |held: &Held<'_>| self.pairs.iter().any(|[base, _]| base.is_version_of(held));
         let alone = self.only_base.iter().chain(self.mismatched.iter().map(|[base, _]| base));
         let timed = alone.filter(|held| held.cell.figures().is_some());
-        let planned = timed.filter(|held| held.sheet.planned(&held.cell.point));
+        let planned = timed.filter(|held| held.result_table.planned(&held.cell.point));
         planned.filter(|held| met(held) && !superseded(held)).copied().collect()
     }
 }
 
 /// With `anyway`, a cell that has no equal in the base is paired with its nearest.
-pub(super) fn matching<'a>(sides: [&[&'a Sheet]; 2], terms: &Terms) -> Matching<'a> {
+pub(super) fn matching<'a>(sides: [&[&'a ResultTable]; 2], terms: &Terms) -> Matching<'a> {
     let wanted = &|engine: &str| terms.judges(engine);
     let anyway = terms.anyway;
     let base = match terms.base {
@@ -125,34 +127,43 @@ pub(super) fn matching<'a>(sides: [&[&'a Sheet]; 2], terms: &Terms) -> Matching<
 /// Each cell from the first run that has it: the newest that was measured in turn with one of the
 /// `others`, or else the newest whole run, or else the newest from any gate, which has few rounds.
 pub(super) fn newest<'a>(
-    sheets: &[&'a Sheet],
-    others: &[&Sheet],
+    result_tables: &[&'a ResultTable],
+    others: &[&ResultTable],
     wanted: &dyn Fn(&str) -> bool,
 ) -> Vec<Held<'a>> {
-    let pair = |sheet: &Sheet| Some(sheet.summary()?.header.pair.as_ref()?.id.clone());
-    let partners: BTreeSet<String> = others.iter().filter_map(|sheet| pair(sheet)).collect();
-    let mut sheets = sheets.to_vec();
-    sheets.sort_by_cached_key(|sheet| {
-        let rank = pair(sheet).map_or(1, |id| if partners.contains(&id) { 0 } else { 2 });
-        (rank, std::cmp::Reverse(sheet.age()))
+    let pair =
+        |result_table: &ResultTable| Some(result_table.summary()?.header.pair.as_ref()?.id.clone());
+    let partners: BTreeSet<String> =
+        others.iter().filter_map(|result_table| pair(result_table)).collect();
+    let mut result_tables = result_tables.to_vec();
+    result_tables.sort_by_cached_key(|result_table| {
+        let rank = pair(result_table).map_or(1, |id| if partners.contains(&id) { 0 } else { 2 });
+        (rank, std::cmp::Reverse(result_table.age()))
     });
-    each_once(sheets, |cell| wanted(&cell.engine) && !matches!(cell.outcome, Outcome::NotReached))
+    each_once(result_tables, |cell| {
+        wanted(&cell.engine) && !matches!(cell.outcome, Outcome::NotReached)
+    })
 }
 
 /// Each cell from the oldest run that timed it.
-fn first<'a>(sheets: &[&'a Sheet], wanted: &dyn Fn(&str) -> bool) -> Vec<Held<'a>> {
-    let mut sheets = sheets.to_vec();
-    sheets.sort_by_key(|sheet| sheet.age());
-    each_once(sheets, |cell| wanted(&cell.engine) && cell.figures().is_some())
+fn first<'a>(result_tables: &[&'a ResultTable], wanted: &dyn Fn(&str) -> bool) -> Vec<Held<'a>> {
+    let mut result_tables = result_tables.to_vec();
+    result_tables.sort_by_key(|result_table| result_table.age());
+    each_once(result_tables, |cell| wanted(&cell.engine) && cell.figures().is_some())
 }
 
-fn each_once<'a>(sheets: Vec<&'a Sheet>, counts: impl Fn(&Cell) -> bool) -> Vec<Held<'a>> {
+fn each_once<'a>(
+    result_tables: Vec<&'a ResultTable>,
+    counts: impl Fn(&Cell) -> bool,
+) -> Vec<Held<'a>> {
     let mut seen = BTreeSet::new();
     let mut cells = Vec::new();
-    for sheet in sheets {
-        let Some(summary) = sheet.summary().filter(|summary| summary.complete) else { continue };
+    for result_table in result_tables {
+        let Some(summary) = result_table.summary().filter(|summary| summary.complete) else {
+            continue;
+        };
         let counted = summary.cells.iter().filter(|cell| counts(cell));
-        let held = counted.map(|cell| Held { sheet, summary, cell });
+        let held = counted.map(|cell| Held { result_table, summary, cell });
         cells.extend(held.filter(|held| seen.insert((held.place(), held.circumstances()))));
     }
     cells

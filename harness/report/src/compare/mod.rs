@@ -12,7 +12,7 @@ use overtake_measure::analysis::Figures;
 use overtake_measure::analysis::gate::{self, Evidence, Judgement, Ruling};
 use overtake_measure::run::Cells;
 
-use crate::Sheet;
+use crate::ResultTable;
 
 pub struct Terms {
     /// The share of a time below which no change counts.
@@ -62,7 +62,7 @@ pub enum Conclusion {
 
 pub struct Comparison<'a> {
     threshold: f64,
-    sides: [&'a [&'a Sheet]; 2],
+    sides: [&'a [&'a ResultTable]; 2],
     matching: Matching<'a>,
     /// The pairs that have a time on both sides.
     compared: Vec<Compared<'a>>,
@@ -79,7 +79,7 @@ struct Compared<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(base: &'a [&'a Sheet], new: &'a [&'a Sheet], terms: &Terms) -> Self {
+    pub fn new(base: &'a [&'a ResultTable], new: &'a [&'a ResultTable], terms: &Terms) -> Self {
         let matching = matching::matching([base, new], terms);
         let timed = matching.pairs.iter().filter_map(|&held @ [base, new]| {
             Some((held, [base.cell.figures()?, new.cell.figures()?]))
@@ -136,13 +136,14 @@ impl<'a> Comparison<'a> {
 fn faults<'a>(matching: &Matching<'a>, terms: &Terms) -> Vec<Held<'a>> {
     let Matching { pairs, mismatched, only_new, .. } = matching;
     let is_owed = |[base, new]: &[Held<'_>; 2]| {
-        let is_planned = base.sheet.planned(&base.cell.point) && new.sheet.planned(&new.cell.point);
+        let is_planned = base.result_table.planned(&base.cell.point)
+            && new.result_table.planned(&new.cell.point);
         terms.owed != Owed::Nothing && is_planned && base.cell.figures().is_some()
     };
     let others = mismatched.iter().map(|[_, new]| new).chain(only_new).map(|held| (*held, false));
     let new = pairs.iter().map(|pair| (pair[1], is_owed(pair))).chain(others);
     let failed = |(held, owed): &(Held<'_>, bool)| {
-        held.cell.gap().is_some_and(|gap| *owed || gap.kind.is_fault())
+        held.cell.missing().is_some_and(|missing| *owed || missing.kind.is_fault())
     };
     new.filter(failed).map(|(held, _)| held).collect()
 }

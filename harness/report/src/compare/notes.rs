@@ -7,7 +7,7 @@ use overtake_measure::Nanos;
 use overtake_measure::analysis::{Crossover, Figures, Phase};
 
 use super::{Compared, Comparison, Held, screening};
-use crate::sheet::{Outcome, Status};
+use crate::result_table::{Outcome, Status};
 use crate::verdict::{brief, short_name};
 use crate::words::{self, listed};
 
@@ -79,7 +79,7 @@ impl Comparison<'_> {
     fn runs(&self) -> impl Iterator<Item = &[Held<'_>; 2]> {
         let mut seen = BTreeSet::new();
         self.matching.pairs.iter().filter(move |[base, new]| {
-            seen.insert((&base.sheet.file, &new.sheet.file, &new.cell.engine))
+            seen.insert((&base.result_table.file, &new.result_table.file, &new.cell.engine))
         })
     }
 
@@ -161,7 +161,8 @@ impl Comparison<'_> {
             cells.push((format!("Not comparable ({})", listed(base.differences(new))), new));
         }
         for pair @ [base, new] in &matching.pairs {
-            let statuses = pair.map(|held| held.cell.gap().map(|gap| Status::from(gap.kind)));
+            let statuses =
+                pair.map(|held| held.cell.missing().map(|missing| Status::from(missing.kind)));
             cells.extend(match statuses {
                 [None, None] => None,
                 [Some(status), None] => Some((format!("No time in BASE ({status})"), base)),
@@ -173,7 +174,7 @@ impl Comparison<'_> {
         }
         let mut sizes: BTreeMap<_, Vec<String>> = BTreeMap::new();
         for (why, held) in
-            cells.into_iter().filter(|(_, held)| held.sheet.planned(&held.cell.point))
+            cells.into_iter().filter(|(_, held)| held.result_table.planned(&held.cell.point))
         {
             let key = (why, held.run(), &held.cell.engine);
             sizes.entry(key).or_default().push(held.size().to_string());
@@ -194,12 +195,13 @@ impl Comparison<'_> {
     }
 
     pub(super) fn left_out(&self) -> Vec<String> {
-        let sheets = self.sides.iter().flat_map(|side| side.iter());
-        let why = sheets.filter_map(|sheet| match sheet.summary() {
-            None => Some((sheet, "an import, which has no rounds")),
-            Some(summary) => (!summary.complete).then_some((sheet, "incomplete")),
+        let result_tables = self.sides.iter().flat_map(|side| side.iter());
+        let why = result_tables.filter_map(|result_table| match result_table.summary() {
+            None => Some((result_table, "an import, which has no rounds")),
+            Some(summary) => (!summary.complete).then_some((result_table, "incomplete")),
         });
-        let lines = why.map(|(sheet, why)| format!("Left out: {} is {why}.", sheet.file));
+        let lines =
+            why.map(|(result_table, why)| format!("Left out: {} is {why}.", result_table.file));
         lines.collect::<BTreeSet<_>>().into_iter().collect()
     }
 }

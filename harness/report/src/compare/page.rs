@@ -90,7 +90,7 @@ impl Comparison<'_> {
         let faults = self
             .faults
             .iter()
-            .filter_map(|held| Some(format!("Failed: {}: {}.", held.name(), held.cell.gap()?)));
+            .filter_map(|held| Some(format!("Failed: {}: {}.", held.name(), held.cell.missing()?)));
         let changes = changed(Ruling::Slower, "Slower").chain(changed(Ruling::Faster, "Faster"));
         faults.chain(changes).chain(self.crossovers()).collect()
     }
@@ -102,8 +102,8 @@ impl Comparison<'_> {
     /// One for each pair of runs.
     fn tables(&self) -> Vec<Block> {
         let runs = |cell: &Compared<'_>| {
-            let started = cell.held[1].sheet.origin.started.clone();
-            (started, cell.held.map(|held| held.sheet.file.clone()))
+            let started = cell.held[1].result_table.origin.started.clone();
+            (started, cell.held.map(|held| held.result_table.file.clone()))
         };
         let mut compared: Vec<&Compared<'_>> = self.compared.iter().collect();
         compared.sort_by_cached_key(|cell| runs(cell));

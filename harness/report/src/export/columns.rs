@@ -5,7 +5,7 @@ use overtake_array::Point;
 use overtake_measure::Nanos;
 use overtake_measure::analysis::Verdict;
 
-use crate::sheet::{Chip, Line, Origin};
+use crate::result_table::{Chip, Line, Origin};
 
 pub(crate) enum Column {
     Text(fn(&Origin, &Line) -> Option<String>),

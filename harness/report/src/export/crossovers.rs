@@ -5,9 +5,9 @@ use overtake_measure::analysis::Course;
 use serde::Serialize;
 
 use super::columns::{flags, guarded};
-use crate::sheet::{Outcome, Series};
+use crate::result_table::{Outcome, Series};
 use crate::verdict::{brief, reservations};
-use crate::{Sheet, words};
+use crate::{ResultTable, words};
 
 /// Columns are only ever added, at the end.
 #[derive(Default, Serialize)]
@@ -33,8 +33,9 @@ struct Row {
     source: String,
 }
 
-pub fn crossovers(sheets: &[&Sheet]) -> Result<String, String> {
-    let all: Vec<Series<'_>> = sheets.iter().flat_map(|sheet| sheet.series()).collect();
+pub fn crossovers(result_tables: &[&ResultTable]) -> Result<String, String> {
+    let all: Vec<Series<'_>> =
+        result_tables.iter().flat_map(|result_table| result_table.series()).collect();
     let mut writer = csv::Writer::from_writer(Vec::new());
     for series in &all {
         for outcome in series.outcomes() {
@@ -49,7 +50,7 @@ pub fn crossovers(sheets: &[&Sheet]) -> Result<String, String> {
 }
 
 fn row(series: &Series<'_>, outcome: &Outcome) -> Row {
-    let origin = &series.sheet.origin;
+    let origin = &series.result_table.origin;
     let bounds = match &outcome.result {
         None => Row { course: "withheld", ..Row::default() },
         Some((course, crossover)) => match *course {
@@ -80,7 +81,7 @@ fn row(series: &Series<'_>, outcome: &Outcome) -> Row {
         against: guarded(outcome.against.clone().into()),
         note: note.join("; "),
         device: text(series.device().map_or("", |device| &device.name)),
-        cpu: guarded(series.sheet.summary().map(words::cpu).unwrap_or_default()),
+        cpu: guarded(series.result_table.summary().map(words::cpu).unwrap_or_default()),
         precision: text(&origin.precision),
         host_memory: series.host_memory().map(|kind| kind.to_string()),
         data: text(&origin.data),

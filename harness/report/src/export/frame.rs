@@ -4,11 +4,11 @@ use polars::prelude::{Column, CsvWriter, DataFrame, ParquetWriter, PolarsResult,
 
 use super::columns::Column::{Real, Text, Whole};
 use super::columns::{COLUMNS, guarded};
-use crate::Sheet;
+use crate::ResultTable;
 
 /// A row for each line. `text` has the last word on each text cell, and an empty one is null.
-fn frame(sheets: &[&Sheet], text: fn(String) -> String) -> PolarsResult<DataFrame> {
-    let all = sheets.iter().flat_map(|s| s.lines.iter().map(|line| (&s.origin, line)));
+fn frame(result_tables: &[&ResultTable], text: fn(String) -> String) -> PolarsResult<DataFrame> {
+    let all = result_tables.iter().flat_map(|s| s.lines.iter().map(|line| (&s.origin, line)));
     let kept: Vec<_> = all.collect();
     let rows = || kept.iter().copied();
     let columns = COLUMNS.iter().map(|(name, column)| {
@@ -29,17 +29,17 @@ fn frame(sheets: &[&Sheet], text: fn(String) -> String) -> PolarsResult<DataFram
     DataFrame::new(kept.len(), columns.collect())
 }
 
-pub fn csv(sheets: &[&Sheet]) -> Result<String, String> {
+pub fn csv(result_tables: &[&ResultTable]) -> Result<String, String> {
     let mut bytes = Vec::new();
     let written =
-        frame(sheets, guarded).and_then(|mut f| CsvWriter::new(&mut bytes).finish(&mut f));
+        frame(result_tables, guarded).and_then(|mut f| CsvWriter::new(&mut bytes).finish(&mut f));
     written.map_err(|error| error.to_string())?;
     String::from_utf8(bytes).map_err(|error| error.to_string())
 }
 
-pub fn parquet(sheets: &[&Sheet]) -> Result<Vec<u8>, String> {
+pub fn parquet(result_tables: &[&ResultTable]) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let frame = frame(sheets, std::convert::identity);
+    let frame = frame(result_tables, std::convert::identity);
     let written = frame.and_then(|mut frame| ParquetWriter::new(&mut bytes).finish(&mut frame));
     written.map(|_| bytes).map_err(|error| error.to_string())
 }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::columns::COLUMNS;
 use super::columns::Column::{Real, Text, Whole};
-use crate::Sheet;
-use crate::sheet::{Line, Origin};
+use crate::ResultTable;
+use crate::result_table::{Line, Origin};
 use crate::verdict::sentence;
 
 const VERSION: u32 = 1;
@@ -37,9 +37,9 @@ impl Serialize for Row<'_> {
     }
 }
 
-pub fn json(sheets: &[&Sheet]) -> Result<String, String> {
-    let rows = sheets.iter().flat_map(|s| s.lines.iter().map(|line| Row(&s.origin, line)));
-    let runs = sheets.iter().filter_map(|sheet| sheet.summary()).map(run);
+pub fn json(result_tables: &[&ResultTable]) -> Result<String, String> {
+    let rows = result_tables.iter().flat_map(|s| s.lines.iter().map(|line| Row(&s.origin, line)));
+    let runs = result_tables.iter().filter_map(|result_table| result_table.summary()).map(run);
     pretty(&Export { version: VERSION, runs: runs.collect(), rows: rows.collect() })
 }
 

@@ -3,7 +3,7 @@
 use overtake_measure::analysis::Verdict;
 use overtake_measure::{BLAS, NDARRAY, Nanos};
 
-use crate::sheet::Line;
+use crate::result_table::Line;
 
 /// Published times are rounded, and a speed-up may be a median over rounds, so it may differ from
 /// the ratio of the two times by this factor.

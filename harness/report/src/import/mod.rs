@@ -18,9 +18,9 @@ use overtake_measure::record::{RESULTS, stamp};
 use overtake_measure::{BLAS, NDARRAY, Nanos, REFERENCE, Refusal};
 use table::Table;
 
-use crate::sheet::{Chip, Line, MEASURED, Origin, comparable};
+use crate::result_table::{Chip, Line, MEASURED, Origin, comparable};
 use crate::words::listed;
-use crate::{Sheet, files};
+use crate::{ResultTable, files};
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -57,7 +57,7 @@ pub fn import(
     path: &Path,
     terms: &Terms,
     dir: &Path,
-    known: &[Sheet],
+    known: &[ResultTable],
 ) -> Result<Imported, Refusal> {
     let refuse = |problem: String| Refusal(format!("{}: {problem}", path.display()));
     let table = read(path).and_then(|bytes| Table::parse(&bytes, terms.decimal)).map_err(refuse)?;
@@ -250,21 +250,27 @@ impl Run {
 fn twin<'a>(
     origin: &Origin,
     lines: &[Line],
-    known: &'a [Sheet],
+    known: &'a [ResultTable],
 ) -> Result<Option<&'a str>, String> {
     let name = |o: &Origin| [&o.run, &o.machine, &o.workload].map(|text| text.to_lowercase());
     let cell = |line: &Line| (comparable(&line.point), line.engine.to_lowercase());
     let setting = |o: &Origin| (o.host_memory, o.precision.to_lowercase(), o.data.to_lowercase());
     let mut clash = None;
-    for sheet in known.iter().filter(|sheet| sheet.origin.run.eq_ignore_ascii_case(&origin.run)) {
-        if name(&sheet.origin) != name(origin) || setting(&sheet.origin) != setting(origin) {
+    for result_table in known
+        .iter()
+        .filter(|result_table| result_table.origin.run.eq_ignore_ascii_case(&origin.run))
+    {
+        if name(&result_table.origin) != name(origin)
+            || setting(&result_table.origin) != setting(origin)
+        {
             continue;
         }
-        let times: BTreeMap<_, _> = sheet.lines.iter().map(|l| (cell(l), l.median_ns)).collect();
+        let times: BTreeMap<_, _> =
+            result_table.lines.iter().map(|l| (cell(l), l.median_ns)).collect();
         if lines.iter().all(|line| times.get(&cell(line)) == Some(&line.median_ns)) {
-            return Ok(Some(&sheet.file));
+            return Ok(Some(&result_table.file));
         }
-        clash = Some(&sheet.file);
+        clash = Some(&result_table.file);
     }
     clash.map_or(Ok(None), |file| {
         Err(format!(

@@ -7,8 +7,8 @@ use overtake_measure::record::parse_lines;
 use serde::{Deserialize, Serialize};
 
 use super::rivals::with_fastest;
-use crate::Sheet;
-use crate::sheet::{Line, Origin, Provenance};
+use crate::ResultTable;
+use crate::result_table::{Line, Origin, Provenance};
 
 pub(crate) const FORMAT: &str = "overtake-import";
 const VERSION: u32 = 1;
@@ -24,7 +24,7 @@ struct Header {
     origin: Origin,
 }
 
-pub(crate) fn parse(bytes: &[u8]) -> Result<Sheet, String> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<ResultTable, String> {
     let (header, lines): (Header, Vec<Line>) = parse_lines(bytes, FORMAT, VERSION)?;
     if lines.len() != header.lines {
         let found = lines.len();
@@ -33,7 +33,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Sheet, String> {
     }
     let file = header.origin.run.clone();
     let provenance = Provenance::Imported(header.imported);
-    Ok(Sheet { file, origin: header.origin, lines: with_fastest(lines), provenance })
+    Ok(ResultTable { file, origin: header.origin, lines: with_fastest(lines), provenance })
 }
 
 pub(super) fn write(origin: &Origin, lines: &[Line], imported: &str) -> Result<String, String> {

@@ -3,7 +3,7 @@
 use overtake_array::EngineRole;
 use overtake_measure::REFERENCE;
 
-use crate::sheet::{Line, Versus};
+use crate::result_table::{Line, Versus};
 
 /// Whether the line is on the CPU's side. A reference decides nothing.
 pub(super) fn is_rival(line: &Line) -> bool {

@@ -8,7 +8,7 @@ use overtake_measure::record::stamp;
 use serde::de::DeserializeOwned;
 
 use super::table::Row;
-use crate::sheet::{Chip, Line, MEASURED, Origin, Status, Versus};
+use crate::result_table::{Chip, Line, MEASURED, Origin, Status, Versus};
 
 /// `source` is for a row that names none, or that was `measured` by some other installation.
 pub(super) fn origin(row: Row<'_>, source: &str) -> Result<Origin, String> {

@@ -6,7 +6,7 @@ use super::cards::Card;
 use super::choose::kind;
 use super::frames::{column, distinct, indices, numbered, pairs, shared};
 use super::workloads;
-use crate::sheet::{Line, Series};
+use crate::result_table::{Line, Series};
 
 /// One series, on each card that has it.
 pub(super) struct Comparison<'a> {
@@ -21,7 +21,12 @@ pub(super) fn comparisons<'a>(cards: &[&'a Card<'a>]) -> PolarsResult<Vec<Compar
     let identity = |series: &Series<'_>| {
         format!(
             "{:?}",
-            (kind(series.sheet), &series.sheet.origin.axis, series.engine, &series.fixed)
+            (
+                kind(series.result_table),
+                &series.result_table.origin.axis,
+                series.engine,
+                &series.fixed
+            )
         )
     };
     let columns = vec![
@@ -46,12 +51,13 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn workload(&self) -> &'a str {
-        &self.first().sheet.origin.workload
+        &self.first().result_table.origin.workload
     }
 
     /// The version of the workload that an entry ran, where the entries differ in that.
     pub fn version(&self, series: &Series<'_>) -> Option<String> {
-        let version = |series: &Series<'_>| Some(series.sheet.summary()?.header.workload_version);
+        let version =
+            |series: &Series<'_>| Some(series.result_table.summary()?.header.workload_version);
         let is_mixed = self.entries.iter().any(|(_, other)| version(other) != version(series));
         version(series).filter(|_| is_mixed).map(|number| format!("workload version {number}"))
     }
@@ -62,9 +68,9 @@ impl<'a> Comparison<'a> {
         let mut all: Vec<(&Card<'_>, u64)> = Vec::new();
         for (card, series) in &self.entries {
             let is_compared =
-                |line: &&&Line| line.versus().is_some() && series.sheet.planned(&line.point);
+                |line: &&&Line| line.versus().is_some() && series.result_table.planned(&line.point);
             let lines = series.lines.iter().filter(is_compared);
-            all.extend(lines.map(|line| (*card, series.sheet.size(&line.point))));
+            all.extend(lines.map(|line| (*card, series.result_table.size(&line.point))));
         }
         let columns = vec![
             column("size", &all, |(_, size)| *size),

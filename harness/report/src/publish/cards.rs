@@ -11,9 +11,9 @@ use polars::prelude::PolarsResult;
 use super::failures::{self, Failure};
 use super::gallery::Names;
 use super::{choose, labels, workloads};
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Cell, Link};
-use crate::sheet::{Chip, Series};
+use crate::result_table::{Chip, Series};
 use crate::words;
 
 /// A card in its host, or a host that has none.
@@ -27,25 +27,29 @@ pub(super) struct Card<'a> {
     /// Absent where it is known only from imports.
     pub host: Option<&'a Host>,
     /// Measured or imported, oldest first.
-    pub runs: Vec<&'a Sheet>,
+    pub runs: Vec<&'a ResultTable>,
     /// The runs that have a table, in the order of their workloads.
-    pub shown: Vec<&'a Sheet>,
+    pub shown: Vec<&'a ResultTable>,
     /// What its device's engines measured here, in the same order.
     pub measured: Vec<Series<'a>>,
     pub failures: Vec<Failure<'a>>,
 }
 
 /// Cards that were measured come first, then those with only imports, and then hosts with no card.
-pub(super) fn cards(sheets: &[Sheet]) -> PolarsResult<Vec<Card<'_>>> {
-    let mut sheets: Vec<&Sheet> = sheets.iter().filter(|sheet| !sheet.lines.is_empty()).collect();
+pub(super) fn cards(result_tables: &[ResultTable]) -> PolarsResult<Vec<Card<'_>>> {
+    let mut result_tables: Vec<&ResultTable> =
+        result_tables.iter().filter(|result_table| !result_table.lines.is_empty()).collect();
     // A run with a device founds a card, which the others can then join.
-    sheets.sort_by_key(|sheet| (sheet.summary().is_none(), !sheet.has_device(), sheet.age()));
-    let mut groups: Vec<Vec<&Sheet>> = Vec::new();
-    for sheet in sheets {
-        let fitting = groups.iter_mut().filter_map(|group| Some((fit(sheet, group[0])?, group)));
+    result_tables.sort_by_key(|result_table| {
+        (result_table.summary().is_none(), !result_table.has_device(), result_table.age())
+    });
+    let mut groups: Vec<Vec<&ResultTable>> = Vec::new();
+    for result_table in result_tables {
+        let fitting =
+            groups.iter_mut().filter_map(|group| Some((fit(result_table, group[0])?, group)));
         match fitting.max_by_key(|(fit, _)| *fit) {
-            Some((_, group)) => group.push(sheet),
-            None => groups.push(vec![sheet]),
+            Some((_, group)) => group.push(result_table),
+            None => groups.push(vec![result_table]),
         }
     }
     let mut cards = groups.into_iter().map(card).collect::<PolarsResult<Vec<_>>>()?;
@@ -58,8 +62,8 @@ pub(super) fn cards(sheets: &[Sheet]) -> PolarsResult<Vec<Card<'_>>> {
 }
 
 /// How well a run fits the card that `founder` measured, if at all. Greater is better.
-fn fit(run: &Sheet, founder: &Sheet) -> Option<(bool, bool)> {
-    let [joining, known] = [run, founder].map(|sheet| &sheet.origin.device);
+fn fit(run: &ResultTable, founder: &ResultTable) -> Option<(bool, bool)> {
+    let [joining, known] = [run, founder].map(|result_table| &result_table.origin.device);
     let is_same_machine = slug(&run.origin.machine) == slug(&founder.origin.machine);
     let [own_name, known_name] = [joining, known].map(|device| slug(&device.name));
     let is_same_card = joining.is_card() && known.is_card() && own_name == known_name;
@@ -73,8 +77,9 @@ fn fit(run: &Sheet, founder: &Sheet) -> Option<(bool, bool)> {
         }
         // An import may name no card, or spell its name shorter.
         None if is_same_machine => {
-            let is_unnamed =
-                |sheet: &Sheet| slug(&sheet.origin.device.name) == slug(&sheet.origin.machine);
+            let is_unnamed = |result_table: &ResultTable| {
+                slug(&result_table.origin.device.name) == slug(&result_table.origin.machine)
+            };
             let is_alike = own_name.ends_with(&known_name) || known_name.ends_with(&own_name);
             let is_open = is_unnamed(run) || founder.summary().is_none() && is_unnamed(founder);
             is_alike || is_open || are_cpus || !run.has_device()
@@ -90,34 +95,34 @@ fn is_same_host(a: &Host, b: &Host) -> bool {
     a.cpu == b.cpu && a.usable_threads == b.usable_threads && has_same_memory
 }
 
-fn card(mut runs: Vec<&Sheet>) -> PolarsResult<Card<'_>> {
+fn card(mut runs: Vec<&ResultTable>) -> PolarsResult<Card<'_>> {
     let founder = runs[0];
-    runs.sort_by_key(|sheet| sheet.age());
+    runs.sort_by_key(|result_table| result_table.age());
     let mut chosen = choose::chosen(&runs)?;
     chosen.sort_by_cached_key(|series| {
-        let origin = &series.sheet.origin;
+        let origin = &series.result_table.origin;
         let unusual = (labels::unusual(series), origin.data.clone(), series.fixed.clone());
         (
             workloads::rank(&origin.workload),
-            series.sheet.credit(),
+            series.result_table.credit(),
             series.device().is_none(),
             unusual,
         )
     });
-    let mut shown: Vec<&Sheet> = Vec::new();
+    let mut shown: Vec<&ResultTable> = Vec::new();
     for series in &chosen {
-        if !shown.iter().any(|&known| std::ptr::eq(known, series.sheet)) {
-            shown.push(series.sheet);
+        if !shown.iter().any(|&known| std::ptr::eq(known, series.result_table)) {
+            shown.push(series.result_table);
         }
     }
     let failures = failures::standing(&runs, &chosen);
-    chosen.retain(|series| series.device().is_some() && series.sheet.summary().is_some());
+    chosen.retain(|series| series.device().is_some() && series.result_table.summary().is_some());
     Ok(Card {
         name: String::new(),
         stem: String::new(),
         machine: slug(&founder.origin.machine),
         device: &founder.origin.device,
-        host: runs.iter().rev().find_map(|sheet| Some(&sheet.summary()?.header.host)),
+        host: runs.iter().rev().find_map(|result_table| Some(&result_table.summary()?.header.host)),
         runs,
         shown,
         measured: chosen,
@@ -193,16 +198,19 @@ impl<'a> Card<'a> {
         Some(format!("{} ({})", host.cpu, text::counted(host.usable_threads as u64, "thread")))
     }
 
-    pub fn shown_of(&self, workload: &str) -> impl Iterator<Item = &'a Sheet> {
-        self.shown.iter().copied().filter(move |sheet| sheet.origin.workload == workload)
+    pub fn shown_of(&self, workload: &str) -> impl Iterator<Item = &'a ResultTable> {
+        self.shown
+            .iter()
+            .copied()
+            .filter(move |result_table| result_table.origin.workload == workload)
     }
 
-    pub fn imports(&self) -> impl Iterator<Item = &'a Sheet> {
-        self.shown.iter().copied().filter(|sheet| sheet.summary().is_none())
+    pub fn imports(&self) -> impl Iterator<Item = &'a ResultTable> {
+        self.shown.iter().copied().filter(|result_table| result_table.summary().is_none())
     }
 
     /// Where one of its runs is on the workload's page.
-    pub fn anchor(&self, run: &Sheet) -> String {
+    pub fn anchor(&self, run: &ResultTable) -> String {
         match self.shown_of(&run.origin.workload).position(|shown| std::ptr::eq(shown, run)) {
             None | Some(0) => self.stem.clone(),
             Some(place) => format!("{}.{}", self.stem, place + 1),

@@ -6,8 +6,8 @@ use polars::prelude::{ChunkCompareIneq, DataFrame, DataFrameJoinOps, PolarsResul
 
 use super::frames::{best, column, indices, numbered};
 use super::labels;
-use crate::Sheet;
-use crate::sheet::{Line, Series};
+use crate::ResultTable;
+use crate::result_table::{Line, Series};
 
 /// A repeat of a sweep replaces it if it reaches this share as far. A budget seldom ends at the same
 /// size twice, and the report must not stay with one lucky night.
@@ -26,7 +26,7 @@ struct Candidate<'a> {
 
 /// For each series that any of the runs has, the run that measured the most of it. `runs` are oldest
 /// first, and so is the result.
-pub(super) fn chosen<'a>(runs: &[&'a Sheet]) -> PolarsResult<Vec<Series<'a>>> {
+pub(super) fn chosen<'a>(runs: &[&'a ResultTable]) -> PolarsResult<Vec<Series<'a>>> {
     let all: Vec<_> = runs.iter().zip(0..).flat_map(|(run, age)| candidates(run, age)).collect();
     let frame = frame(&all)?;
 
@@ -50,14 +50,15 @@ pub(super) fn chosen<'a>(runs: &[&'a Sheet]) -> PolarsResult<Vec<Series<'a>>> {
 }
 
 /// Runs of different kinds never replace each other.
-pub(super) fn kind(sheet: &Sheet) -> String {
-    let origin = &sheet.origin;
-    let inputs = sheet.summary().and_then(|summary| summary.header.inputs.as_ref());
-    let what = (&origin.workload, sheet.is_stream(), &origin.precision, &origin.data, inputs);
-    format!("{:?}", (what, origin.host_memory, labels::choices(sheet), &origin.source))
+pub(super) fn kind(result_table: &ResultTable) -> String {
+    let origin = &result_table.origin;
+    let inputs = result_table.summary().and_then(|summary| summary.header.inputs.as_ref());
+    let what =
+        (&origin.workload, result_table.is_stream(), &origin.precision, &origin.data, inputs);
+    format!("{:?}", (what, origin.host_memory, labels::choices(result_table), &origin.source))
 }
 
-fn candidates(run: &Sheet, age: u32) -> Vec<Candidate<'_>> {
+fn candidates(run: &ResultTable, age: u32) -> Vec<Candidate<'_>> {
     let all = run.series();
     let mut candidates = Vec::new();
     for alike in all.chunk_by(|a, b| a.fixed == b.fixed) {
@@ -96,19 +97,20 @@ impl Candidate<'_> {
 }
 
 fn frame<'a>(all: &[Candidate<'a>]) -> PolarsResult<DataFrame> {
-    let header = |each: &Candidate<'a>| each.series.sheet.summary().map(|summary| &summary.header);
+    let header =
+        |each: &Candidate<'a>| each.series.result_table.summary().map(|summary| &summary.header);
     let identity = |Candidate { series, .. }: &Candidate<'_>| {
-        format!("{:?}", (&series.sheet.origin.axis, series.engine, &series.fixed))
+        format!("{:?}", (&series.result_table.origin.axis, series.engine, &series.fixed))
     };
     // A source's later table corrects its earlier ones, however wide those were.
     let published = |each: &Candidate<'a>| match header(each) {
         Some(_) => String::new(),
-        None => each.series.sheet.origin.started.clone(),
+        None => each.series.result_table.origin.started.clone(),
     };
     let columns = vec![
-        column("kind", all, |each| kind(each.series.sheet)),
+        column("kind", all, |each| kind(each.series.result_table)),
         column("series", all, identity),
-        column("complete", all, |each| each.series.sheet.is_complete()),
+        column("complete", all, |each| each.series.result_table.is_complete()),
         column("whole", all, |each| header(each).is_none_or(|header| header.pair.is_none())),
         column("version", all, |each| header(each).map_or(0, |header| header.workload_version)),
         column("published", all, published),

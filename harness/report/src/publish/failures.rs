@@ -5,26 +5,26 @@ use std::collections::BTreeSet;
 
 use overtake_array::{Point, text};
 use overtake_measure::analysis::Cell;
-use overtake_measure::{Gap, GapKind};
+use overtake_measure::{MissingCell, MissingKind};
 
 use super::choose::kind;
-use crate::Sheet;
-use crate::sheet::Series;
+use crate::ResultTable;
+use crate::result_table::Series;
 use crate::words::at;
 
 /// One engine's failures in one run.
 pub(super) struct Failure<'a> {
-    pub run: &'a Sheet,
+    pub run: &'a ResultTable,
     pub engine: &'a str,
     /// Never empty.
     pub points: Vec<&'a Point>,
     /// The first point's.
-    gap: &'a Gap,
+    missing: &'a MissingCell,
     is_shown: bool,
 }
 
 /// The newest for each engine and kind of run. `runs` are oldest first.
-pub(super) fn standing<'a>(runs: &[&'a Sheet], chosen: &[Series<'a>]) -> Vec<Failure<'a>> {
+pub(super) fn standing<'a>(runs: &[&'a ResultTable], chosen: &[Series<'a>]) -> Vec<Failure<'a>> {
     let mut failures = Vec::new();
     let mut reported = BTreeSet::new();
     for (index, &run) in runs.iter().enumerate().rev() {
@@ -37,7 +37,7 @@ pub(super) fn standing<'a>(runs: &[&'a Sheet], chosen: &[Series<'a>]) -> Vec<Fai
             let fixed = summary.locate(&cell.point).0;
             later.iter().any(|&&later| {
                 let shows = |series: &Series<'_>| {
-                    std::ptr::eq(series.sheet, later)
+                    std::ptr::eq(series.result_table, later)
                         && series.engine == cell.engine
                         && series.fixed == fixed
                 };
@@ -47,15 +47,16 @@ pub(super) fn standing<'a>(runs: &[&'a Sheet], chosen: &[Series<'a>]) -> Vec<Fai
         };
         for engine in &summary.header.engines {
             let cells = summary.cells.iter().filter(|cell| cell.engine == *engine);
-            let faults = cells.filter_map(|cell| Some((cell, cell.gap()?)));
-            let faults: Vec<_> =
-                faults.filter(|(cell, gap)| gap.kind.is_fault() && !is_cleared(cell)).collect();
-            if let Some(&(_, gap)) = faults.first()
+            let faults = cells.filter_map(|cell| Some((cell, cell.missing()?)));
+            let faults: Vec<_> = faults
+                .filter(|(cell, missing)| missing.kind.is_fault() && !is_cleared(cell))
+                .collect();
+            if let Some(&(_, missing)) = faults.first()
                 && reported.insert((own_kind.clone(), engine))
             {
                 let points = faults.iter().map(|(cell, _)| &cell.point).collect();
-                let is_shown = chosen.iter().any(|series| std::ptr::eq(series.sheet, run));
-                failures.push(Failure { run, engine, points, gap, is_shown });
+                let is_shown = chosen.iter().any(|series| std::ptr::eq(series.result_table, run));
+                failures.push(Failure { run, engine, points, missing, is_shown });
             }
         }
     }
@@ -64,7 +65,7 @@ pub(super) fn standing<'a>(runs: &[&'a Sheet], chosen: &[Series<'a>]) -> Vec<Fai
 
 impl Failure<'_> {
     pub fn is_wrong_answer(&self) -> bool {
-        self.gap.kind == GapKind::WrongAnswer
+        self.missing.kind == MissingKind::WrongAnswer
     }
 
     /// As in `opencl gave wrong answers`.
@@ -78,7 +79,7 @@ impl Failure<'_> {
         let is_on_device = self.run.summary().is_some_and(|run| run.device(self.engine).is_some());
         let is_along =
             |point: &&Point| (*point).clone().without(&self.run.origin.axis) == series.fixed;
-        kind(self.run) == kind(series.sheet)
+        kind(self.run) == kind(series.result_table)
             && (self.engine == series.engine || !is_on_device)
             && self.points.iter().any(is_along)
     }
@@ -95,7 +96,7 @@ impl Failure<'_> {
             "{} on {}{place}{more}: {}. That was on {}, at commit {}, in {}.{older}",
             self.what(),
             run.origin.workload,
-            self.gap,
+            self.missing,
             run.date(),
             run.origin.commit,
             run.file,

@@ -7,11 +7,11 @@ use polars::prelude::{DataFrameJoinOps, PolarsResult};
 use super::choose::kind;
 use super::figures::times_label;
 use super::frames::{best, column, indices, numbered, shared};
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Cell, Table};
 use crate::export::flags;
 use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
-use crate::sheet::beyond;
+use crate::result_table::beyond;
 use crate::terminal::layout::Align::{Left, Right};
 use crate::words::{at, printable, time};
 
@@ -22,18 +22,18 @@ const MOST_RUNS: usize = 60;
 const STEP: f64 = 1.05;
 
 pub(super) struct History<'a> {
-    shown: &'a Sheet,
+    shown: &'a ResultTable,
     point: &'a Point,
     /// Oldest first.
-    runs: Vec<&'a Sheet>,
+    runs: Vec<&'a ResultTable>,
     engines: Vec<&'a str>,
 }
 
 impl<'a> History<'a> {
     /// At the point of `shown` that the most comparable runs have timed, and the largest of those.
     /// `all` are one card's runs, oldest first. Absent unless two share a point.
-    pub fn of(shown: &'a Sheet, all: &[&'a Sheet]) -> PolarsResult<Option<Self>> {
-        let version = |run: &Sheet| Some(run.summary()?.header.workload_version);
+    pub fn of(shown: &'a ResultTable, all: &[&'a ResultTable]) -> PolarsResult<Option<Self>> {
+        let version = |run: &ResultTable| Some(run.summary()?.header.workload_version);
         let own_kind = kind(shown);
         let mut runs = all.to_vec();
         runs.retain(|run| run.origin.workload == shown.origin.workload && run.is_complete());
@@ -80,7 +80,7 @@ impl<'a> History<'a> {
         format!("History of {}{}", self.shown.origin.workload, at(&point))
     }
 
-    fn time(&self, run: &Sheet, engine: &str) -> Option<Estimate> {
+    fn time(&self, run: &ResultTable, engine: &str) -> Option<Estimate> {
         Some(run.summary()?.figures(self.point, engine)?.time)
     }
 

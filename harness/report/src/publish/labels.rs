@@ -3,12 +3,12 @@
 use overtake_array::{HostMemory, Point, text};
 use overtake_measure::{OPENCL, stream};
 
-use crate::Sheet;
-use crate::sheet::Series;
+use crate::ResultTable;
+use crate::result_table::Series;
 
 /// What `--baseline` and `--threads` made of a run.
-pub(super) fn choices(sheet: &Sheet) -> Option<String> {
-    let header = &sheet.summary()?.header;
+pub(super) fn choices(result_table: &ResultTable) -> Option<String> {
+    let header = &result_table.summary()?.header;
     let baseline = header.baseline.as_ref().map(|name| format!("against {name}"));
     let cap =
         header.thread_cap.map(|cap| format!("at most {}", text::counted(cap as u64, "thread")));
@@ -17,19 +17,20 @@ pub(super) fn choices(sheet: &Sheet) -> Option<String> {
 
 /// How it differs from `opencl` in f32, on pinned memory and with no flags.
 pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
-    let sheet = series.sheet;
-    let has_own_inputs = sheet.summary().is_some_and(|summary| summary.header.inputs.is_some());
-    let other_device = series.device().filter(|&device| *device != sheet.origin.device);
+    let result_table = series.result_table;
+    let has_own_inputs =
+        result_table.summary().is_some_and(|summary| summary.header.inputs.is_some());
+    let other_device = series.device().filter(|&device| *device != result_table.origin.device);
     let parts = [
         (series.device().is_some() && series.engine != OPENCL).then(|| series.engine.to_owned()),
         other_device.map(|device| format!("on {}", device.name)),
-        sheet.origin.unusual_precision(),
+        result_table.origin.unusual_precision(),
         series
             .host_memory()
             .filter(|&kind| kind != HostMemory::Pinned)
             .map(|kind| kind.to_string()),
-        sheet.is_stream().then(|| "streamed".to_owned()),
-        choices(sheet),
+        result_table.is_stream().then(|| "streamed".to_owned()),
+        choices(result_table),
         has_own_inputs.then(|| "own inputs".to_owned()),
     ];
     parts.into_iter().flatten().collect()
@@ -38,22 +39,24 @@ pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
 /// What is unusual about it, its batch, and the sizes and data in which it differs from its workload's
 /// others among `all`. Empty if there is nothing to say.
 pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
-    let origin = &series.sheet.origin;
-    let others = || all.iter().filter(|other| other.sheet.origin.workload == origin.workload);
-    let sizes = series.sheet.named(series.fixed.clone()).without(stream::FLAG);
+    let origin = &series.result_table.origin;
+    let others =
+        || all.iter().filter(|other| other.result_table.origin.workload == origin.workload);
+    let sizes = series.result_table.named(series.fixed.clone()).without(stream::FLAG);
     let is_telling = |&(flag, size): &(&str, u64)| {
         flag == Point::BATCH && size > 1
-            || others().any(|other| other.fixed.get(flag) != Some(size) && !other.sheet.is_stream())
+            || others()
+                .any(|other| other.fixed.get(flag) != Some(size) && !other.result_table.is_stream())
     };
     let sizes = sizes.iter().filter(is_telling).collect::<Point>().to_string();
-    let has_other_data = others().any(|other| other.sheet.origin.data != origin.data);
+    let has_other_data = others().any(|other| other.result_table.origin.data != origin.data);
     let data = if has_other_data { origin.data.trim_start_matches("random ") } else { "" };
     joined(unusual(series).iter().map(String::as_str).chain([&sizes, data]))
 }
 
 /// Its workload, and its [`variant`].
 pub(super) fn label(series: &Series<'_>, all: &[&Series<'_>]) -> String {
-    joined([&series.sheet.origin.workload[..], &variant(series, all)])
+    joined([&series.result_table.origin.workload[..], &variant(series, all)])
 }
 
 /// The parts that are not empty, with commas.

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 
 use overtake_measure::Refusal;
 
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{ASSETS, FRONT_HTML, FRONT_MARKDOWN, Site, markdown};
 use gallery::Gallery;
 
@@ -38,12 +38,13 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(sheets: &[Sheet]) -> Result<Self, Refusal> {
-        Self::render(sheets).map_err(|error| Refusal(format!("cannot make the report: {error}")))
+    pub fn new(result_tables: &[ResultTable]) -> Result<Self, Refusal> {
+        Self::render(result_tables)
+            .map_err(|error| Refusal(format!("cannot make the report: {error}")))
     }
 
-    fn render(sheets: &[Sheet]) -> Result<Self, Failure> {
-        let cards = cards::cards(sheets)?;
+    fn render(result_tables: &[ResultTable]) -> Result<Self, Failure> {
+        let cards = cards::cards(result_tables)?;
         let mut gallery = Gallery::default();
         let contents = pages::contents(&cards, &mut gallery)?;
         let drawn = gallery.draw()?;
@@ -56,7 +57,7 @@ impl Report {
         files.extend(ASSETS.map(|(name, text)| (name.to_owned(), text.into())));
         Ok(Self {
             files,
-            records: sheets.iter().map(|sheet| sheet.file.clone()).collect(),
+            records: result_tables.iter().map(|result_table| result_table.file.clone()).collect(),
             headline: markdown(&contents.headline, &format!("{}/", folder::REPORTS)),
         })
     }

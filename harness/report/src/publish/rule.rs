@@ -10,7 +10,7 @@ use overtake_measure::analysis::{Limit, Verdict, median};
 use super::cards::Card;
 use super::figures::rate;
 use super::labels;
-use crate::sheet::{Line, Series};
+use crate::result_table::{Line, Series};
 use crate::words;
 
 /// One cell of the card, against the fastest CPU engine.
@@ -38,7 +38,7 @@ pub(super) struct Rule {
 /// The cells of the engine that the card's first series is of.
 pub(super) fn observations<'a>(card: &'a Card<'a>) -> Vec<Observation<'a>> {
     let observe = |series: &'a Series<'a>, line: &'a Line| {
-        let summary = series.sheet.summary()?;
+        let summary = series.result_table.summary()?;
         let cost = summary.cost(&line.point)?;
         let rival = line.fastest.as_ref()?;
         let cpu_ns = summary.figures(&line.point, &rival.engine)?.time.median;
@@ -70,7 +70,7 @@ impl Rule {
     /// Absent where the card has not been probed.
     pub fn new(cells: &[Observation<'_>]) -> Option<Self> {
         let probed = cells.iter().filter_map(|cell| {
-            let summary = cell.series.sheet.summary()?;
+            let summary = cell.series.result_table.summary()?;
             Some((
                 cell.series,
                 summary.device(cell.series.engine)?,
@@ -78,7 +78,9 @@ impl Rule {
             ))
         });
         let (_, device, Limits { launch_ns, upload_rate, arithmetic_rate, .. }) = probed
-            .max_by_key(|(series, ..)| (labels::unusual(series).is_empty(), series.sheet.age()))?;
+            .max_by_key(|(series, ..)| {
+                (labels::unusual(series).is_empty(), series.result_table.age())
+            })?;
         let bound_by = |limit: Limit| {
             cells
                 .iter()

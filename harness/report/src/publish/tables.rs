@@ -6,25 +6,25 @@ use overtake_measure::{BLAS, REFERENCE};
 use polars::prelude::{DataFrameJoinOps, PolarsResult};
 
 use super::frames::{self, numbered, pairs};
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Block, Cell, Table};
 use crate::export::flags;
-use crate::sheet::{Line, Versus, comparable, size_columns, versus};
+use crate::result_table::{Line, Versus, comparable, size_columns, versus};
 use crate::terminal::layout::Align::{self, Left, Right};
 use crate::verdict::repaid;
 use crate::words::{factor, per_second, size};
 
 type Column<'a> = (String, Align, Box<dyn Fn(&[Line]) -> Option<Cell> + 'a>);
 
-pub(super) fn times(sheet: &Sheet) -> Table {
-    let mut columns = sizes(sheet);
-    let mut engines = sheet.engines();
+pub(super) fn times(result_table: &ResultTable) -> Table {
+    let mut columns = sizes(result_table);
+    let mut engines = result_table.engines();
     // They have a table of their own.
-    engines.retain(|line| !sheet.is_cpu_peer(&line.engine));
+    engines.retain(|line| !result_table.is_cpu_peer(&line.engine));
     for Line { engine, role, .. } in &engines {
         let is_baseline =
             matches!(role, Some(EngineRole::Library | EngineRole::Tuned)) || engine == BLAS;
-        let threaded = is_baseline && sheet.lines.iter().any(|line| line.threads.is_some());
+        let threaded = is_baseline && result_table.lines.iter().any(|line| line.threads.is_some());
         let name = if threaded { format!("{engine} (threads)") } else { engine.clone() };
         columns.push(column(name, engine, move |line| {
             let threads = line.threads.filter(|_| threaded).map(|n| format!(" ({n})"));
@@ -43,24 +43,29 @@ pub(super) fn times(sheet: &Sheet) -> Table {
         engines.iter().filter(|l| l.device.is_some()).map(|l| &l.engine[..]).collect();
     for &engine in &devices {
         let whose = if devices.len() > 1 { format!("{engine}: ") } else { String::new() };
-        columns.extend(comparisons(sheet, engine, &whose));
+        columns.extend(comparisons(result_table, engine, &whose));
     }
-    let unit = if sheet.origin.unit.is_empty() { "items" } else { &sheet.origin.unit };
+    let unit =
+        if result_table.origin.unit.is_empty() { "items" } else { &result_table.origin.unit };
     let best = |lines: &[Line]| {
         let time = lines
             .iter()
-            .filter(|line| !sheet.is_cpu_peer(&line.engine))
+            .filter(|line| !result_table.is_cpu_peer(&line.engine))
             .filter_map(|line| line.median_ns)
             .min()?;
         let items = lines[0].items.unwrap_or(lines[0].point.batch());
         Some(per_second(items as f64 * 1e9 / time.as_f64()).into())
     };
     columns.push((format!("best {unit}/s"), Right, Box::new(best)));
-    table(sheet, columns)
+    table(result_table, columns)
 }
 
 /// Adds a marked column to a run's [`times`] for each engine of an import, at the points that both have.
-pub(super) fn join_import(table: &mut Table, run: &Sheet, import: &Sheet) -> PolarsResult<()> {
+pub(super) fn join_import(
+    table: &mut Table,
+    run: &ResultTable,
+    import: &ResultTable,
+) -> PolarsResult<()> {
     let key = |line: &Line| flags(&comparable(&line.point));
     let rows: Vec<&[Line]> = run.points().collect();
     let rows = numbered("row", vec![frames::column("point", &rows, |lines| key(&lines[0]))])?;
@@ -85,12 +90,12 @@ pub(super) fn join_import(table: &mut Table, run: &Sheet, import: &Sheet) -> Pol
 }
 
 /// A device's speed-ups, and each point's winner. `whose` starts each heading.
-fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column<'a>> {
+fn comparisons<'a>(result_table: &'a ResultTable, engine: &'a str, whose: &str) -> Vec<Column<'a>> {
     let shown = |against: &Versus, has_won: bool| {
-        Cell::from(speedup(sheet, against.speedup, against.interval)).strong_if(has_won)
+        Cell::from(speedup(result_table, against.speedup, against.interval)).strong_if(has_won)
     };
     let mut columns = Vec::new();
-    let rivals = sheet.summary().map(|summary| summary.rivals()).unwrap_or_default();
+    let rivals = result_table.summary().map(|summary| summary.rivals()).unwrap_or_default();
     if let [Rival::Engine(library), _] = &rivals[..] {
         columns.push(column(format!("{whose}speed-up over {library}"), engine, move |line| {
             line.library
@@ -98,7 +103,7 @@ fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column
                 .map(|against| shown(against, against.verdict == Some(Verdict::Gpu)))
         }));
     }
-    let its_lines = sheet.lines.iter().filter(|line| line.engine == engine);
+    let its_lines = result_table.lines.iter().filter(|line| line.engine == engine);
     let mut names: Vec<String> = its_lines.filter_map(|line| Some(line.versus()?.engine)).collect();
     names.dedup();
     let rival = if rivals.len() > 1 || names.len() > 1 {
@@ -109,12 +114,13 @@ fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column
     columns.push(column(format!("{whose}speed-up over {rival}"), engine, move |line| {
         Some(shown(&line.versus()?, line.winner() == Some(Verdict::Gpu)))
     }));
-    let references = sheet
+    let references = result_table
         .summary()
         .map_or(vec![REFERENCE], |summary| summary.with_role(EngineRole::Reference).collect());
     for reference in references {
-        let cell =
-            move |lines: &[Line]| over_reference(sheet, lines, engine, reference).map(Cell::from);
+        let cell = move |lines: &[Line]| {
+            over_reference(result_table, lines, engine, reference).map(Cell::from)
+        };
         columns.push((format!("{whose}over {reference}"), Right, Box::new(cell)));
     }
     let (name, _, winner) = column(format!("{whose}winner"), engine, |line| {
@@ -129,14 +135,16 @@ fn comparisons<'a>(sheet: &'a Sheet, engine: &'a str, whose: &str) -> Vec<Column
 }
 
 /// For each device, its phases and its setup, with their captions. Either is left out if the run lacks it.
-pub(crate) fn device_tables(sheet: &Sheet) -> Vec<(String, Block)> {
+pub(crate) fn device_tables(result_table: &ResultTable) -> Vec<(String, Block)> {
     let mut all = Vec::new();
-    for Line { engine, .. } in sheet.engines().into_iter().filter(|line| line.device.is_some()) {
+    for Line { engine, .. } in
+        result_table.engines().into_iter().filter(|line| line.device.is_some())
+    {
         let any = |has: fn(&Line) -> bool| {
-            sheet.lines.iter().any(|line| line.engine == *engine && has(line))
+            result_table.lines.iter().any(|line| line.engine == *engine && has(line))
         };
         if any(|line| line.phases.is_some())
-            || sheet.summary().is_some() && any(|line| line.median_ns.is_some())
+            || result_table.summary().is_some() && any(|line| line.median_ns.is_some())
         {
             let basis = match (
                 any(|line| line.split_ns.is_some()),
@@ -150,18 +158,21 @@ pub(crate) fn device_tables(sheet: &Sheet) -> Vec<(String, Block)> {
             };
             all.push((
                 format!("Where {engine}'s time goes{basis}:"),
-                Block::Table(phases(sheet, engine)),
+                Block::Table(phases(result_table, engine)),
             ));
         }
         if any(|line| line.setup_ns.is_some()) {
-            all.push((format!("The setup of {engine}:"), Block::Table(setup(sheet, engine))));
+            all.push((
+                format!("The setup of {engine}:"),
+                Block::Table(setup(result_table, engine)),
+            ));
         }
     }
     all
 }
 
-fn phases(sheet: &Sheet, engine: &str) -> Table {
-    let mut columns = sizes(sheet);
+fn phases(result_table: &ResultTable, engine: &str) -> Table {
+    let mut columns = sizes(result_table);
     for (index, name) in ["upload", "kernel", "readback", "other"].into_iter().enumerate() {
         columns.push(column(name.to_owned(), engine, move |line| match line.phases {
             Some(p) => Some([p.upload, p.kernel, p.readback, p.other][index].to_string().into()),
@@ -181,48 +192,59 @@ fn phases(sheet: &Sheet, engine: &str) -> Table {
         Some(format!("{:.0}%", 100.0 * share).into())
     }));
     columns.push(column("timer's kernel".to_owned(), engine, |line| {
-        let figures =
-            sheet.summary()?.figures(&line.point, engine).filter(|_| line.split_ns.is_some())?;
+        let figures = result_table
+            .summary()?
+            .figures(&line.point, engine)
+            .filter(|_| line.split_ns.is_some())?;
         Some(figures.profiled?.kernel.to_string().into())
     }));
-    table(sheet, columns)
+    table(result_table, columns)
 }
 
-fn setup(sheet: &Sheet, engine: &str) -> Table {
-    let mut columns = sizes(sheet);
+fn setup(result_table: &ResultTable, engine: &str) -> Table {
+    let mut columns = sizes(result_table);
     columns.push(column("memory".to_owned(), engine, |line| {
         Some(text::bytes(line.device_bytes?).into())
     }));
     columns
         .push(column("setup".to_owned(), engine, |line| Some(line.setup_ns?.to_string().into())));
     columns.push(column("repaid".to_owned(), engine, |line| {
-        let calls = sheet.summary()?.payback(&line.point, engine)?;
+        let calls = result_table.summary()?.payback(&line.point, engine)?;
         Some(repaid(calls).into())
     }));
-    table(sheet, columns)
+    table(result_table, columns)
 }
 
 /// An import's medians seldom have the digits for more than two decimals.
-pub(super) fn speedup(sheet: &Sheet, median: f64, interval: Option<(f64, f64)>) -> String {
-    if interval.is_none() && sheet.credit().is_some() && (0.005..0.1).contains(&median) {
+pub(super) fn speedup(
+    result_table: &ResultTable,
+    median: f64,
+    interval: Option<(f64, f64)>,
+) -> String {
+    if interval.is_none() && result_table.credit().is_some() && (0.005..0.1).contains(&median) {
         format!("{median:.2}×")
     } else {
         factor(median, interval)
     }
 }
 
-fn over_reference(sheet: &Sheet, lines: &[Line], engine: &str, reference: &str) -> Option<String> {
-    let Some(summary) = sheet.summary() else {
+fn over_reference(
+    result_table: &ResultTable,
+    lines: &[Line],
+    engine: &str,
+    reference: &str,
+) -> Option<String> {
+    let Some(summary) = result_table.summary() else {
         let time = |engine| Some(lines.iter().find(|l| l.engine == engine)?.median_ns?.as_f64());
-        return Some(speedup(sheet, time(reference)? / time(engine)?, None));
+        return Some(speedup(result_table, time(reference)? / time(engine)?, None));
     };
     let against = versus(summary, &lines[0].point, engine, &Rival::Engine(reference.to_owned()))?;
-    Some(speedup(sheet, against.speedup, against.interval))
+    Some(speedup(result_table, against.speedup, against.interval))
 }
 
-fn sizes(sheet: &Sheet) -> Vec<Column<'_>> {
-    let points = sheet.lines.iter().map(|line| &line.point);
-    let flags = size_columns(points, &sheet.origin.axis, sheet.axis().is_some());
+fn sizes(result_table: &ResultTable) -> Vec<Column<'_>> {
+    let points = result_table.lines.iter().map(|line| &line.point);
+    let flags = size_columns(points, &result_table.origin.axis, result_table.axis().is_some());
     let each = flags.into_iter().map(|flag| -> Column<'_> {
         (flag.to_owned(), Right, Box::new(move |lines| Some(size(&lines[0].point, flag)?.into())))
     });
@@ -237,9 +259,9 @@ fn column<'a>(
     (name, Right, Box::new(move |lines| cell(lines.iter().find(|line| line.engine == engine)?)))
 }
 
-fn table(sheet: &Sheet, columns: Vec<Column<'_>>) -> Table {
+fn table(result_table: &ResultTable, columns: Vec<Column<'_>>) -> Table {
     let mut table = Table::new(columns.iter().map(|(name, align, _)| (name.as_str(), *align)));
     let row = |lines| columns.iter().map(|(.., cell)| cell(lines).unwrap_or_default()).collect();
-    table.rows = sheet.points().map(row).collect();
+    table.rows = result_table.points().map(row).collect();
     table.trimmed()
 }

@@ -6,7 +6,7 @@ use overtake_workloads::GROUPS;
 
 use super::cards::Card;
 use super::gallery::Names;
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Cell, Link};
 
 /// The group of whatever is not built in.
@@ -58,7 +58,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// A run's tables.
-    pub fn section(&self, card: &Card<'_>, run: &Sheet) -> Link {
+    pub fn section(&self, card: &Card<'_>, run: &ResultTable) -> Link {
         Link { anchor: Some(card.anchor(run)), ..self.page(&run.origin.workload) }
     }
 

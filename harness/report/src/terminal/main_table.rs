@@ -6,8 +6,8 @@ use overtake_measure::analysis::{Figures, Rival, Summary, Verdict};
 use super::layout::Align::{self, Left, Right};
 use super::layout::{WIDTH, paragraph};
 use crate::document::{self, Block};
+use crate::peer_tables::{by_point, is_cpu_peer, time};
 use crate::words::ratio;
-use crate::yardsticks::{by_point, is_cpu_peer, time};
 
 type CellText<'a> = dyn Fn(&Point) -> Option<String> + 'a;
 

@@ -14,7 +14,7 @@ pub use suite::{SuiteRow, suite_table};
 use crate::document::{self, Block};
 use crate::publish::tables::device_tables;
 use crate::words::{self, per_second};
-use crate::{Sheet, sheet, verdict, yardsticks};
+use crate::{ResultTable, peer_tables, result_table, verdict};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum View {
@@ -32,11 +32,11 @@ pub fn table(summary: &Summary, view: View) -> String {
     }
     parts.extend(main_table::main_tables(summary));
     let tables = match view {
-        View::Brief => yardsticks::asked_for(summary),
+        View::Brief => peer_tables::asked_for(summary),
         View::Details => {
-            let of_devices = device_tables(&Sheet::from(summary.clone()));
-            let limits = yardsticks::limits(summary);
-            [yardsticks::asked_for(summary), limits, of_devices, cpu_tables(summary)].concat()
+            let of_devices = device_tables(&ResultTable::from(summary.clone()));
+            let limits = peer_tables::limits(summary);
+            [peer_tables::asked_for(summary), limits, of_devices, cpu_tables(summary)].concat()
         }
     };
     let captioned =
@@ -72,7 +72,7 @@ fn heading(summary: &Summary, view: View) -> String {
         header.workload,
         header.machine,
         header.precision,
-        sheet::host_memory(summary),
+        result_table::host_memory(summary),
         text::counted(header.rounds.into(), "round"),
     )];
     let constants =
@@ -100,11 +100,11 @@ fn cpu_tables(summary: &Summary) -> Vec<(String, Block)> {
     let engines = summary.cpu_engines().chain(summary.with_role(EngineRole::Reference));
     let table = |engine: &str| {
         let columns = columns.map(|(name, align)| (name.to_owned(), align));
-        yardsticks::by_point(summary, columns.into(), |point| {
+        peer_tables::by_point(summary, columns.into(), |point| {
             let figures = summary.figures(point, engine);
             let interval = figures.and_then(|cell| cell.time.interval);
             vec![
-                summary.cell(point, engine).map(yardsticks::time),
+                summary.cell(point, engine).map(peer_tables::time),
                 interval
                     .map(|(low, high)| format!("{} to {}", words::time(low), words::time(high))),
                 figures

@@ -1,10 +1,10 @@
-//! What a reader needs beside the table: the score, the check, the gaps and the warnings.
+//! What a reader needs beside the table: the score, the check, the missing cells and the warnings.
 
 use overtake_array::text;
 use overtake_measure::analysis::{Cell, Summary};
 
 use super::View;
-use crate::sheet::Status;
+use crate::result_table::Status;
 use crate::words::{at, listed};
 
 pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
@@ -16,7 +16,7 @@ pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
         0.0 => "Inputs: no row of --inputs recurs.".to_owned(),
         _ => format!("Inputs: {}% of the rows of --inputs recur.", text::figure(100.0 * share)),
     }));
-    notes.extend(gaps(summary));
+    notes.extend(missing_cells(summary));
     notes.extend(summary.warnings.iter().map(|warning| format!("Warning: {warning}")));
     notes
 }
@@ -70,8 +70,8 @@ fn scores(summary: &Summary) -> Vec<String> {
     lines.collect()
 }
 
-/// An engine's successive gaps of one kind share a line, with the first one's reason.
-fn gaps(summary: &Summary) -> Vec<String> {
+/// An engine's successive missing cells of one kind share a line, with the first one's reason.
+fn missing_cells(summary: &Summary) -> Vec<String> {
     struct Note {
         status: Status,
         engines: Vec<String>,
@@ -79,21 +79,21 @@ fn gaps(summary: &Summary) -> Vec<String> {
     }
     let mut notes: Vec<Note> = Vec::new();
     for engine in &summary.header.engines {
-        let is_its_gap = |cell: &&Cell| cell.engine == *engine && cell.gap().is_some();
-        let missing: Vec<&Cell> = summary.cells.iter().filter(is_its_gap).collect();
-        let kind = |cell: &Cell| cell.gap().map(|gap| gap.kind);
-        for run in missing.chunk_by(|a, b| kind(a) == kind(b)) {
-            let Some(gap) = run[0].gap() else { continue };
+        let is_missing = |cell: &&Cell| cell.engine == *engine && cell.missing().is_some();
+        let without_time: Vec<&Cell> = summary.cells.iter().filter(is_missing).collect();
+        let kind = |cell: &Cell| cell.missing().map(|missing| missing.kind);
+        for run in without_time.chunk_by(|a, b| kind(a) == kind(b)) {
+            let Some(missing) = run[0].missing() else { continue };
             let more = match run.len() - 1 {
                 0 => String::new(),
                 n => format!(" (and {})", text::counted(n as u64, "later point")),
             };
             let at = at(&summary.named(summary.varying(&run[0].point)));
-            let rest = format!("{at}{more}: {gap}.");
+            let rest = format!("{at}{more}: {missing}.");
             match notes.iter_mut().find(|note| note.rest == rest) {
                 Some(note) => note.engines.push(engine.clone()),
                 None => notes.push(Note {
-                    status: gap.kind.into(),
+                    status: missing.kind.into(),
                     engines: vec![engine.clone()],
                     rest,
                 }),

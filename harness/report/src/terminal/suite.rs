@@ -8,26 +8,27 @@ use overtake_measure::analysis::Rival;
 use super::layout::Align::{Left, Right};
 use super::layout::paragraph;
 use crate::document::{self, Block, Cell, Table};
-use crate::sheet::Series;
+use crate::result_table::Series;
 use crate::verdict::{rivals, sentence, short_name, tabled};
 use crate::words::compact;
-use crate::{Sheet, words};
+use crate::{ResultTable, words};
 
 /// One line of a suite, on one device.
 pub enum SuiteRow<'a> {
-    Measured(&'a Sheet),
+    Measured(&'a ResultTable),
     /// The line, and why it has no run.
     Missing(&'a str, &'a str),
 }
 
 /// `rows` are one machine's.
 pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
-    let sheets = rows.iter().filter_map(|row| match row {
-        SuiteRow::Measured(sheet) => Some(*sheet),
+    let result_tables = rows.iter().filter_map(|row| match row {
+        SuiteRow::Measured(result_table) => Some(*result_table),
         SuiteRow::Missing(..) => None,
     });
-    let sheets: Vec<&Sheet> = sheets.collect();
-    let all: Vec<Series<'_>> = sheets.iter().flat_map(|sheet| on_devices(sheet)).collect();
+    let result_tables: Vec<&ResultTable> = result_tables.collect();
+    let all: Vec<Series<'_>> =
+        result_tables.iter().flat_map(|result_table| on_devices(result_table)).collect();
     let rivals = rivals(&all);
 
     let names: Vec<String> =
@@ -40,17 +41,18 @@ pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
     for row in rows {
         match row {
             SuiteRow::Missing(line, why) => remarks.push(format!("{line}: {why}.")),
-            SuiteRow::Measured(sheet) => {
-                let its_series = on_devices(sheet);
+            SuiteRow::Measured(result_table) => {
+                let its_series = on_devices(result_table);
                 table.rows.extend(its_series.iter().map(|series| cells(series, &all, &rivals)));
-                remarks.extend(trouble(sheet));
+                remarks.extend(trouble(result_table));
             }
         }
     }
-    let without_device = workloads(&sheets, |sheet| on_devices(sheet).is_empty());
+    let without_device =
+        workloads(&result_tables, |result_table| on_devices(result_table).is_empty());
     remarks.extend(without_device.map(|names| format!("No device was measured for {names}.")));
-    let warned = workloads(&sheets, |sheet| {
-        sheet.summary().is_some_and(|summary| !summary.warnings.is_empty())
+    let warned = workloads(&result_tables, |result_table| {
+        result_table.summary().is_some_and(|summary| !summary.warnings.is_empty())
     });
     remarks.extend(warned.map(|names| format!("The report has warnings about {names}.")));
     let table = Some(Block::Table(table.trimmed())).filter(|_| !all.is_empty());
@@ -59,17 +61,17 @@ pub fn suite_table(rows: &[SuiteRow<'_>]) -> String {
         format!("The last column is the speed-up over {name}, at the largest size.")
     });
     let remarks: String = key.into_iter().chain(remarks).map(|remark| paragraph(&remark)).collect();
-    let parts = [heading(&sheets), document::terminal(table.as_slice()), remarks];
+    let parts = [heading(&result_tables), document::terminal(table.as_slice()), remarks];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn on_devices(sheet: &Sheet) -> Vec<Series<'_>> {
-    sheet.series().into_iter().filter(|series| series.device().is_some()).collect()
+fn on_devices(result_table: &ResultTable) -> Vec<Series<'_>> {
+    result_table.series().into_iter().filter(|series| series.device().is_some()).collect()
 }
 
 /// The devices and the CPU that the verdicts are about.
-fn heading(sheets: &[&Sheet]) -> String {
-    let summaries = || sheets.iter().filter_map(|sheet| sheet.summary());
+fn heading(result_tables: &[&ResultTable]) -> String {
+    let summaries = || result_tables.iter().filter_map(|result_table| result_table.summary());
     let devices = summaries()
         .flat_map(|entry| &entry.engines)
         .filter_map(|entry| entry.identity.device.as_ref());
@@ -83,10 +85,10 @@ fn heading(sheets: &[&Sheet]) -> String {
 }
 
 fn cells(series: &Series<'_>, all: &[Series<'_>], rivals: &[Rival]) -> Vec<Cell> {
-    let origin = &series.sheet.origin;
+    let origin = &series.result_table.origin;
     let alike: Vec<_> = all
         .iter()
-        .filter(|other| other.sheet.origin.workload == origin.workload)
+        .filter(|other| other.result_table.origin.workload == origin.workload)
         .map(traits)
         .collect();
     let mut label = traits(series);
@@ -99,10 +101,10 @@ fn cells(series: &Series<'_>, all: &[Series<'_>], rivals: &[Rival]) -> Vec<Cell>
         outcome.map(|outcome| tabled(outcome, compact)).unwrap_or_default()
     });
     let last = series.lines.iter().rev().find_map(|line| {
-        let at = series.sheet.at(&line.point, compact);
+        let at = series.result_table.at(&line.point, compact);
         Some(format!("{}×{at}", words::ratio(line.main.as_ref()?.speedup)))
     });
-    let cells = [label.join(", "), series.sheet.axis().unwrap_or_default().to_owned()]
+    let cells = [label.join(", "), series.result_table.axis().unwrap_or_default().to_owned()]
         .into_iter()
         .chain(verdicts);
     cells.chain([last.unwrap_or_default()]).map(Cell::from).collect()
@@ -110,7 +112,7 @@ fn cells(series: &Series<'_>, all: &[Series<'_>], rivals: &[Rival]) -> Vec<Cell>
 
 /// All that may tell a series from another of its workload.
 fn traits(series: &Series<'_>) -> Vec<String> {
-    let origin = &series.sheet.origin;
+    let origin = &series.result_table.origin;
     let sizes = series.fixed.iter().map(|flag| Point::from_iter([flag]).to_string());
     let others = [
         origin.unusual_precision(),
@@ -122,21 +124,28 @@ fn traits(series: &Series<'_>) -> Vec<String> {
 }
 
 /// What a run's rows cannot show.
-fn trouble(sheet: &Sheet) -> Option<String> {
-    let summary = sheet.summary()?;
-    let fault = summary.cells.iter().find(|cell| cell.gap().is_some_and(|gap| gap.kind.is_fault()));
+fn trouble(result_table: &ResultTable) -> Option<String> {
+    let summary = result_table.summary()?;
+    let fault = summary
+        .cells
+        .iter()
+        .find(|cell| cell.missing().is_some_and(|missing| missing.kind.is_fault()));
     let words = match fault.or(summary.refusal()) {
-        Some(cell) => format!("{} at {}: {}.", cell.engine, cell.point, cell.gap()?),
+        Some(cell) => format!("{} at {}: {}.", cell.engine, cell.point, cell.missing()?),
         None => {
             sentence(summary, summary.findings.iter().find(|finding| finding.withheld.is_some())?)
         }
     };
-    Some(format!("{}: {words}", sheet.origin.workload))
+    Some(format!("{}: {words}", result_table.origin.workload))
 }
 
 /// The workloads of the chosen runs, in words, if there are any.
-fn workloads(sheets: &[&Sheet], is_chosen: impl Fn(&Sheet) -> bool) -> Option<String> {
-    let chosen = sheets.iter().filter(|sheet| is_chosen(sheet));
-    let names: BTreeSet<String> = chosen.map(|sheet| sheet.origin.workload.clone()).collect();
+fn workloads(
+    result_tables: &[&ResultTable],
+    is_chosen: impl Fn(&ResultTable) -> bool,
+) -> Option<String> {
+    let chosen = result_tables.iter().filter(|result_table| is_chosen(result_table));
+    let names: BTreeSet<String> =
+        chosen.map(|result_table| result_table.origin.workload.clone()).collect();
     (!names.is_empty()).then(|| words::listed(names))
 }

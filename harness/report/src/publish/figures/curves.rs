@@ -7,7 +7,7 @@ use overtake_measure::{BLAS, Nanos, REFERENCE};
 
 use super::{matchup, place, time, times_label};
 use crate::plot::{Axis, Bar, Content, MOST_TRACES, Plot, Sample, Trace};
-use crate::sheet::{Line, Outcome, Series};
+use crate::result_table::{Line, Outcome, Series};
 use crate::verdict::{brief, short_name};
 
 /// More bars than this leave no room for their labels.
@@ -39,7 +39,7 @@ pub(in crate::publish) fn times(
             let range = line.interval_ns.map(|(low, high)| format!(" ({low} to {high})"));
             let place = place(series.engine, series, line);
             Some(Sample {
-                x: series.sheet.size(&line.point) as f64,
+                x: series.result_table.size(&line.point) as f64,
                 y: median.as_f64(),
                 interval: line.interval_ns.map(|(low, high)| (low.as_f64(), high.as_f64())),
                 note: format!("{place}\n{median}{}", range.unwrap_or_default()),
@@ -91,7 +91,7 @@ pub(in crate::publish) fn speedups(
         trace(series, label, style, |line| {
             let versus = line.versus()?;
             Some(Sample {
-                x: series.sheet.size(&line.point) as f64,
+                x: series.result_table.size(&line.point) as f64,
                 y: versus.speedup,
                 interval: versus.interval,
                 note: matchup(label, series, line),
@@ -121,8 +121,8 @@ pub(in crate::publish) fn phases(
     title: String,
     subtitle: String,
 ) -> Option<Plot> {
-    let sheet = series.sheet;
-    let planned = series.lines.iter().filter(|line| sheet.planned(&line.point));
+    let result_table = series.result_table;
+    let planned = series.lines.iter().filter(|line| result_table.planned(&line.point));
     let split: Vec<_> = planned.filter_map(|line| Some((*line, line.phases?))).collect();
     let every = split.len().div_ceil(MOST_BARS).max(1);
     // The first bar is drawn lowest, and a table has its smallest size on top.
@@ -141,12 +141,13 @@ pub(in crate::publish) fn phases(
         true => "share of the phases, and the call's time",
         false => "share of a profiled call, and its total",
     };
-    let labels = split.iter().map(|(line, _)| text::count(sheet.size(&line.point))).collect();
+    let labels =
+        split.iter().map(|(line, _)| text::count(result_table.size(&line.point))).collect();
     (!split.is_empty()).then(|| Plot {
         title,
         subtitle,
         x: Axis::from_zero(name, 100.0, |x| format!("{x}%")),
-        y: Axis::places(&sheet.origin.axis, labels, MOST_BARS),
+        y: Axis::places(&result_table.origin.axis, labels, MOST_BARS),
         content: Content::Bars { parts, bars },
     })
 }
@@ -161,7 +162,7 @@ pub(in crate::publish) fn basis<'a>(
 
 fn sizes(series: &Series<'_>, traces: &[Trace]) -> Option<Axis> {
     let sizes = traces.iter().flat_map(|trace| &trace.points).map(|point| point.x);
-    (!traces.is_empty()).then(|| Axis::sizes(&series.sheet.origin.axis, sizes))
+    (!traces.is_empty()).then(|| Axis::sizes(&series.result_table.origin.axis, sizes))
 }
 
 fn trace(
@@ -171,5 +172,10 @@ fn trace(
     sample: impl Fn(&Line) -> Option<Sample>,
 ) -> Trace {
     let points = series.lines.iter().filter_map(|line| sample(line)).collect();
-    Trace { label: label.to_owned(), style, imported: series.sheet.credit().is_some(), points }
+    Trace {
+        label: label.to_owned(),
+        style,
+        imported: series.result_table.credit().is_some(),
+        points,
+    }
 }

@@ -9,7 +9,7 @@ use overtake_array::text;
 use overtake_measure::Nanos;
 
 use super::tables;
-use crate::sheet::{Line, Series};
+use crate::result_table::{Line, Series};
 use crate::words::{at, per_second};
 
 /// A tick's number, with no needless zeros.
@@ -47,9 +47,9 @@ fn plain(number: &str) -> &str {
 
 /// The first line of a point's note, as in `opencl at batch 64`.
 fn place(label: &str, series: &Series<'_>, line: &Line) -> String {
-    let axis = &series.sheet.origin.axis;
+    let axis = &series.result_table.origin.axis;
     let size = line.point.iter().filter(|(flag, _)| flag == axis).collect();
-    format!("{label}{}", at(&series.sheet.named(size)))
+    format!("{label}{}", at(&series.result_table.named(size)))
 }
 
 /// A device's figures at one point, a line each.
@@ -58,11 +58,11 @@ fn matchup(label: &str, series: &Series<'_>, line: &Line) -> String {
     let mut rivals: Vec<_> = line.versus().into_iter().chain(line.library.clone()).collect();
     rivals.dedup_by(|a, b| a.engine == b.engine);
     let rivals = rivals.into_iter().map(|rival| {
-        let mut beside = series.sheet.lines.iter().filter(|other| other.point == line.point);
+        let mut beside = series.result_table.lines.iter().filter(|other| other.point == line.point);
         let time =
             beside.find(|other| other.engine == rival.engine).and_then(|other| other.median_ns);
         let time = time.map(|time| format!("{time}, ")).unwrap_or_default();
-        let speedup = tables::speedup(series.sheet, rival.speedup, rival.interval);
+        let speedup = tables::speedup(series.result_table, rival.speedup, rival.interval);
         format!("{}: {time}speed-up {speedup}", rival.engine)
     });
     let lines = std::iter::once(place(label, series, line)).chain(device_time).chain(rivals);

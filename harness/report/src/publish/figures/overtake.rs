@@ -8,7 +8,7 @@ use super::matchup;
 use crate::plot::{Band, Crossing, Strip, StripCell, Strips};
 use crate::publish::cards::Card;
 use crate::publish::{tables, workloads};
-use crate::sheet::{Outcome, Series};
+use crate::result_table::{Outcome, Series};
 use crate::words::compact;
 
 /// Absent if none of the `rows` has a speed-up or a failure.
@@ -17,7 +17,7 @@ pub(in crate::publish) fn chart(
     rows: &[&Series<'_>],
     subtitle: String,
 ) -> Option<Strips> {
-    let group = |series: &Series<'_>| workloads::group(&series.sheet.origin.workload);
+    let group = |series: &Series<'_>| workloads::group(&series.result_table.origin.workload);
     let bands = rows.chunk_by(|a, b| group(a) == group(b)).map(|members| Band {
         name: group(members[0]).to_owned(),
         strips: members.iter().map(|series| strip(card, series)).collect(),
@@ -36,7 +36,7 @@ pub(in crate::publish) fn chart(
         _ => Some("overtakes the library".to_owned()),
     };
     let is_fastest = |series: &&Series<'_>| {
-        series.sheet.summary().is_none_or(|summary| summary.main_rival() == Rival::Fastest)
+        series.result_table.summary().is_none_or(|summary| summary.main_rival() == Rival::Fastest)
     };
     let main = match (rows.iter().all(is_fastest), &library) {
         (true, Some(_)) => "overtakes the fastest CPU engine, with its range",
@@ -59,30 +59,31 @@ fn library(outcomes: &[Outcome]) -> Option<&Outcome> {
 }
 
 fn strip(card: &Card<'_>, series: &Series<'_>) -> Strip {
-    let sheet = series.sheet;
+    let result_table = series.result_table;
     let label = card.label(series);
     let judged = series.lines.iter().filter(|line| line.winner().is_some());
     let compared: Vec<_> = judged.filter_map(|line| Some((line, line.versus()?.speedup))).collect();
     let cells = compared.iter().map(|&(line, speedup)| StripCell {
-        size: sheet.size(&line.point) as f64,
+        size: result_table.size(&line.point) as f64,
         speedup,
         note: matchup(&label, series, line),
     });
     let cells = cells.collect();
     let mut result = compared.last().map_or("no verdict".to_owned(), |&(line, speedup)| {
-        tables::speedup(sheet, speedup, None) + &sheet.at(&line.point, compact)
+        tables::speedup(result_table, speedup, None) + &result_table.at(&line.point, compact)
     });
     let mut failures = Vec::new();
     for failure in card.failures.iter().filter(|failure| failure.concerns(series)) {
         let note = format!("{label}\n{} on {}", failure.what(), failure.run.date());
-        failures
-            .extend(failure.points.iter().map(|point| (sheet.size(point) as f64, note.clone())));
+        failures.extend(
+            failure.points.iter().map(|point| (result_table.size(point) as f64, note.clone())),
+        );
         result = if failure.is_wrong_answer() { "wrong answers" } else { "failed" }.to_owned();
     }
     let outcomes = series.outcomes();
     Strip {
         label,
-        axis: sheet.axis().unwrap_or("one size").to_owned(),
+        axis: result_table.axis().unwrap_or("one size").to_owned(),
         cells,
         main: outcomes.last().and_then(crossing),
         library: library(&outcomes).and_then(crossing),

@@ -8,23 +8,24 @@ use super::{number, place, rate};
 use crate::plot::{Axis, Content, MOST_TRACES, Plot, Sample, Trace};
 use crate::publish::cards::Card;
 use crate::publish::labels::unusual;
-use crate::sheet::Series;
+use crate::result_table::Series;
 
 /// A trace along each of the `rows` that ran as usual, under the newest run's limits. A card with no
 /// probed run has none.
 pub(in crate::publish) fn plots(card: &Card<'_>, rows: &[&Series<'_>]) -> Vec<Plot> {
     let probed = rows.iter().filter(|series| unusual(series).is_empty()).filter_map(|series| {
-        let summary = series.sheet.summary()?;
+        let summary = series.result_table.summary()?;
         let Limits { memory_rate, arithmetic_rate, .. } = summary.limits(OPENCL)?;
         Some((series, summary, memory_rate.zip(arithmetic_rate)?))
     });
-    let Some((.., (bandwidth, peak))) = probed.clone().max_by_key(|(each, ..)| each.sheet.age())
+    let Some((.., (bandwidth, peak))) =
+        probed.clone().max_by_key(|(each, ..)| each.result_table.age())
     else {
         return Vec::new();
     };
     let lines = probed.map(|(series, summary, _)| {
         let label = card.label(series);
-        let planned = series.lines.iter().filter(|line| series.sheet.planned(&line.point));
+        let planned = series.lines.iter().filter(|line| series.result_table.planned(&line.point));
         let points =
             planned.filter_map(|line| sample(summary, &line.point, place(&label, series, line)));
         let points: Vec<Sample> = points.collect();

@@ -7,7 +7,7 @@ use overtake_array::text;
 use super::glance::Glance;
 use super::summary::{KEY, Summary};
 use super::{Context, failures, heading, overview_link, published};
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Block, Cell, Link, Table};
 use crate::publish::cards::Card;
 use crate::publish::figures::roofline;
@@ -40,10 +40,11 @@ pub(super) fn pages(
     }
 
     // Whatever has no row above, such as a run with no device.
-    let has_row = |run: &Sheet| {
-        glance.rows.iter().any(|series| series.sheet.origin.workload == run.origin.workload)
+    let has_row = |run: &ResultTable| {
+        glance.rows.iter().any(|series| series.result_table.origin.workload == run.origin.workload)
     };
-    let mut others: Vec<&Sheet> = card.shown.iter().copied().filter(|run| !has_row(run)).collect();
+    let mut others: Vec<&ResultTable> =
+        card.shown.iter().copied().filter(|run| !has_row(run)).collect();
     others.retain(|run| run.summary().is_some() || !glance.rows.is_empty());
     others.dedup_by_key(|run| &run.origin.workload);
     let others = others.into_iter().map(|run| {
@@ -102,15 +103,15 @@ fn description(card: &Card<'_>) -> String {
 /// With a marked column for each source that has published figures for this card.
 fn summary(context: &Context<'_>, Glance { card, rows, .. }: &Glance<'_>) -> Table {
     let mut summary = Summary::new("workload", rows);
-    let credits: BTreeSet<String> = card.imports().filter_map(Sheet::credit).collect();
+    let credits: BTreeSet<String> = card.imports().filter_map(ResultTable::credit).collect();
     summary.table.columns.extend(credits.iter().map(|credit| (credit.into(), Left)));
     let mut previous: Option<&str> = None;
     for series in rows {
-        let workload = series.sheet.origin.workload.as_str();
+        let workload = series.result_table.origin.workload.as_str();
         if previous.map(workloads::group) != Some(workloads::group(workload)) {
             summary.table.start_group(workloads::group(workload));
         }
-        let section = context.workloads.section(card, series.sheet);
+        let section = context.workloads.section(card, series.result_table);
         let mut row = summary.row(Cell::from(card.label(series)).leading_to(section), card, series);
         let published = credits.iter().map(|credit| {
             let imports = card.shown_of(workload).filter(|_| previous != Some(workload));

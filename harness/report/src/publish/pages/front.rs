@@ -10,7 +10,7 @@ use crate::publish::across::Comparison;
 use crate::publish::cards::Card;
 use crate::publish::failures::Failure;
 use crate::publish::labels::label;
-use crate::sheet::Series;
+use crate::result_table::Series;
 use crate::terminal::layout::Align::{Left, Right};
 use crate::verdict::{rivals, short_name, terse};
 use crate::words;
@@ -134,7 +134,7 @@ fn across(context: &Context<'_>) -> Vec<Block> {
             let name = Cell::from(label(first, &firsts));
             let mut row = vec![
                 name.leading_to(context.workloads.page(comparison.workload())),
-                first.sheet.axis().unwrap_or_default().into(),
+                first.result_table.axis().unwrap_or_default().into(),
             ];
             row.extend(cells.map(Option::unwrap_or_default));
             table.rows.push(row);

@@ -6,7 +6,7 @@ use crate::publish::figures;
 use crate::publish::gallery::Gallery;
 use crate::publish::labels::{spread, unusual};
 use crate::publish::rule::{Rule, observations};
-use crate::sheet::Series;
+use crate::result_table::Series;
 
 /// Of one workload, and of all. Its page has the others.
 const MOST_VARIANTS: usize = 4;
@@ -60,7 +60,8 @@ fn rows<'a>(all: &'a [Series<'a>]) -> Vec<&'a Series<'a>> {
             let usual = alike.iter().take_while(|series| unusual(series).is_empty()).count();
             spread(&alike[..usual.max(variants).min(alike.len())], variants)
         };
-        let workloads = all.chunk_by(|a, b| a.sheet.origin.workload == b.sheet.origin.workload);
+        let workloads =
+            all.chunk_by(|a, b| a.result_table.origin.workload == b.result_table.origin.workload);
         workloads.flat_map(some).take(MOST_ROWS).collect::<Vec<_>>()
     };
     let mut choices = (2..=MOST_VARIANTS).rev().map(with_at_most);

@@ -3,12 +3,12 @@
 use overtake_array::text;
 
 use super::Context;
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Block, Cell, Table};
 use crate::publish::cards::Card;
 use crate::publish::labels::{joined, spread, variant};
 use crate::publish::tables::speedup;
-use crate::sheet::Series;
+use crate::result_table::Series;
 use crate::terminal::layout::Align::Left;
 use crate::verdict::tabled;
 
@@ -20,7 +20,7 @@ const CAVEAT: &str = "Others measured these, by their own methods and against th
 const MOST_RESULTS: usize = 4;
 
 /// A row for each import. Empty if there is none.
-pub(super) fn table(context: &Context<'_>, imports: &[(&Card<'_>, &Sheet)]) -> Vec<Block> {
+pub(super) fn table(context: &Context<'_>, imports: &[(&Card<'_>, &ResultTable)]) -> Vec<Block> {
     let names = ["card", "workload", "overtakes; speed-up", "source", "date"];
     let mut table = Table::new(names.map(|name| (name, Left)));
     for (card, import) in imports {
@@ -40,7 +40,7 @@ pub(super) fn table(context: &Context<'_>, imports: &[(&Card<'_>, &Sheet)]) -> V
 }
 
 /// A line for each device's crossover, or else for each engine's last time.
-pub(super) fn results(import: &Sheet) -> Vec<String> {
+pub(super) fn results(import: &ResultTable) -> Vec<String> {
     let all = import.series();
     let is_compared = |series: &&Series<'_>| {
         series.device().is_some() && series.lines.iter().any(|line| line.winner().is_some())

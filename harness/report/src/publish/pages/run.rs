@@ -7,8 +7,9 @@ use overtake_measure::analysis::Summary;
 use polars::prelude::PolarsResult;
 
 use super::heading;
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{self, Block, Cell};
+use crate::peer_tables;
 use crate::publish::cards::Card;
 use crate::publish::choose::kind;
 use crate::publish::figures::curves;
@@ -16,11 +17,10 @@ use crate::publish::gallery::Gallery;
 use crate::publish::history::History;
 use crate::publish::labels::{choices, joined, spread};
 use crate::publish::tables;
-use crate::sheet::{Series, beyond, shared};
+use crate::result_table::{Series, beyond, shared};
 use crate::terminal::{View, notes};
 use crate::verdict::{explained, outcome};
 use crate::words::{self, listed};
-use crate::yardsticks;
 
 /// A run with more series than this has plots of some, from its first to its last.
 const MOST_SERIES: usize = 4;
@@ -29,13 +29,13 @@ const MOST_SERIES: usize = 4;
 const MOST_EARLIER: usize = 10;
 
 /// How it ran, and what tells it from the other `runs` of its workload.
-pub(super) fn title(run: &Sheet, runs: &[&Sheet]) -> String {
+pub(super) fn title(run: &ResultTable, runs: &[&ResultTable]) -> String {
     let origin = &run.origin;
     let memory = origin.host_memory.filter(|_| run.has_device());
     let constants: Vec<Point> = runs.iter().map(|run| run.constants()).collect();
     let common = shared(constants.iter());
-    let sizes = |run: &Sheet| run.named(beyond(&run.constants(), &common)).to_string();
-    let distinct = |part: &dyn Fn(&Sheet) -> String| {
+    let sizes = |run: &ResultTable| run.named(beyond(&run.constants(), &common)).to_string();
+    let distinct = |part: &dyn Fn(&ResultTable) -> String| {
         runs.iter().any(|other| part(other) != part(run)).then(|| part(run))
     };
     let parts = [
@@ -54,7 +54,7 @@ pub(super) fn title(run: &Sheet, runs: &[&Sheet]) -> String {
 
 pub(super) fn measured(
     card: &Card<'_>,
-    run: &Sheet,
+    run: &ResultTable,
     gallery: &mut Gallery,
 ) -> PolarsResult<Vec<Block>> {
     let Some(summary) = run.summary() else { return Ok(Vec::new()) };
@@ -66,10 +66,10 @@ pub(super) fn measured(
         tables::join_import(&mut times, run, import)?;
     }
     blocks.push(Block::Table(times));
-    blocks.extend(captioned(yardsticks::asked_for(summary)));
+    blocks.extend(captioned(peer_tables::asked_for(summary)));
     blocks.push(list(notes::notes(summary, View::Brief)));
 
-    let phases = captioned([tables::device_tables(run), yardsticks::limits(summary)].concat());
+    let phases = captioned([tables::device_tables(run), peer_tables::limits(summary)].concat());
     if !phases.is_empty() {
         blocks.push(Block::Folded("Phases, setup and limits".to_owned(), phases));
     }
@@ -86,9 +86,9 @@ pub(super) fn measured(
 }
 
 /// With the figures that its source published before.
-pub(super) fn imported(card: &Card<'_>, import: &Sheet, gallery: &mut Gallery) -> Vec<Block> {
+pub(super) fn imported(card: &Card<'_>, import: &ResultTable, gallery: &mut Gallery) -> Vec<Block> {
     let mut blocks = import_section(import, plots(import, &stem(card, import), gallery));
-    let is_shown = |run: &Sheet| card.shown.iter().any(|&shown| std::ptr::eq(shown, run));
+    let is_shown = |run: &ResultTable| card.shown.iter().any(|&shown| std::ptr::eq(shown, run));
     let earlier = card.runs.iter().rev().filter(|run| !is_shown(run) && kind(run) == kind(import));
     let earlier = earlier.take(MOST_EARLIER).flat_map(|run| {
         [vec![heading(4, &title(run, &[]))], import_section(run, Vec::new())].concat()
@@ -103,7 +103,7 @@ pub(super) fn imported(card: &Card<'_>, import: &Sheet, gallery: &mut Gallery) -
     blocks
 }
 
-impl Sheet {
+impl ResultTable {
     /// For the terminal.
     pub fn text(&self, view: View) -> String {
         let Some(summary) = self.summary() else {
@@ -118,15 +118,15 @@ impl Sheet {
     }
 }
 
-fn import_section(import: &Sheet, plots: Vec<Block>) -> Vec<Block> {
+fn import_section(import: &ResultTable, plots: Vec<Block>) -> Vec<Block> {
     let times = vec![Block::Table(tables::times(import))];
     let phases = captioned(tables::device_tables(import));
     [imported_verdicts(import), plots, times, phases, vec![particulars(import)]].concat()
 }
 
 /// Whether an import is of the run's work, as far as it says.
-fn is_alike(import: &Sheet, run: &Sheet) -> bool {
-    let [theirs, ours] = [import, run].map(|sheet| &sheet.origin);
+fn is_alike(import: &ResultTable, run: &ResultTable) -> bool {
+    let [theirs, ours] = [import, run].map(|result_table| &result_table.origin);
     theirs.workload == ours.workload
         && (theirs.precision.is_empty() || theirs.precision == ours.precision)
         && (theirs.data.is_empty() || theirs.data == ours.data)
@@ -134,7 +134,7 @@ fn is_alike(import: &Sheet, run: &Sheet) -> bool {
 }
 
 /// What the names of its pictures start with.
-fn stem(card: &Card<'_>, run: &Sheet) -> String {
+fn stem(card: &Card<'_>, run: &ResultTable) -> String {
     let origin = &run.origin;
     let parts = [
         run.credit().map(|_| "published".to_owned()),
@@ -165,38 +165,41 @@ fn verdicts(summary: &Summary) -> Vec<Block> {
     blocks
 }
 
-fn imported_verdicts(sheet: &Sheet) -> Vec<Block> {
-    let constants = sheet.constants();
+fn imported_verdicts(result_table: &ResultTable) -> Vec<Block> {
+    let constants = result_table.constants();
     let verdict = |series: &Series<'_>| {
         let device = series.device()?;
         let basis = if series.is_by_medians() { "By its medians alone" } else { "As published" };
         let sizes = beyond(&series.fixed, &constants).to_string();
         let at = if sizes.is_empty() { sizes } else { format!(", at {sizes}") };
-        let outcome = outcome(series.outcomes().last()?, &sheet.origin.axis, "the CPU")?;
+        let outcome = outcome(series.outcomes().last()?, &result_table.origin.axis, "the CPU")?;
         Some(Block::Verdict(format!(
             "{basis}{at}: {} on {} {outcome}.",
             series.engine, device.name
         )))
     };
-    sheet.series().iter().filter_map(verdict).collect()
+    result_table.series().iter().filter_map(verdict).collect()
 }
 
 /// The record, and how it was measured.
-fn particulars(sheet: &Sheet) -> Block {
-    let origin = &sheet.origin;
-    let given =
-        [origin.precision.clone(), sheet.named(sheet.constants()).to_string(), origin.data.clone()];
+fn particulars(result_table: &ResultTable) -> Block {
+    let origin = &result_table.origin;
+    let given = [
+        origin.precision.clone(),
+        result_table.named(result_table.constants()).to_string(),
+        origin.data.clone(),
+    ];
     let given: Vec<String> = given.into_iter().filter(|part| !part.is_empty()).collect();
     let mut lines: Vec<String> = (!given.is_empty())
         .then(|| format!("Settings: {}.", given.join("; ")))
         .into_iter()
         .collect();
-    let Some(summary) = sheet.summary() else {
-        let bare = sheet.lines.iter().all(|line| line.interval_ns.is_none());
+    let Some(summary) = result_table.summary() else {
+        let bare = result_table.lines.iter().all(|line| line.interval_ns.is_none());
         let intervals = if bare { " It gives no intervals, so none is shown." } else { "" };
         lines.insert(
             0,
-            format!("Record: {}, imported from {}.{intervals}", sheet.file, origin.source),
+            format!("Record: {}, imported from {}.{intervals}", result_table.file, origin.source),
         );
         return list(lines);
     };
@@ -204,7 +207,7 @@ fn particulars(sheet: &Sheet) -> Block {
     let whose_inputs = summary.header.inputs.as_ref().map_or("", |_| ", on the user's own inputs");
     let record = format!(
         "Record: {}; commit {}, {:.10}, {rounds}{whose_inputs}.",
-        sheet.file, origin.commit, origin.started
+        result_table.file, origin.commit, origin.started
     );
     lines.insert(0, record);
     lines.push(format!("CPU: {}.", words::cpu(summary)));
@@ -215,20 +218,20 @@ fn particulars(sheet: &Sheet) -> Block {
     list(lines)
 }
 
-fn plots(sheet: &Sheet, stem: &str, gallery: &mut Gallery) -> Vec<Block> {
-    let series = sheet.series();
+fn plots(result_table: &ResultTable, stem: &str, gallery: &mut Gallery) -> Vec<Block> {
+    let series = result_table.series();
     let all: Vec<&[Series<'_>]> = series.chunk_by(|a, b| a.fixed == b.fixed).collect();
     let mut blocks = Vec::new();
-    for &alike in spread(&all, MOST_SERIES).filter(|_| sheet.axis().is_some()) {
-        let sizes = beyond(&alike[0].fixed, &sheet.constants()).to_string();
+    for &alike in spread(&all, MOST_SERIES).filter(|_| result_table.axis().is_some()) {
+        let sizes = beyond(&alike[0].fixed, &result_table.constants()).to_string();
         let devices: Vec<&Series<'_>> = alike.iter().filter(|s| s.device().is_some()).collect();
         let subtitle = subtitle(curves::basis(alike), &alike[0], &devices);
-        let plot = curves::times(alike, plot_title(sheet, &devices), subtitle);
+        let plot = curves::times(alike, plot_title(result_table, &devices), subtitle);
         blocks.extend(plot.map(|plot| gallery.add(&format!("{stem} {sizes} time"), plot)));
         for series in devices {
             let subtitle =
                 self::subtitle(&format!("Phases of {}", series.engine), series, &[series]);
-            let plot = curves::phases(series, plot_title(sheet, &[series]), subtitle);
+            let plot = curves::phases(series, plot_title(result_table, &[series]), subtitle);
             blocks.extend(plot.map(|plot| gallery.add(&format!("{stem} {sizes} phases"), plot)));
         }
     }
@@ -241,29 +244,33 @@ fn plots(sheet: &Sheet, stem: &str, gallery: &mut Gallery) -> Vec<Block> {
 
 /// All that a plot needs to stand alone in a post.
 fn subtitle(lead: &str, series: &Series<'_>, devices: &[&Series<'_>]) -> String {
-    let sheet = series.sheet;
+    let result_table = series.result_table;
     let kinds = devices.iter().filter_map(|series| series.host_memory());
     let kinds: BTreeSet<String> = kinds.map(|kind| kind.to_string()).collect();
     let parts = [
         Some(lead.to_owned()),
-        Some(sheet.named(series.fixed.clone()).to_string()),
-        sheet.origin.unusual_precision(),
-        Some(sheet.origin.data.clone()),
+        Some(result_table.named(series.fixed.clone()).to_string()),
+        result_table.origin.unusual_precision(),
+        Some(result_table.origin.data.clone()),
         (!kinds.is_empty()).then(|| format!("{} host memory", listed(kinds))),
-        sheet.credit().map(|credit| format!("{credit}; {}", sheet.date())),
+        result_table.credit().map(|credit| format!("{credit}; {}", result_table.date())),
     ];
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
 }
 
-fn plot_title(sheet: &Sheet, devices: &[&Series<'_>]) -> String {
+fn plot_title(result_table: &ResultTable, devices: &[&Series<'_>]) -> String {
     let mut chips: Vec<_> = devices.iter().filter_map(|series| series.device()).collect();
     if chips.is_empty() {
-        chips.push(&sheet.origin.device);
+        chips.push(&result_table.origin.device);
     }
     let names = chips.into_iter().map(|chip| match chip.kind.filter(|_| !chip.is_card()) {
         Some(kind) => format!("{} ({})", chip.name, words::kind(kind)),
         None => chip.name.clone(),
     });
-    let streamed = if sheet.is_stream() { ", streamed," } else { "" };
-    format!("{}{streamed} on {}", sheet.origin.workload, listed(names.collect::<BTreeSet<_>>()))
+    let streamed = if result_table.is_stream() { ", streamed," } else { "" };
+    format!(
+        "{}{streamed} on {}",
+        result_table.origin.workload,
+        listed(names.collect::<BTreeSet<_>>())
+    )
 }

@@ -6,7 +6,7 @@ use overtake_measure::analysis::{Rival, Verdict};
 use crate::document::{Cell, Table};
 use crate::publish::cards::Card;
 use crate::publish::tables::speedup;
-use crate::sheet::{Line, Series};
+use crate::result_table::{Line, Series};
 use crate::terminal::layout::Align::{Left, Right};
 use crate::verdict::{brief_reason, rivals, short_name, tabled};
 use crate::words::compact;
@@ -38,13 +38,13 @@ impl Summary {
     }
 
     pub fn row(&self, name: Cell, card: &Card<'_>, series: &Series<'_>) -> Vec<Cell> {
-        let sheet = series.sheet;
+        let result_table = series.result_table;
         let outcomes = series.outcomes();
         let crossovers = self.rivals.iter().map(|rival| {
             let outcome = outcomes.iter().find(|outcome| outcome.against == *rival);
             outcome.map(|outcome| tabled(outcome, compact)).unwrap_or_default().into()
         });
-        let mut row = vec![name, sheet.axis().unwrap_or_default().into()];
+        let mut row = vec![name, result_table.axis().unwrap_or_default().into()];
         row.extend(crossovers);
 
         let judged = series.lines.iter().filter(|line| line.winner().is_some());
@@ -52,13 +52,17 @@ impl Summary {
         let best: Option<(&Line, f64)> = speedups.max_by(|a, b| a.1.total_cmp(&b.1));
         let at_best = best.map(|(line, best)| {
             let tie = if line.winner() == Some(Verdict::Tie) { ", a tie" } else { "" };
-            format!("{}{}{tie}", speedup(sheet, best, None), sheet.at(&line.point, compact))
+            format!(
+                "{}{}{tie}",
+                speedup(result_table, best, None),
+                result_table.at(&line.point, compact)
+            )
         });
         row.push(at_best.unwrap_or_default().into());
 
         let loss = series.findings().next_back().and_then(|finding| finding.loss.as_ref());
         let reason = loss.and_then(|loss| {
-            let at = sheet.axis().map(|_| format!(" at {}", compact(loss.size)));
+            let at = result_table.axis().map(|_| format!(" at {}", compact(loss.size)));
             Some(brief_reason(loss)? + &at.unwrap_or_default())
         });
         row.push(match card.failures.iter().find(|failure| failure.concerns(series)) {
@@ -66,7 +70,8 @@ impl Summary {
             None => reason.unwrap_or_default().into(),
         });
 
-        let calls = best.and_then(|(line, _)| sheet.summary()?.payback(&line.point, series.engine));
+        let calls =
+            best.and_then(|(line, _)| result_table.summary()?.payback(&line.point, series.engine));
         row.push(match calls {
             None => Cell::default(),
             Some(0) => "none needed".into(),

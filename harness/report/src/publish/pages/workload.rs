@@ -8,7 +8,7 @@ use polars::prelude::PolarsResult;
 
 use super::summary::{KEY, Summary};
 use super::{Context, failures, heading, overview_link, published, run};
-use crate::Sheet;
+use crate::ResultTable;
 use crate::document::{Block, Cell, Table};
 use crate::plot::MOST_TRACES;
 use crate::publish::across::Comparison;
@@ -18,7 +18,7 @@ use crate::publish::gallery::Gallery;
 use crate::publish::labels::{joined, label, spread, variant};
 use crate::publish::tables::speedup;
 use crate::publish::workloads;
-use crate::sheet::Series;
+use crate::result_table::Series;
 use crate::terminal::layout::Align::{Left, Right};
 
 /// A workload with more series in common than this compares some, from its first to its last.
@@ -42,7 +42,8 @@ pub(super) fn page(
     }
 
     for card in context.cards {
-        let runs: Vec<&Sheet> = card.shown_of(name).filter(|run| run.summary().is_some()).collect();
+        let runs: Vec<&ResultTable> =
+            card.shown_of(name).filter(|run| run.summary().is_some()).collect();
         for (place, &shown) in runs.iter().enumerate() {
             blocks.push(Block::Anchor(card.anchor(shown)));
             blocks.extend((place == 0).then(|| Block::Heading(2, card.link())));
@@ -71,7 +72,7 @@ fn side_by_side(context: &Context<'_>, name: &str) -> Vec<Block> {
         .iter()
         .flat_map(|&card| card.measured.iter().map(move |each| (card, each)));
     let rows: Vec<(&Card<'_>, &Series<'_>)> =
-        rows.filter(|(_, series)| series.sheet.origin.workload == name).collect();
+        rows.filter(|(_, series)| series.result_table.origin.workload == name).collect();
     let all: Vec<&Series<'_>> = rows.iter().map(|(_, series)| *series).collect();
     if all.is_empty() {
         return Vec::new();
@@ -91,7 +92,8 @@ fn side_by_side(context: &Context<'_>, name: &str) -> Vec<Block> {
         }
         for (variant, card, series) in alike {
             let label = joined([&card.subject()[..], if has_headings { "" } else { variant }]);
-            let link = Cell::from(label).leading_to(context.workloads.section(card, series.sheet));
+            let link =
+                Cell::from(label).leading_to(context.workloads.section(card, series.result_table));
             summary.table.rows.push(summary.row(link, card, series));
         }
     }
@@ -117,7 +119,7 @@ fn speedups(
     }
 
     let sizes = comparison.sizes()?;
-    let axis = comparison.first().sheet.axis();
+    let axis = comparison.first().result_table.axis();
     let mut table = Table::new([("card", Left), ("measured", Left)]);
     for (&size, place) in sizes.iter().zip(0..) {
         let name = match axis {
@@ -129,14 +131,15 @@ fn speedups(
     }
     for (name, series) in &lines {
         let cell = |&size: &u64| {
-            let line = series.lines.iter().find(|line| series.sheet.size(&line.point) == size)?;
-            let text = speedup(series.sheet, line.versus()?.speedup, None);
+            let line =
+                series.lines.iter().find(|line| series.result_table.size(&line.point) == size)?;
+            let text = speedup(series.result_table, line.versus()?.speedup, None);
             Some(Cell::from(text).strong_if(line.winner() == Some(Verdict::Gpu)))
         };
         let cells = sizes.iter().map(|size| cell(size).unwrap_or_default());
-        table
-            .rows
-            .push([name.into(), series.sheet.date().into()].into_iter().chain(cells).collect());
+        table.rows.push(
+            [name.into(), series.result_table.date().into()].into_iter().chain(cells).collect(),
+        );
     }
     blocks.extend((!sizes.is_empty()).then(|| Block::Table(table.trimmed())));
     Ok(blocks)

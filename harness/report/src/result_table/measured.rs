@@ -1,12 +1,12 @@
-//! From a measured run's summary to its sheet.
+//! From a measured run's summary to its result table.
 
 use overtake_array::{DeviceKind, HostMemory, Point};
 use overtake_measure::analysis::{Cell, Rival, Summary};
 use overtake_measure::{BLAS, Nanos};
 
-use super::{Chip, Line, MEASURED, Origin, Provenance, Sheet, Status, Versus};
+use super::{Chip, Line, MEASURED, Origin, Provenance, ResultTable, Status, Versus};
 
-impl From<Summary> for Sheet {
+impl From<Summary> for ResultTable {
     fn from(summary: Summary) -> Self {
         let header = &summary.header;
         let chip = |engine: &str| {
@@ -66,9 +66,9 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
     let profiled = figures.and_then(|f| f.profiled);
     let attribution = figures.and_then(|f| f.attribution).filter(|_| summary.attributes_calls());
     let own_memory = summary.device(&cell.engine).map(|device| device.host_memory);
-    let status = match cell.gap() {
+    let status = match cell.missing() {
         _ if !summary.complete => Status::Incomplete,
-        Some(gap) => gap.kind.into(),
+        Some(missing) => missing.kind.into(),
         None => Status::Complete,
     };
     let interval = time.and_then(|time| time.interval);
@@ -77,7 +77,7 @@ fn line(summary: &Summary, cell: &Cell, device: Option<Chip>) -> Line {
         engine: cell.engine.clone(),
         device,
         status,
-        reason: cell.gap().map_or(String::new(), |gap| gap.reason.clone()),
+        reason: cell.missing().map_or(String::new(), |missing| missing.reason.clone()),
         items: Some(summary.items(&cell.point)),
         threads: figures.and_then(|f| f.threads).map(|threads| threads as u64),
         samples: Some(figures.map_or(0, |f| f.samples as u64)),

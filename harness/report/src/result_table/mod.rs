@@ -20,7 +20,7 @@ pub(crate) use status::Status;
 pub(crate) const MEASURED: &str = "measured";
 
 #[derive(Clone, Debug)]
-pub struct Sheet {
+pub struct ResultTable {
     /// The record's path, as reports name it.
     pub file: String,
     pub origin: Origin,
@@ -60,7 +60,7 @@ pub struct Chip {
     pub kind: Option<DeviceKind>,
 }
 
-impl Sheet {
+impl ResultTable {
     /// Whether both are one measured run, wherever each was read from.
     pub fn is_same_run(&self, other: &Self) -> bool {
         self.summary().is_some() && self.origin.run == other.origin.run && self.lines == other.lines
@@ -94,7 +94,7 @@ impl Sheet {
 
     /// Whether the engine's times are in the table of peers, and not in the main one.
     pub(crate) fn is_cpu_peer(&self, engine: &str) -> bool {
-        self.summary().is_some_and(|summary| crate::yardsticks::is_cpu_peer(summary, engine))
+        self.summary().is_some_and(|summary| crate::peer_tables::is_cpu_peer(summary, engine))
     }
 
     /// Later for a newer run. Imports that do not say when they ran are the oldest, in the order of
@@ -183,7 +183,7 @@ impl Sheet {
             match alike.iter_mut().find(|series| series.engine == line.engine) {
                 Some(series) => series.lines.push(line),
                 None => alike.push(Series {
-                    sheet: self,
+                    result_table: self,
                     engine: &line.engine,
                     fixed,
                     lines: vec![line],

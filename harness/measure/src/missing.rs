@@ -1,4 +1,4 @@
-//! The two ways in which there is no number: a gap costs one cell, and a refusal the whole job.
+//! The two ways in which there is no number: one cell is missing, or the whole job is refused.
 
 use overtake_array::WorkloadError;
 use serde::{Deserialize, Serialize};
@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 /// Why an engine has no time at a point.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}")]
-pub struct Gap {
-    pub kind: GapKind,
+pub struct MissingCell {
+    pub kind: MissingKind,
     pub reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum GapKind {
+pub enum MissingKind {
     OverBudget,
     FewInputs,
     /// The engine does not do what the point asks, such as streaming.
@@ -29,9 +29,9 @@ pub enum GapKind {
     Failed,
 }
 
-impl GapKind {
-    pub fn because(self, reason: impl std::fmt::Display) -> Gap {
-        Gap { kind: self, reason: reason.to_string() }
+impl MissingKind {
+    pub fn because(self, reason: impl std::fmt::Display) -> MissingCell {
+        MissingCell { kind: self, reason: reason.to_string() }
     }
 
     /// Whether the engine is at fault, and not the job.
@@ -40,9 +40,9 @@ impl GapKind {
     }
 }
 
-impl From<WorkloadError> for Gap {
+impl From<WorkloadError> for MissingCell {
     fn from(error: WorkloadError) -> Self {
-        GapKind::Refused.because(error)
+        MissingKind::Refused.because(error)
     }
 }
 

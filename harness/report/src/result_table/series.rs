@@ -4,12 +4,12 @@ use overtake_array::{HostMemory, Point};
 use overtake_measure::BLAS;
 use overtake_measure::analysis::{Course, Crossover, Finding, Rival, Summary};
 
-use super::{Chip, Line, Sheet};
+use super::{Chip, Line, ResultTable};
 
 /// One engine's lines along the axis.
 #[derive(Clone)]
 pub(crate) struct Series<'a> {
-    pub sheet: &'a Sheet,
+    pub result_table: &'a ResultTable,
     pub engine: &'a str,
     /// The flags off the axis.
     pub fixed: Point,
@@ -22,13 +22,13 @@ impl<'a> Series<'a> {
     }
 
     pub fn host_memory(&self) -> Option<HostMemory> {
-        self.lines.first()?.host_memory.or(self.sheet.origin.host_memory)
+        self.lines.first()?.host_memory.or(self.result_table.origin.host_memory)
     }
 
     /// One for each rival, with the main one last. A CPU engine has none.
     pub fn outcomes(&self) -> Vec<Outcome> {
-        let Some(summary) = self.sheet.summary() else {
-            let judged = |line: &&Line| Some((self.sheet.size(&line.point), line.winner()?));
+        let Some(summary) = self.result_table.summary() else {
+            let judged = |line: &&Line| Some((self.result_table.size(&line.point), line.winner()?));
             let crossover =
                 Crossover::find(&self.lines.iter().filter_map(judged).collect::<Vec<_>>());
             let has_fastest =
@@ -46,7 +46,7 @@ impl<'a> Series<'a> {
 
     /// One for each rival, with the main one last. An import has none.
     pub fn findings(&self) -> impl DoubleEndedIterator<Item = &'a Finding> {
-        let all = self.sheet.summary().into_iter().flat_map(|summary| &summary.findings);
+        let all = self.result_table.summary().into_iter().flat_map(|summary| &summary.findings);
         all.filter(|finding| finding.engine == self.engine && finding.fixed == self.fixed)
     }
 

@@ -6,7 +6,7 @@ use overtake_measure::analysis::{self, Cell, Outcome, Share, Summary};
 use overtake_measure::{Nanos, stream};
 
 use crate::document::{Block, Table};
-use crate::sheet::{Status, size_columns};
+use crate::result_table::{Status, size_columns};
 use crate::terminal::layout::Align::{self, Left, Right};
 use crate::words::{factor, per_second, size};
 
@@ -38,7 +38,7 @@ pub(crate) fn is_cpu_peer(summary: &Summary, engine: &str) -> bool {
     later.any(|name| name == engine)
 }
 
-/// A CPU peer is a yardstick for both baselines, and a later device for the first.
+/// A CPU peer is held against both baselines, and a later device against the first.
 fn peers(summary: &Summary) -> Option<(String, Block)> {
     let baselines: Vec<&str> =
         summary.cpu_engines().filter(|name| !is_cpu_peer(summary, name)).collect();
@@ -147,7 +147,7 @@ pub(crate) fn time(cell: &Cell) -> String {
     match &cell.outcome {
         Outcome::Measured(figures) => Nanos::rounded(figures.time.median).to_string(),
         Outcome::NotReached => "-".to_owned(),
-        Outcome::Gap(gap) => Status::from(gap.kind).to_string(),
+        Outcome::Missing(missing) => Status::from(missing.kind).to_string(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! How a line's measurement ended.
 
-use overtake_measure::GapKind;
+use overtake_measure::MissingKind;
 use serde::{Deserialize, Serialize};
 
 /// Tables, exports and stored imports spell each as its name in lower case.
@@ -35,14 +35,16 @@ impl Status {
     }
 }
 
-impl From<GapKind> for Status {
-    fn from(kind: GapKind) -> Self {
+impl From<MissingKind> for Status {
+    fn from(kind: MissingKind) -> Self {
         match kind {
-            GapKind::OverBudget | GapKind::FewInputs | GapKind::Unsupported => Self::Skipped,
-            GapKind::TooLarge | GapKind::Refused => Self::Refused,
-            GapKind::Unverifiable => Self::Unchecked,
-            GapKind::WrongAnswer => Self::Wrong,
-            GapKind::Failed => Self::Failed,
+            MissingKind::OverBudget | MissingKind::FewInputs | MissingKind::Unsupported => {
+                Self::Skipped
+            }
+            MissingKind::TooLarge | MissingKind::Refused => Self::Refused,
+            MissingKind::Unverifiable => Self::Unchecked,
+            MissingKind::WrongAnswer => Self::Wrong,
+            MissingKind::Failed => Self::Failed,
         }
     }
 }
