@@ -3,6 +3,7 @@
 mod engines;
 mod foreign_programs;
 mod gate_suite;
+mod help;
 mod model;
 mod output;
 mod progress;
@@ -14,7 +15,8 @@ mod verbs;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use overtake_measure::Refusal;
 use verbs::{
     accept, check, compare, counts, devices, eval, explain, export, import, kernel, list, probe,
@@ -22,6 +24,8 @@ use verbs::{
 };
 
 const COMMIT: &str = env!("OVERTAKE_COMMIT");
+
+const HELP_WIDTH: usize = 100;
 
 /// Finds where a GPU overtakes a tuned CPU, and why not sooner.
 #[derive(Parser)]
@@ -31,9 +35,7 @@ const COMMIT: &str = env!("OVERTAKE_COMMIT");
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true,
-    max_term_width = 100,
-    after_help = "Examples: bench suite; bench world-model --batch 1..8192\n\n\
-        Exit codes: 0 done; 1 a wrong answer, a regression or a failed engine; 2 bad usage or refused input."
+    max_term_width = HELP_WIDTH
 )]
 struct Cli {
     #[command(subcommand)]
@@ -44,7 +46,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Measure every workload, write the report, and sum up where each card overtakes the CPU
+    /// Measure every workload on each card, and write the report
     Suite(verbs::suite::Args),
     /// List the workloads
     List,
@@ -58,26 +60,28 @@ enum Verb {
     Explain(verbs::Inspection),
     /// Print a workload's generated OpenCL source
     Kernel(verbs::Inspection),
-    /// Measure a device's facts and limits, and write its machine file
+    /// Measure a device's limits, and write its machine file
     Probe(probe::Args),
-    /// Search for a device's fastest schedules, and save them in its machine file
+    /// Save a device's fastest schedules in its machine file
     Tune(tune::Args),
     /// Show stored runs again, complete or not
     Show(show::Args),
     /// Write tables and plots for every card, from the stored runs
     Report(report::Args),
-    /// Write stored runs as CSV, JSON or Parquet, or for a service that tracks benchmarks
+    /// Write stored runs as CSV, JSON or Parquet, or for a tracker
     Export(export::Args),
     /// Store measurements that were made elsewhere, from a CSV file
     Import(import::Args),
     /// Compare two sets of stored runs, and fail on a regression
     Compare(compare::Args),
-    /// Make the newest stored runs the baseline of `compare --accepted`
+    /// Make the newest runs the baseline of `compare --accepted`
     Accept(accept::Args),
-    /// Measure an older binary and this one in turn, and fail on a regression
+    /// Time an older binary against this one, and fail on a regression
     Regress(regress::Args),
     /// Count launches, bytes and compilations exactly; needs no GPU
     Counts(counts::Args),
+    /// Print a completion script for your shell
+    Completions(verbs::completions::Args),
     /// Serve one engine over the worker protocol
     #[command(hide = true)]
     Worker(worker::Args),
@@ -97,26 +101,37 @@ enum Status {
 type Outcome = Result<Status, Refusal>;
 
 /// The command line. Flags may stand before their verb, as in `bench --dir x report`.
-fn parse() -> Cli {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
+fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
     let command = Cli::command();
-    let as_typed = Cli::try_parse_from(&arguments);
+    let command = command.clone().override_help(help::overview(&command));
+    let parse = |words: &[OsString]| {
+        Cli::from_arg_matches_mut(&mut command.clone().try_get_matches_from(words)?)
+    };
+    let as_typed = parse(arguments);
     let is_settled = as_typed.as_ref().is_ok_and(|cli| {
         cli.run.workload().is_none_or(|name| command.find_subcommand(name).is_none())
     });
     let verbs =
         (2..arguments.len()).filter(|&at| command.find_subcommand(&arguments[at]).is_some());
     let mut with_verb_first = verbs.filter(|_| !is_settled).filter_map(|at| {
-        let mut moved = arguments.clone();
+        let mut moved = arguments.to_vec();
         moved[1..=at].rotate_right(1);
-        Cli::try_parse_from(moved).ok()
+        parse(&moved).ok()
     });
-    with_verb_first.next().unwrap_or_else(|| as_typed.unwrap_or_else(|error| error.exit()))
+    with_verb_first.next().map_or(as_typed, Ok)
 }
 
-fn main() -> ExitCode {
-    let cli = parse();
-    let outcome = match cli.verb {
+fn run_command_line() -> Outcome {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let cli = match parse(&arguments) {
+        Ok(cli) => cli,
+        Err(error) if error.kind() == ErrorKind::DisplayHelp => {
+            let Some(page) = help::of_workload(Cli::command(), &arguments)? else { error.exit() };
+            return output::print(&page).map(|()| Status::Done);
+        }
+        Err(error) => error.exit(),
+    };
+    match cli.verb {
         None => run::run(&cli.run),
         Some(Verb::Suite(args)) => verbs::suite::run(&args),
         Some(Verb::List) => list::run(),
@@ -137,8 +152,12 @@ fn main() -> ExitCode {
         Some(Verb::Regress(args)) => regress::run(&args),
         Some(Verb::Compile(args)) => verbs::compile::run(&args),
         Some(Verb::Worker(args)) => worker::run(&args),
-    };
-    let status = outcome.unwrap_or_else(|refusal| {
+        Some(Verb::Completions(args)) => verbs::completions::run(&args),
+    }
+}
+
+fn main() -> ExitCode {
+    let status = run_command_line().unwrap_or_else(|refusal| {
         output::error(&refusal.0);
         Status::Refused
     });

@@ -4,6 +4,7 @@ pub mod accept;
 pub mod check;
 pub mod compare;
 pub mod compile;
+pub mod completions;
 pub mod counts;
 pub mod devices;
 pub mod eval;

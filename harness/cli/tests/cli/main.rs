@@ -10,6 +10,7 @@ mod forged;
 mod formats;
 mod gate;
 mod gpts;
+mod help;
 mod imports;
 mod interruptions;
 mod machines;

@@ -1,25 +1,21 @@
 //! Choosing a workload and its sizes.
 
+mod arguments;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Command};
-use overtake_array::{About, Flag, Formatted, Point, Precision, Setting, Workload};
+pub use arguments::narrowed;
+use clap::Command;
+use overtake_array::{About, Formatted, Point, Precision, Setting, Workload};
 use overtake_measure::Refusal;
 use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
 use overtake_source::onnx;
 
-use crate::model::{self, DIM, DIM_HELP, is_onnx};
+use crate::model::{self, DIM, is_onnx};
 use crate::source::{SourceFlags, is_xetal};
-
-const PRECISION: &str = "precision";
-const NO_FUSE: &str = "no-fuse";
-
-const HEADING: &str =
-    "Workloads' flags (SIZES is a size, a range such as 1..8192, or a list such as 1..64,1936)";
 
 fn built_in(name: &str) -> Result<Box<dyn Workload>, Refusal> {
     let mut all = overtake_workloads::all();
@@ -292,10 +288,6 @@ impl Choice {
     }
 }
 
-fn names(about: &About) -> impl Iterator<Item = &String> {
-    about.flags.iter().map(|flag| &flag.name).chain(about.settings.iter().map(|s| &s.name))
-}
-
 fn spelling(flag: &str, is_dimension: bool) -> String {
     if is_dimension { format!("--{DIM} {flag}=SIZES") } else { format!("--{flag}") }
 }
@@ -307,80 +299,4 @@ fn spellings(about: &About) -> impl Iterator<Item = String> {
 
 fn abouts() -> Vec<About> {
     overtake_workloads::all().iter().map(|workload| workload.about()).collect()
-}
-
-impl clap::Args for WorkloadFlags {
-    fn augment_args(mut command: Command) -> Command {
-        let precision =
-            Arg::new(PRECISION).long(PRECISION).value_name("FORMAT").default_value("f32");
-        let no_fuse = Arg::new(NO_FUSE).long(NO_FUSE).action(ArgAction::SetTrue);
-        command = command.args([
-            precision
-                .value_parser(str::parse::<Precision>)
-                .help("The format of real numbers: f64, f32, or f16 summed in f32"),
-            no_fuse.help("Store the result of every operation; a run measures each size both ways"),
-        ]);
-        let abouts = abouts();
-        let mut seen = BTreeSet::new();
-        let arg = |name: &String, help: &str| {
-            let owners =
-                abouts.iter().filter(|about| names(about).any(|declared| declared == name));
-            let owners: Vec<&str> = owners.map(|about| about.name.as_str()).collect();
-            let whose = if owners.len() < abouts.len() {
-                format!(" ({})", owners.join(", "))
-            } else {
-                String::new()
-            };
-            let arg = Arg::new(name).long(name).help_heading(HEADING);
-            match name == DIM {
-                true => arg.help(format!("{help}{whose}{DIM_HELP}")).action(ArgAction::Append),
-                false => arg.help(format!("{help}{whose}")),
-            }
-        };
-        for about in &abouts {
-            let sizes = about.flags.iter().map(|flag| {
-                arg(&flag.name, &flag.help).value_name("SIZES").allow_hyphen_values(true)
-            });
-            let settings = about.settings.iter().map(|setting| {
-                let arg = arg(&setting.name, &setting.help).value_name(&setting.placeholder);
-                arg.value_parser(clap::value_parser!(OsString))
-            });
-            command =
-                command.args(sizes.chain(settings).filter(|arg| seen.insert(arg.get_id().clone())));
-        }
-        SourceFlags::augment_args(command.arg(model::range_flag().help_heading(HEADING)))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for WorkloadFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let source = SourceFlags::from_arg_matches(matches)?;
-        let typed = matches.value_source(PRECISION) == Some(ValueSource::CommandLine);
-        let given = matches.get_one(PRECISION).copied().filter(|_| typed);
-        let precision = given.or(source.precision());
-        let mut flags =
-            Self { precision, unfused: matches.get_flag(NO_FUSE), source, ..Self::default() };
-        for about in abouts() {
-            for Flag { name, .. } in about.flags.into_iter().filter(|flag| flag.name != DIM) {
-                flags.sizes.extend(matches.get_one(&name).cloned().map(|text| (name, text)));
-            }
-            for Setting { name, .. } in about.settings {
-                flags.settings.extend(matches.get_one(&name).cloned().map(|text| (name, text)));
-            }
-        }
-        let (plain, named) = model::dims(matches)?;
-        flags
-            .sizes
-            .extend(plain.map(|text| (DIM.to_owned(), text)).into_iter().chain(named.clone()));
-        let ranges = matches.get_many(model::RANGE).into_iter().flatten().cloned().collect();
-        Ok(Self { dims: named, ranges, ..flags })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|flags| *self = flags)
-    }
 }
