@@ -11,6 +11,7 @@ mod models;
 mod mutations;
 mod oclgrind;
 mod peers;
+mod released;
 mod schedules;
 mod selection;
 mod semantics;
