@@ -1,4 +1,5 @@
-# The targets install what they need first: harness/setup.sh lists it. docs/commands.md describes them.
+# The targets install what they need first: harness/setup.sh lists it. docs/commands.md and
+# docs/contributing.md describe them.
 
 CARGO = PATH="$$HOME/.cargo/bin:$$PATH" cargo
 BENCH = target/release/bench

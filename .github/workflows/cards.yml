@@ -1,4 +1,4 @@
-# docs/ci.md says how to set this up, and how to add a card.
+# docs/regressions.md says how to set this up, and how to add a card.
 name: Cards
 
 on:

@@ -49,7 +49,7 @@ pub struct Args {
     /// The time that each engine may spend over all rounds; points beyond it are skipped [default: 20]
     #[arg(long, value_name = "SECONDS", value_parser = engines::seconds)]
     budget: Option<Duration>,
-    /// Decides the inputs, the order of the engines, and which calls are checked
+    /// Decides the inputs, and the order of the engines
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
     #[command(flatten)]
