@@ -107,7 +107,7 @@ impl RowStarts<'_> {
         self.place += 1;
         self.next = start + self.inner.stride;
         if self.place == self.inner.extent {
-            self.next += self.outer.stride - self.place * self.inner.stride;
+            self.next = self.next - self.place * self.inner.stride + self.outer.stride;
             self.place = 0;
             self.line += 1;
             if self.line == self.outer.extent {

@@ -17,7 +17,11 @@ fn program(shape: &[usize], body: impl Fn(&mut Builder, Value) -> Built) -> Prog
 }
 
 fn formulas(program: &Program) -> Vec<String> {
-    let plan = Plan::new(program, Target::default());
+    formulas_for(program, Target::default())
+}
+
+fn formulas_for(program: &Program, target: Target) -> Vec<String> {
+    let plan = Plan::new(program, target);
     plan.stages.iter().map(|stage| plan.formula(program, stage)).collect()
 }
 
@@ -113,7 +117,7 @@ fn a_join_within_a_join_is_written_in_its_place() {
 }
 
 #[test]
-fn a_cpu_multiplies_long_windows_where_they_lie() {
+fn implicit_im2col_multiplies_long_windows_where_they_lie() {
     let filtered = |channels: usize| {
         program(&[2, 30, channels], |b, x| {
             let windows = b.windows(x, 1, 3, 1)?;
@@ -122,8 +126,10 @@ fn a_cpu_multiplies_long_windows_where_they_lie() {
             b.matmul(rows, w)
         })
     };
-    assert_eq!(formulas(&filtered(8)), ["y = x · w"]);
-    assert_eq!(formulas(&filtered(2)), ["t0 = x", "y = t0 · w"]);
+    let gathering = Target { implicit_im2col: true, ..Target::default() };
+    assert_eq!(formulas_for(&filtered(8), gathering), ["y = x · w"]);
+    assert_eq!(formulas_for(&filtered(2), gathering), ["t0 = x", "y = t0 · w"]);
+    assert_eq!(formulas(&filtered(8)), ["t0 = x", "y = t0 · w"]);
 }
 
 #[test]

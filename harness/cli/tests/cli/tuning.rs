@@ -55,8 +55,8 @@ fn an_engine_command_is_searched_beside_opencl_and_is_not_saved() -> Tested {
     let sandbox = Sandbox::new()?;
     let fake = script("harness/cli/tests/support/fake_engine.py");
     let tune = |options: &str| {
-        let command =
-            format!("--engine-command 'mine={} {fake} best_threads=2 {options}'", python());
+        let script = format!("{fake} threads=1,2,4 best_threads=2 {options}");
+        let command = format!("--engine-command 'mine={} {script}'", python());
         sandbox.bench(&format!("tune world-model --batch 9 --machine box --budget 30 {command}"))
     };
     let ran = tune("")?.exits(0);
