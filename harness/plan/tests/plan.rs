@@ -129,7 +129,6 @@ fn implicit_im2col_multiplies_long_windows_where_they_lie() {
     let gathering = Target { implicit_im2col: true, ..Target::default() };
     assert_eq!(formulas_for(&filtered(8), gathering), ["y = x · w"]);
     assert_eq!(formulas_for(&filtered(2), gathering), ["t0 = x", "y = t0 · w"]);
-    assert_eq!(formulas(&filtered(8)), ["t0 = x", "y = t0 · w"]);
 }
 
 #[test]

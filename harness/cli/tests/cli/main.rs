@@ -2,6 +2,7 @@
 
 mod answers;
 mod arrays;
+mod checking;
 mod comparing;
 mod counts;
 mod denoiser;
