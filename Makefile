@@ -26,7 +26,7 @@ BROWSER_TOOLS = target/browser
 PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench suite build test test-torch test-site test-onnx report regress counts counts-update nightly accept publish
+.PHONY: bench suite build quick test test-torch test-site test-onnx report regress counts counts-update nightly accept publish
 .PHONY: calibrate lint check-workflows check-macos check-install
 
 bench: build
@@ -38,6 +38,17 @@ suite: build
 build:
 	@sh harness/setup.sh bench
 	$(CARGO) build --release --locked --bin bench --target-dir target
+
+# The unit tests, and the cheapest tests of each other area. Most of the rest compile many kernels.
+QUICK_ENGINES = blas_however ndarray_under every_product_template models:: gradients:: released::
+QUICK_RUNS = freshness:: phases::
+QUICK_CLI = comparing:: exports:: help:: imports:: records:: refusals:: report_pages:: reports:: verbs::
+
+quick:
+	@sh harness/setup.sh test
+	$(CARGO) test --workspace --locked --quiet --lib --bins --test builder --test plan -- --skip fuzz --skip opencl
+	$(CARGO) test --workspace --locked --quiet --test engines --test runs --test cli -- \
+		$(QUICK_ENGINES) $(QUICK_RUNS) $(QUICK_CLI)
 
 test:
 	@sh harness/setup.sh test
