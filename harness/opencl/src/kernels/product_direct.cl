@@ -83,6 +83,10 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
                 partials[((slice * ROWS + r) * TEAMS + team) * LANES + lane] = sums[r];
             else if (row < m && column < N)
                 finish_vector(PASS, batch * m + row, column, sums[r]);
+            else if (WIDTH > 4)
+                // The later rows are past the edge too. Testing each of them around a wide vector's
+                // loop makes so many paths that PoCL 7 takes minutes to compile the kernel.
+                break;
         }
     }
 
