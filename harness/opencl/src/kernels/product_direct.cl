@@ -77,6 +77,14 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
         if (K % (SLICES * RUN) != 0 && slice * RUN < K % (SLICES * RUN))
             ADVANCE((index_t)WHOLE_TURNS * (SLICES * RUN))
 
+        // A test around each wide vector's store makes so many paths that PoCL 7 takes minutes to
+        // compile them. So a whole tile has no tests, and a ragged one stops at its edge.
+#if WIDTH > 4 && ROWS > 1 && SLICES == 1
+        if (top + HEIGHT <= m && column < N) {
+            EACH(r, ROWS) finish_vector(PASS, batch * m + top + r * TEAMS + team, column, sums[r]);
+            return;
+        }
+#endif
         EACH(r, ROWS) {
             const index_t row = top + r * TEAMS + team;
             if (SLICES > 1)
@@ -84,8 +92,6 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
             else if (row < m && column < N)
                 finish_vector(PASS, batch * m + row, column, sums[r]);
             else if (WIDTH > 4)
-                // The later rows are past the edge too. Testing each of them around a wide vector's
-                // loop makes so many paths that PoCL 7 takes minutes to compile the kernel.
                 break;
         }
     }
