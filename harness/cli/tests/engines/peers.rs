@@ -39,7 +39,7 @@ fn torch_through_the_worker_protocol() -> Tested {
     agree_in_worker(&spec("torch-cpu", &command), &programs)
 }
 
-/// A pattern that stopped matching would leave every answer right, and the yardstick slow.
+/// A pattern that stopped matching would leave every answer right, and the peer slow.
 #[test]
 #[ignore = "needs PyTorch"]
 fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {

@@ -32,7 +32,7 @@ pub(crate) struct Expected {
     ints: Vec<i64>,
     /// For each lane of a ranking, the positions that rounding could bring into it, in order, with
     /// their scores.
-    contenders: Vec<Vec<(i64, f64)>>,
+    near_ties: Vec<Vec<(i64, f64)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ impl Basis {
 impl Expected {
     pub(super) fn new(basis: Basis, precision: Precision) -> Self {
         let scale = least_scale(precision);
-        Self { basis, scale, floats: Vec::new(), ints: Vec::new(), contenders: Vec::new() }
+        Self { basis, scale, floats: Vec::new(), ints: Vec::new(), near_ties: Vec::new() }
     }
 
     /// Adds the rows of one of the reference's calls. `answer` is its basis's value.
@@ -124,7 +124,7 @@ impl Expected {
             let is_near =
                 |x: Bounded| distance(x.value, last.value) <= last.bound + rounding.bound(x);
             let near = (0..).zip(lane).filter(|(_, x)| x.value >= last.value || is_near(**x));
-            self.contenders.push(near.map(|(at, x)| (at, x.value)).collect());
+            self.near_ties.push(near.map(|(at, x)| (at, x.value)).collect());
         }
     }
 
@@ -133,8 +133,8 @@ impl Expected {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let contenders = self.contenders.iter().map(|lane| size_of_val(&lane[..]));
-        size_of_val(&self.floats[..]) + size_of_val(&self.ints[..]) + contenders.sum::<usize>()
+        let near_ties = self.near_ties.iter().map(|lane| size_of_val(&lane[..]));
+        size_of_val(&self.floats[..]) + size_of_val(&self.ints[..]) + near_ties.sum::<usize>()
     }
 
     /// Shows `visit` each element of `given`, which is an answer's part for some `rows`.
@@ -172,7 +172,7 @@ impl Expected {
                     if at % k == 0 {
                         taken.clear();
                     }
-                    let lane = &self.contenders[at / k];
+                    let lane = &self.near_ties[at / k];
                     let found = lane.binary_search_by_key(&got, |&(position, _)| position).ok();
                     found.filter(|_| taken.insert(got)).map(|index| lane[index].1)
                 }

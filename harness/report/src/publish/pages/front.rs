@@ -34,7 +34,7 @@ const READING: [&str; 4] = [
 pub(super) fn page(context: &Context<'_>, glances: &[Glance<'_>]) -> Vec<Block> {
     let mut blocks = vec![heading(1, TITLE)];
     blocks.extend(failures(context.cards, None));
-    let measured: Vec<_> = glances.iter().filter(|each| context.is_contender(each.card)).collect();
+    let measured: Vec<_> = glances.iter().filter(|each| context.is_compared(each.card)).collect();
     let sections = sections(context);
     let anchor = |name: &str| name.to_lowercase().replace(' ', "-");
     match measured.len() {
@@ -63,7 +63,7 @@ fn sections(context: &Context<'_>) -> Vec<(&'static str, Vec<Block>)> {
     let imports =
         context.cards.iter().flat_map(|card| card.imports().map(move |each| (card, each)));
     let others =
-        context.cards.iter().filter(|card| card.host.is_some() && !context.is_contender(card));
+        context.cards.iter().filter(|card| card.host.is_some() && !context.is_compared(card));
     let others = Some(others.map(Card::link).collect::<Vec<_>>()).filter(|links| !links.is_empty());
     let mut sections = vec![
         ("Across cards", across(context)),
@@ -78,14 +78,14 @@ fn sections(context: &Context<'_>) -> Vec<(&'static str, Vec<Block>)> {
 
 /// The first card's chart and rule in words, and the way into the report.
 pub(super) fn headline(context: &Context<'_>, glances: &[Glance<'_>]) -> Vec<Block> {
-    let mut blocks = failures(context.contenders.iter().copied(), None);
-    if let Some(first) = glances.iter().find(|each| context.is_contender(each.card)) {
+    let mut blocks = failures(context.compared.iter().copied(), None);
+    if let Some(first) = glances.iter().find(|each| context.is_compared(each.card)) {
         blocks.extend(first.chart.clone());
         let sentence = first.cells.clone().filter(|_| first.rule.is_some());
         blocks.extend(sentence.map(|(_, sentence)| Block::Paragraph(sentence)));
     }
     let report = Cell::from("The whole report").leading_to(Link::to(""));
-    let cards = context.contenders.iter().map(|card| card.link());
+    let cards = context.compared.iter().map(|card| card.link());
     blocks.push(Block::Links([report].into_iter().chain(cards).collect()));
     blocks
 }
@@ -124,9 +124,9 @@ fn across(context: &Context<'_>) -> Vec<Block> {
     let mut blocks = Vec::from_iter(firsts.first().map(|_| Block::Paragraph(ACROSS.to_owned())));
     for rival in rivals(entries.map(|(_, series)| *series)).iter().rev() {
         let mut table = Table::new([("workload", Left), ("by", Left)]);
-        table.columns.extend(context.contenders.iter().map(|card| (card.link(), Right)));
+        table.columns.extend(context.compared.iter().map(|card| (card.link(), Right)));
         for comparison in &context.comparisons {
-            let cells = context.contenders.iter().map(|card| crossover(comparison, card, rival));
+            let cells = context.compared.iter().map(|card| crossover(comparison, card, rival));
             if cells.clone().flatten().count() < 2 {
                 continue;
             }

@@ -28,18 +28,18 @@ pub(super) struct Contents {
 struct Context<'a> {
     cards: &'a [Card<'a>],
     /// The cards that were measured here. A CPU device stands in for one only where there is none.
-    contenders: Vec<&'a Card<'a>>,
+    compared: Vec<&'a Card<'a>>,
     comparisons: Vec<Comparison<'a>>,
     workloads: Workloads<'a>,
 }
 
 pub(super) fn contents<'a>(cards: &'a [Card<'a>], gallery: &mut Gallery) -> PolarsResult<Contents> {
-    let mut contenders: Vec<_> = cards.iter().filter(|card| !card.measured.is_empty()).collect();
-    if contenders.iter().any(|card| card.device.is_card()) {
-        contenders.retain(|card| card.device.is_card());
+    let mut compared: Vec<_> = cards.iter().filter(|card| !card.measured.is_empty()).collect();
+    if compared.iter().any(|card| card.device.is_card()) {
+        compared.retain(|card| card.device.is_card());
     }
-    let comparisons = comparisons(&contenders)?;
-    let context = Context { cards, contenders, comparisons, workloads: Workloads::of(cards) };
+    let comparisons = comparisons(&compared)?;
+    let context = Context { cards, compared, comparisons, workloads: Workloads::of(cards) };
 
     let glances: Vec<Glance<'_>> = cards.iter().map(|card| Glance::of(card, gallery)).collect();
     let mut pages = vec![(Link::to(""), front::page(&context, &glances))];
@@ -57,8 +57,8 @@ pub(super) fn contents<'a>(cards: &'a [Card<'a>], gallery: &mut Gallery) -> Pola
 }
 
 impl Context<'_> {
-    fn is_contender(&self, card: &Card<'_>) -> bool {
-        self.contenders.iter().any(|contender| contender.stem == card.stem)
+    fn is_compared(&self, card: &Card<'_>) -> bool {
+        self.compared.iter().any(|other| other.stem == card.stem)
     }
 }
 

@@ -68,7 +68,7 @@ pub(super) fn page(
 
 fn side_by_side(context: &Context<'_>, name: &str) -> Vec<Block> {
     let rows = context
-        .contenders
+        .compared
         .iter()
         .flat_map(|&card| card.measured.iter().map(move |each| (card, each)));
     let rows: Vec<(&Card<'_>, &Series<'_>)> =
