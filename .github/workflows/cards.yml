@@ -41,7 +41,7 @@ jobs:
           BASE: >-
             ${{ github.event.pull_request.base.sha ||
             ((github.event.created || github.event.forced) && 'HEAD^') || github.event.before }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: records-${{ matrix.machine }}
@@ -68,7 +68,7 @@ jobs:
       - run: make nightly DEVICE=gpu SUMMARY="$GITHUB_STEP_SUMMARY"
         env:
           MACHINE: ${{ matrix.machine }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: records-${{ matrix.machine }}
@@ -90,14 +90,14 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: records-*
           merge-multiple: true
           path: incoming
       - run: make publish RECORDS=incoming
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: target/publish/reports
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5
         id: pages

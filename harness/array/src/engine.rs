@@ -29,6 +29,12 @@ pub trait Engine {
         Vec::new()
     }
 
+    /// Plainer schedules for a device, which are tried in turn if none of its others runs. Each has
+    /// this [`Schedule::burst`].
+    fn fallbacks(&self, _program: &Program, _burst: Option<usize>) -> Vec<Schedule> {
+        Vec::new()
+    }
+
     /// `residents` holds the bytes of each of [`Program::residents`], in order.
     fn open(
         &mut self,

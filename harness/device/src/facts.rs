@@ -39,6 +39,9 @@ pub struct Facts {
 pub const USUAL_GROUP_WIDTH: usize = 32;
 pub const USUAL_REGISTERS: usize = 128;
 
+/// What an item can have on the oldest cards that have OpenCL 1.2.
+pub const FEWEST_REGISTERS: usize = 63;
+
 impl Facts {
     /// A modest card, for showing kernels where there is no device. It describes no real one.
     #[doc(hidden)]

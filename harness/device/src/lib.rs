@@ -14,9 +14,9 @@ pub use facts::Facts;
 #[doc(hidden)]
 pub use {
     choice::{Chosen, DeviceChoice, capable},
-    facts::{USUAL_GROUP_WIDTH, USUAL_REGISTERS},
+    facts::{FEWEST_REGISTERS, USUAL_GROUP_WIDTH, USUAL_REGISTERS},
     folder::{MachineFolder, read_machine},
     machine::{Machine, MachineFile, Measured},
     search_space::{Knob, SearchSpace},
-    settings::{Settings, Shape, Tile},
+    settings::{Fallback, Settings, Shape, Tile},
 };

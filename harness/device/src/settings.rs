@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use overtake_array::{Schedule, text};
 
+use crate::Facts;
+use crate::facts::FEWEST_REGISTERS;
+
 /// With none of them made, a call copies the batch whole and launches each stage in turn.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -18,6 +21,38 @@ pub struct Settings {
     pub in_place: bool,
     pub tiles: BTreeMap<Shape, Tile>,
     pub burst: Option<usize>,
+    pub fallback: Option<Fallback>,
+}
+
+/// Plainer kernels, for a driver that refuses the usual ones. Each gives up all that those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fallback {
+    /// Small tiles and groups, and no extension but f64.
+    SmallKernels = 1,
+    /// No local memory, and no vectors.
+    NoLocalMemory,
+    /// A kernel for each operation.
+    Unfused,
+}
+
+impl Fallback {
+    pub const ALL: [Self; 3] = [Self::SmallKernels, Self::NoLocalMemory, Self::Unfused];
+
+    /// The facts from which its kernels are written.
+    pub fn lowered(self, facts: &Facts) -> Facts {
+        let mut facts = facts.clone();
+        facts.group_limit = facts.group_limit.min(64);
+        facts.item_registers = facts.item_registers.min(FEWEST_REGISTERS);
+        facts.matrix_instruction = false;
+        facts.f16 = false;
+        if self >= Self::NoLocalMemory {
+            facts.local_bytes = 0;
+            facts.vector_width = 1;
+            // These kernels leave most of a card's lanes idle, so a watchdog needs shorter launches.
+            facts.clock_mhz = facts.clock_mhz.div_ceil(16);
+        }
+        facts
+    }
 }
 
 /// `batches` products of `m × k` by `k × n`.
@@ -124,6 +159,7 @@ impl From<&Schedule> for Settings {
             in_place: get("in_place").is_some(),
             tiles: tiles.collect(),
             burst: schedule.burst,
+            fallback: get("fallback").and_then(|level| Fallback::ALL.get(level - 1).copied()),
         }
     }
 }
@@ -137,6 +173,7 @@ impl Settings {
             ("group", self.group),
             ("vector_width", self.vector_width),
             ("in_place", self.in_place.then_some(1)),
+            ("fallback", self.fallback.map(|level| level as usize)),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
@@ -181,6 +218,7 @@ mod tests {
             in_place: true,
             tiles: [([1, 2, 3, 4].into(), [64, 96, 16, 4, 12, 2].into())].into(),
             burst: Some(32),
+            fallback: Some(Fallback::NoLocalMemory),
         };
         assert_eq!(Settings::from(&settings.schedule()), settings);
         assert_eq!(Settings::default().schedule(), Schedule::default());

@@ -9,7 +9,9 @@ pub fn free_bytes() -> u64 {
     system.refresh_memory();
     // A cgroup's own figure for free memory counts the page cache as used.
     let contained = system.cgroup_limits().map(|c| c.total_memory.saturating_sub(c.rss));
-    let available = Some(system.available_memory()).filter(|&bytes| bytes > 0);
+    // On a Mac, "available" memory includes what other programs are using and could have compressed.
+    let unused = system.total_memory().saturating_sub(system.used_memory());
+    let available = Some(unused).filter(|&bytes| bytes > 0);
     [available, contained].into_iter().flatten().min().unwrap_or(system.total_memory())
 }
 

@@ -12,6 +12,7 @@ mod fresh;
 mod host;
 mod missing;
 mod nanos;
+mod offer;
 pub mod record;
 pub mod run;
 mod shared;
@@ -23,6 +24,7 @@ pub mod worker;
 pub use fresh::fingerprint;
 pub use missing::{MissingCell, MissingKind, Refusal};
 pub use nanos::Nanos;
+pub use offer::{Dropped, Offer};
 pub use shared::SharedArrays;
 pub use timer::calibrate;
 

@@ -5,7 +5,7 @@ use overtake_plan::RowWise;
 
 use crate::generate::shapes;
 use crate::launch_plan::{LaunchPlan, MOST_QUEUES, plan};
-use overtake_device::{Facts, Machine, Settings};
+use overtake_device::{Facts, Fallback, Machine, Settings};
 
 /// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
 const CHAIN_RESIDENT_BYTES: u64 = 4 << 20;
@@ -53,6 +53,22 @@ impl Candidates<'_> {
         candidates
     }
 
+    /// What to try, in turn, if none of [`Self::of`] runs.
+    pub fn fallbacks(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
+        let mut all = self.transfers(program, burst.is_some());
+        let likeliest = all[0].clone();
+        // A run has tried these already, unless a tuned schedule stood in their place.
+        let has_copied = all.contains(&Settings::default());
+        if !self.machine.is_tuned() {
+            all.clear();
+        }
+        all.extend((!has_copied).then(Settings::default));
+        all.extend(
+            Fallback::ALL.map(|level| Settings { fallback: Some(level), ..likeliest.clone() }),
+        );
+        all.into_iter().map(|settings| Settings { burst, ..settings }).collect()
+    }
+
     pub(crate) fn can_lend(&self) -> bool {
         self.facts.unified_memory && self.host_memory == HostMemory::Pinned
     }
@@ -78,7 +94,8 @@ impl Candidates<'_> {
         settings
     }
 
-    fn guesses(&self, program: &Program, streamed: bool) -> Vec<Settings> {
+    /// The ways to move a batch. There is at least one.
+    fn transfers(&self, program: &Program, streamed: bool) -> Vec<Settings> {
         let cost = program.cost();
         let batch = RowWise::analyse(program).map(|rows| rows.batch());
         let moved = cost.fresh_bytes + cost.output_bytes;
@@ -92,6 +109,13 @@ impl Candidates<'_> {
                 transfers.insert(0, Settings { chunks: Some(chunks), ..Settings::default() });
             }
         }
+        transfers
+    }
+
+    fn guesses(&self, program: &Program, streamed: bool) -> Vec<Settings> {
+        let cost = program.cost();
+        let batch = RowWise::analyse(program).map(|rows| rows.batch());
+        let transfers = self.transfers(program, streamed);
         let mut chains = vec![None];
         if let Some(batch) = batch.filter(|_| self.can_chain(program)) {
             let rows = self.chain_rows(batch);

@@ -28,9 +28,20 @@ pub(crate) struct Compiler {
 pub(crate) struct Compiled {
     program: Rc<Program>,
     name: String,
+    /// The most items that its kernel allows in a group.
+    group_limit: usize,
 }
 
 impl Compiled {
+    /// Apple's driver does much of its compiling only when a kernel is created, and may refuse it then.
+    fn new(card: &OpenDevice, program: Program, name: &str) -> Result<Self, EngineError> {
+        let mut compiled =
+            Self { program: Rc::new(program), name: name.to_owned(), group_limit: 0 };
+        let limit = compiled.kernel()?.get_work_group_size(card.context.default_device());
+        compiled.group_limit = limit.map_err(failed("asking a kernel's group limit"))?;
+        Ok(compiled)
+    }
+
     /// A new kernel, with arguments of its own.
     pub fn kernel(&self) -> Result<opencl3::kernel::Kernel, EngineError> {
         opencl3::kernel::Kernel::create(&self.program, &self.name)
@@ -53,14 +64,13 @@ impl Compiler {
         let earlier = self.built.contains_key(source);
         if !earlier {
             let start = Instant::now();
-            let program = self.build(card, &named(source, &self.name))?;
-            let compiled = Compiled { program: Rc::new(program), name: self.name.clone() };
+            let compiled = self.build(card, &named(source, &self.name))?;
             self.built.insert(source.to_owned(), (compiled, start.elapsed()));
         }
         self.used.entry(source.to_owned()).or_insert(earlier);
         let compiled = self.built[source].0.clone();
-        let limit = compiled.kernel()?.get_work_group_size(card.context.default_device());
-        Ok((compiled, limit.map_err(failed("asking a kernel's group limit"))?))
+        let limit = compiled.group_limit;
+        Ok((compiled, limit))
     }
 
     /// Puts a source's program in the cache, and loads it from there, which some drivers cache in turn.
@@ -82,20 +92,22 @@ impl Compiler {
         (all, reused)
     }
 
-    fn build(&self, card: &OpenDevice, source: &str) -> Result<Program, EngineError> {
-        let Some(cache) = &self.cache else { return card.build(source) };
+    fn build(&self, card: &OpenDevice, source: &str) -> Result<Compiled, EngineError> {
+        let from_source = || Compiled::new(card, card.build(source)?, &self.name);
+        let Some(cache) = &self.cache else { return from_source() };
         let stored = cache.load(source).and_then(|binary| {
             Program::create_and_build_from_binary(&card.context, &[&binary], BUILD_OPTIONS).ok()
         });
-        if let Some(program) = stored {
-            return Ok(program);
+        if let Some(Ok(compiled)) = stored.map(|program| Compiled::new(card, program, &self.name)) {
+            return Ok(compiled);
         }
-        let program = card.build(source)?;
-        if let Some(binary) = program.get_binaries().iter().flatten().find(|b| !b.is_empty()) {
+        let compiled = from_source()?;
+        let binaries = compiled.program.get_binaries();
+        if let Some(binary) = binaries.iter().flatten().find(|binary| !binary.is_empty()) {
             // A full or read-only disk only means compiling again.
             let _ = cache.store(source, binary);
         }
-        Ok(program)
+        Ok(compiled)
     }
 }
 

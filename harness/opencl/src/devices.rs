@@ -7,8 +7,7 @@ use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LO
 use overtake_array::{DeviceKind, EngineError};
 
 use crate::failed;
-use overtake_device::Facts;
-use overtake_device::{USUAL_GROUP_WIDTH, USUAL_REGISTERS};
+use overtake_device::{FEWEST_REGISTERS, Facts, USUAL_GROUP_WIDTH, USUAL_REGISTERS};
 
 /// `CL_LOCAL`: the device's local memory is its own, and not a part of global memory.
 const DEDICATED_LOCAL_MEMORY: u32 = 1;
@@ -49,9 +48,9 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     let has = |extension: &str| extensions.split_whitespace().any(|listed| listed == extension);
     let described = has("cl_nv_device_attribute_query");
     let width = described.then(|| device.wrap_size_nv().ok()).flatten().filter(|&n| n > 0);
-    // NVIDIA's tables give an item 255 registers from compute capability 5 on, and `mma.sync` of
-    // 16 × 8 × 16 from 8 on.
-    let capability = described.then(|| device.compute_capability_major_nv().ok()).flatten();
+    let major = described.then(|| device.compute_capability_major_nv().ok()).flatten();
+    let capability =
+        major.and_then(|major| Some((major, device.compute_capability_minor_nv().ok()?)));
     let mut facts = Facts::generic();
     facts.name = device.name()?.trim().to_owned();
     facts.kind = kind;
@@ -60,7 +59,7 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     facts.clock_mhz = device.max_clock_frequency()?;
     facts.group_limit = device.max_work_group_size()?.min(widest).max(1);
     facts.group_width = width.map_or(if dedicated { USUAL_GROUP_WIDTH } else { 1 }, |n| n as usize);
-    facts.item_registers = if capability >= Some(5) { 255 } else { USUAL_REGISTERS };
+    facts.item_registers = capability.map_or(USUAL_REGISTERS, registers);
     facts.local_bytes = if dedicated { device.local_mem_size()? } else { 0 };
     facts.vector_width = device.native_vector_width_float()?.max(1) as usize;
     facts.memory_bytes = device.global_mem_size()?;
@@ -68,12 +67,23 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     facts.unified_memory = device.host_unified_memory().unwrap_or(false);
     facts.f64 = has("cl_khr_fp64");
     facts.f16 = has("cl_khr_fp16");
-    facts.matrix_instruction = capability >= Some(8);
+    // `mma.sync` of 16 × 8 × 16 came with compute capability 8.
+    facts.matrix_instruction = major >= Some(8);
     Ok(facts)
+}
+
+/// The most that an item can have at a compute capability, from NVIDIA's CUDA programming guide.
+fn registers(capability: (u32, u32)) -> usize {
+    if capability < (3, 2) { FEWEST_REGISTERS } else { 255 }
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_first_keplers_have_fewer_registers_than_the_later_ones() {
+        assert_eq!([(2, 1), (3, 0), (3, 5), (12, 0)].map(super::registers), [63, 63, 255, 255]);
+    }
+
     /// It must stay the only test of this crate that loads a driver, or it would not be first.
     #[test]
     fn threads_that_list_at_once_all_see_the_devices() {

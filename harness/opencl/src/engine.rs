@@ -79,13 +79,8 @@ impl OpenCl {
         self.compiler.name = format!("cold_{nonce:x}");
     }
 
-    fn offered(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
-        let candidates = Candidates {
-            facts: &self.facts,
-            machine: &self.machine,
-            host_memory: self.host_memory,
-        };
-        candidates.of(program, burst)
+    fn candidates(&self) -> Candidates<'_> {
+        Candidates { facts: &self.facts, machine: &self.machine, host_memory: self.host_memory }
     }
 }
 
@@ -113,7 +108,7 @@ impl Engine for OpenCl {
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
-        let settings = self.offered(program, None).swap_remove(0);
+        let settings = self.candidates().of(program, None).swap_remove(0);
         let on_device = LaunchPlan::new(program, &self.facts, &settings)?.admit(&self.facts)?;
         let cost = program.cost();
         let shared = if self.facts.unified_memory { on_device } else { 0 };
@@ -121,11 +116,15 @@ impl Engine for OpenCl {
     }
 
     fn schedules(&self, program: &Program) -> Vec<Schedule> {
-        self.offered(program, None).iter().map(Settings::schedule).collect()
+        self.candidates().of(program, None).iter().map(Settings::schedule).collect()
     }
 
     fn burst_schedules(&self, program: &Program, batches: usize) -> Vec<Schedule> {
-        self.offered(program, Some(batches)).iter().map(Settings::schedule).collect()
+        self.candidates().of(program, Some(batches)).iter().map(Settings::schedule).collect()
+    }
+
+    fn fallbacks(&self, program: &Program, burst: Option<usize>) -> Vec<Schedule> {
+        self.candidates().fallbacks(program, burst).iter().map(Settings::schedule).collect()
     }
 
     fn open(

@@ -6,8 +6,7 @@ use overtake_array::{EngineError, Program, text};
 use overtake_plan::{Place, Plan, RowWise, Stage, Target, TopK};
 
 use crate::generate::{Chain, Fitting, Kernel, kernel};
-use overtake_device::Facts;
-use overtake_device::Settings;
+use overtake_device::{Facts, Fallback, Settings};
 
 /// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
 pub(crate) const MOST_QUEUES: usize = 4;
@@ -40,6 +39,10 @@ impl LaunchPlan {
     pub fn new(program: &Program, facts: &Facts, settings: &Settings) -> Result<Self, EngineError> {
         let impossible = |why: &str| EngineError::Failed(format!("the schedule cannot run: {why}"));
         facts.lack(program.precision()).map_or(Ok(()), |lack| Err(EngineError::Failed(lack)))?;
+        let facts = &settings.fallback.map_or_else(|| facts.clone(), |level| level.lowered(facts));
+        let unfused =
+            (settings.fallback == Some(Fallback::Unfused)).then(|| program.clone().unfused());
+        let program = unfused.as_ref().unwrap_or(program);
         let fitting = Fitting { facts: &facts.counted_in(program.precision()), settings };
         let row_wise = RowWise::analyse(program);
         let chunks = if settings.in_place { 1 } else { settings.chunks.unwrap_or(1) };

@@ -7,7 +7,7 @@ use overtake_measure::check::{Checked, STEPS};
 use overtake_measure::run::Observer;
 use overtake_measure::sweep::Sweep;
 use overtake_measure::worker::{EngineSpec, WorkerHandle};
-use overtake_measure::{MissingCell, MissingKind, OPENCL, Refusal, SharedArrays};
+use overtake_measure::{Dropped, MissingCell, MissingKind, OPENCL, Refusal, SharedArrays};
 use overtake_report::Align::{self, Left, Right};
 use overtake_report::{grid, paragraph};
 
@@ -50,6 +50,7 @@ struct Examination {
     checked: Checked,
     scores: Vec<String>,
     missing_cells: Vec<MissingCell>,
+    dropped: Vec<(Point, Dropped)>,
 }
 
 /// A workload under one choice of its settings.
@@ -95,6 +96,13 @@ pub fn run(args: &Args) -> Outcome {
             if !found.scores.is_empty() {
                 remarks.push(format!("{name} on {engine}: {}.", found.scores.join("; ")));
             }
+            if let [(point, first), others @ ..] = &found.dropped[..] {
+                let more = match others.len() {
+                    0 => String::new(),
+                    count => format!(" In all, {} were dropped.", count + 1),
+                };
+                remarks.push(format!("{} on {engine}: {first}.{more}", super::at(name, point)));
+            }
             remarks.extend(
                 found.missing_cells.iter().map(|missing| format!("{name} on {engine}: {missing}.")),
             );
@@ -114,7 +122,8 @@ impl Examination {
 
     fn result(&self) -> &'static str {
         match self.status() {
-            Status::Done => "ok",
+            Status::Done if self.dropped.is_empty() => "ok",
+            Status::Done => "fell back",
             Status::Fault => "FAILED",
             _ if self
                 .missing_cells
@@ -218,21 +227,21 @@ fn examine(
     let mut found = Examination::default();
     let mut call = |point: &Point, given: Option<&[Array]>| -> Result<Vec<Array>, MissingCell> {
         let program = workload.program(point)?;
-        let schedules = shared.admit(worker, &program, 1)?;
+        let mut offer = shared.admit(worker, &program, 1)?;
         let ports = program.fresh();
         let steps = if program.updates().is_empty() { 1 } else { STEPS };
         let mut drawn: Vec<Array> = (0..steps).flat_map(|_| &ports).map(Port::zeros).collect();
         let mut random = SplitMix64::new(seed);
-        let mut outputs = Vec::new();
-        for schedule in &schedules {
+        let outputs = offer.each(|schedule| {
             for batch in drawn.chunks_mut(ports.len().max(1)) {
                 workload.draw(point, &mut random, batch);
             }
-            let checked;
-            (outputs, checked) =
+            let (outputs, checked) =
                 shared.call_once(worker, point, schedule, given.unwrap_or(&drawn))?;
             found.checked += checked;
-        }
+            Ok(outputs)
+        })?;
+        found.dropped.extend(offer.dropped.into_iter().map(|dropped| (point.clone(), dropped)));
         Ok(outputs)
     };
     let at = |point: &Point, missing: MissingCell| match point.iter().next() {

@@ -63,11 +63,16 @@ fn call(
     let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
     let call = || -> Result<(Vec<Array>, Status), MissingCell> {
         let mut worker = shared.spawn(&lineups[0].specs[0])?;
-        let schedules = shared.admit(&mut worker, &program, 1)?;
+        let mut offer = shared.admit(&mut worker, &program, 1)?;
         let mut inputs: Vec<Array> = program.fresh().iter().map(Port::zeros).collect();
         fill(&mut inputs);
         workload.rehearse(point, Some(&inputs))?;
-        match shared.answer(&mut worker, point, &schedules[0], &inputs)? {
+        let answer =
+            offer.first(|schedule| shared.answer(&mut worker, point, schedule, &inputs))?;
+        for dropped in &offer.dropped {
+            output::notice(&format!("{}: {dropped}", super::at(&args.engine, point)));
+        }
+        match answer {
             (outputs, Ok(_)) => Ok((outputs, Status::Done)),
             (outputs, Err(missing)) if missing.kind == MissingKind::Unverifiable => {
                 output::notice(&format!("{}: {missing}", super::at(&args.engine, point)));

@@ -191,7 +191,7 @@ impl<'a> Tuner<'a> {
             let searched = worker.as_mut().map_err(|missing| missing.clone()).and_then(|worker| {
                 let mut trial =
                     TuningTrial::new(&mut shared, worker, workload, point, self.args.seed)?;
-                let offered = trial.offered.clone();
+                let offered = Vec::from(trial.offer.schedules.clone());
                 let space: &dyn SearchSpace = if is_opencl { &tunable } else { &offered };
                 let patience = share.max(LEAST_PATIENCE);
                 let found =
@@ -211,7 +211,10 @@ impl<'a> Tuner<'a> {
                 self.status = self.status.max(status(missing));
             }
             let Ok(row) = searched else { continue };
-            if is_opencl {
+            for dropped in &row.found.dropped {
+                progress.notice(&format!("{purpose}: {dropped}"));
+            }
+            if is_opencl && !row.found.is_fallback {
                 self.file.set_tuned(&purpose, &program, host_memory, &(&row.found.best).into());
                 files::replace(&self.path, self.file.text().as_bytes())?;
                 self.settled.extend(&row.found.settled);

@@ -40,6 +40,8 @@ impl MachineFile {
             f16: Some(facts.f16),
             matrix_instruction: Some(facts.matrix_instruction),
             unified_memory: Some(facts.unified_memory),
+            // What a driver says of its memory changes with the display and from boot to boot.
+            ..Stated::default()
         };
         self.edit_table("facts", |table| {
             for (key, value) in keys(&stated) {

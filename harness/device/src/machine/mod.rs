@@ -52,6 +52,8 @@ struct Stated {
     group_limit: Option<i64>,
     local_bytes: Option<i64>,
     item_registers: Option<i64>,
+    memory_bytes: Option<i64>,
+    allocation_limit: Option<i64>,
     f64: Option<bool>,
     f16: Option<bool>,
     matrix_instruction: Option<bool>,
@@ -117,6 +119,8 @@ impl Machine {
         let ceilings = [
             ("group_limit", stated.group_limit, declared.group_limit as i64),
             ("local_bytes", stated.local_bytes, local as i64),
+            ("memory_bytes", stated.memory_bytes, declared.memory_bytes as i64),
+            ("allocation_limit", stated.allocation_limit, declared.allocation_limit as i64),
         ];
         for (key, value, most) in ceilings {
             if let Some(value) = value.filter(|&value| value > most) {
@@ -137,6 +141,9 @@ impl Machine {
         facts.group_limit = size(stated.group_limit, facts.group_limit);
         facts.item_registers = size(stated.item_registers, facts.item_registers);
         facts.local_bytes = stated.local_bytes.map_or(facts.local_bytes, |n| n as u64);
+        facts.memory_bytes = stated.memory_bytes.map_or(facts.memory_bytes, |n| n as u64);
+        facts.allocation_limit =
+            stated.allocation_limit.map_or(facts.allocation_limit, |n| n as u64);
         facts.f64 = stated.f64.unwrap_or(facts.f64);
         facts.f16 = stated.f16.unwrap_or(facts.f16);
         facts.matrix_instruction = stated.matrix_instruction.unwrap_or(facts.matrix_instruction);
@@ -161,6 +168,10 @@ impl Machine {
         limits.f64_rate = rate(measured.f64_gflop_s);
         limits.matrix_rate = rate(measured.matrix_gflop_s);
         (limits != Limits::default()).then_some(limits)
+    }
+
+    pub fn is_tuned(&self) -> bool {
+        !(self.tile.is_empty() && self.call.is_empty())
     }
 
     pub fn tile(&self, Shape { batches, m, k, n }: Shape) -> Option<Tile> {

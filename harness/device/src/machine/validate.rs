@@ -77,6 +77,9 @@ impl Stated {
         within("facts.group_width", self.group_width, 1..=1024)?;
         within("facts.group_limit", self.group_limit, 1..=1 << 20)?;
         within("facts.item_registers", self.item_registers, 16..=1024)?;
+        // Less is likely to be a figure in MiB or GB.
+        within("facts.memory_bytes", self.memory_bytes, 1 << 20..=1 << 50)?;
+        within("facts.allocation_limit", self.allocation_limit, 1 << 20..=1 << 50)?;
         // Less would not hold a group's reductions, and is likely to be a figure in KiB.
         within("facts.local_bytes", self.local_bytes.filter(|&bytes| bytes != 0), 8 << 10..=1 << 30)
             .map_err(|flaw| format!("{flaw}, or 0"))

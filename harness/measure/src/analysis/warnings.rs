@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use overtake_array::Point;
+use overtake_array::{Point, text};
 
 use super::cell::block_median;
 use super::{Cell, FEWEST_ROUNDS, Figures, Summary, Verdict, median};
@@ -48,6 +48,7 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
                  Whole calls are timed by the host, and stand."
             ));
         }
+        warnings.extend(dropped_schedules(engine, record));
         warnings.extend(clocks_disagree(engine, its_cells.clone().filter_map(Cell::figures)));
         let is_impossible = |f: &Figures| f.impossible_phases;
         if let Some(cell) = its_cells.find(|cell| cell.figures().is_some_and(is_impossible)) {
@@ -77,6 +78,21 @@ fn surroundings(conditions: &[Conditions], threads: usize) -> Vec<String> {
         warnings.push("The CPU was slowed for heat. Let it cool, and run again.".to_owned());
     }
     warnings
+}
+
+fn dropped_schedules(engine: &str, record: &Record) -> Option<String> {
+    let mut each = record.entries.iter().filter_map(|entry| match entry {
+        Entry::Schedule { engine: named, point, dropped, .. } if named == engine => {
+            Some((point, dropped.first()?))
+        }
+        _ => None,
+    });
+    let (point, first) = each.next()?;
+    let sizes = text::counted(1 + each.count() as u64, "size");
+    Some(format!(
+        "{engine} could not run every schedule at {sizes}, so its device may be faster than it \
+         shows. At {point}, {first}. Run `bench doctor`."
+    ))
 }
 
 fn clocks_disagree<'a>(engine: &str, cells: impl Iterator<Item = &'a Figures>) -> Option<String> {

@@ -90,7 +90,7 @@ fn append(file: &mut File, line: &impl Serialize) -> io::Result<()> {
 
 /// Records are published, and drivers' messages name files in users' homes. Keeps only the last
 /// part of each path, on one line of bounded length.
-fn publishable(message: &str) -> String {
+pub fn publishable(message: &str) -> String {
     let words = message.split_whitespace().map(|word| match (word.find('/'), word.rfind('/')) {
         (Some(first), Some(last)) if first < last || first == 0 => {
             format!("{}…{}", &word[..first], &word[last + 1..])

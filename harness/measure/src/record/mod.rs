@@ -6,12 +6,13 @@ mod journal;
 mod read;
 
 pub(crate) use journal::Journal;
+pub use journal::publishable;
 use overtake_array::{Cost, EngineRole, HostMemory, Identity, Point, Schedule, Score, Split};
 pub use read::{format_of, parse_lines, read_with};
 use serde::{Deserialize, Serialize};
 
 use crate::check::Checked;
-use crate::{MissingCell, Nanos, REFERENCE};
+use crate::{Dropped, MissingCell, Nanos, REFERENCE};
 
 pub const FORMAT: &str = "overtake-run";
 pub const VERSION: u32 = 1;
@@ -147,6 +148,9 @@ pub enum Entry {
         chosen: Schedule,
         stages: Vec<String>,
         tried: Vec<Trial>,
+        /// The schedules that the driver refused, or that its worker died of.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        dropped: Vec<Dropped>,
         /// The memory that a session under the chosen schedule holds on its device.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         device_bytes: Option<u64>,

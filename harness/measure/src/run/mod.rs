@@ -145,6 +145,8 @@ struct EngineRun {
     start_time: Duration,
     /// Why it is trusted with no cell, if so.
     fault: Option<MissingCell>,
+    /// Whether a dropped schedule has had its notice.
+    has_dropped: bool,
     /// The points at which its clock has had an audit.
     audited: BTreeSet<Point>,
     /// The points that it will be timed at. A missing cell removes one.

@@ -13,7 +13,7 @@ use crate::record::{Entry, Setup, Trial};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
 use crate::worker::protocol::Opened;
-use crate::{MissingCell, MissingKind, Nanos, Refusal, stream};
+use crate::{Dropped, MissingCell, MissingKind, Nanos, Offer, Refusal, stream};
 
 const MOST_CALLS: usize = 24;
 const TRIAL_TIME: Duration = Duration::from_millis(2);
@@ -48,7 +48,13 @@ impl Run<'_> {
             self.observer.step(&format!("{name}, {point}"));
             let lead = leader.and_then(|leader| leader.cells.get(point));
             match self.sweep_schedules(engine, point, lead) {
-                Ok((piloted, Opened { stages, device_bytes, method, .. })) => {
+                Ok(Swept { piloted, opened, dropped }) => {
+                    let Opened { stages, device_bytes, method, .. } = opened;
+                    // The run's warnings count the others.
+                    if let Some(first) = dropped.first().filter(|_| !engine.has_dropped) {
+                        self.observer.notice(&format!("{name} at {point}: {first}"));
+                        engine.has_dropped = true;
+                    }
                     let mut tried = piloted.tried.clone();
                     // The environment follows from the rest of a schedule, and would double the record.
                     tried.iter_mut().for_each(|trial| trial.schedule.environment.clear());
@@ -58,6 +64,7 @@ impl Run<'_> {
                         chosen: piloted.schedule.clone(),
                         stages,
                         tried,
+                        dropped,
                         device_bytes,
                         method,
                     })?;
@@ -69,13 +76,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Returns what the winner's session said of itself too.
     fn sweep_schedules(
         &mut self,
         engine: &mut EngineRun,
         point: &Point,
         lead: Option<&Piloted>,
-    ) -> Result<(Piloted, Opened), MissingCell> {
+    ) -> Result<Swept, MissingCell> {
         if !engine.cells.is_empty() && self.pilot_is_late() {
             return Err(super::deadline::no_time());
         }
@@ -83,19 +89,20 @@ impl Run<'_> {
         let cost = stream::cost(point, program.cost());
         let calls = engine.fewest_calls().total();
         let burst = stream::burst(point);
-        let offered = self.shared.admit_burst(&mut engine.worker, &program, calls, burst)?;
+        let mut offer = self.shared.admit_burst(&mut engine.worker, &program, calls, burst)?;
+        let offered = Vec::from(offer.schedules.clone());
         let offered = within_cap(offered, self.job.thread_cap.filter(|_| !engine.is_device()))?;
         let lead = lead.filter(|lead| lead.offered == offered);
-        let schedules = match lead {
-            Some(lead) => vec![lead.schedule.clone()],
-            None => shortlist(&offered, engine.trials_below(point)),
-        };
+        match lead {
+            Some(lead) => offer.insist_on(lead.schedule.clone()),
+            None => offer.schedules = shortlist(&offered, engine.trials_below(point)).into(),
+        }
         let patience = engine.budget.allow_trial(point, &cost, calls)?;
         let slots = block::slots_for_trials(slot_bytes(point, &program), MOST_CALLS);
         let staged = self.batches(point, Draw::PILOT, slots)?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
 
-        let timed = engine.time_schedules(point, &staged, schedules, patience)?;
+        let timed = engine.time_schedules(point, &staged, &mut offer, patience)?;
         let winner = &timed[0];
         let trial =
             |timed: &Timed| Trial { schedule: timed.schedule.clone(), median_ns: timed.time };
@@ -107,8 +114,16 @@ impl Run<'_> {
             open: winner.setup.bind_ns.into(),
             compile: timed.iter().map(Timed::compile).sum(),
         };
-        Ok((piloted, winner.opened.clone()))
+        Ok(Swept { piloted, opened: winner.opened.clone(), dropped: offer.dropped })
     }
+}
+
+/// What the trials at one point found.
+struct Swept {
+    piloted: Piloted,
+    /// What the winner's session said of itself.
+    opened: Opened,
+    dropped: Vec<Dropped>,
 }
 
 impl EngineRun {
@@ -118,24 +133,26 @@ impl EngineRun {
         &mut self,
         point: &Point,
         staged: &Staged,
-        mut schedules: Vec<Schedule>,
+        offer: &mut Offer,
         patience: Option<Duration>,
     ) -> Result<Vec<Timed>, MissingCell> {
         let cost = stream::cost(point, staged.program.cost());
         let calls = self.fewest_calls().total();
         // The most threads first: the budget is judged by the schedule most likely to meet it.
-        schedules.sort_by_key(|schedule| Reverse(schedule.threads));
+        offer.schedules.make_contiguous().sort_by_key(|schedule| Reverse(schedule.threads));
         let Self { worker, budget, is_reference, .. } = self;
         let mut sweep = Sweep { worker, staged, budget, is_reference: *is_reference };
-        let first = match sweep.trial(&schedules[0], patience) {
+        let first = match offer.first(|schedule| sweep.trial(schedule, patience)) {
             Err(missing) if missing.kind == MissingKind::OverBudget => {
                 budget.note(point, &cost, patience.unwrap_or_default());
                 return Err(missing);
             }
             outcome => outcome?,
         };
-        let is_affordable = budget.afford(&cost, Duration::from(first.time) / 2, calls).is_ok();
-        let timed = sweep.contest(first, if is_affordable { &schedules[1..] } else { &[] })?;
+        if budget.afford(&cost, Duration::from(first.time) / 2, calls).is_err() {
+            offer.schedules.clear();
+        }
+        let timed = sweep.contest(first, offer)?;
         let mut call = Duration::from(timed[0].time);
         if *is_reference {
             // The reference widens its residents, which can take far longer than its calls.
@@ -221,7 +238,8 @@ impl Timed {
 
 impl Sweep<'_> {
     /// Times the other schedules, which have falling thread counts, and returns all with the winner first.
-    fn contest(&mut self, first: Timed, rest: &[Schedule]) -> Result<Vec<Timed>, MissingCell> {
+    fn contest(&mut self, first: Timed, offer: &mut Offer) -> Result<Vec<Timed>, MissingCell> {
+        let rest = std::mem::take(&mut offer.schedules);
         let is_long = first.time >= PRUNED_CALL;
         // Another environment takes another process, which costs more than a short trial. So a schedule
         // that has one to itself is timed again at once, whether or not it will be a finalist.
@@ -246,7 +264,7 @@ impl Sweep<'_> {
             if let Some(schedule) = schedule
                 .filter(|candidate| !(is_long && more_threads_paid(&so_far, candidate.threads)))
             {
-                timed.push(self.trial(schedule, None)?);
+                timed.extend(offer.attempt(schedule, |schedule| self.trial(schedule, None))?);
             }
         }
         let best = timed.iter().map(|result| result.time).min().unwrap_or_default();

@@ -7,7 +7,7 @@ use overtake_array::Schedule;
 use overtake_device::{Knob, SearchSpace, Settings, Shape};
 
 use super::TuningTrial;
-use crate::{MissingCell, Nanos};
+use crate::{Dropped, MissingCell, Nanos};
 
 /// A candidate must take less than this share of the best's time, and again when both are timed anew.
 const MARGIN: f64 = 0.985;
@@ -34,25 +34,40 @@ pub struct Found {
     pub settled: Vec<Shape>,
     /// Whether the deadline ended the search.
     pub is_cut_short: bool,
-    /// Of the candidates that were dropped.
+    /// Whether none of the starts ran, so that nothing was searched and nothing is worth saving.
+    pub is_fallback: bool,
+    /// The candidates that a device did not run.
+    pub dropped: Vec<Dropped>,
+    /// Of the other candidates that were passed over, such as for a wrong answer.
     pub faults: Vec<MissingCell>,
 }
 
 impl Search<'_> {
     /// The starts are tried whatever the deadline, since a saved schedule replaces them in a run.
     pub fn run(&self, trial: &mut TuningTrial<'_, '_>) -> Result<Found, MissingCell> {
-        let mut starts = self.space.starts().into_iter();
-        let best = starts.next().unwrap_or_default();
+        let starts = self.space.starts();
+        let mut offer = trial.offer.clone();
+        offer.schedules = starts.clone().into();
+        let (time, best) =
+            offer.first(|start| Ok((trial.time(start, self.patience)?, start.clone())))?;
         let mut found = Found {
-            time: trial.time(&best, self.patience)?,
+            time,
+            is_fallback: !starts.contains(&best),
             best,
+            dropped: offer.dropped,
             gain: 1.0,
             trials: 1,
             settled: Vec::new(),
             is_cut_short: false,
             faults: Vec::new(),
         };
-        starts.try_for_each(|candidate| self.challenge(trial, &mut found, candidate))?;
+        if found.is_fallback {
+            return Ok(found);
+        }
+        offer
+            .schedules
+            .into_iter()
+            .try_for_each(|start| self.challenge(trial, &mut found, start))?;
         for knob in self.space.knobs() {
             if matches!(knob, Knob::Tile(shape) if self.settled.contains(&shape)) {
                 continue;
@@ -80,8 +95,11 @@ impl Search<'_> {
     ) -> Result<(), MissingCell> {
         let beats = |time: Nanos, best: Nanos| time.as_f64() < MARGIN * best.as_f64();
         found.trials += 1;
-        match trial.time(&candidate, self.patience) {
-            Ok(time) if beats(time, found.time) => {
+        let mut offer = trial.offer.clone();
+        let timed = offer.attempt(&candidate, |candidate| trial.time(candidate, self.patience));
+        found.dropped.extend(offer.dropped);
+        match timed {
+            Ok(Some(time)) if beats(time, found.time) => {
                 found.time = trial.time(&found.best, self.patience)?;
                 let again = trial.time(&candidate, self.patience)?;
                 if beats(again, found.time) {

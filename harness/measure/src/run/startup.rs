@@ -81,6 +81,7 @@ impl Run<'_> {
             is_reference,
             start_time,
             fault: None,
+            has_dropped: false,
             audited: BTreeSet::new(),
             cells: BTreeMap::new(),
         })
@@ -95,13 +96,16 @@ impl Run<'_> {
         self.discard_batches();
         let worker = &mut engine.worker;
         let program = self.job.workload.program(&quiz.point).map_err(MissingCell::from);
-        let scored =
-            program.and_then(|program| self.shared.admit(worker, &program, 1)).and_then(|all| {
-                let called = self.shared.call_once(worker, &quiz.point, &all[0], &quiz.inputs);
+        let scored = program.and_then(|program| self.shared.admit(worker, &program, 1)).and_then(
+            |mut offer| {
+                let called = offer.first(|schedule| {
+                    self.shared.call_once(worker, &quiz.point, schedule, &quiz.inputs)
+                });
                 called.map_err(|missing| {
                     missing.kind.because(format!("in the scored call, {missing}"))
                 })
-            });
+            },
+        );
         match scored {
             Ok((outputs, _)) => {
                 self.picture = self.job.workload.picture(&outputs);

@@ -10,7 +10,7 @@ use crate::check::affordable_calls;
 use crate::fresh::{Feed, Source};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use crate::{MissingCell, MissingKind, Nanos, SharedArrays};
+use crate::{MissingCell, MissingKind, Nanos, Offer, SharedArrays};
 
 const MOST_CALLS: usize = 32;
 const TRIAL_TIME: Duration = Duration::from_millis(20);
@@ -21,8 +21,7 @@ pub struct TuningTrial<'a, 'w> {
     shared: &'a mut SharedArrays<'w>,
     worker: &'a mut WorkerHandle,
     staged: Staged,
-    /// The schedules that the engine offers at this point.
-    pub offered: Vec<Schedule>,
+    pub offer: Offer,
 }
 
 impl<'a, 'w> TuningTrial<'a, 'w> {
@@ -34,14 +33,14 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
         seed: u64,
     ) -> Result<Self, MissingCell> {
         let program = workload.program(point)?;
-        let offered = shared.admit(worker, &program, Counts::FEWEST.total())?;
+        let offer = shared.admit(worker, &program, Counts::FEWEST.total())?;
         let most = affordable_calls(&program.cost()).clamp(Counts::FEWEST.total(), MOST_CALLS);
         let slots = block::slots_for_trials(slot_bytes(point, &program), most);
         let source = Source::Drawn { workload, seed };
         shared.clear_slots();
         let staged = shared.draw(point, slots, |ports| Feed::new(source, point, ports, 0))?;
         Counts::FEWEST.shrunk_to(staged.filled)?;
-        Ok(Self { shared, worker, staged, offered })
+        Ok(Self { shared, worker, staged, offer })
     }
 
     /// A call's median time. A wrong answer gets none, nor does a call that outlasts `patience`.

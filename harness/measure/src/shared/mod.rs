@@ -13,7 +13,7 @@ use crate::fresh::Feed;
 use crate::worker::mapped::Mapped;
 use crate::worker::protocol::{self, Opened, Residents, Series, Slots};
 use crate::worker::{EngineSpec, WorkerHandle};
-use crate::{MissingCell, MissingKind, Refusal, stream};
+use crate::{MissingCell, MissingKind, Offer, Refusal, stream};
 
 /// The share of free memory that a point may plan to use.
 const MEMORY_SHARE: f64 = 0.9;
@@ -107,7 +107,7 @@ impl<'a> SharedArrays<'a> {
         worker: &mut WorkerHandle,
         program: &Program,
         slots: usize,
-    ) -> Result<Vec<Schedule>, MissingCell> {
+    ) -> Result<Offer, MissingCell> {
         self.admit_burst(worker, program, slots, None)
     }
 
@@ -118,7 +118,7 @@ impl<'a> SharedArrays<'a> {
         program: &Program,
         slots: usize,
         burst: Option<usize>,
-    ) -> Result<Vec<Schedule>, MissingCell> {
+    ) -> Result<Offer, MissingCell> {
         burst.map_or(Ok(()), |batches| stream::require_within_cap(batches, &program.cost()))?;
         let too_large = |missing: MissingCell| match missing.kind {
             MissingKind::TooLarge => {
@@ -126,7 +126,7 @@ impl<'a> SharedArrays<'a> {
             }
             _ => missing,
         };
-        let (session, schedules) = worker.assess(program, burst).map_err(too_large)?;
+        let (session, offer) = worker.assess(program, burst).map_err(too_large)?;
         let cost = program.cost();
         // Beside the slots, one batch is being drawn and the session holds the rest of its burst.
         // The residents exist twice while they are written.
@@ -141,7 +141,7 @@ impl<'a> SharedArrays<'a> {
             let reason = format!("it needs about {needed} of host memory, and {free} is free");
             return Err(too_large(MissingKind::TooLarge.because(reason)));
         }
-        Ok(schedules)
+        Ok(offer)
     }
 
     /// Gives up every point's slots, for others to use.

@@ -12,7 +12,7 @@ use super::account::{Account, Chores};
 use super::process::Process;
 use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
 use crate::MissingKind::{Failed, TooLarge, Unsupported};
-use crate::{MissingCell, Nanos};
+use crate::{MissingCell, Nanos, Offer};
 
 /// An engine's name, and the command that starts a worker for it.
 #[derive(Clone, Debug)]
@@ -113,20 +113,26 @@ impl WorkerHandle {
         &mut self,
         program: &Program,
         burst: Option<usize>,
-    ) -> Result<(u64, Vec<Schedule>), MissingCell> {
+    ) -> Result<(u64, Offer), MissingCell> {
         let known = |dtype: &DType| self.identity.formats.contains_key(&dtype.to_string());
         if let Some(dtype) = program.formats().into_iter().find(|dtype| !known(dtype)) {
             return Err(Unsupported.because(format!("the engine has no {dtype}")));
         }
-        let Reply::Assessed { host_bytes, mut schedules } =
+        let Reply::Assessed { host_bytes, mut schedules, mut fallbacks } =
             self.ask(&Request::Assess { program: program.clone(), burst })?
         else {
             return Err(self.confused("assess"));
         };
         // A worker that knows nothing of streams ignores the field.
         schedules.retain(|schedule| schedule.burst == burst);
+        fallbacks.retain(|schedule| schedule.burst == burst);
+        // Enough to outlast one hang.
+        let is_device = self.role() == EngineRole::Device;
+        let patience = if is_device { self.timeout.saturating_mul(2) } else { Duration::ZERO };
         match burst {
-            _ if !schedules.is_empty() => Ok((host_bytes, schedules)),
+            _ if !schedules.is_empty() => {
+                Ok((host_bytes, Offer::new(schedules, fallbacks, patience)))
+            }
             Some(_) => Err(Unsupported.because("the engine cannot stream this workload")),
             None => Err(self.confused("assess")),
         }

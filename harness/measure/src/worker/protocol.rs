@@ -60,6 +60,8 @@ pub enum Reply {
     Assessed {
         host_bytes: u64,
         schedules: Vec<Schedule>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        fallbacks: Vec<Schedule>,
     },
     Fenced {
         host_ns: Nanos,

@@ -15,7 +15,8 @@
 // has a float for each of the row's lanes, and another GROUP further on.
 void reduce_across(BUFFERS(), index_t row, uint lane, __local const real *heads,
                    __local real *partials, real *across) {
-    const bool largest[PASSES] = LARGEST;
+    // Rusticl 22.3 crashes on an array of `bool`.
+    const int largest[PASSES] = LARGEST;
 #define JOIN(a, b) (largest[pass] ? nan_max(a, b) : (a) + (b))
 #ifdef VALUES
 #define HEAD(column) heads[column]

@@ -74,6 +74,7 @@ impl Worker {
                     Some(batches) => self.engine.burst_schedules(&program, batches),
                     None => self.engine.schedules(&program),
                 },
+                fallbacks: self.engine.fallbacks(&program, burst),
             },
             Request::Fence { amount } => {
                 let (ticks, host_ns) = timed(|| self.engine.fenced_work(amount));
