@@ -3,15 +3,25 @@
 
 CARGO = PATH="$$HOME/.cargo/bin:$$PATH" cargo
 BENCH = target/release/bench
-ARGS ?= world-model --batch 1..8192
+ARGS ?= world-model --batch 1..8192 $(WITH_MLX)
 MINUTES ?= 15
 
 # For `make suite`, `make regress` and `make nightly`. Scripts read them from the environment, so no shell does.
 DEVICE ?= auto
 export BASE DEVICE MACHINE THRESHOLD SUMMARY RECORDS POCL
 
-# Arch has Oclgrind only in the AUR, so its tests are left out there unless it is installed.
-WITHOUT = $(shell [ -f /etc/arch-release ] && ! command -v oclgrind >/dev/null && echo --skip oclgrind)
+# Not every system packages Oclgrind. The recipe's shell asks, since setup may just have installed it.
+WITHOUT = $$(command -v oclgrind >/dev/null || echo --skip oclgrind)
+
+# Once `make mlx` has installed it, `make bench` and `make suite` measure it too.
+MLX = target/mlx
+MLX_PACKAGE = 'mlx[cpu]==0.32.*'
+ifneq ($(wildcard $(MLX)/ready),)
+bench suite: export OVERTAKE_PYTHON ?= $(CURDIR)/$(MLX)/bin/python
+WITH_MLX = --engines evaluator,ndarray,blas,opencl,mlx
+else ifeq ($(shell uname),Darwin)
+MLX_HINT = echo "A Mac's OpenCL is slow to call. To measure Metal too, run 'make mlx', and then this again." >&2
+endif
 
 # A hosted Mac has no OpenCL device. With POCL=1, Homebrew's PoCL stands in for one.
 ifeq ($(POCL)-$(shell uname),1-Darwin)
@@ -27,10 +37,11 @@ PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
 .PHONY: bench suite build quick test test-torch test-site test-onnx report regress counts counts-update nightly accept publish
-.PHONY: calibrate lint check-workflows check-macos check-install
+.PHONY: mlx test-mlx test-profiles test-arm calibrate lint check-workflows check-macos check-install
 
 bench: build
 	$(BENCH) $(ARGS)
+	@$(MLX_HINT)
 
 suite: build
 	$(BENCH) suite --minutes "$(MINUTES)" --device "$$DEVICE" $${MACHINE:+--machine "$$MACHINE"}
@@ -39,16 +50,26 @@ build:
 	@sh harness/setup.sh bench
 	$(CARGO) build --release --locked --bin bench --target-dir target
 
+mlx: $(MLX)/ready
+
+# A Mac's own Python is too old for it.
+$(MLX)/ready:
+	@sh harness/setup.sh lint
+	PATH="/opt/homebrew/bin:$$PATH" python3 -m venv --system-site-packages $(MLX)
+	$(MLX)/bin/pip install --quiet --disable-pip-version-check $(MLX_PACKAGE) numpy
+	touch $@
+
 # The unit tests, and the cheapest tests of each other area. Most of the rest compile many kernels.
-QUICK_ENGINES = blas_however ndarray_under every_product_template models:: gradients:: released::
+QUICK_ENGINES = every_product_template models:: gradients:: released::
+QUICK_CPU = blas_however ndarray_under
 QUICK_RUNS = freshness:: phases::
 QUICK_CLI = comparing:: exports:: help:: imports:: records:: refusals:: report_pages:: reports:: verbs::
 
 quick:
 	@sh harness/setup.sh test
 	$(CARGO) test --workspace --locked --quiet --lib --bins --test builder --test plan -- --skip fuzz --skip opencl
-	$(CARGO) test --workspace --locked --quiet --test engines --test runs --test cli -- \
-		$(QUICK_ENGINES) $(QUICK_RUNS) $(QUICK_CLI)
+	$(CARGO) test --workspace --locked --quiet --test agreement --test engines --test runs --test cli -- \
+		$(QUICK_CPU) $(QUICK_ENGINES) $(QUICK_RUNS) $(QUICK_CLI)
 
 test:
 	@sh harness/setup.sh test
@@ -57,6 +78,19 @@ test:
 test-torch: $(TORCH)/onnx
 	@sh harness/setup.sh test
 	OVERTAKE_PYTHON="$(CURDIR)/$(TORCH)/bin/python" $(CARGO) test --workspace --locked -- --ignored torch
+
+test-mlx: $(MLX)/ready
+	@sh harness/setup.sh test
+	OVERTAKE_PYTHON="$(CURDIR)/$(MLX)/bin/python" $(CARGO) test --workspace --locked -- --ignored mlx
+
+test-profiles:
+	@sh harness/setup.sh test
+	@sh harness/setup.sh profiles
+	PATH="$$HOME/.cargo/bin:$$PATH" sh .ci/test-profiles
+
+test-arm:
+	@sh harness/setup.sh arm
+	sh .ci/test-arm
 
 test-site: $(BROWSER_TOOLS)/bin/playwright
 	@sh harness/setup.sh site

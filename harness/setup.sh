@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs whatever `make bench`, `make test`, `make test-site` or `make lint` lacks, and says so first.
-# Usage: sh harness/setup.sh bench|test|site|lint
+# Installs whatever a target of the Makefile lacks, and says so first.
+# Usage: sh harness/setup.sh bench|test|profiles|arm|site|lint
 set -eu
 
 purpose=$1
@@ -28,6 +28,10 @@ missing() {
     for package in "$@"; do installed "$package" || printf '%s ' "$package"; done
 }
 
+apt_install() {
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
+}
+
 # shellcheck disable=SC2086 # A list of packages is split on purpose.
 debian() {
     installed() { dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'; }
@@ -35,14 +39,24 @@ debian() {
     # A vendor's driver may bring its own loader, which this package would replace.
     /sbin/ldconfig -p | grep -q libOpenCL.so.1 || wanted="$wanted ocl-icd-libopencl1"
     rust_is_new_enough || wanted="$wanted curl"
-    [ "$purpose" != test ] || wanted="$wanted oclgrind python3-numpy procps git"
-    case $purpose in lint | site) wanted="$wanted python3-venv" ;; esac
+    case $purpose in
+    test) wanted="$wanted python3-numpy procps git" ;;
+    profiles) wanted="$wanted mesa-opencl-icd opencl-c-headers" ;;
+    arm) wanted="$wanted qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross" ;;
+    lint | site) wanted="$wanted python3-venv" ;;
+    esac
     [ "$purpose" != site ] || has google-chrome || has chromium || wanted="$wanted chromium"
     packages=$(missing $wanted)
-    [ -n "$packages" ] || return 0
-    echo "setup: installing with apt-get: $packages" >&2
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $packages
+    if [ -n "$packages" ]; then
+        echo "setup: installing with apt-get: $packages" >&2
+        as_root apt-get update -qq
+        apt_install $packages
+    fi
+    # Debian has not packaged it since version 12.
+    if [ "$purpose" = test ] && ! has oclgrind && apt-get install -s oclgrind >/dev/null 2>&1; then
+        echo "setup: installing with apt-get: oclgrind" >&2
+        apt_install oclgrind
+    fi
 }
 
 # shellcheck disable=SC2086
@@ -51,9 +65,7 @@ arch_linux() {
     wanted="gcc pkgconf openblas ocl-icd pocl curl"
     [ "$purpose" = bench ] || wanted="$wanted python-numpy procps-ng git"
     [ "$purpose" != site ] || wanted="$wanted chromium"
-    if [ "$purpose" = test ] && ! has oclgrind; then
-        echo "setup: the race tests are left out until oclgrind, from the AUR, is installed" >&2
-    fi
+    [ "$purpose" != profiles ] || wanted="$wanted opencl-mesa opencl-headers"
     packages=$(missing $wanted)
     [ -n "$packages" ] || return 0
     echo "setup: installing with pacman: $packages" >&2
@@ -86,6 +98,11 @@ elif has pacman; then
 else
     echo "setup: this system is unknown; it needs a C compiler, pkg-config, OpenBLAS and an" \
         "OpenCL driver, and for the tests Oclgrind and NumPy" >&2
+fi
+
+if [ "$purpose" = test ] && [ "$(uname)" = Linux ] && ! has oclgrind; then
+    echo "setup: the race tests are left out, since this system has no package of Oclgrind;" \
+        "build it from github.com/jrprice/Oclgrind to run them" >&2
 fi
 
 rust_is_new_enough && exit 0

@@ -15,6 +15,9 @@ Found = dict[str, int]
 
 COMMUTING = ("add", "mul", "max")
 
+# A mask that adds this or less hides a key entirely.
+HIDDEN = -1e4
+
 
 def number(name: str) -> Pattern:
     return ("as", name, ("constant",))
@@ -48,6 +51,8 @@ LESS_PRODUCT = ("sub", "old", ("mul", "x", "factor"))
 RELU_BACKWARD = ("select", ("less", number("zero"), "result"), "gradient", number("otherwise"))
 ALONG = ("as", "along", ("sum", ("mul", "gradient", "result")))
 SOFTMAX_BACKWARD = ("mul", ("sub", "gradient", ALONG), "result")
+TURNED_WEIGHTS = ("as", "turned", ("transpose", ("as", "weights", ("input",))))
+BY_ROWS_OF_WEIGHTS = ("matmul", "x", TURNED_WEIGHTS)
 SCALED_SUM = ("add", ("mul", "x", number("factor")), "other")
 
 
@@ -58,8 +63,53 @@ def relu(of: Pattern) -> Pattern:
 class Matcher:
     def __init__(self, program: Json) -> None:
         self.nodes: list[Json] = program["nodes"]
-        results = [entry["value"] for entry in program["outputs"] + program["updates"]]
-        self.uses = Counter(results + [v for n in self.nodes for v in operands(n["op"])])
+        self.outputs: list[int] = [output["value"] for output in program["outputs"]]
+        self.updates = [(update["state"], update["value"]) for update in program["updates"]]
+        self.results = self.outputs + [value for _, value in self.updates]
+        self.uses = Counter(self.results + [v for n in self.nodes for v in operands(n["op"])])
+        self.fresh = [v for v, n in enumerate(self.nodes) if n["op"].get("role") == "fresh"]
+        # The values that may differ from one call to the next.
+        self.varying: set[int] = set()
+        for value, node in enumerate(self.nodes):
+            is_new = node["op"].get("role") in ("fresh", "state")
+            if is_new or self.varying.intersection(operands(node["op"])):
+                self.varying.add(value)
+
+    def find_softmax(self, value: int) -> Found | None:
+        found = self.match(SOFTMAX, value)
+        return found if found and self.along_rows(found, "largest", "total") else None
+
+    def find_attention(self, value: int) -> Found | None:
+        """Over [batch, heads, rows, columns], with keys that are already transposed."""
+        found = self.match(ATTENTION, value)
+        if not (found and self.along_rows(found, "largest", "total")):
+            return None
+        queries, keys, values = (self.shape(found[name]) for name in ("queries", "keys", "values"))
+        has_heads = len(queries) == len(keys) == len(values) == 4
+        is_whole = self.shape(found["logits"]) == queries[:-1] + keys[-1:]
+        return found if has_heads and is_whole else None
+
+    def find_layer_norm(self, value: int) -> Found | None:
+        """It has a "gain" and a "bias", or neither."""
+        row = self.shape(value)[-1:]
+        for pattern in (GAINED_LAYER_NORM, LAYER_NORM):
+            found = self.match(pattern, value)
+            if found and self.along_rows(found, "sum", "squares"):
+                more = [self.shape(found[name]) for name in ("gain", "bias") if name in found]
+                if all(shape == row for shape in [*more, self.shape(found["x"])[-1:]]):
+                    return found
+        return None
+
+    def find_rms_norm(self, value: int) -> Found | None:
+        found = self.match(RMS_NORM, value)
+        return found if found and self.along_rows(found, "squares") else None
+
+    def needs_stable_order(self, scores: int) -> bool:
+        """Whether later steps use the ids of a top-k. An output may list ties in any order."""
+        ops = [node["op"] for node in self.nodes]
+        ids = {v for v, op in enumerate(ops) if op.get("gives") == "ids" and op["of"] == scores}
+        used = [v for op in ops for v in operands(op)] + [value for _, value in self.updates]
+        return bool(ids.intersection(used))
 
     def match(self, pattern: Pattern, root: int) -> Found | None:
         """The bindings, unless something else needs a value that the pattern would swallow."""

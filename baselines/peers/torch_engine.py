@@ -9,7 +9,6 @@ included, are both timed. On a Mac the GPU is reached through MPS.
 import argparse
 import json
 import platform
-import subprocess
 import time
 from collections.abc import Callable
 
@@ -17,7 +16,7 @@ import torch
 from torch import Tensor
 
 from torch_program import Compiled
-from worker import Array, Json, Session, Worker, stored, thread_ladder, widened
+from worker import Array, Json, Session, Worker, stored, sysctl, thread_ladder, widened
 
 # glibc would hand each large tensor back to the system, and every call would fault its pages in.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
@@ -150,14 +149,10 @@ class CpuWorker(Worker):
 
 
 class MpsWorker(Worker):
-    def __init__(self, host_memory: str) -> None:
-        super().__init__()
-        self.host_memory = host_memory
-
     def identity(self) -> Json:
-        asked = ["sysctl", "-n", "machdep.cpu.brand_string"]
-        name = subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
-        device = {"name": name, "kind": "gpu", "host_memory": self.host_memory}
+        # Its tensors are not pinned, whatever `--host-memory` asks for.
+        name = sysctl("machdep.cpu.brand_string")
+        device = {"name": name, "kind": "gpu", "host_memory": "pageable"}
         unified = platform.machine() == "arm64"
         library = f"PyTorch {torch.__version__}, MPS"
         return {
@@ -229,7 +224,7 @@ def gpu_worker(card: str | None, host_memory: str) -> Worker | None:
     names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
     if card in names or (names and card is None):
         return CudaWorker(names.index(card) if card else 0, host_memory)
-    return MpsWorker(host_memory) if torch.backends.mps.is_available() else None
+    return MpsWorker() if torch.backends.mps.is_available() else None
 
 
 def main() -> None:

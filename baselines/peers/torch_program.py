@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import patterns
-from patterns import Found, Matcher
+from patterns import HIDDEN, Found, Matcher
 from torch_functions import addmm, floored, gather, normed, stable_top_k, view
 from worker import Json, operands
 
@@ -32,9 +32,6 @@ REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "arg_max": torch.argmax,
 }
 COMPARISONS = {"less": torch.lt, "less_equal": torch.le, "equal": torch.eq}
-
-# A mask that adds this or less hides a key entirely.
-HIDDEN = -1e4
 
 
 @dataclass
@@ -62,23 +59,13 @@ class Compiled(Matcher):
         self.values: list[Any] = [None] * len(self.nodes)
         self.steps: dict[int, Step] = {}
         self.rankings: dict[tuple[int, int], int] = {}
-        self.fresh: list[int] = []
-        self.outputs: list[int] = [output["value"] for output in program["outputs"]]
-        self.updates = [(update["state"], update["value"]) for update in program["updates"]]
-        self.varying: set[int] = set()
         unbound = iter(residents)
         for value, node in enumerate(self.nodes):
-            role = node["op"].get("role")
-            if role in ("fresh", "state") or self.varying.intersection(operands(node["op"])):
-                self.varying.add(value)
-            if role == "fresh":
-                self.fresh.append(value)
-            elif role:
+            if node["op"].get("role") in ("resident", "state"):
                 self.values[value] = next(unbound).to(self.dtypes[node["dtype"]])
             elif value not in self.varying:
                 step = self.plain(value)
                 self.values[value] = step.call(*[self.values[v] for v in step.given])
-        self.results = self.outputs + [value for _, value in self.updates]
         pending = list(self.results)
         while pending:
             value = pending.pop()
@@ -157,21 +144,17 @@ class Compiled(Matcher):
     def fused(self, value: int) -> Step | None:
         if self.nodes[value]["dtype"] != "float":
             return None
-        found = self.match(patterns.ATTENTION, value)
-        if found and self.along_rows(found, "largest", "total") and (step := self.attention(found)):
-            return step
-        found = self.match(patterns.SOFTMAX, value)
-        if found and self.along_rows(found, "largest", "total"):
+        if found := self.find_attention(value):
+            return self.attention(found)
+        if found := self.find_softmax(value):
             return Step(partial(torch.softmax, dim=-1), [found["x"]])
         return (
             self.norm(value) or self.dense(value) or self.backward(value) or self.elementwise(value)
         )
 
-    def attention(self, found: Found) -> Step | None:
+    def attention(self, found: Found) -> Step:
         given, mask = [found[name] for name in ("queries", "keys", "values")], found["mask"]
-        scores = self.shape(given[0])[:-1] + self.shape(given[1])[-1:]
-        if any(len(self.shape(v)) != 4 for v in given) or self.shape(found["logits"]) != scores:
-            return None
+        scores = self.shape(found["logits"])
         attend = partial(functional.scaled_dot_product_attention, scale=self.number(found["scale"]))
         if mask not in self.varying and self.shape(mask) == scores[2:]:
             later = torch.ones(scores[2:], dtype=torch.bool, device=self.device).triu(1)
@@ -181,15 +164,11 @@ class Compiled(Matcher):
 
     def norm(self, value: int) -> Step | None:
         row = self.shape(value)[-1:]
-        for pattern, gained in ((patterns.GAINED_LAYER_NORM, True), (patterns.LAYER_NORM, False)):
-            found = self.match(pattern, value)
-            if found and self.along_rows(found, "sum", "squares"):
-                more = [found["gain"], found["bias"]] if gained else []
-                if all(self.shape(v) == row for v in more) and self.shape(found["x"])[-1:] == row:
-                    norm = partial(functional.layer_norm, eps=self.number(found["epsilon"]))
-                    return Step(partial(normed, norm, row), [found["x"], *more])
-        found = self.match(patterns.RMS_NORM, value)
-        if found and self.along_rows(found, "squares") and hasattr(functional, "rms_norm"):
+        if found := self.find_layer_norm(value):
+            given = [found[name] for name in ("x", "gain", "bias") if name in found]
+            norm = partial(functional.layer_norm, eps=self.number(found["epsilon"]))
+            return Step(partial(normed, norm, row), given)
+        if (found := self.find_rms_norm(value)) and hasattr(functional, "rms_norm"):
             rms = partial(functional.rms_norm, eps=self.number(found["epsilon"]))
             return Step(partial(normed, rms, row), [found["x"]])
         return None
@@ -275,15 +254,10 @@ class Compiled(Matcher):
         return Step(ELEMENTWISE[name], given, writes=True, in_place=True)
 
     def top_k(self, op: Json) -> Step:
-        """Ids and values share one search. `topk` lists equal scores in any order, which an output
-        may do; ids that later steps use are sorted, to keep the order of their positions."""
-        of, ops = op["of"], [node["op"] for node in self.nodes]
-        ids = {
-            v for v, other in enumerate(ops) if other.get("gives") == "ids" and other["of"] == of
-        }
-        used = any(ids.intersection(operands(other)) for other in ops)
+        """Ids and values share one search. `topk` lists equal scores in any order."""
+        of = op["of"]
         search: Callable[[Tensor], Any] = partial(torch.topk, k=op["k"])
-        if used or any(value in ids for _, value in self.updates):
+        if self.needs_stable_order(of):
             search = partial(stable_top_k, k=op["k"])
         half = 0 if op["gives"] == "values" else 1
         if of not in self.varying:

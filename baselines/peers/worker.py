@@ -4,11 +4,14 @@ import gc
 import json
 import mmap
 import os
+import platform
 import queue
+import subprocess
 import sys
 import threading
 import time
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -59,12 +62,23 @@ def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
     return np.ndarray(shape, {"half": np.float16, "int8": np.int8}.get(dtype, usual), file, offset)
 
 
+@cache
+def sysctl(name: str) -> str:
+    """A fact about a Mac; empty on any other machine."""
+    asked = ["/usr/sbin/sysctl", "-n", name]
+    if platform.system() != "Darwin":
+        return ""
+    return subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
+
+
 def thread_ladder() -> list[int]:
-    """The powers of two below the threads that this process may use, and that number."""
+    """The powers of two, a Mac's performance cores, and all the threads that may be used."""
     affinity = getattr(os, "sched_getaffinity", None)
     usable = len(affinity(0)) if affinity else os.cpu_count() or 1
     usable = min(usable, int(os.environ.get("OVERTAKE_THREADS", usable)))
-    return sorted({min(usable, 1 << power) for power in range(usable.bit_length() + 1)})
+    counts = [1 << power for power in range(usable.bit_length() + 1)]
+    counts += map(int, sysctl("hw.perflevel0.physicalcpu").split())
+    return sorted({min(usable, count) for count in counts})
 
 
 class Session(ABC):
@@ -80,6 +94,11 @@ class Session(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Returns state to its first contents."""
+
+    def poison(self) -> None:
+        """Spoils the last call's outputs, so that they cannot pass for the next one's."""
+        for output in self.outputs:
+            output.reshape(-1).view(np.uint16).fill(POISON)
 
     def exercise(self) -> None:  # noqa: B027
         """A moment's work that is no call, repeated to raise clocks and wake threads."""
@@ -201,8 +220,7 @@ class Worker(ABC):
         for slot in range(series["first"], series["first"] + series["most"]):
             if len(calls) >= series["least"] and spent >= series["limit_ns"]:
                 break
-            for output in session.outputs:
-                output.reshape(-1).view(np.uint16).fill(POISON)
+            session.poison()
             for array, offset in zip(session.inputs, slots["inputs"], strict=True):
                 np.copyto(array, in_slot(slot, offset, array))
             start = time.perf_counter_ns()

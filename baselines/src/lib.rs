@@ -15,8 +15,11 @@ pub use ndarray_engine::Ndarray;
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.
 #[doc(hidden)]
-pub const PEER_MODULES: [(&str, &str); 7] = [
+pub const PEER_MODULES: [(&str, &str); 10] = [
     ("worker", include_str!("../peers/worker.py")),
+    ("mlx_engine", include_str!("../peers/mlx_engine.py")),
+    ("mlx_functions", include_str!("../peers/mlx_functions.py")),
+    ("mlx_program", include_str!("../peers/mlx_program.py")),
     ("numpy_engine", include_str!("../peers/numpy_engine.py")),
     ("onnxruntime_engine", include_str!("../peers/onnxruntime_engine.py")),
     ("patterns", include_str!("../peers/patterns.py")),

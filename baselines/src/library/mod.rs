@@ -5,6 +5,10 @@ mod accelerate;
 #[cfg(not(target_os = "macos"))]
 mod openblas;
 
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::LazyLock;
+
 #[cfg(target_os = "macos")]
 pub(crate) use accelerate::*;
 // Links the library that ndarray's products call.
@@ -27,11 +31,12 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    /// The powers of two below the most, and the most. That counts the affinity mask and the cgroup's
-    /// quota, which BLAS libraries may not.
+    /// The thread counts to sweep. The most counts the affinity mask and the cgroup's quota, which
+    /// BLAS libraries may not.
     pub fn ladder(self) -> Vec<usize> {
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
-        ladder(usable.min(thread_limit()).min(self.cap.unwrap_or(usize::MAX)))
+        let most = usable.min(thread_limit()).min(self.cap.unwrap_or(usize::MAX));
+        ladder(most, performance_cores())
     }
 
     /// The schedules that leave threading to the library, beyond the one with a single thread.
@@ -44,8 +49,22 @@ impl Threads {
     }
 }
 
-pub(crate) fn ladder(most: usize) -> Vec<usize> {
-    std::iter::successors(Some(1), |&n| (n < most).then(|| most.min(2 * n))).collect()
+/// The powers of two, the performance cores alone, and the most. An equal share of the work on an
+/// efficiency core can hold up all the others.
+pub(crate) fn ladder(most: usize, performance_cores: Option<usize>) -> Vec<usize> {
+    let powers = std::iter::successors(Some(1), |&n| (n < most).then_some(2 * n));
+    let counts = powers.chain(performance_cores).map(|count| count.clamp(1, most));
+    Vec::from_iter(counts.collect::<BTreeSet<_>>())
+}
+
+/// Known only on a Mac, which puts busy threads on those cores first.
+fn performance_cores() -> Option<usize> {
+    static COUNT: LazyLock<Option<usize>> = LazyLock::new(|| {
+        let asked =
+            Command::new("/usr/sbin/sysctl").args(["-n", "hw.perflevel0.physicalcpu"]).output();
+        String::from_utf8_lossy(&asked.ok()?.stdout).trim().parse().ok()
+    });
+    if cfg!(target_os = "macos") { *COUNT } else { None }
 }
 
 /// On this many of the library's threads; `None` leaves the count to it.
@@ -70,5 +89,18 @@ pub(crate) fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: Array
         general_mat_vec_mul(one, &a, &b.column(0), one, &mut c.column_mut(0));
     } else {
         general_mat_mul(one, &a, &b, zero, &mut c);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ladder;
+
+    #[test]
+    fn the_performance_cores_are_a_rung_unless_the_cap_is_lower() {
+        assert_eq!(ladder(11, Some(5)), [1, 2, 4, 5, 8, 11]);
+        assert_eq!(ladder(10, Some(8)), [1, 2, 4, 8, 10]);
+        assert_eq!(ladder(3, Some(8)), [1, 2, 3]);
+        assert_eq!(ladder(1, None), [1]);
     }
 }

@@ -4,3 +4,4 @@ pub(crate) mod convert;
 mod erf;
 mod exponential;
 pub(crate) mod math;
+pub(crate) mod simd;

@@ -1,5 +1,6 @@
 //! `bench`: for this workload on this machine, from what size does the GPU beat a tuned CPU?
 
+mod doctor;
 mod engines;
 mod foreign_programs;
 mod gate_suite;
@@ -52,6 +53,8 @@ enum Verb {
     List,
     /// List the OpenCL devices
     Devices(devices::Args),
+    /// Say whether this machine can give trustworthy figures
+    Doctor(verbs::doctor::Args),
     /// Check that all engines agree; nothing is timed
     Check(check::Args),
     /// Make one call, to look at the answer
@@ -136,6 +139,7 @@ fn run_command_line() -> Outcome {
         Some(Verb::Suite(args)) => verbs::suite::run(&args),
         Some(Verb::List) => list::run(),
         Some(Verb::Devices(args)) => devices::run(&args),
+        Some(Verb::Doctor(args)) => verbs::doctor::run(args),
         Some(Verb::Check(args)) => check::run(&args),
         Some(Verb::Eval(args)) => eval::run(&args),
         Some(Verb::Explain(args)) => explain::run(&args),

@@ -37,10 +37,14 @@ impl Progress {
         Self { bar: bar(template), last_line: Instant::now() }
     }
 
-    /// A spinner that turns until it is dropped. A large model takes seconds to read.
+    /// A large model takes seconds to read.
     pub fn while_reading(name: &str) -> ProgressBar {
-        let spinner = bar("{spinner} {msg}, {elapsed}")
-            .with_message(format!("reading {}", name.escape_debug()));
+        Self::spinner(&format!("reading {}", name.escape_debug()))
+    }
+
+    /// It turns until it is dropped.
+    pub fn spinner(message: &str) -> ProgressBar {
+        let spinner = bar("{spinner} {msg}, {elapsed}").with_message(message.to_owned());
         spinner.enable_steady_tick(Duration::from_millis(200));
         spinner
     }

@@ -6,7 +6,7 @@ use sysinfo::{CpuRefreshKind, System};
 
 use crate::record::{Conditions, Host};
 
-pub(crate) fn describe() -> Host {
+pub fn describe() -> Host {
     let mut system = System::new();
     system.refresh_cpu_list(CpuRefreshKind::nothing());
     system.refresh_memory();
@@ -21,7 +21,7 @@ pub(crate) fn describe() -> Host {
 }
 
 /// Watches the machine for a moment. No worker may be running.
-pub(crate) fn conditions() -> Conditions {
+pub fn conditions() -> Conditions {
     let mut system = System::new();
     system.refresh_cpu_usage();
     std::thread::sleep(sysinfo::MINIMUM_CPU_UPDATE_INTERVAL);
@@ -31,6 +31,7 @@ pub(crate) fn conditions() -> Conditions {
         busy_cores: if busy.is_finite() { busy.round() / 100.0 } else { 0.0 },
         load_average: System::load_average().one,
         on_battery: on_battery(),
+        saves_power: saves_power(),
         throttle_events: read(
             "/sys/devices/system/cpu/cpu0/thermal_throttle/package_throttle_count",
         )
@@ -38,10 +39,59 @@ pub(crate) fn conditions() -> Conditions {
     }
 }
 
+/// What in these conditions would spoil a run on a host with this many threads.
+pub fn warnings(conditions: &[Conditions], threads: usize) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let busy = conditions.iter().map(|seen| seen.busy_cores).fold(0.0, f64::max);
+    if busy >= (threads as f64 / 10.0).max(0.5) {
+        warnings
+            .push(format!("Other programs kept {busy:.1} cores busy. Close them, and run again."));
+    }
+    if conditions.iter().any(|seen| seen.on_battery == Some(true)) {
+        warnings.push("The machine ran on its battery. Plug it in, and run again.".to_owned());
+    }
+    if conditions.iter().any(|seen| seen.saves_power) {
+        warnings.push("Low power mode was on. Turn it off, and run again.".to_owned());
+    }
+    let throttled = || conditions.iter().filter_map(|seen| seen.throttle_events);
+    if throttled().min() < throttled().max() {
+        warnings.push("The CPU was slowed for heat. Let it cool, and run again.".to_owned());
+    }
+    warnings
+}
+
+/// A Mac's power settings.
+fn pmset(arguments: &[&str]) -> Option<String> {
+    let output = std::process::Command::new("pmset").args(arguments).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn saves_power() -> bool {
+    if cfg!(target_os = "macos") {
+        pmset(&["-g"]).is_some_and(|settings| is_low_power(&settings))
+    } else {
+        read("/sys/firmware/acpi/platform_profile").as_deref() == Some("low-power")
+    }
+}
+
+/// Macs that also have a high power mode use the second name.
+fn is_low_power(settings: &str) -> bool {
+    let mut lines = settings.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    lines.any(|words| matches!(words[..], ["lowpowermode" | "powermode", "1"]))
+}
+
+/// This user's and this host's names, which a bug report should not hold.
+pub fn private_names() -> Vec<String> {
+    let home = std::env::home_dir().and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
+    let host = System::host_name();
+    let short = host.as_ref().and_then(|name| Some(name.split_once('.')?.0.to_owned()));
+    let names = [host, short, home, std::env::var("USER").ok(), std::env::var("LOGNAME").ok()];
+    names.into_iter().flatten().filter(|name| !name.is_empty()).collect()
+}
+
 fn on_battery() -> Option<bool> {
     if cfg!(target_os = "macos") {
-        let output = std::process::Command::new("pmset").args(["-g", "batt"]).output().ok()?;
-        Some(String::from_utf8_lossy(&output.stdout).contains("'Battery Power'"))
+        Some(pmset(&["-g", "batt"])?.contains("'Battery Power'"))
     } else {
         discharging(Path::new("/sys/class/power_supply"))
     }
@@ -62,6 +112,13 @@ fn read(path: impl AsRef<Path>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_macs_low_power_mode_is_read_under_either_name() {
+        let modes =
+            [" sleep  1\n lowpowermode   1\n", " powermode 1", " lowpowermode 0", " powermode 2"];
+        assert_eq!(modes.map(is_low_power), [true, true, false, false]);
+    }
 
     #[test]
     fn only_the_machines_own_battery_counts() -> std::io::Result<()> {

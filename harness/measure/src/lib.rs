@@ -9,7 +9,7 @@ pub mod analysis;
 pub mod arrays;
 pub mod check;
 mod fresh;
-mod host;
+pub mod host;
 mod missing;
 mod nanos;
 mod offer;

@@ -12,6 +12,9 @@ use overtake_device::{FEWEST_REGISTERS, Facts, USUAL_GROUP_WIDTH, USUAL_REGISTER
 /// `CL_LOCAL`: the device's local memory is its own, and not a part of global memory.
 const DEDICATED_LOCAL_MEMORY: u32 = 1;
 
+/// Hides every device but the one with this number, which becomes `opencl:0`.
+const ONLY_DEVICE_VARIABLE: &str = "OVERTAKE_ONLY_DEVICE";
+
 /// Every usable device of every platform, in the order that `opencl:N` counts. Empty where there
 /// is no OpenCL.
 pub fn devices() -> Result<Vec<Facts>, EngineError> {
@@ -31,7 +34,19 @@ pub(crate) fn discover() -> Result<Vec<(Device, Facts)>, EngineError> {
     let usable = ids.map(Device::new).filter(|device| {
         device.available().unwrap_or(false) && device.compiler_available().unwrap_or(false)
     });
-    usable.map(|device| Ok((device, facts(device).map_err(failed("reading a device"))?))).collect()
+    let mut usable: Vec<Device> = usable.collect();
+    let only = std::env::var_os(ONLY_DEVICE_VARIABLE);
+    if let Some(only) = only.filter(|text| !text.is_empty() && !usable.is_empty()) {
+        let device = only.to_str().and_then(|text| usable.get(text.parse::<usize>().ok()?));
+        usable = vec![*device.ok_or_else(|| {
+            let count = usable.len();
+            EngineError::Failed(format!(
+                "{ONLY_DEVICE_VARIABLE} is {only:?}, and must be a device's number, below {count}"
+            ))
+        })?];
+    }
+    let described = |device| Ok((device, facts(device).map_err(failed("reading a device"))?));
+    usable.into_iter().map(described).collect()
 }
 
 fn facts(device: Device) -> Result<Facts, ClError> {

@@ -22,6 +22,6 @@ mod words;
 pub use publish::Report;
 pub use result_table::ResultTable;
 pub use store::Store;
-pub use terminal::layout::{Align, grid, paragraph};
+pub use terminal::layout::{Align, grid, labelled, paragraph};
 pub use terminal::{SuiteRow, View, remarks, suite_table, table};
 pub use verdict::sentence;

@@ -5,6 +5,7 @@ use overtake_plan::Product;
 
 use crate::blas::grid::PLANNED;
 use crate::vector::math::{LANES, Real, across_lanes, vectorised};
+use crate::vector::simd::prefetch;
 
 /// Multiply-adds in a small product, and its longest sums. That covers every product which ndarray
 /// would keep from BLAS, and allocate for.
@@ -36,7 +37,7 @@ pub(crate) fn has_few_rows([m, k, n]: [usize; 3], is_contiguous: bool) -> bool {
 vectorised! {
     pub(crate) fn small<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
         let (m, k) = a.dim();
-let n = b.ncols();
+        let n = b.ncols();
         let mut panel = [[R::zero(); LANES]; SMALL_DEPTH];
         for first in (0..n).step_by(LANES) {
             let width = LANES.min(n - first);
@@ -86,15 +87,5 @@ let n = b.ncols();
                 }
             }
         }
-    }
-}
-
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch<T>(cell: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, which reads nothing and may name any address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(cell.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
 }

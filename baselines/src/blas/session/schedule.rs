@@ -126,8 +126,9 @@ mod tests {
         let w = b.resident("w", Float, &[256, 256])?;
         let y = b.matmul(x, w)?;
         b.output("y", y)?;
-        let all = candidates(&b.finish()?, Threads::default(), &library::ladder(usable), None)
-            .into_iter();
+        let all =
+            candidates(&b.finish()?, Threads::default(), &library::ladder(usable, None), None)
+                .into_iter();
         let kind = all.filter(|schedule| schedule.settings.keys().eq(setting));
         Ok(kind.filter_map(|s| s.threads).collect::<BTreeSet<_>>().into_iter().collect())
     }

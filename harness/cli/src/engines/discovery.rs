@@ -10,12 +10,15 @@ use overtake_measure::Refusal;
 
 /// With the facts that their drivers declare.
 pub fn find_devices(choice: DeviceChoice, timeout: Duration) -> Result<Vec<Chosen>, Refusal> {
-    static FOUND: OnceLock<Result<Vec<Facts>, Refusal>> = OnceLock::new();
     if choice == DeviceChoice::None {
         return Ok(Vec::new());
     }
-    let all = FOUND.get_or_init(|| discover(timeout)).as_ref().map_err(Refusal::clone)?;
-    choice.among(all).map_err(Refusal)
+    choice.among(all_devices(timeout)?).map_err(Refusal)
+}
+
+pub fn all_devices(timeout: Duration) -> Result<&'static [Facts], Refusal> {
+    static FOUND: OnceLock<Result<Vec<Facts>, Refusal>> = OnceLock::new();
+    FOUND.get_or_init(|| discover(timeout)).as_deref().map_err(Refusal::clone)
 }
 
 /// Asks another process, so that no driver's threads, memory or crashes enter this one.

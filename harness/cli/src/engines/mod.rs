@@ -9,18 +9,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use discovery::find_devices;
+pub use discovery::{all_devices, find_devices};
 pub use folder::{FolderFlags, MACHINE_VARIABLE};
 use overtake_array::{DeviceKind, Environment, HostMemory, Precision};
 use overtake_device::{Chosen, DeviceChoice, capable};
 use overtake_measure::worker::EngineSpec;
 use overtake_measure::{BLAS, NDARRAY, OPENCL, REFERENCE, Refusal};
-use peers::{ONNX_RUNTIME, PEERS, TORCH_GPU};
+pub use peers::{MLX, PEERS};
+use peers::{ONNX_RUNTIME, TORCH_GPU};
 pub use precompile::{cache_folder, compile_claimed};
 
 use crate::{model, output, selection};
 
 const BUILT_IN: [&str; 4] = [REFERENCE, NDARRAY, BLAS, OPENCL];
+
+/// Their runs are filed under a device.
+const DEVICE_ENGINES: [&str; 3] = [OPENCL, TORCH_GPU, MLX];
 
 /// The BLAS library starts its threads when the binary loads, and they spin. A schedule that wants
 /// them says so in its own environment.
@@ -34,7 +38,7 @@ const PIN_THREADS: &str = "POCL_AFFINITY";
 pub struct EngineFlags {
     /// auto (every GPU, or else a CPU device), gpu, none, or opencl:N
     #[arg(long, default_value = "auto")]
-    device: DeviceChoice,
+    pub device: DeviceChoice,
     /// Where a device's inputs and outputs sit: pinned, or pageable
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = host_memory)]
     pub host_memory: HostMemory,
@@ -68,6 +72,12 @@ impl Lineup {
 }
 
 impl EngineFlags {
+    /// For a verb that has only these flags.
+    pub fn usual(device: DeviceChoice, folder: FolderFlags, timeout: Duration) -> Self {
+        let host_memory = HostMemory::Pinned;
+        Self { device, host_memory, engine_command: Vec::new(), timeout, folder }
+    }
+
     /// The first `count` of the engine commands will run in this folder.
     pub fn run_commands_in(&mut self, folder: &Path, count: usize) {
         let commands = self.engine_command.iter_mut().take(count);
@@ -89,7 +99,7 @@ impl EngineFlags {
         baseline: Option<&str>,
     ) -> Result<Vec<String>, Refusal> {
         let Some(baseline) = baseline else { return Ok(names.to_vec()) };
-        if [OPENCL, TORCH_GPU].contains(&baseline) {
+        if DEVICE_ENGINES.contains(&baseline) {
             return Err(Refusal(format!(
                 "--baseline {baseline}: a baseline runs on the CPU, as {NDARRAY} and {BLAS} do"
             )));
@@ -133,6 +143,15 @@ impl EngineFlags {
         Ok(devices.into_iter().map(lineup).collect())
     }
 
+    /// Adds MLX, if it is installed and runs on this lineup's kind of device.
+    pub fn add_mlx(&self, lineup: &mut Lineup) {
+        let Some(device) = &lineup.device else { return };
+        let is_taken = lineup.specs.iter().any(|spec| spec.name == MLX);
+        if !is_taken && peers::mlx_device(self.timeout) == Some(device.facts.kind) {
+            lineup.specs.push(peers::spec(MLX, Some(device), self.host_memory));
+        }
+    }
+
     /// The engines that `names` asks for, in the order of the tables.
     fn chosen_engines(&self, names: &[String]) -> Result<Vec<&str>, Refusal> {
         let mut known: Vec<&str> = BUILT_IN.into_iter().chain(self.command_names()).collect();
@@ -170,7 +189,7 @@ impl EngineFlags {
         are_named: bool,
         precision: Precision,
     ) -> Result<Vec<Chosen>, Refusal> {
-        let offloads = chosen.contains(&OPENCL) || chosen.contains(&TORCH_GPU);
+        let offloads = DEVICE_ENGINES.iter().any(|engine| chosen.contains(engine));
         let choice = if offloads || self.device != DeviceChoice::Auto {
             self.device
         } else {
@@ -194,7 +213,13 @@ impl EngineFlags {
         Ok(if offloads { devices } else { Vec::new() })
     }
 
-    fn spec(&self, binary: &OsString, name: &str, device: Option<&Chosen>) -> Option<EngineSpec> {
+    /// `None` for opencl without a device.
+    pub fn spec(
+        &self,
+        binary: &OsString,
+        name: &str,
+        device: Option<&Chosen>,
+    ) -> Option<EngineSpec> {
         if !BUILT_IN.contains(&name) {
             let given = self.engine_command.iter().find(|spec| spec.name == name);
             return Some(

@@ -73,10 +73,13 @@ pub fn run(args: &Args) -> Outcome {
     for Case { name, workload, points, .. } in &cases {
         let mut shared = SharedArrays::new(&**workload, args.flags.timeout)?;
         progress.begin(&format!("checking {name}"), specs.len());
-        for (spec, device) in &specs {
+        for spec in &specs {
             let engine = &spec.name;
             progress.step(engine);
-            let found = match shared.spawn(spec) {
+            let worker = shared.spawn(spec);
+            let device = worker.as_ref().ok().and_then(|worker| worker.identity().device.as_ref());
+            let device = device.map(|device| format!("{} ({})", device.name, device.kind));
+            let found = match worker {
                 Ok(mut worker) => examine(&mut shared, &mut worker, &**workload, points, args.seed),
                 Err(missing) => {
                     Examination { missing_cells: vec![missing], ..Examination::default() }
@@ -91,7 +94,7 @@ pub fn run(args: &Args) -> Outcome {
                 calls,
                 error,
                 found.result().into(),
-                device.clone(),
+                device.unwrap_or_default(),
             ]);
             if !found.scores.is_empty() {
                 remarks.push(format!("{name} on {engine}: {}.", found.scores.join("; ")));
@@ -200,19 +203,11 @@ fn points(
     }
 }
 
-/// Each CPU engine once, and opencl on each device, with that device's description.
-fn specs(args: &Args, precision: Precision) -> Result<Vec<(EngineSpec, String)>, Refusal> {
+/// Each engine once, but opencl on each device.
+fn specs(args: &Args, precision: Precision) -> Result<Vec<EngineSpec>, Refusal> {
     let mut all = Vec::new();
     for (index, lineup) in args.flags.lineups(&args.engines, precision)?.into_iter().enumerate() {
-        for spec in lineup.specs {
-            match &lineup.device {
-                Some(d) if spec.name == OPENCL => {
-                    all.push((spec, format!("{} ({})", d.facts.name, d.facts.kind)));
-                }
-                _ if index == 0 => all.push((spec, String::new())),
-                _ => {}
-            }
-        }
+        all.extend(lineup.specs.into_iter().filter(|spec| index == 0 || spec.name == OPENCL));
     }
     Ok(all)
 }

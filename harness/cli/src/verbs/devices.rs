@@ -3,7 +3,7 @@
 use overtake_array::text;
 use overtake_device::{DeviceChoice, Facts};
 use overtake_measure::Refusal;
-use overtake_report::paragraph;
+use overtake_report::{labelled, paragraph};
 
 use crate::{Outcome, Status, output};
 
@@ -32,34 +32,37 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 fn describe(index: usize, device: &Facts, default: bool) -> String {
-    let Facts { name, driver, compute_units, clock_mhz, group_limit, .. } = device;
     let kind = device.kind.to_string().to_uppercase();
+    let chosen = if default { "  (chosen by --device auto)" } else { "" };
+    let title = paragraph(&format!("opencl:{index}  {kind}  {}{chosen}", device.name));
+    let lines = std::iter::once(device.driver.clone()).chain(limits(device));
+    lines.fold(title, |text, line| text + &labelled("  ", &line))
+}
+
+/// What it has, in three phrases.
+pub fn limits(device: &Facts) -> [String; 3] {
+    let Facts { compute_units, clock_mhz, group_limit, .. } = device;
     let local = match device.local_bytes {
         0 => "no local memory of its own".to_owned(),
         bytes => format!("{} KiB of local memory", bytes >> 10),
     };
     let word = |has| if has { "supported" } else { "absent" };
-    let lines = [
+    [
         format!(
-            "opencl:{index}  {kind}  {name}{}",
-            if default { "  (chosen by --device auto)" } else { "" }
-        ),
-        format!("  {driver}"),
-        format!(
-            "  {compute_units} compute units at {clock_mhz} MHz, groups of up to {group_limit}, {local}"
+            "{compute_units} compute units at {clock_mhz} MHz, groups of up to {group_limit}, {local}"
         ),
         format!(
-            "  {} items in step; f64 {}, f16 {}",
-            device.group_width,
+            "{} in step, {} registers to an item; f64 {}, f16 {}",
+            text::counted(device.group_width as u64, "item"),
+            device.item_registers,
             word(device.f64),
             word(device.f16)
         ),
         format!(
-            "  {} of memory{}, at most {} in one piece",
+            "{} of memory{}, at most {} in one piece",
             text::bytes(device.memory_bytes),
             if device.unified_memory { " shared with the host" } else { "" },
             text::bytes(device.allocation_limit)
         ),
-    ];
-    lines.iter().map(|line| paragraph(line)).collect()
+    ]
 }

@@ -7,6 +7,7 @@ pub mod compile;
 pub mod completions;
 pub mod counts;
 pub mod devices;
+pub mod doctor;
 pub mod eval;
 pub mod explain;
 pub mod export;

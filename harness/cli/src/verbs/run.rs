@@ -29,7 +29,7 @@ pub struct Args {
     /// The workload to measure: a name from `bench list`, an .xtl file or an .onnx file
     #[arg(required = true)]
     workload: Option<String>,
-    /// The engines to measure; numpy, torch-cpu, torch-gpu and onnxruntime run only if named [default: evaluator,ndarray,blas,opencl, and any --engine-command]
+    /// The engines to measure; numpy, torch-cpu, torch-gpu, mlx and onnxruntime run only if named [default: evaluator,ndarray,blas,opencl, and any --engine-command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     /// Give verdicts against this CPU engine alone [default: against ndarray, and against the fastest at each size]
@@ -119,6 +119,15 @@ impl Args {
             lineups
                 .iter_mut()
                 .for_each(|lineup| lineup.specs.retain(|spec| spec.name != REFERENCE));
+        }
+        Ok(lineups)
+    }
+
+    /// As [`Self::lineups`], with MLX too where no engines were named and it could run the line.
+    pub fn suite_lineups(&self, precision: Precision) -> Result<Vec<Lineup>, Refusal> {
+        let mut lineups = self.lineups(precision)?;
+        if self.engines.is_empty() && self.stream.batches.is_none() && precision != Precision::F64 {
+            lineups.iter_mut().for_each(|lineup| self.flags.add_mlx(lineup));
         }
         Ok(lineups)
     }

@@ -98,11 +98,13 @@ fn a_card_without_f64_is_refused_by_name() -> Tested {
         "machines/old.toml",
         "format = 'overtake-machine'\nversion = 1\n[facts]\nf64 = false\n",
     )?;
-    let devices = overtake_opencl::devices()?;
     for verb in ["", "check", "explain"] {
         let ran = sandbox
             .bench(&format!("{verb} sum --precision f64 --machine old --device opencl:0"))?;
-        ran.refuses(&[&format!("--precision f64: {} has no f64", devices[0].name)]);
+        ran.refuses(&[&format!(
+            "--precision f64: {} has no f64",
+            crate::support::device()?.facts.name
+        )]);
     }
     assert!(sandbox.records().is_empty());
     Ok(())

@@ -56,6 +56,11 @@ fn a_mistyped_key_or_an_impossible_value_is_named_and_nothing_is_overwritten() -
         ("[mesured]", "unknown key `mesured`"),
         ("[facts]\nf64 = \"yes\"", "line 4 (f64 = \"yes\"): invalid type"),
         ("[facts]\ngroup_width = 0", "facts.group_width is 0, and must be from 1 to 1024"),
+        ("[facts]\nmemory_bytes = 4096", "facts.memory_bytes is 4096"),
+        (
+            "[facts]\nallocation_limit = 1_000_000_000_000_000",
+            "facts.allocation_limit is 1000000000000000, and",
+        ),
         ("[facts]\nlocal_bytes = 48", "facts.local_bytes is 48"),
         ("[facts]\ngroup_limit = 1000000", "facts.group_limit is 1000000, and"),
         ("status = \"probed\"\n[measured]\nmemory_gb_s = -3", "measured.memory_gb_s is -3"),

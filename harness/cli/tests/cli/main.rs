@@ -6,6 +6,7 @@ mod checking;
 mod comparing;
 mod counts;
 mod denoiser;
+mod doctor;
 mod exports;
 mod forged;
 mod formats;
@@ -18,6 +19,8 @@ mod machines;
 mod measuring;
 mod onnx;
 mod peers;
+#[cfg(target_os = "linux")]
+mod profiles;
 mod records;
 mod refusals;
 mod report_pages;

@@ -77,16 +77,12 @@ fn a_run_prints_its_table_and_leaves_a_record_that_shows_the_same() -> Tested {
 #[test]
 fn a_cpu_device_is_never_called_a_card() -> Tested {
     let sandbox = Sandbox::new()?;
-    let devices = overtake_opencl::devices()?;
-    let cpu = devices.iter().position(|device| device.kind == overtake_array::DeviceKind::Cpu);
     let flags = "--batch 2 --engines blas,opencl --host-memory pageable --machine '=cmd()|../x'";
-    let Some(cpu) = cpu else {
-        // Apple silicon has no CPU device; its GPU must then be called one.
+    if crate::support::device()?.facts.kind == overtake_array::DeviceKind::Gpu {
         assert_says(&sandbox.bench(&format!("world-model {flags}"))?.exits(0).stdout, "(a GPU)");
         return Ok(());
-    };
-    let ran =
-        sandbox.bench(&format!("world-model {flags} --device opencl:{cpu} --format csv"))?.exits(0);
+    }
+    let ran = sandbox.bench(&format!("world-model {flags} --format csv"))?.exits(0);
     assert_says(&ran.stderr, "Verdict: opencl on this CPU");
     for row in ran.rows()? {
         assert_eq!(

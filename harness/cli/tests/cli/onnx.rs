@@ -1,7 +1,7 @@
 //! ONNX models, through every verb that takes one. `support/onnx_models.py` makes them.
 
 use crate::sandbox::{Ran, Sandbox};
-use crate::support::{BENCH, Tested, assert_says, script, torch_python};
+use crate::support::{BENCH, Tested, assert_says, peer_python, script};
 
 const ENGINES: [&str; 3] = ["evaluator", "blas", "opencl"];
 
@@ -270,7 +270,7 @@ fn a_flag_that_does_not_suit_is_refused() -> Tested {
 }
 
 fn run_script(sandbox: &Sandbox, name: &str, arguments: &[&str]) -> Tested {
-    let mut command = sandbox.command(&torch_python(), "-B");
+    let mut command = sandbox.command(&peer_python(), "-B");
     command.arg(script(&format!("harness/cli/tests/support/{name}.py"))).args(arguments);
     Ran::of(&mut command)?.exits(0);
     Ok(())

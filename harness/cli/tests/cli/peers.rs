@@ -1,7 +1,11 @@
 //! The peers, by name, from a binary with no checkout beside it.
 
+use std::collections::BTreeSet;
+
+use overtake_array::DeviceKind;
+
 use crate::sandbox::{Ran, Sandbox};
-use crate::support::{BENCH, Tested, assert_says, python, repository, torch_python};
+use crate::support::{BENCH, Tested, assert_says, device, peer_python, python, repository};
 
 fn bench(sandbox: &Sandbox, python: &str, arguments: &str) -> Tested<Ran> {
     Ran::of(sandbox.command(BENCH, arguments).env("OVERTAKE_PYTHON", python))
@@ -44,8 +48,37 @@ fn a_missing_library_is_named_and_costs_only_its_own_cells() -> Tested {
 #[test]
 #[ignore = "needs PyTorch"]
 fn torch_passes_the_check_on_every_workload() -> Tested {
-    let ran = bench(&Sandbox::new()?, &torch_python(), "check --engines torch-cpu")?.exits(0);
+    let ran = bench(&Sandbox::new()?, &peer_python(), "check --engines torch-cpu")?.exits(0);
     assert_says(&ran.stdout, "world-model on torch-cpu: 1,897 of 1,936 exact");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs MLX"]
+fn mlx_passes_the_check_on_every_workload_and_names_its_device() -> Tested {
+    let ran = bench(&Sandbox::new()?, &peer_python(), "check --engines mlx")?.exits(0);
+    let kind = if cfg!(target_os = "macos") { "(gpu)" } else { "(cpu)" };
+    for workload in overtake_workloads::all() {
+        let name = format!("{} ", workload.about().name);
+        let row = ran.stdout.lines().find(|line| line.starts_with(&name)).unwrap_or_default();
+        assert!(row.contains("  ok  ") && row.ends_with(kind), "{}", ran.stdout);
+    }
+    assert_says(&ran.stdout, "world-model on mlx: 1,897 of 1,936 exact");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs MLX"]
+fn the_suite_adds_mlx_on_its_kind_of_device_unless_a_line_names_its_engines() -> Tested {
+    let sandbox = Sandbox::new()?;
+    sandbox.write("list", "saxpy --n 64\nsum --n 64 --engines blas,opencl")?;
+    bench(&sandbox, &peer_python(), "suite list --rounds 1 --minutes 5")?.exits(0);
+    let rows = sandbox.bench("export")?.exits(0).rows()?;
+    let by_mlx = rows.iter().filter(|row| row["engine"] == "mlx");
+    let workloads: BTreeSet<&str> = by_mlx.map(|row| row["workload"].as_str()).collect();
+    let is_gpu = device()?.facts.kind == DeviceKind::Gpu;
+    let expected = (is_gpu == cfg!(target_os = "macos")).then_some("saxpy");
+    assert_eq!(workloads, BTreeSet::from_iter(expected));
     Ok(())
 }
 

@@ -82,11 +82,13 @@ fn load_battery_and_heat_are_warned_of() -> Tested {
         busy_cores: 0.1,
         load_average: 0.2,
         on_battery: Some(false),
+        saves_power: false,
         throttle_events: Some(7),
     };
     assert_eq!(warnings(calm, calm)?, "");
     assert_says(&warnings(calm, Conditions { busy_cores: 3.0, ..calm })?, "kept 3.0 cores busy");
     assert_says(&warnings(Conditions { on_battery: Some(true), ..calm }, calm)?, "on its battery");
+    assert_says(&warnings(calm, Conditions { saves_power: true, ..calm })?, "Low power mode");
     assert_says(
         &warnings(calm, Conditions { throttle_events: Some(8), ..calm })?,
         "slowed for heat",

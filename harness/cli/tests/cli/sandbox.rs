@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{BENCH, Tested, assert_says, python, repository};
+use crate::support::{BENCH, ONLY_DEVICE, Tested, assert_says, device, python, repository};
 
 pub struct Sandbox(tempfile::TempDir);
 
@@ -23,11 +23,15 @@ impl Sandbox {
         self.0.path()
     }
 
-    /// With a lock of its own, so that tests do not wait for each other.
+    /// With a lock of its own, so that tests do not wait for each other, and with one device,
+    /// however many the host has.
     pub fn command(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.args(shlex::split(arguments).unwrap_or_default());
         command.current_dir(self.path()).env("TMPDIR", self.path());
+        if let (None, Ok(device)) = (std::env::var_os(ONLY_DEVICE), device()) {
+            command.env(ONLY_DEVICE, device.index.to_string());
+        }
         command
     }
 

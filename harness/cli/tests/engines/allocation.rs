@@ -9,10 +9,9 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, s};
 use overtake_array::{Engine, Program, SplitMix64};
 use overtake_baselines::{Blas, Ndarray};
+use overtake_testing::{bytes, generator, random_arrays};
 
-use crate::generator;
 use crate::support::Tested;
-use crate::trial::{bytes, random_arrays};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -80,7 +79,7 @@ fn every_workloads_products_reach_blas() -> Tested {
 
 #[test]
 fn so_do_a_convolution_s() -> Tested {
-    assert_no_allocation(&crate::shapes::convolution([2, 13, 64, 70])?)
+    assert_no_allocation(&overtake_testing::shapes::convolution([2, 13, 64, 70])?)
 }
 
 #[test]

@@ -6,10 +6,10 @@ use overtake_array::DType::Float;
 use overtake_array::{Builder, Engine, EngineError, HostMemory, Program, Schedule, SplitMix64};
 use overtake_device::Settings;
 use overtake_opencl::LaunchPlan;
+use overtake_testing::{agree, bytes, call, random_arrays, shapes};
 
-use crate::shapes;
 use crate::support::{Tested, assert_says};
-use crate::trial::{agree, as_card, bytes, call, opencl, random_arrays};
+use crate::trial::{as_card, opencl};
 
 fn negation(elements: usize) -> Tested<Program> {
     let mut b = Builder::new();

@@ -3,9 +3,10 @@
 use overtake_array::DType::{Double, Float, Int};
 use overtake_array::{Array, Builder, Precision, Program, ProgramError, SplitMix64, Value};
 use overtake_baselines::{Reference, Tensor};
+use overtake_testing::{bytes, random_arrays};
 
 use crate::support::Tested;
-use crate::trial::{bytes, random_arrays, workload};
+use crate::trial::workload;
 
 const STEP: f64 = 1e-6;
 

@@ -4,18 +4,16 @@ mod agreement;
 mod allocation;
 mod device;
 mod formats;
-mod generator;
 mod gradients;
 mod models;
-#[cfg(target_os = "linux")]
 mod mutations;
+#[cfg(target_os = "linux")]
 mod oclgrind;
 mod peers;
 mod released;
 mod schedules;
 mod selection;
 mod semantics;
-mod shapes;
 mod trial;
 
 #[path = "../support/mod.rs"]

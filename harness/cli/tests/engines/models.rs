@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use overtake_array::{Array, Point, Port, SplitMix64};
 use overtake_baselines::{Reference, Tensor};
+use overtake_testing::bytes;
 
 use crate::support::Tested;
-use crate::trial::bytes;
 
 /// One call's arrays by name, and the reference's answer.
 struct Call {

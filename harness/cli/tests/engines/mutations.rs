@@ -8,9 +8,9 @@ use overtake_array::{Array, DType, Engine, Point, Port, Precision, Program, Sche
 use overtake_array::{Workload, ir};
 use overtake_baselines::Blas;
 use overtake_measure::check::{Checker, tolerance};
+use overtake_testing::{bytes, call};
 
 use crate::support::Tested;
-use crate::trial::{bytes, call};
 
 const CALLS: usize = 3;
 

@@ -5,10 +5,10 @@ use std::process::Command;
 
 use overtake_array::{DType, Precision, Program, Schedule};
 use overtake_device::Settings;
+use overtake_testing::{converted, generator, shapes, templates};
 
 use crate::support::{BENCH, Tested, assert_says, spec};
 use crate::trial::{agree_in_worker_under, tiled, workload};
-use crate::{formats, generator, shapes};
 
 /// Whether the answers were right, and Oclgrind's log. It exits with 0 whatever it finds.
 fn simulate(
@@ -93,7 +93,7 @@ fn selection_and_attention_are_clean() -> Tested {
 fn other_formats_are_clean() -> Tested {
     let mut programs = vec![shapes::long_rows(33_001)?, shapes::states(2100, 4)?];
     for precision in [Precision::F16, Precision::F64] {
-        programs.extend(formats::converted(&formats::templates()?, precision)?);
+        programs.extend(converted(&templates()?, precision)?);
     }
     for dtype in [DType::Half, DType::Int8, DType::Int4, DType::Ternary] {
         programs.extend([shapes::packed(dtype, [2, 2576, 9])?, shapes::packed(dtype, [1, 67, 3])?]);

@@ -1,23 +1,19 @@
 //! The peers run any program. They share no code with the evaluator, so this also checks the
-//! reference itself. Those that need PyTorch run under `make test-torch`.
+//! reference itself. `make test-torch` and `make test-mlx` run those that need more than NumPy.
 
 use std::process::Command;
 
-use overtake_array::{DType, Precision, Program};
+use overtake_array::{DType, Precision, Program, Schedule};
+use overtake_testing::{converted, programs, shapes, templates};
 
-use crate::agreement::programs;
-use crate::support::{Tested, assert_says, python, repository, script, spec, torch_python};
-use crate::trial::{agree_in_worker, workload};
-use crate::{formats, shapes};
+use crate::support::{Tested, assert_says, peer_python, python, repository, script, spec};
+use crate::trial::{agree_in_worker, agree_in_worker_under, workload};
 
 /// Random programs, and some of each other format.
 fn in_every_format() -> Tested<Vec<Program>> {
-    let mut all = [programs(300)?, formats::templates()?].concat();
+    let mut all = [programs(300)?, templates()?].concat();
     for precision in [Precision::F16, Precision::F64] {
-        all.extend(formats::converted(
-            &[programs(40)?, formats::templates()?].concat(),
-            precision,
-        )?);
+        all.extend(converted(&[programs(40)?, templates()?].concat(), precision)?);
     }
     for dtype in [DType::Half, DType::Int8, DType::Int4, DType::Ternary] {
         all.push(shapes::packed(dtype, [2, 67, 3])?);
@@ -34,9 +30,46 @@ fn numpy_through_the_worker_protocol() -> Tested {
 #[test]
 #[ignore = "needs PyTorch"]
 fn torch_through_the_worker_protocol() -> Tested {
-    let command = [&torch_python(), "-B", &script("baselines/peers/torch_engine.py"), "cpu"];
+    let command = [&peer_python(), "-B", &script("baselines/peers/torch_engine.py"), "cpu"];
     let programs = in_every_format()?;
     agree_in_worker(&spec("torch-cpu", &command), &programs)
+}
+
+/// The default schedule is eager. On a CPU, `mx.compile` runs a C++ compiler for each fused kernel.
+#[test]
+#[ignore = "needs MLX"]
+fn mlx_through_the_worker_protocol() -> Tested {
+    let engine = script("baselines/peers/mlx_engine.py");
+    let command = [&peer_python(), "-B", &engine, "--host-memory=pageable"];
+    let mut all = in_every_format()?;
+    all.retain(|program| program.precision() != Precision::F64);
+    agree_in_worker(&spec("mlx", &command[..3]), &all)?;
+    let mut compiled = Schedule::default();
+    compiled.settings.insert("compile".to_owned(), 1);
+    agree_in_worker_under(&spec("mlx", &command), &programs(12)?, &compiled)
+}
+
+#[test]
+#[ignore = "needs MLX"]
+fn mlx_makes_the_fused_calls_that_an_expert_would() -> Tested {
+    let gpt = [("width", 16), ("layers", 2), ("batch", 3), ("context", 16), ("vocab", 27)];
+    let cases = [
+        (workload("world-model", &[("batch", 5)])?.0, "addmm 2"),
+        (workload("gpt", &gpt)?.0, "addmm 4, causal attention 2, rms_norm 5"),
+        (shapes::attention([2, 3, 5, 8, 19, 16])?, "attention 1, layer_norm 1"),
+        (shapes::packed(DType::Int4, [2, 67, 3])?, "quantized_matmul 1"),
+    ];
+    cases.iter().try_for_each(|(program, calls)| assert_calls("mlx_calls.py", program, calls))
+}
+
+fn assert_calls(counter: &str, program: &Program, calls: &str) -> Tested {
+    let mut command = Command::new(peer_python());
+    command.env("PYTHONPATH", repository().join("baselines/peers"));
+    command.args(["-B", &script(&format!("harness/cli/tests/support/{counter}"))]);
+    let output = command.arg(serde_json::to_string(program)?).output()?;
+    let printed = [output.stdout, output.stderr].concat();
+    assert_says(&String::from_utf8(printed)?, &format!("[{calls}]"));
+    Ok(())
 }
 
 /// A pattern that stopped matching would leave every answer right, and the peer slow.
@@ -62,13 +95,7 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
              mul 24, neg 2, rms_norm 3, softmax 1, sqrt 11, sub 2, sum 11, threshold_backward 1",
         ),
     ];
-    for ((program, _), calls) in cases {
-        let mut command = Command::new(torch_python());
-        command.env("PYTHONPATH", repository().join("baselines/peers"));
-        command.args(["-B", &script("harness/cli/tests/support/torch_calls.py")]);
-        let output = command.arg(serde_json::to_string(&program)?).output()?;
-        let printed = [output.stdout, output.stderr].concat();
-        assert_says(&String::from_utf8(printed)?, &format!("[{calls}]"));
-    }
-    Ok(())
+    cases
+        .iter()
+        .try_for_each(|((program, _), calls)| assert_calls("torch_calls.py", program, calls))
 }

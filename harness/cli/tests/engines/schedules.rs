@@ -2,14 +2,13 @@
 
 use overtake_array::{Array, Engine, HostMemory, Program, Schedule, SplitMix64};
 use overtake_baselines::{Blas, Ndarray};
-use overtake_device::{Machine, Settings};
+use overtake_device::{Fallback, Machine, Settings};
 use overtake_measure::check::Checker;
 use overtake_opencl::{Candidates, Facts, LaunchPlan};
+use overtake_testing::{agree, bytes, call, programs, random_arrays, shapes};
 
-use crate::agreement::programs;
-use crate::shapes;
 use crate::support::Tested;
-use crate::trial::{agree, as_card, bytes, call, opencl, random_arrays, tiled, workload};
+use crate::trial::{as_card, opencl, tiled, workload};
 
 const GPT: [(&str, u64); 5] =
     [("width", 24), ("layers", 1), ("batch", 7), ("context", 5), ("vocab", 27)];
@@ -49,6 +48,26 @@ fn random_programs_agree_as_one_kernel_in_chunks() -> Tested {
         }
     }
     assert!(chained >= 15, "{chained}");
+    Ok(())
+}
+
+#[test]
+fn each_fallback_agrees_with_plainer_kernels_than_the_last() -> Tested {
+    let mut card = as_card(2)?;
+    let programs =
+        [shapes::attention([2, 3, 5, 8, 19, 16])?, shapes::search([68, 36, 259, 5], true)?];
+    let mut launches = Vec::new();
+    for level in Fallback::ALL {
+        let settings = Settings { fallback: Some(level), ..Settings::default() };
+        for program in &programs {
+            agree(&mut card, program, &settings.schedule())
+                .map_err(|e| format!("{level:?}: {e}"))?;
+        }
+        let kernels = LaunchPlan::new(&programs[0], card.facts_mut(), &settings)?.kernels;
+        assert!(kernels.iter().all(|kernel| kernel.group <= 64));
+        launches.push(kernels.len());
+    }
+    assert!(launches[2] > launches[1], "{launches:?}");
     Ok(())
 }
 
@@ -217,17 +236,4 @@ fn answer(
     let outputs = call(&mut *engine.open(program, &bytes(residents), schedule)?, program, &inputs)?;
     Checker::new(program, bytes(residents)).judge(&[(bytes(&inputs), bytes(&outputs))])?;
     Ok(outputs)
-}
-
-#[test]
-fn blas_gathers_windows_across_the_edges_of_its_blocks() -> Tested {
-    let mut blas = Blas::default();
-    // The last has more rows than a library's block holds.
-    for sizes in [[2, 13, 64, 70], [3, 5, 7, 9], [1, 22, 250, 8]] {
-        let program = shapes::convolution(sizes)?;
-        for schedule in blas.schedules(&program) {
-            agree(&mut blas, &program, &schedule).map_err(|e| format!("{schedule:?}: {e}"))?;
-        }
-    }
-    Ok(())
 }

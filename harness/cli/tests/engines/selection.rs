@@ -4,10 +4,10 @@ use overtake_array::{Array, Engine, HostMemory, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
 use overtake_opencl::Facts;
 use overtake_plan::{Plan, Target};
+use overtake_testing::{agree, bytes, call, shapes};
 
-use crate::shapes;
 use crate::support::Tested;
-use crate::trial::{agree, as_card, bytes, call, opencl};
+use crate::trial::{as_card, opencl};
 
 #[test]
 fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {

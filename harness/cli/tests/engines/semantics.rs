@@ -3,9 +3,10 @@
 use overtake_array::DType::{Float, Int};
 use overtake_array::{Array, Builder, Engine, HostMemory, Program, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
+use overtake_testing::{bytes, call};
 
 use crate::support::Tested;
-use crate::trial::{as_card, bytes, call, opencl};
+use crate::trial::{as_card, opencl};
 
 fn engines() -> Tested<[Box<dyn Engine>; 5]> {
     let device = opencl(HostMemory::Pinned)?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use overtake_measure::MissingKind;
+use overtake_measure::record::Entry;
 
 use crate::scripted::Script;
 use crate::support::{Tested, assert_says};
@@ -52,5 +53,33 @@ fn every_block_warms_up_on_other_work_and_a_card_longest_after_idling() -> Teste
     };
     assert_eq!(exercise("blas"), ["4000000", "4000000"]);
     assert_eq!(exercise("card"), ["150000000", "4000000"]);
+    Ok(())
+}
+
+#[test]
+fn a_schedule_that_does_not_build_costs_a_device_only_that_schedule() -> Tested {
+    let engines = [
+        ("cpu", "threads=1,2 refuses=2"),
+        ("card", "device=1 threads=1,2 refuses=2"),
+        ("old-card", "device=1 threads=1 fallbacks=3,4,5 refuses=1,3"),
+        ("dead-card", "device=1 threads=1 fallbacks=3 refuses=1,3"),
+    ];
+    let played = Script::new("1,2", 1, &engines).play()?;
+    let chosen = played.record.entries.iter().filter_map(|entry| match entry {
+        Entry::Schedule { engine, point, chosen, dropped, .. } if point.batch() == 2 => {
+            Some((engine.as_str(), chosen.threads?, dropped.len()))
+        }
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(chosen), [("card", 1, 1), ("old-card", 4, 2)]);
+    for engine in ["card", "old-card"] {
+        assert_eq!(played.figures(2, engine).rounds.len(), 1);
+        assert_says(&played.notices, &format!("{engine} at batch 1: a schedule"));
+        assert_says(&played.table, &format!("{engine} could not run every schedule at 2 sizes"));
+    }
+    // On its second-best schedule, the CPU would hand a card a false win.
+    for engine in ["cpu", "dead-card"] {
+        assert_says(&played.missing(2, engine).reason, "the kernel is too large");
+    }
     Ok(())
 }

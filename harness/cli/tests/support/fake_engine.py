@@ -6,6 +6,8 @@ role, memory     the role that it declares, and its device's host memory
 split            its split calls' parts add up to this many times a call
 fault, at        misbehave at this batch size
 on_threads       misbehave only on this many threads
+refuses          the thread counts whose sessions do not open
+fallbacks        the thread counts that it offers as fallbacks
 handicap         `fixable` or `stuck`
 journal          a file that all of a run's workers lock, count themselves in, and write to
 lasts            its blocks last as long as their scripted calls, for the parent's clock
@@ -72,7 +74,15 @@ class Fake(NumpyWorker):
     def schedules(self, program):
         return [{"threads": int(n)} for n in OPTIONS.get("threads", "1").split(",")]
 
+    def _answer(self, request):
+        reply = super()._answer(request)
+        if "fallbacks" in OPTIONS and request["request"] == "assess":
+            reply["fallbacks"] = [{"threads": int(n)} for n in OPTIONS["fallbacks"].split(",")]
+        return reply
+
     def open(self, program, residents, schedule):
+        if str(schedule["threads"]) in OPTIONS.get("refuses", "").split(","):
+            raise OSError("the kernel is too large")
         self.calls, self.seen, self.previous = 0, set(), None
         self.threads = schedule["threads"]
         self.opened.append(self.threads)

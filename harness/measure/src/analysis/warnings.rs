@@ -7,7 +7,7 @@ use overtake_array::{Point, text};
 use super::cell::block_median;
 use super::{Cell, FEWEST_ROUNDS, Figures, Summary, Verdict, median};
 use crate::Nanos;
-use crate::record::{Block, Conditions, Entry, Record};
+use crate::record::{Block, Entry, Record};
 
 /// A change in time by this factor, either way, is drift.
 const DRIFT: f64 = 1.25;
@@ -32,7 +32,7 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
             _ => {}
         }
     }
-    let mut warnings = surroundings(&conditions, summary.header.host.usable_threads);
+    let mut warnings = crate::host::warnings(&conditions, summary.header.host.usable_threads);
     warnings.extend(slow_baseline(summary));
     for entry in &summary.engines {
         let engine = &entry.engine;
@@ -59,23 +59,6 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
             ));
         }
         warnings.extend(blocks.get(engine).into_iter().flat_map(|blocks| drift(engine, blocks)));
-    }
-    warnings
-}
-
-fn surroundings(conditions: &[Conditions], threads: usize) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let busy = conditions.iter().map(|seen| seen.busy_cores).fold(0.0, f64::max);
-    if busy >= (threads as f64 / 10.0).max(0.5) {
-        warnings
-            .push(format!("Other programs kept {busy:.1} cores busy. Close them, and run again."));
-    }
-    if conditions.iter().any(|seen| seen.on_battery == Some(true)) {
-        warnings.push("The machine ran on its battery. Plug it in, and run again.".to_owned());
-    }
-    let throttled = || conditions.iter().filter_map(|seen| seen.throttle_events);
-    if throttled().min() < throttled().max() {
-        warnings.push("The CPU was slowed for heat. Let it cool, and run again.".to_owned());
     }
     warnings
 }

@@ -200,6 +200,9 @@ pub struct Conditions {
     pub busy_cores: f64,
     pub load_average: f64,
     pub on_battery: Option<bool>,
+    /// Whether the system's low power mode was on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saves_power: bool,
     /// How often the CPU has been slowed for heat since it started.
     pub throttle_events: Option<u64>,
 }

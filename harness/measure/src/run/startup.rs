@@ -10,7 +10,7 @@ use super::batches::Draw;
 use super::{EngineRun, Run, TimeBudget, block};
 use crate::record::{EngineEntry, Entry};
 use crate::worker::{COLD_VARIABLE, EngineSpec, THREADS_VARIABLE};
-use crate::{MissingCell, Refusal, timer};
+use crate::{MissingCell, Refusal};
 
 /// Where drivers keep compiled kernels.
 const CACHE_VARIABLES: [&str; 3] = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"];
@@ -57,8 +57,7 @@ impl Run<'_> {
         let mut worker = self.shared.spawn(&spec)?;
         let start_time = start.elapsed();
         let offloads = worker.identity().device.is_some();
-        let timer_scale =
-            if offloads { timer::calibrate(|amount| worker.fence(amount))? } else { None };
+        let timer_scale = if offloads { worker.timer_scale()? } else { None };
         let is_reference = worker.role() == EngineRole::Reference
             && job.specs.len() > 1
             && job.baseline.as_ref() != Some(&spec.name)

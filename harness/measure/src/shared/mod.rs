@@ -95,7 +95,7 @@ impl<'a> SharedArrays<'a> {
         spec.environment.insert(MODEL_VARIABLE.to_owned(), model);
         WorkerHandle::spawn(
             &spec,
-            [self.residents.descriptor(), self.slots.descriptor()],
+            vec![self.residents.descriptor(), self.slots.descriptor()],
             self.timeout,
         )
     }

@@ -26,7 +26,7 @@ pub struct EngineSpec {
 
 pub struct WorkerHandle {
     spec: EngineSpec,
-    inherited: [RawFd; 2],
+    inherited: Vec<RawFd>,
     timeout: Duration,
     /// The live worker, and what its schedule added to its environment.
     live: Option<(Process, Environment)>,
@@ -40,12 +40,17 @@ pub struct WorkerHandle {
     account: Account,
 }
 
+/// What an engine says of itself when it starts.
+pub fn identify(spec: &EngineSpec, timeout: Duration) -> Result<Identity, MissingCell> {
+    Ok(WorkerHandle::spawn(spec, Vec::new(), timeout)?.identity)
+}
+
 impl WorkerHandle {
     /// Starts a first worker to learn what the engine is. If that one is handicapped, it and all
     /// later ones are started with the remedy.
     pub(crate) fn spawn(
         spec: &EngineSpec,
-        inherited: [RawFd; 2],
+        inherited: Vec<RawFd>,
         timeout: Duration,
     ) -> Result<Self, MissingCell> {
         let mut worker = Self {
@@ -138,7 +143,12 @@ impl WorkerHandle {
         }
     }
 
-    pub(crate) fn fence(&mut self, amount: u32) -> Result<(Nanos, Option<u64>), MissingCell> {
+    /// The nanoseconds in a tick of its device's timer, if that follows the host's clock.
+    pub fn timer_scale(&mut self) -> Result<Option<f64>, MissingCell> {
+        crate::calibrate(|amount| self.fence(amount))
+    }
+
+    fn fence(&mut self, amount: u32) -> Result<(Nanos, Option<u64>), MissingCell> {
         match self.ask(&Request::Fence { amount })? {
             Reply::Fenced { host_ns, ticks } => Ok((host_ns, ticks)),
             _ => Err(self.confused("fence")),
@@ -245,7 +255,7 @@ impl WorkerHandle {
         self.stop();
         let mut environment = self.spec.environment.clone();
         environment.extend(added.clone());
-        let process = Process::spawn(&self.spec, &environment, self.inherited)
+        let process = Process::spawn(&self.spec, &environment, self.inherited.clone())
             .map_err(|error| Failed.because(format!("the worker did not start: {error}")))?;
         self.live = Some((process, added.clone()));
         match self.receive(self.timeout)?.ok_or_else(|| self.hung())? {

@@ -8,6 +8,6 @@ pub(crate) mod protocol;
 mod serve;
 
 pub(crate) use account::Account;
-pub use handle::{EngineSpec, WorkerHandle};
+pub use handle::{EngineSpec, WorkerHandle, identify};
 pub use protocol::{COLD_VARIABLE, THREADS_VARIABLE, poison};
 pub use serve::serve;

@@ -30,7 +30,7 @@ impl Process {
     pub fn spawn(
         spec: &EngineSpec,
         environment: &Environment,
-        inherited: [RawFd; 2],
+        inherited: Vec<RawFd>,
     ) -> io::Result<Self> {
         let (program, arguments) = spec.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
@@ -48,7 +48,7 @@ impl Process {
         // SAFETY: between fork and exec, the closure makes only async-signal-safe system calls.
         unsafe {
             command.pre_exec(move || {
-                for descriptor in inherited {
+                for &descriptor in &inherited {
                     libc::fcntl(descriptor, libc::F_SETFD, 0);
                 }
                 // Ends even a stopped worker, which cannot see its input close.

@@ -26,6 +26,12 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// The first words of its `schedule`, such as "tiled product".
+    pub fn template(&self) -> &str {
+        let name = [",", " of ", " in "].iter().filter_map(|end| self.schedule.find(end)).min();
+        &self.schedule[..name.unwrap_or(self.schedule.len())]
+    }
+
     /// The arguments between `buffers` and `size`, as text.
     pub fn numbers(&self) -> impl Iterator<Item = String> {
         self.numbers.iter().map(|number| match number {

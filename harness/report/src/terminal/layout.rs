@@ -29,8 +29,18 @@ pub fn grid(columns: &[(&str, Align)], rows: &[Vec<String>]) -> String {
 
 /// Wrapped, with later lines indented.
 pub fn paragraph(text: &str) -> String {
+    wrapped("", "  ", text)
+}
+
+/// Wrapped, to the right of its label.
+pub fn labelled(label: &str, text: &str) -> String {
+    wrapped(label, &" ".repeat(label.len()), text)
+}
+
+fn wrapped(first: &str, later: &str, text: &str) -> String {
     let options = textwrap::Options::new(WIDTH)
-        .subsequent_indent("  ")
+        .initial_indent(first)
+        .subsequent_indent(later)
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options) + "\n"

@@ -1,9 +1,8 @@
 //! Products of a few rows by weights that stay in their own format: halves, or packed integers. The
 //! weights cross memory once, as they are stored, and are unpacked on the way.
 
+mod dots;
 mod field;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 use std::array::from_fn;
 
@@ -12,9 +11,10 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_array::DType;
 use overtake_plan::Product;
 
-use super::direct::prefetch;
+use self::dots::{HalfDots, PackedDots};
 use crate::vector::convert::Narrow;
 use crate::vector::math::{LANES, Real, across_lanes, vectorised};
+use crate::vector::simd::{InstructionSet, prefetch};
 
 /// The columns that take a row together, so that each of its numbers is loaded once for them all.
 const COLUMNS: usize = 4;
@@ -98,25 +98,26 @@ fn in_registers(row: &[[f32; LANES]], all: Narrow<'_>, starts: [usize; COLUMNS])
         DType::Int8 => Some(packed_dots::<8>(row, lines)),
         DType::Int4 => Some(packed_dots::<4>(row, lines)),
         DType::Ternary => Some(packed_dots::<2>(row, lines)),
-        #[cfg(target_arch = "x86_64")]
-        DType::Half => x86::half_dots(row, columns.map(bytemuck::cast_slice)),
+        DType::Half => {
+            let instructions = InstructionSet::available().next()?;
+            Some(instructions.run(HalfDots { row, columns: columns.map(bytemuck::cast_slice) }))
+        }
         _ => None,
     }
 }
 
 fn packed_dots<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMNS]) -> Sums {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(sums) = x86::packed_dots::<BITS>(row, columns) {
-        return sums;
+    match InstructionSet::available().next() {
+        Some(instructions) => instructions.run(PackedDots::<BITS> { row, columns }),
+        None => portable_dots::<BITS>(row, columns),
     }
-    portable_dots::<BITS>(row, columns)
 }
 
 vectorised! {
     fn portable_dots<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMNS]) -> Sums {
         const FUSES: bool = target_cfg_f!(any(target_feature = "fma", target_arch = "aarch64"));
         let half = 16 / BITS as usize;
-let signs = field::signs(BITS);
+        let signs = field::signs(BITS);
         let mut sums = [[0.0f32; LANES]; COLUMNS];
         for (line, row) in row.chunks_exact(2 * half).enumerate() {
             for (sums, column) in sums.iter_mut().zip(columns) {
@@ -145,7 +146,7 @@ let signs = field::signs(BITS);
 
     fn in_blocks<R: Real>(row: &[R], all: Narrow<'_>, starts: [usize; COLUMNS]) -> Sums<R> {
         let mut sums = [[R::zero(); LANES]; COLUMNS];
-let mut block = [R::zero(); BLOCK];
+        let mut block = [R::zero(); BLOCK];
         for (first, row) in (0..).step_by(BLOCK).zip(row.chunks(BLOCK)) {
             let (vectors, rest) = row.as_chunks::<LANES>();
             for (sums, start) in sums.iter_mut().zip(starts) {

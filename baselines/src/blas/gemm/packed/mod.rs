@@ -1,8 +1,7 @@
 //! Products by a resident matrix that was packed once, when the session opened. A BLAS call packs its
 //! operands anew each time, and on every thread; MKL and ONNX Runtime keep weights packed.
 
-#[cfg(target_arch = "x86_64")]
-mod x86;
+mod panel;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +10,8 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_array::{Array, DType};
 use overtake_plan::{Buffer, Head, Place, Plan, Stage};
 
+use crate::vector::simd::InstructionSet;
+
 /// The length of K that is taken at once. A panel then stays in the second-level cache, beside the
 /// rows that pass over it.
 pub(crate) const DEPTH: usize = 512;
@@ -18,31 +19,12 @@ pub(crate) const DEPTH: usize = 512;
 /// Any panel's width divides this, and so must the start of every part's columns.
 pub(crate) const COLUMN_GRAIN: usize = 64;
 
-/// Multiplies rows by one panel. The last argument is the memory that will be wanted next.
-type Multiply = fn(ArrayView2<f32>, &[f32], ArrayViewMut2<f32>, bool, &[f32]);
-
-#[derive(Clone, Copy)]
-struct Kernel {
-    /// Of a panel.
-    width: usize,
-    multiply: Multiply,
-}
-
-/// The best for this CPU. Other CPUs may have a matrix unit, which their
-/// library alone can reach.
-fn kernel() -> Option<Kernel> {
-    #[cfg(target_arch = "x86_64")]
-    return x86::kernels().next();
-    #[cfg(not(target_arch = "x86_64"))]
-    None
-}
-
 /// For each `DEPTH` of K, the panels from left to right, each row by row. The last is padded.
 pub(crate) struct Packed {
     floats: Array,
     columns: usize,
     width: usize,
-    multiply: Multiply,
+    instructions: InstructionSet,
 }
 
 /// Which resident a stage multiplies by, where it starts, its strides and its shape.
@@ -61,8 +43,8 @@ fn key(plan: &Plan, stage: &Stage) -> Option<Key> {
 
 /// What packing would add to a session's memory; 0 where nothing can be packed.
 pub(crate) fn bytes(plan: &Plan) -> u64 {
-    let keys =
-        plan.stages.iter().filter_map(|stage| key(plan, stage)).filter(|_| kernel().is_some());
+    let can_pack = InstructionSet::available().next().is_some();
+    let keys = plan.stages.iter().filter_map(|stage| key(plan, stage)).filter(|_| can_pack);
     let distinct: std::collections::BTreeSet<Key> = keys.collect();
     distinct.iter().map(|(.., [k, n])| 4 * (k * n.next_multiple_of(COLUMN_GRAIN)) as u64).sum()
 }
@@ -72,11 +54,11 @@ pub(crate) fn bytes(plan: &Plan) -> u64 {
 pub(crate) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<Packed>>>> {
     let mut known = std::collections::BTreeMap::new();
     let mut packed = |plan, stage| {
-        let (key @ (index, first, [down, across], [k, n]), kernel) =
-            key(plan, stage).zip(kernel())?;
+        let (key @ (index, first, [down, across], [k, n]), instructions) =
+            key(plan, stage).zip(InstructionSet::available().next())?;
         let cell = |row, column| residents[index].floats()[first + row * down + column * across];
         let matrix =
-            known.entry(key).or_insert_with(|| Arc::new(Packed::new([k, n], kernel, cell)));
+            known.entry(key).or_insert_with(|| Arc::new(Packed::new([k, n], instructions, cell)));
         Some(Arc::clone(matrix))
     };
     plans.iter().map(|plan| plan.stages.iter().map(|stage| packed(plan, stage)).collect()).collect()
@@ -85,9 +67,10 @@ pub(crate) fn pack(plans: &[Plan], residents: &[&Array]) -> Vec<Vec<Option<Arc<P
 impl Packed {
     fn new(
         [k, n]: [usize; 2],
-        Kernel { width, multiply }: Kernel,
+        instructions: InstructionSet,
         cell: impl Fn(usize, usize) -> f32,
     ) -> Self {
+        let width = instructions.run(panel::Width);
         let columns = n.next_multiple_of(width);
         let mut floats = Array::zeros(DType::Float, &[k, columns]);
         for (block, top) in
@@ -102,7 +85,7 @@ impl Packed {
                 }
             }
         }
-        Self { floats, columns, width, multiply }
+        Self { floats, columns, width, instructions }
     }
 
     /// `product` becomes `left` times these columns. `left` may be a part of K, from `start`, which
@@ -128,19 +111,14 @@ impl Packed {
             let span = first - columns.start..columns.end.min(first + self.width) - columns.start;
             let adding = start + along.start > 0;
             let next = panels.peek().map_or(&[][..], |next| next.2);
-            let left = left.slice_axis(ndarray::Axis(1), along.into());
-            (self.multiply)(
-                left,
-                panel,
-                product.slice_axis_mut(ndarray::Axis(1), span.into()),
-                adding,
-                next,
-            );
+            let a = left.slice_axis(ndarray::Axis(1), along.into());
+            let c = product.slice_axis_mut(ndarray::Axis(1), span.into());
+            self.instructions.run(panel::Multiply { a, panel, c, adding, next });
         }
     }
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests {
     use ndarray::{Array2, s};
 
@@ -156,11 +134,11 @@ mod tests {
             let first = if n > COLUMN_GRAIN { COLUMN_GRAIN } else { 0 };
             let mut expected = Array2::from_elem((m, n + 1), 0.5);
             expected.slice_mut(s![.., first..n]).assign(&left.dot(&right.slice(s![.., first..])));
-            for kernel in x86::kernels() {
+            for instructions in InstructionSet::available() {
                 let mut found = Array2::from_elem((m, n + 1), 0.5);
-                let packed = Packed::new([k, n], kernel, |row, column| right[(row, column)]);
+                let packed = Packed::new([k, n], instructions, |row, column| right[(row, column)]);
                 packed.multiply(left.view(), 0, first..n, found.slice_mut(s![.., first..n]));
-                assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", kernel.width);
+                assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", packed.width);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Programs of one chosen shape, each aimed at a template.
 
 use overtake_array::DType::Float;
-use overtake_array::{Builder, DType, Program, ProgramError};
+use overtake_array::{Builder, DType, Precision, Program, ProgramError};
 
 /// `batches` products with a bias and a ReLU. A flag stores that side transposed.
 pub fn product(
@@ -124,4 +124,22 @@ pub fn states(rows: usize, columns: usize) -> Result<Program, ProgramError> {
     let y = b.matmul(moved, turned)?;
     b.output("y", y)?;
     b.finish()
+}
+
+/// The best of scores that only f64 can tell apart.
+pub fn close_scores() -> Result<Program, ProgramError> {
+    let mut b = Builder::with_precision(Precision::F64);
+    let x = b.fresh("x", Float, &[3, 1031])?;
+    let close = b.scale(x, 1e-8)?;
+    let close = b.shift(close, 1.0)?;
+    let (ids, scores) = b.top_k(close, 40)?;
+    b.output("ids", ids)?;
+    b.output("scores", scores)?;
+    b.finish()
+}
+
+/// Whole vectors; a tail; columns that start within a byte; and too many rows to stream.
+pub fn packed_at_every_alignment(dtype: DType) -> Result<Vec<Program>, ProgramError> {
+    let sizes = [[1, 4096, 19], [3, 1040, 8], [2, 263, 5], [9, 40, 17]];
+    sizes.into_iter().map(|sizes| packed(dtype, sizes)).collect()
 }

@@ -1,0 +1,106 @@
+//! The inner loops. Four columns take turns, since each sum waits for its last addition; left to
+//! itself, the compiler does not vectorise that.
+#![allow(unsafe_code, clippy::needless_range_loop)]
+
+use half::f16;
+
+use super::{AHEAD, COLUMNS, LANES, LINE, Sums, field};
+use crate::vector::simd::{Routine, Vector, prefetch};
+
+/// The most vectors that `LANES` floats take.
+const PARTS: usize = 4;
+
+/// A row by columns of halves.
+pub(super) struct HalfDots<'a> {
+    pub row: &'a [[f32; LANES]],
+    pub columns: [&'a [[f16; LANES]]; COLUMNS],
+}
+
+/// A row by columns of packed integers. The row is in the order of their fields.
+pub(super) struct PackedDots<'a, const BITS: u32> {
+    pub row: &'a [[f32; LANES]],
+    pub columns: [&'a [[u8; LINE]]; COLUMNS],
+}
+
+impl Routine for HalfDots<'_> {
+    type Output = Sums;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) -> Sums {
+        let Self { row, mut columns } = self;
+        for column in &mut columns {
+            *column = &column[..row.len()];
+        }
+        // SAFETY: the caller vouches for the instruction set, and each part is within `LANES` numbers.
+        unsafe {
+            let mut sums = [[V::splat(0.0); COLUMNS]; PARTS];
+            for at in 0..row.len() {
+                for c in 0..COLUMNS {
+                    prefetch(columns[c].as_ptr().wrapping_add(at).wrapping_byte_add(AHEAD));
+                    for part in 0..LANES / V::LANES {
+                        let x = V::load(row[at].as_ptr().add(part * V::LANES));
+                        let weights = V::load_halves(columns[c][at].as_ptr().add(part * V::LANES));
+                        sums[part][c] = V::plus_product(sums[part][c], x, weights);
+                    }
+                }
+            }
+            stored(sums)
+        }
+    }
+}
+
+impl<const BITS: u32> Routine for PackedDots<'_, BITS> {
+    type Output = Sums;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(self) -> Sums {
+        let Self { row, columns } = self;
+        let half = 16 / BITS as usize;
+        // SAFETY: the caller vouches for the instruction set, and each part is within a line.
+        unsafe {
+            let mut sums = [[V::splat(0.0); COLUMNS]; PARTS];
+            let signs = V::splat(f32::from_bits(field::signs(BITS)));
+            for (line, row) in row.chunks_exact(2 * half).enumerate() {
+                for column in columns {
+                    prefetch(column.as_ptr().wrapping_add(line + AHEAD / LINE));
+                }
+                for part in 0..LANES / V::LANES {
+                    let mut words = [signs; COLUMNS];
+                    for c in 0..COLUMNS {
+                        let first = columns[c][line].as_ptr().cast::<f32>();
+                        words[c] = V::xor(V::load(first.add(part * V::LANES)), signs);
+                    }
+                    for side in 0..2 {
+                        for nth in 0..half {
+                            let [mask, exponent, zero] = field::constants(BITS, nth as u32);
+                            let mask = V::splat(f32::from_bits(mask));
+                            let exponent = V::splat(f32::from_bits(exponent));
+                            let zero = V::splat(f32::from_bits(zero));
+                            let x = V::load(row[side * half + nth].as_ptr().add(part * V::LANES));
+                            for c in 0..COLUMNS {
+                                let weights = V::minus(V::masked(words[c], mask, exponent), zero);
+                                sums[part][c] = V::plus_product(sums[part][c], weights, x);
+                            }
+                        }
+                        for c in 0..COLUMNS {
+                            words[c] = V::high_halves(words[c]);
+                        }
+                    }
+                }
+            }
+            stored(sums)
+        }
+    }
+}
+
+#[inline(always)]
+fn stored<V: Vector>(sums: [[V; COLUMNS]; PARTS]) -> Sums {
+    let mut all = [[0.0; LANES]; COLUMNS];
+    for c in 0..COLUMNS {
+        for part in 0..LANES / V::LANES {
+            // SAFETY: the part is within the column's `LANES` floats, and a store needs no instruction set.
+            unsafe { sums[part][c].store(all[c].as_mut_ptr().add(part * V::LANES)) };
+        }
+    }
+    all
+}

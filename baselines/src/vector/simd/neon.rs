@@ -1,0 +1,50 @@
+//! NEON, which every 64-bit ARM CPU has.
+
+use std::arch::aarch64::*;
+use std::arch::asm;
+
+use half::f16;
+
+use super::Routine;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct InstructionSet;
+
+impl InstructionSet {
+    pub fn available() -> impl Iterator<Item = Self> {
+        std::iter::once(Self)
+    }
+
+    pub fn run<R: Routine>(self, routine: R) -> R::Output {
+        // SAFETY: the target has NEON.
+        unsafe { routine.run::<float32x4_t>() }
+    }
+}
+
+vector! {
+    float32x4_t, 4 lanes, 32 registers;
+    splat(x: f32) = vdupq_n_f32(x);
+    load_halves(from: *const f16) = vcvt_f32_f16(from.cast::<float16x4_t>().read_unaligned());
+    plus_product(sum: Self, a: Self, b: Self) = vfmaq_f32(sum, a, b);
+    minus(a: Self, b: Self) = vsubq_f32(a, b);
+    xor(a: Self, b: Self) =
+        vreinterpretq_f32_u32(veorq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
+    masked(a: Self, mask: Self, others: Self) = vbslq_f32(vreinterpretq_u32_f32(mask), a, others);
+    high_halves(a: Self) = vreinterpretq_f32_u32(vshrq_n_u32::<16>(vreinterpretq_u32_f32(a)));
+}
+
+#[inline(always)]
+pub(crate) fn prefetch<T>(cell: *const T) {
+    // SAFETY: a prefetch is a hint, which reads nothing and may name any address.
+    unsafe {
+        asm!("prfm pldl1keep, [{}]", in(reg) cell, options(readonly, nostack, preserves_flags))
+    }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_to_l2<T>(cell: *const T) {
+    // SAFETY: as above.
+    unsafe {
+        asm!("prfm pldl2keep, [{}]", in(reg) cell, options(readonly, nostack, preserves_flags))
+    }
+}

@@ -1,0 +1,77 @@
+//! AVX-512 and AVX2.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+use half::f16;
+
+use super::Routine;
+
+/// One that this CPU has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct InstructionSet {
+    is_avx512: bool,
+}
+
+impl InstructionSet {
+    /// The fastest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        use std::arch::is_x86_feature_detected as has;
+        let avx512 = has!("avx512f").then_some(Self { is_avx512: true });
+        let avx2 =
+            (has!("avx2") && has!("fma") && has!("f16c")).then_some(Self { is_avx512: false });
+        avx512.into_iter().chain(avx2)
+    }
+
+    pub fn run<R: Routine>(self, routine: R) -> R::Output {
+        // SAFETY: `available` has detected the features.
+        unsafe { if self.is_avx512 { avx512(routine) } else { avx2(routine) } }
+    }
+}
+
+#[target_feature(enable = "avx512f")]
+fn avx512<R: Routine>(routine: R) -> R::Output {
+    // SAFETY: the feature is enabled.
+    unsafe { routine.run::<__m512>() }
+}
+
+#[target_feature(enable = "avx2,fma,f16c")]
+fn avx2<R: Routine>(routine: R) -> R::Output {
+    // SAFETY: the features are enabled.
+    unsafe { routine.run::<__m256>() }
+}
+
+vector! {
+    __m512, 16 lanes, 32 registers;
+    splat(x: f32) = _mm512_set1_ps(x);
+    load_halves(from: *const f16) = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
+    plus_product(sum: Self, a: Self, b: Self) = _mm512_fmadd_ps(a, b, sum);
+    minus(a: Self, b: Self) = _mm512_sub_ps(a, b);
+    xor(a: Self, b: Self) = cast(_mm512_xor_si512(cast(a), cast(b)));
+    masked(a: Self, mask: Self, others: Self) =
+        cast(_mm512_or_si512(_mm512_and_si512(cast(a), cast(mask)), cast(others)));
+    high_halves(a: Self) = cast(_mm512_srli_epi32::<16>(cast(a)));
+}
+
+vector! {
+    __m256, 8 lanes, 16 registers;
+    splat(x: f32) = _mm256_set1_ps(x);
+    load_halves(from: *const f16) = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+    plus_product(sum: Self, a: Self, b: Self) = _mm256_fmadd_ps(a, b, sum);
+    minus(a: Self, b: Self) = _mm256_sub_ps(a, b);
+    xor(a: Self, b: Self) = _mm256_xor_ps(a, b);
+    masked(a: Self, mask: Self, others: Self) = _mm256_or_ps(_mm256_and_ps(a, mask), others);
+    high_halves(a: Self) = cast(_mm256_srli_epi32::<16>(cast(a)));
+}
+
+#[inline(always)]
+pub(crate) fn prefetch<T>(cell: *const T) {
+    // SAFETY: a prefetch is a hint, which reads nothing and may name any address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(cell.cast()) }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_to_l2<T>(cell: *const T) {
+    // SAFETY: as above.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(cell.cast()) }
+}

@@ -1,0 +1,85 @@
+//! `bench` on stand-ins for cards that CI does not have. `make test-profiles` runs these.
+
+use overtake_measure::record::{Entry, Record};
+
+use crate::sandbox::{Ran, Sandbox};
+use crate::support::{BENCH, ONLY_DEVICE, Tested, assert_says, script};
+
+fn on(profile: &str, sandbox: &Sandbox, arguments: &str) -> Tested<Ran> {
+    let words = shlex::try_join([&script(".ci/on-profile"), profile, BENCH])?;
+    Ran::of(sandbox.command("sh", &format!("{words} {arguments}")).env_remove(ONLY_DEVICE))
+}
+
+/// Every workload must pass. Returns those that had to fall back.
+fn checked(profile: &str) -> Tested<Vec<String>> {
+    let table = on(profile, &Sandbox::new()?, "check --engines opencl")?.exits(0).stdout;
+    let mut fell_back = Vec::new();
+    for name in overtake_workloads::all().iter().map(|workload| workload.about().name) {
+        let row = table.lines().find(|line| line.starts_with(&format!("{name} ")));
+        match row.unwrap_or_default() {
+            row if row.contains("  fell back  ") => fell_back.push(name),
+            row => assert!(row.contains("  ok  "), "{table}"),
+        }
+    }
+    Ok(fell_back)
+}
+
+#[test]
+#[ignore = "needs the profiles"]
+fn apple_passes_the_check_without_its_largest_kernels() -> Tested {
+    assert!(checked("apple")?.iter().any(|name| name == "gpt"));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the profiles"]
+fn apple_is_measured_in_its_own_ticks_and_says_what_it_dropped() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let run = "gpt --batch 7 --context 16 --engines blas,opencl --rounds 1 --format csv";
+    let ran = on("apple", &sandbox, run)?.exits(0);
+    assert_says(&ran.stderr, "was dropped: creating a kernel");
+    assert!(ran.rows()?.iter().all(|row| row["status"] == "complete"), "{}", ran.stdout);
+    // A busy host may leave the timer uncalibrated, but must never leave it wrong.
+    for entry in Record::read(&sandbox.records()[0])?.entries {
+        if let Entry::Engine(engine) = entry {
+            assert!(engine.timer_scale.is_none_or(|scale| (20.0..80.0).contains(&scale)), "{engine:?}");
+        }
+    }
+    on("apple", &sandbox, "sum --precision f64")?.refuses(&["Apple-like GPU has no f64"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the profiles"]
+fn kepler_passes_the_check_and_is_refused_what_does_not_fit() -> Tested {
+    assert_eq!(checked("kepler")?, [""; 0]);
+    let sandbox = Sandbox::new()?;
+    assert_says(&on("kepler", &sandbox, "devices")?.exits(0).stdout, "63 registers to an item");
+    let ran = on("kepler", &sandbox, "check matmul --size 17000 --engines opencl")?.exits(2);
+    assert_says(&ran.stdout, "1.16 GB of device memory in one piece");
+    let halves = on("kepler", &sandbox, "explain matmul --size 1024 --precision f16")?.exits(0);
+    assert_says(&halves.stdout, "tiled product");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the profiles"]
+fn twins_get_a_record_each() -> Tested {
+    let sandbox = Sandbox::new()?;
+    on("twins", &sandbox, "world-model --batch 2 --engines blas,opencl --rounds 1")?.exits(0);
+    let records = sandbox.records();
+    let folders = records.iter().filter_map(|record| record.parent()?.file_name());
+    assert_eq!(Vec::from_iter(folders), ["simulated-twin-gpu-1", "simulated-twin-gpu-2"]);
+    let table = on("twins", &sandbox, "check saxpy --engines opencl")?.exits(0).stdout;
+    assert_eq!(table.matches("  ok  ").count(), 2, "{table}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the profiles"]
+fn rusticl_passes_the_check_and_the_doctor() -> Tested {
+    assert_eq!(checked("rusticl")?, [""; 0]);
+    let page = on("rusticl", &Sandbox::new()?, "doctor")?.exits(0).stdout;
+    assert_says(&page, "ok row-wise: built, and answered rightly");
+    Ok(())
+}
