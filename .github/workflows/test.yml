@@ -31,3 +31,18 @@ jobs:
         if: ${{ !cancelled() && runner.os == 'Linux' }}
       - run: make lint
         if: ${{ !cancelled() && runner.os == 'Linux' }}
+
+  # The scripts are written for Debian 12's PoCL, Rusticl and ARM packages.
+  stand-ins:
+    runs-on: ubuntu-latest
+    container: rust:1-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: make test-profiles
+      - run: make test-arm
+        if: ${{ !cancelled() }}
+      - run: make test-mlx
+        if: ${{ !cancelled() }}

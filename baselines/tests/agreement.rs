@@ -9,7 +9,8 @@ use overtake_array::{Engine, Program, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
 use overtake_plan::RowWise;
 use overtake_testing::{
-    Excuses, Tested, agree, all_agree, converted, first_agrees, programs, shapes, templates,
+    Excuses, Tested, agree, all_agree, converted, first_agrees, generator, programs, shapes,
+    templates,
 };
 
 fn cpu_agrees(programs: &[Program]) -> Tested {
@@ -20,7 +21,8 @@ fn cpu_agrees(programs: &[Program]) -> Tested {
 
 #[test]
 fn the_generator_reaches_every_operation() -> Tested {
-    let programs = programs(200)?;
+    let programs = (0..200).map(|seed| generator::program(seed, 150_000));
+    let programs = programs.collect::<Result<Vec<_>, _>>()?;
     let kinds = programs.iter().flat_map(Program::nodes).map(|node| {
         let op = serde_json::json!(node.op);
         format!("{} {}", op["kind"], op["function"])

@@ -51,6 +51,7 @@ pub fn environment(threads: Option<usize>) -> Environment {
 
 /// Generations of x86 vector instructions, oldest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 enum Vectors {
     Sse,
     Avx,

@@ -75,32 +75,73 @@ fn widen_halves<R: Real>(halves: &[f16], cells: &mut [R]) -> usize {
     cells.len()
 }
 
-// The `half` crate makes a call for every eight numbers on x86, which would bound a pass over memory.
+// The `half` crate makes a call for every few numbers, which would bound a pass over memory.
 
 fn from_halves(halves: &[f16], floats: &mut [f32]) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("f16c") {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if native::is_available() {
         // SAFETY: the feature was just detected.
-        return unsafe { x86::from_halves(halves, floats) };
+        return unsafe { native::from_halves(halves, floats) };
     }
     halves.convert_to_f32_slice(floats);
 }
 
 pub(crate) fn to_halves(floats: &[f32], halves: &mut [f16]) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("f16c") {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if native::is_available() {
         // SAFETY: the feature was just detected.
-        return unsafe { x86::to_halves(floats, halves) };
+        return unsafe { native::to_halves(floats, halves) };
     }
     halves.convert_from_f32_slice(floats);
 }
 
+#[cfg(target_arch = "aarch64")]
+mod native {
+    use std::arch::aarch64::*;
+    use std::mem::transmute;
+
+    use half::f16;
+
+    pub fn is_available() -> bool {
+        true
+    }
+
+    #[target_feature(enable = "neon")]
+    pub fn from_halves(halves: &[f16], floats: &mut [f32]) {
+        let (from, rest) = halves.as_chunks::<4>();
+        let (to, last) = floats.as_chunks_mut::<4>();
+        for (to, &from) in to.iter_mut().zip(from) {
+            let wide = vcvt_f32_f16(vcreate_f16(bytemuck::cast(from)));
+            // SAFETY: there is room for four floats.
+            unsafe { vst1q_f32(to.as_mut_ptr(), wide) };
+        }
+        last.iter_mut().zip(rest).for_each(|(to, from)| *to = from.to_f32());
+    }
+
+    #[target_feature(enable = "neon")]
+    pub fn to_halves(floats: &[f32], halves: &mut [f16]) {
+        let (from, rest) = floats.as_chunks::<4>();
+        let (to, last) = halves.as_chunks_mut::<4>();
+        for (to, from) in to.iter_mut().zip(from) {
+            // SAFETY: there are four floats, and any bits are halves.
+            *to = unsafe {
+                transmute::<float16x4_t, [f16; 4]>(vcvt_f16_f32(vld1q_f32(from.as_ptr())))
+            };
+        }
+        last.iter_mut().zip(rest).for_each(|(to, &from)| *to = f16::from_f32(from));
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
-mod x86 {
+mod native {
     use std::arch::x86_64::*;
 
     use bytemuck::cast;
     use half::f16;
+
+    pub fn is_available() -> bool {
+        is_x86_feature_detected!("f16c")
+    }
 
     #[target_feature(enable = "f16c")]
     pub fn from_halves(halves: &[f16], floats: &mut [f32]) {

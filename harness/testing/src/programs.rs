@@ -7,10 +7,10 @@ use crate::{Tested, bytes, generator, random_arrays, shapes};
 
 const MOST_ELEMENTS: usize = 150_000;
 
-/// `OVERTAKE_SEEDS=10` runs ten times as many.
+/// `OVERTAKE_SEEDS=10` runs ten times as many, and 0.1 a tenth.
 pub fn programs(usual: u64) -> Tested<Vec<Program>> {
-    let factor: u64 = std::env::var("OVERTAKE_SEEDS").map_or(Ok(1), |text| text.parse())?;
-    Ok((0..usual * factor)
+    let factor: f64 = std::env::var("OVERTAKE_SEEDS").map_or(Ok(1.0), |text| text.parse())?;
+    Ok((0..(usual as f64 * factor).ceil() as u64)
         .map(|seed| generator::program(seed, MOST_ELEMENTS))
         .collect::<Result<_, _>>()?)
 }

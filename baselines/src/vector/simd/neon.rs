@@ -37,7 +37,7 @@ vector! {
 pub(crate) fn prefetch<T>(cell: *const T) {
     // SAFETY: a prefetch is a hint, which reads nothing and may name any address.
     unsafe {
-        asm!("prfm pldl1keep, [{}]", in(reg) cell, options(readonly, nostack, preserves_flags))
+        asm!("prfm pldl1keep, [{}]", in(reg) cell.addr(), options(nomem, nostack, preserves_flags))
     }
 }
 
@@ -45,6 +45,6 @@ pub(crate) fn prefetch<T>(cell: *const T) {
 pub(crate) fn prefetch_to_l2<T>(cell: *const T) {
     // SAFETY: as above.
     unsafe {
-        asm!("prfm pldl2keep, [{}]", in(reg) cell, options(readonly, nostack, preserves_flags))
+        asm!("prfm pldl2keep, [{}]", in(reg) cell.addr(), options(nomem, nostack, preserves_flags))
     }
 }

@@ -42,7 +42,10 @@ fn apple_is_measured_in_its_own_ticks_and_says_what_it_dropped() -> Tested {
     // A busy host may leave the timer uncalibrated, but must never leave it wrong.
     for entry in Record::read(&sandbox.records()[0])?.entries {
         if let Entry::Engine(engine) = entry {
-            assert!(engine.timer_scale.is_none_or(|scale| (20.0..80.0).contains(&scale)), "{engine:?}");
+            assert!(
+                engine.timer_scale.is_none_or(|scale| (20.0..80.0).contains(&scale)),
+                "{engine:?}"
+            );
         }
     }
     on("apple", &sandbox, "sum --precision f64")?.refuses(&["Apple-like GPU has no f64"]);

@@ -27,20 +27,22 @@ impl Routine for HalfDots<'_> {
 
     #[inline(always)]
     unsafe fn run<V: Vector>(self) -> Sums {
-        let Self { row, mut columns } = self;
-        for column in &mut columns {
-            *column = &column[..row.len()];
-        }
-        // SAFETY: the caller vouches for the instruction set, and each part is within `LANES` numbers.
+        let Self { row, columns } = self;
+        assert!(columns.iter().all(|column| column.len() == row.len()));
+        // SAFETY: the caller vouches for the instruction set, and the columns are as long as the row.
         unsafe {
             let mut sums = [[V::splat(0.0); COLUMNS]; PARTS];
             for at in 0..row.len() {
-                for c in 0..COLUMNS {
-                    prefetch(columns[c].as_ptr().wrapping_add(at).wrapping_byte_add(AHEAD));
-                    for part in 0..LANES / V::LANES {
-                        let x = V::load(row[at].as_ptr().add(part * V::LANES));
-                        let weights = V::load_halves(columns[c][at].as_ptr().add(part * V::LANES));
-                        sums[part][c] = V::plus_product(sums[part][c], x, weights);
+                for column in columns {
+                    prefetch(column.as_ptr().wrapping_add(at).wrapping_byte_add(AHEAD));
+                }
+                for part in 0..LANES / V::LANES {
+                    let x = V::load(row[at].as_ptr().add(part * V::LANES));
+                    for c in 0..COLUMNS {
+                        let halves = columns[c].as_ptr().add(at).cast::<f16>();
+                        let weights = V::load_halves(halves.add(part * V::LANES));
+                        // With more sums than this, NEON's would spill.
+                        sums[part % 2][c] = V::plus_product(sums[part % 2][c], x, weights);
                     }
                 }
             }
