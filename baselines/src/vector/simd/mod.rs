@@ -17,9 +17,8 @@ pub(crate) trait Vector: Copy {
     unsafe fn load_halves(from: *const f16) -> Self;
     unsafe fn plus_product(sum: Self, a: Self, b: Self) -> Self;
     unsafe fn minus(a: Self, b: Self) -> Self;
-    unsafe fn xor(a: Self, b: Self) -> Self;
-    /// The bits of `a` under the mask, and `others`, which has none there.
-    unsafe fn masked(a: Self, mask: Self, others: Self) -> Self;
+    /// The bits `a & mask ^ flips`.
+    unsafe fn masked(a: Self, mask: Self, flips: Self) -> Self;
     /// Each lane's bits, shifted down by 16.
     unsafe fn high_halves(a: Self) -> Self;
 

@@ -27,9 +27,10 @@ vector! {
     load_halves(from: *const f16) = vcvt_f32_f16(from.cast::<float16x4_t>().read_unaligned());
     plus_product(sum: Self, a: Self, b: Self) = vfmaq_f32(sum, a, b);
     minus(a: Self, b: Self) = vsubq_f32(a, b);
-    xor(a: Self, b: Self) =
-        vreinterpretq_f32_u32(veorq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
-    masked(a: Self, mask: Self, others: Self) = vbslq_f32(vreinterpretq_u32_f32(mask), a, others);
+    masked(a: Self, mask: Self, flips: Self) = {
+        let kept = vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(mask));
+        vreinterpretq_f32_u32(veorq_u32(kept, vreinterpretq_u32_f32(flips)))
+    };
     high_halves(a: Self) = vreinterpretq_f32_u32(vshrq_n_u32::<16>(vreinterpretq_u32_f32(a)));
 }
 

@@ -47,9 +47,8 @@ vector! {
     load_halves(from: *const f16) = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
     plus_product(sum: Self, a: Self, b: Self) = _mm512_fmadd_ps(a, b, sum);
     minus(a: Self, b: Self) = _mm512_sub_ps(a, b);
-    xor(a: Self, b: Self) = cast(_mm512_xor_si512(cast(a), cast(b)));
-    masked(a: Self, mask: Self, others: Self) =
-        cast(_mm512_or_si512(_mm512_and_si512(cast(a), cast(mask)), cast(others)));
+    masked(a: Self, mask: Self, flips: Self) =
+        cast(_mm512_xor_si512(_mm512_and_si512(cast(a), cast(mask)), cast(flips)));
     high_halves(a: Self) = cast(_mm512_srli_epi32::<16>(cast(a)));
 }
 
@@ -59,8 +58,7 @@ vector! {
     load_halves(from: *const f16) = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
     plus_product(sum: Self, a: Self, b: Self) = _mm256_fmadd_ps(a, b, sum);
     minus(a: Self, b: Self) = _mm256_sub_ps(a, b);
-    xor(a: Self, b: Self) = _mm256_xor_ps(a, b);
-    masked(a: Self, mask: Self, others: Self) = _mm256_or_ps(_mm256_and_ps(a, mask), others);
+    masked(a: Self, mask: Self, flips: Self) = _mm256_xor_ps(_mm256_and_ps(a, mask), flips);
     high_halves(a: Self) = cast(_mm256_srli_epi32::<16>(cast(a)));
 }
 

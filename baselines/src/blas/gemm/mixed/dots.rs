@@ -61,26 +61,25 @@ impl<const BITS: u32> Routine for PackedDots<'_, BITS> {
         // SAFETY: the caller vouches for the instruction set, and each part is within a line.
         unsafe {
             let mut sums = [[V::splat(0.0); COLUMNS]; PARTS];
-            let signs = V::splat(f32::from_bits(field::signs(BITS)));
             for (line, row) in row.chunks_exact(2 * half).enumerate() {
                 for column in columns {
                     prefetch(column.as_ptr().wrapping_add(line + AHEAD / LINE));
                 }
                 for part in 0..LANES / V::LANES {
-                    let mut words = [signs; COLUMNS];
+                    let mut words = [V::splat(0.0); COLUMNS];
                     for c in 0..COLUMNS {
                         let first = columns[c][line].as_ptr().cast::<f32>();
-                        words[c] = V::xor(V::load(first.add(part * V::LANES)), signs);
+                        words[c] = V::load(first.add(part * V::LANES));
                     }
                     for side in 0..2 {
                         for nth in 0..half {
-                            let [mask, exponent, zero] = field::constants(BITS, nth as u32);
+                            let [mask, flips, zero] = field::constants(BITS, nth as u32);
                             let mask = V::splat(f32::from_bits(mask));
-                            let exponent = V::splat(f32::from_bits(exponent));
+                            let flips = V::splat(f32::from_bits(flips));
                             let zero = V::splat(f32::from_bits(zero));
                             let x = V::load(row[side * half + nth].as_ptr().add(part * V::LANES));
                             for c in 0..COLUMNS {
-                                let weights = V::minus(V::masked(words[c], mask, exponent), zero);
+                                let weights = V::minus(V::masked(words[c], mask, flips), zero);
                                 sums[part][c] = V::plus_product(sums[part][c], weights, x);
                             }
                         }

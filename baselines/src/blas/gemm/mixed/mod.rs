@@ -117,7 +117,6 @@ vectorised! {
     fn portable_dots<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMNS]) -> Sums {
         const FUSES: bool = target_cfg_f!(any(target_feature = "fma", target_arch = "aarch64"));
         let half = 16 / BITS as usize;
-        let signs = field::signs(BITS);
         let mut sums = [[0.0f32; LANES]; COLUMNS];
         for (line, row) in row.chunks_exact(2 * half).enumerate() {
             for (sums, column) in sums.iter_mut().zip(columns) {
@@ -125,11 +124,11 @@ vectorised! {
                 let words: [u32; LANES] = bytemuck::cast(column[line]);
                 let mut totals = *sums;
                 for (side, row) in (0..2).zip(row.chunks_exact(half)) {
-                    let words = words.map(|word| (u32::from_le(word) ^ signs) >> (16 * side));
+                    let words = words.map(|word| u32::from_le(word) >> (16 * side));
                     for (nth, x) in (0..half as u32).zip(row) {
-                        let [mask, exponent, zero] = field::constants(BITS, nth);
+                        let [mask, flips, zero] = field::constants(BITS, nth);
                         for lane in 0..LANES {
-                            let raised = f32::from_bits(words[lane] & mask | exponent);
+                            let raised = f32::from_bits(words[lane] & mask ^ flips);
                             let weight = raised - f32::from_bits(zero);
                             totals[lane] = match FUSES {
                                 true => weight.mul_add(x[lane], totals[lane]),
