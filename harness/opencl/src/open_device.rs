@@ -136,7 +136,7 @@ impl OpenDevice {
     }
 
     /// # Safety
-    /// As for [`Card::upload`].
+    /// As for [`Self::upload`].
     pub unsafe fn read(&self, queue: &Queue, from: &Buffer<u8>, bytes: &mut [u8]) -> Queued {
         let count = bytes.len();
         let to = bytes.as_mut_ptr().cast();
@@ -195,6 +195,18 @@ impl OpenDevice {
 }
 
 impl Queue {
+    /// Rusticl 22.3's `clFinish` returns at once if every command has been flushed already. So it is
+    /// given one more to wait for.
+    pub fn finish_flushed(&self) -> Result<(), ClError> {
+        // SAFETY: the barrier waits for no list of events.
+        let barrier = unsafe {
+            self.command(|driver, event| {
+                driver.clEnqueueBarrierWithWaitList(self.raw.get(), 0, null(), event)
+            })
+        };
+        barrier.and(self.raw.finish())
+    }
+
     /// # Safety
     /// `enqueue` makes one sound call of the driver, and gives it the place for the event.
     unsafe fn command(

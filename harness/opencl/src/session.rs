@@ -118,13 +118,16 @@ impl OnDevice {
         pieces: Range<usize>,
         mut enqueue: impl FnMut(&mut Self, &Queue, usize) -> Result<(), ClError>,
     ) -> Result<(), EngineError> {
+        // A driver may hold commands back until it is told that no more will join them.
+        let flushes = self.buffer_sets.len() > 1;
         let queued = pieces.into_iter().try_for_each(|piece| {
             let queue = &queues[piece % queues.len()];
             enqueue(self, queue, piece)?;
-            // A driver may hold commands back until it is told that no more will join them.
-            if self.buffer_sets.len() > 1 { queue.raw.flush() } else { Ok(()) }
+            if flushes { queue.raw.flush() } else { Ok(()) }
         });
-        let finished = queues.iter().map(|queue| queue.raw.finish());
+        let finished = queues
+            .iter()
+            .map(|queue| if flushes { queue.finish_flushed() } else { queue.raw.finish() });
         finished.fold(queued, Result::and).map_err(failed("running a call"))
     }
 

@@ -4,6 +4,7 @@ mod page;
 mod templates;
 
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use overtake_array::{
     Array, DeviceKind, HostMemory, Point, Port, Schedule, SplitMix64, Workload, text,
@@ -16,6 +17,10 @@ pub use page::{Grade, Line, page};
 
 use self::page::anonymous;
 use crate::engines::{self, EngineFlags, MLX, PEERS};
+
+/// OpenBLAS starts its threads when this binary loads, and they spin for less than this. They must
+/// not be taken for other programs.
+const BLAS_SPIN: Duration = Duration::from_millis(500);
 
 const DRIVER_REMEDY: &str = "Update the driver. If that does not help, lower a fact in a machine file \
                              (docs/machines.md), and report this page.";
@@ -83,6 +88,7 @@ impl Examination {
         if cfg!(debug_assertions) {
             self.say(Grade::Warning, "This is a debug build, which is slow. Use `make build`.");
         }
+        std::thread::sleep(BLAS_SPIN);
         let conditions = host::conditions();
         let warnings = host::warnings(&[conditions], host.usable_threads);
         if warnings.is_empty() {

@@ -40,7 +40,7 @@ pub fn page(lines: &[Line]) -> String {
     let verdict = match (count(Grade::Failed), count(Grade::Warning)) {
         (0, 0) => "This machine can give trustworthy figures.".to_owned(),
         (0, warnings) => format!(
-            "Nothing failed. Read the {} before you trust this machine's figures.",
+            "Nothing failed, but this machine's figures could mislead: it has {}.",
             text::counted(warnings, "warning")
         ),
         (failures, _) => {

@@ -1,33 +1,55 @@
 //! `bench` on stand-ins for cards that CI does not have. `make test-profiles` runs these.
 
+use std::process::Command;
+
 use overtake_measure::record::{Entry, Record};
 
 use crate::sandbox::{Ran, Sandbox};
 use crate::support::{BENCH, ONLY_DEVICE, Tested, assert_says, script};
 
-fn on(profile: &str, sandbox: &Sandbox, arguments: &str) -> Tested<Ran> {
+fn command(profile: &str, sandbox: &Sandbox, arguments: &str) -> Tested<Command> {
     let words = shlex::try_join([&script(".ci/on-profile"), profile, BENCH])?;
-    Ran::of(sandbox.command("sh", &format!("{words} {arguments}")).env_remove(ONLY_DEVICE))
+    let mut command = sandbox.command("sh", &format!("{words} {arguments}"));
+    command.env_remove(ONLY_DEVICE);
+    Ok(command)
 }
 
-/// Every workload must pass. Returns those that had to fall back.
-fn checked(profile: &str) -> Tested<Vec<String>> {
+fn on(profile: &str, sandbox: &Sandbox, arguments: &str) -> Tested<Ran> {
+    Ran::of(&mut command(profile, sandbox, arguments)?)
+}
+
+fn assert_every_workload_passes(profile: &str) -> Tested {
     let table = on(profile, &Sandbox::new()?, "check --engines opencl")?.exits(0).stdout;
-    let mut fell_back = Vec::new();
     for name in overtake_workloads::all().iter().map(|workload| workload.about().name) {
         let row = table.lines().find(|line| line.starts_with(&format!("{name} ")));
-        match row.unwrap_or_default() {
-            row if row.contains("  fell back  ") => fell_back.push(name),
-            row => assert!(row.contains("  ok  "), "{table}"),
-        }
+        assert!(row.is_some_and(|row| row.contains("  ok  ")), "{table}");
     }
-    Ok(fell_back)
+    Ok(())
 }
 
 #[test]
 #[ignore = "needs the profiles"]
-fn apple_passes_the_check_without_its_largest_kernels() -> Tested {
-    assert!(checked("apple")?.iter().any(|name| name == "gpt"));
+fn apple_passes_the_check() -> Tested {
+    assert_every_workload_passes("apple")
+}
+
+#[test]
+#[ignore = "needs the profiles"]
+fn a_driver_that_takes_only_small_kernels_gets_the_fallbacks() -> Tested {
+    let sandbox = Sandbox::new()?;
+    let refusing = |longest: &str, arguments| {
+        let mut command = command("apple", &sandbox, arguments)?;
+        command.env("XDG_CACHE_HOME", sandbox.path());
+        Ran::of(command.env("LONGEST_SOURCE", longest))
+    };
+    // The tiled product is longer than this, and the direct one is not.
+    let table = refusing("14000", "check matmul --size 512 --engines opencl")?.exits(0).stdout;
+    assert_says(&table, "fell back");
+    assert_says(&table, "was dropped: OpenCL gave CL_INVALID_KERNEL while creating a kernel");
+    let page = refusing("14000", "doctor")?.exits(0).stdout;
+    assert_says(&page, "Runs fall back to plainer kernels");
+    let page = refusing("1", "doctor")?.exits(1).stdout;
+    assert_says(&page, "while creating a kernel. Update the driver");
     Ok(())
 }
 
@@ -35,9 +57,9 @@ fn apple_passes_the_check_without_its_largest_kernels() -> Tested {
 #[ignore = "needs the profiles"]
 fn apple_is_measured_in_its_own_ticks_and_says_what_it_dropped() -> Tested {
     let sandbox = Sandbox::new()?;
-    let run = "gpt --batch 7 --context 16 --engines blas,opencl --rounds 1 --format csv";
+    let run = "gpt --batch 7 --context 16 --layers 4 --width 16 --engines blas,opencl --rounds 1 --format csv";
     let ran = on("apple", &sandbox, run)?.exits(0);
-    assert_says(&ran.stderr, "was dropped: creating a kernel");
+    assert_says(&ran.stderr, "was dropped: OpenCL gave CL_INVALID_KERNEL while creating a kernel");
     assert!(ran.rows()?.iter().all(|row| row["status"] == "complete"), "{}", ran.stdout);
     // A busy host may leave the timer uncalibrated, but must never leave it wrong.
     for entry in Record::read(&sandbox.records()[0])?.entries {
@@ -55,7 +77,7 @@ fn apple_is_measured_in_its_own_ticks_and_says_what_it_dropped() -> Tested {
 #[test]
 #[ignore = "needs the profiles"]
 fn kepler_passes_the_check_and_is_refused_what_does_not_fit() -> Tested {
-    assert_eq!(checked("kepler")?, [""; 0]);
+    assert_every_workload_passes("kepler")?;
     let sandbox = Sandbox::new()?;
     assert_says(&on("kepler", &sandbox, "devices")?.exits(0).stdout, "63 registers to an item");
     let ran = on("kepler", &sandbox, "check matmul --size 17000 --engines opencl")?.exits(2);
@@ -81,7 +103,7 @@ fn twins_get_a_record_each() -> Tested {
 #[test]
 #[ignore = "needs the profiles"]
 fn rusticl_passes_the_check_and_the_doctor() -> Tested {
-    assert_eq!(checked("rusticl")?, [""; 0]);
+    assert_every_workload_passes("rusticl")?;
     let page = on("rusticl", &Sandbox::new()?, "doctor")?.exits(0).stdout;
     assert_says(&page, "ok row-wise: built, and answered rightly");
     Ok(())

@@ -5,7 +5,7 @@ use overtake_baselines::{Blas, Ndarray};
 use overtake_testing::{agree, all_agree, programs, shapes};
 
 use crate::support::Tested;
-use crate::trial::{as_card, opencl};
+use crate::trial::{as_card, opencl, planned_and_agreed};
 
 #[test]
 fn attention_is_one_stage_of_any_shape() -> Tested {
@@ -55,7 +55,7 @@ fn every_product_template_handles_ragged_edges_and_transposes() -> Tested {
     for (sizes, templates) in cases {
         for (transposed, template) in [[false, false], [true, true]].into_iter().zip(templates) {
             let program = shapes::product(sizes, transposed)?;
-            let (_, stages) = agree(&mut card, &program, &Schedule::default())?;
+            let stages = planned_and_agreed(&mut card, &program, &Schedule::default())?;
             assert!(stages[0].starts_with(template), "{sizes:?}: {stages:?}");
             agree(&mut Blas::default(), &program, &Schedule::default())?;
             agree(&mut Ndarray::default(), &program, &Schedule::default())?;

@@ -8,7 +8,7 @@ use overtake_opencl::{Candidates, Facts, LaunchPlan};
 use overtake_testing::{agree, bytes, call, programs, random_arrays, shapes};
 
 use crate::support::Tested;
-use crate::trial::{as_card, opencl, tiled, workload};
+use crate::trial::{as_card, opencl, planned_and_agreed, tiled, workload};
 
 const GPT: [(&str, u64); 5] =
     [("width", 24), ("layers", 1), ("batch", 7), ("context", 5), ("vocab", 27)];
@@ -23,8 +23,11 @@ fn every_kind_of_tile_handles_whole_and_ragged_edges() -> Tested {
         [[2, 132, 36, 200], [1, 131, 67, 101]].into_iter().flat_map(|s| tiles.map(|t| (s, t)))
     {
         for transposed in [false, true] {
-            let (_, stages) =
-                agree(&mut card, &shapes::product(sizes, [transposed; 2])?, &tiled(sizes, tile))?;
+            let stages = planned_and_agreed(
+                &mut card,
+                &shapes::product(sizes, [transposed; 2])?,
+                &tiled(sizes, tile),
+            )?;
             assert_eq!(stages, [format!("tiled product, {}", overtake_device::Tile::from(tile))]);
         }
     }

@@ -7,7 +7,7 @@ use overtake_plan::{Plan, Target};
 use overtake_testing::{agree, bytes, call, shapes};
 
 use crate::support::Tested;
-use crate::trial::{as_card, opencl};
+use crate::trial::{as_card, opencl, planned_and_agreed};
 
 #[test]
 fn equal_documents_come_in_order_of_position_on_every_engine() -> Tested {
@@ -54,7 +54,7 @@ fn each_product_template_pools() -> Tested {
     let mut card = as_card(1)?;
     for (sizes, by_row, template) in cases {
         let program = shapes::search(sizes, by_row)?;
-        assert_eq!(agree(&mut card, &program, &Schedule::default())?.1[0], template);
+        assert_eq!(planned_and_agreed(&mut card, &program, &Schedule::default())?[0], template);
         agree(&mut Blas::default(), &program, &Schedule::default())?;
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Puts a program before an engine, in this process or in a worker, and checks the answer.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use overtake_array::{
@@ -8,8 +9,8 @@ use overtake_array::{
 use overtake_device::Settings;
 use overtake_measure::SharedArrays;
 use overtake_measure::worker::EngineSpec;
-use overtake_opencl::OpenCl;
-use overtake_testing::random_arrays;
+use overtake_opencl::{LaunchPlan, OpenCl};
+use overtake_testing::{agree, random_arrays};
 
 use crate::support::{Tested, device};
 
@@ -29,6 +30,27 @@ pub fn as_card(compute_units: usize) -> Tested<OpenCl> {
     facts.unified_memory = false;
     facts.matrix_instruction = false;
     Ok(engine)
+}
+
+/// Checks the answer, and returns the words for the stages that the facts call for. A driver whose
+/// kernels allow smaller groups than its device, as Rusticl's do, runs those for such groups.
+pub fn planned_and_agreed(
+    engine: &mut OpenCl,
+    program: &Program,
+    schedule: &Schedule,
+) -> Tested<Vec<String>> {
+    let (_, ran) = agree(engine, program, schedule)?;
+    let mut facts = engine.facts_mut().clone();
+    let mut plans = Vec::new();
+    while facts.group_limit > 0 && plans.last() != Some(&ran) {
+        let mut words = LaunchPlan::new(program, &facts, &schedule.into())?.templates;
+        let mut seen = HashSet::new();
+        words.retain(|stage| seen.insert(stage.clone()));
+        plans.push(words);
+        facts.group_limit /= 2;
+    }
+    assert_eq!(plans.last(), Some(&ran));
+    Ok(plans.swap_remove(0))
 }
 
 /// A list of programs as a workload, with a flag for the index.

@@ -8,6 +8,7 @@
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct card {
@@ -105,11 +106,14 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
     return REAL(clCreateProgramWithSource)(context, count, sources, lengths, status);
 }
 
-// A large program builds, and is refused only here, as by Apple's driver.
+// A large program builds, and is refused only here, as by Apple's driver. The variable
+// LONGEST_SOURCE sets another limit.
 cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status) {
     size_t length = 0;
     REAL(clGetProgramInfo)(program, CL_PROGRAM_SOURCE, 0, NULL, &length);
-    if (card->longest_source && length > card->longest_source) return refuse(CL_INVALID_KERNEL, status);
+    const char *given = getenv("LONGEST_SOURCE");
+    size_t longest = given ? strtoul(given, NULL, 10) : card->longest_source;
+    if (longest && length > longest) return refuse(CL_INVALID_KERNEL, status);
     return REAL(clCreateKernel)(program, name, status);
 }
 

@@ -69,12 +69,20 @@ pub(crate) fn multiply<R: Real>(
             }
         }
     }
+    let instructions = InstructionSet::available().next();
     for column in (0..n).step_by(COLUMNS) {
         // Past the last column, it is taken again.
         let starts = from_fn(|c| right.first + (column + c).min(n - 1) * right.apart);
         for (row, left_row) in room.chunks(k).take(m).enumerate() {
             let head = (whole > 0)
-                .then(|| in_registers(bytemuck::cast_slice(&left_row[..whole]), right.all, starts))
+                .then(|| {
+                    in_registers(
+                        bytemuck::cast_slice(&left_row[..whole]),
+                        right.all,
+                        starts,
+                        instructions,
+                    )
+                })
                 .flatten();
             let done = if head.is_some() { whole } else { 0 };
             let rest = (done < k)
@@ -90,24 +98,32 @@ pub(crate) fn multiply<R: Real>(
 }
 
 /// `None` for halves, unless the CPU is known to widen them in registers.
-fn in_registers(row: &[[f32; LANES]], all: Narrow<'_>, starts: [usize; COLUMNS]) -> Option<Sums> {
+fn in_registers(
+    row: &[[f32; LANES]],
+    all: Narrow<'_>,
+    starts: [usize; COLUMNS],
+    instructions: Option<InstructionSet>,
+) -> Option<Sums> {
     let bytes = all.dtype.bytes(row.len() * LANES);
     let columns = starts.map(|start| &all.bytes[all.dtype.bytes(start)..][..bytes]);
     let lines = columns.map(|column| column.as_chunks().0);
     match all.dtype {
-        DType::Int8 => Some(packed_dots::<8>(row, lines)),
-        DType::Int4 => Some(packed_dots::<4>(row, lines)),
-        DType::Ternary => Some(packed_dots::<2>(row, lines)),
+        DType::Int8 => Some(packed_dots::<8>(row, lines, instructions)),
+        DType::Int4 => Some(packed_dots::<4>(row, lines, instructions)),
+        DType::Ternary => Some(packed_dots::<2>(row, lines, instructions)),
         DType::Half => {
-            let instructions = InstructionSet::available().next()?;
-            Some(instructions.run(HalfDots { row, columns: columns.map(bytemuck::cast_slice) }))
+            Some(instructions?.run(HalfDots { row, columns: columns.map(bytemuck::cast_slice) }))
         }
         _ => None,
     }
 }
 
-fn packed_dots<const BITS: u32>(row: &[[f32; LANES]], columns: [&[[u8; LINE]]; COLUMNS]) -> Sums {
-    match InstructionSet::available().next() {
+fn packed_dots<const BITS: u32>(
+    row: &[[f32; LANES]],
+    columns: [&[[u8; LINE]]; COLUMNS],
+    instructions: Option<InstructionSet>,
+) -> Sums {
+    match instructions {
         Some(instructions) => instructions.run(PackedDots::<BITS> { row, columns }),
         None => portable_dots::<BITS>(row, columns),
     }
