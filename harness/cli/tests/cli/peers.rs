@@ -71,7 +71,7 @@ fn mlx_passes_the_check_on_every_workload_and_names_its_device() -> Tested {
 #[ignore = "needs MLX"]
 fn the_suite_adds_mlx_on_its_kind_of_device_unless_a_line_names_its_engines() -> Tested {
     let sandbox = Sandbox::new()?;
-    sandbox.write("list", "saxpy --n 64\nsum --n 64 --engines blas,opencl")?;
+    sandbox.write("list", "saxpy --batch 64\nsum --batch 64 --engines blas,opencl")?;
     bench(&sandbox, &peer_python(), "suite list --rounds 1 --minutes 5")?.exits(0);
     let rows = sandbox.bench("export")?.exits(0).rows()?;
     let by_mlx = rows.iter().filter(|row| row["engine"] == "mlx");
