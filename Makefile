@@ -156,12 +156,13 @@ calibrate: build
 	python3 .ci/calibrate_gate.py target/release --slowdown 10
 	python3 .ci/calibrate_gate.py target/release --slowdown 15
 
-lint: $(LINTERS)/bin/mypy $(TORCH)/onnx
+lint: $(LINTERS)/bin/mypy $(TORCH)/onnx $(MLX)/ready
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(LINTERS)/bin/ruff check $(PYTHON_SOURCE) $(PYTHON_TESTS)
 	$(LINTERS)/bin/ruff format --check $(PYTHON_SOURCE) $(PYTHON_TESTS)
 	$(LINTERS)/bin/mypy --strict --python-executable $(TORCH)/bin/python $(PYTHON_SOURCE)
+	$(LINTERS)/bin/mypy --strict --python-executable $(MLX)/bin/python baselines/peers/mlx_engine.py
 
 $(LINTERS)/bin/mypy:
 	@sh harness/setup.sh lint

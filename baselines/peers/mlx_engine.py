@@ -15,7 +15,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_program import Lowered
-from worker import Array, Json, Session, Worker, stored
+from worker import Array, Json, Session, Worker, stored, timed
 
 FORMATS = {
     "f16": "f16 at --precision f16 without state, else widened",
@@ -26,6 +26,8 @@ FORMATS = {
 class MlxSession(Session):
     """The GPU shares the host's memory. If the session `lends`, the inputs and outputs are views
     of MLX's own arrays. Otherwise a call copies them in and out."""
+
+    splits_calls = True
 
     def __init__(self, program: Json, residents: list[Array], compiles: bool, lends: bool) -> None:
         # An optimiser's moments would not fit halves.
@@ -52,13 +54,30 @@ class MlxSession(Session):
         if self.lent:
             self.inputs = [np.array(array, copy=False) for array in self.lent]
         self.first_states = self.states = lowered.first_states
+        self.given: list[mx.array] = []
+        self.results: list[mx.array] = []
+        self.one = mx.array([1.0])
         self.square = mx.ones((256, 256))
 
     def call(self) -> None:
-        inputs = self.lent or [mx.array(host) for host in self.inputs]
-        outputs, self.states = self.run(inputs, self.states)
-        mx.eval(outputs, self.states)
-        views = [np.array(output, copy=False) for output in outputs]
+        self.upload()
+        self.compute()
+        self.read_back()
+
+    def split_call(self) -> list[int]:
+        launch = timed(lambda: mx.eval(-self.one))
+        upload, kernel, readback = map(timed, (self.upload, self.compute, self.read_back))
+        return [upload + launch, kernel, readback + launch, launch]
+
+    def upload(self) -> None:
+        self.given = self.lent or [mx.array(host) for host in self.inputs]
+
+    def compute(self) -> None:
+        self.results, self.states = self.run(self.given, self.states)
+        mx.eval(self.results, self.states)
+
+    def read_back(self) -> None:
+        views = [np.array(result, copy=False) for result in self.results]
         if self.lends:
             self.outputs = views
             return
@@ -97,7 +116,8 @@ class MlxWorker(Worker):
             "unified_memory": True,
         }
         library = f"MLX {version('mlx')}, {'Metal' if self.has_metal else 'CPU build'}"
-        return {"library": library, "role": "device", "device": device, "formats": FORMATS}
+        abilities = {"formats": FORMATS, "splits_calls": True}
+        return {"library": library, "role": "device", "device": device, **abilities}
 
     def schedules(self, program: Json) -> list[Json]:
         return [{}] if program.get("unfused") else [{"settings": {"compile": 1}}, {}]

@@ -35,7 +35,8 @@ def operation(op: Json, dtype: mx.Dtype) -> Function:
     function = op.get("function", "")
     match op["kind"]:
         case "constant":
-            return partial(mx.array, *op["value"].values(), dtype)
+            [number] = op["value"].values()
+            return partial(mx.array, number, dtype)
         case "iota":
             return partial(mx.arange, op["length"], dtype=dtype)
         case "broadcast":
@@ -57,9 +58,12 @@ def operation(op: Json, dtype: mx.Dtype) -> Function:
         case "select":
             return lambda mask, a, b: mx.where(mask != 0, a, b)
         case "matmul":
-            return mx.matmul
+            return lambda left, right: left @ right
         case "reduce":
             return partial(reduced, REDUCTIONS[function], op["axis"])
+        case _ if function == "sigmoid" and dtype == mx.float16:
+            # Its exponential would overflow a half.
+            return lambda of: mx.sigmoid(of.astype(mx.float32))
         case _ if function in ("to_float", "to_int"):
             return lambda of: of
         case _ if function in ("div", "mod") and dtype == mx.int64:

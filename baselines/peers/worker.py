@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -81,11 +82,20 @@ def thread_ladder() -> list[int]:
     return sorted({min(usable, count) for count in counts})
 
 
+def timed(work: Callable[[], None]) -> int:
+    """Its nanoseconds, which are at least 1."""
+    start = time.perf_counter_ns()
+    work()
+    return max(1, time.perf_counter_ns() - start)
+
+
 class Session(ABC):
     """One program with its residents in place. `inputs` and `outputs` are its own buffers."""
 
     inputs: list[Array]
     outputs: list[Array]
+    # Whether it has a `split_call` of its own.
+    splits_calls = False
 
     @abstractmethod
     def call(self) -> None:
@@ -94,6 +104,11 @@ class Session(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Returns state to its first contents."""
+
+    def split_call(self) -> list[int]:
+        """A call in parts, for an engine that declares `splits_calls`: the nanoseconds of its
+        upload, its kernels, its readback, and a launch alone. Each part includes a launch."""
+        raise NotImplementedError
 
     def poison(self) -> None:
         """Spoils the last call's outputs, so that they cannot pass for the next one's."""
@@ -134,9 +149,12 @@ class Worker(ABC):
         return {"host_ns": 0, "ticks": None}
 
     def timed_call(self, session: Session, profiled: bool) -> Json:
+        return {"ns": timed(session.call)}
+
+    def timed_split_call(self, session: Session) -> Json:
         start = time.perf_counter_ns()
-        session.call()
-        return {"ns": max(1, time.perf_counter_ns() - start)}
+        split = session.split_call()
+        return {"ns": max(1, time.perf_counter_ns() - start), "split": split}
 
     def serve(self) -> None:
         requests: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -224,7 +242,10 @@ class Worker(ABC):
             for array, offset in zip(session.inputs, slots["inputs"], strict=True):
                 np.copyto(array, in_slot(slot, offset, array))
             start = time.perf_counter_ns()
-            calls.append(self.timed_call(session, series["profiled"]))
+            if series.get("split") and session.splits_calls:
+                calls.append(self.timed_split_call(session))
+            else:
+                calls.append(self.timed_call(session, series["profiled"]))
             self._inside_ns += time.perf_counter_ns() - start
             spent += calls[-1]["ns"]
             for array, offset in zip(session.outputs, slots["outputs"], strict=True):

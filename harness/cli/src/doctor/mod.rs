@@ -213,7 +213,7 @@ impl Examination {
             ),
             Ok(None) => self.say(
                 Grade::Note,
-                "Its timer does not follow the host's clock, so runs time the phases by that clock. If \
+                "It has no timer that follows the host's clock, so runs time the phases by that clock. If \
                  the device is busy, close what uses it.",
             ),
             Err(missing) => {

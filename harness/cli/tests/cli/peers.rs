@@ -64,6 +64,12 @@ fn mlx_passes_the_check_on_every_workload_and_names_its_device() -> Tested {
         assert!(row.contains("  ok  ") && row.ends_with(kind), "{}", ran.stdout);
     }
     assert_says(&ran.stdout, "world-model on mlx: 1,897 of 1,936 exact");
+    bench(
+        &Sandbox::new()?,
+        &peer_python(),
+        "check world-model --batch 7 --precision f16 --engines mlx",
+    )?
+    .exits(0);
     Ok(())
 }
 
@@ -75,6 +81,7 @@ fn the_suite_adds_mlx_on_its_kind_of_device_unless_a_line_names_its_engines() ->
     bench(&sandbox, &peer_python(), "suite list --rounds 1 --minutes 5")?.exits(0);
     let rows = sandbox.bench("export")?.exits(0).rows()?;
     let by_mlx = rows.iter().filter(|row| row["engine"] == "mlx");
+    assert!(by_mlx.clone().all(|row| !row["kernel_ns"].is_empty()), "{rows:?}");
     let workloads: BTreeSet<&str> = by_mlx.map(|row| row["workload"].as_str()).collect();
     let is_gpu = device()?.facts.kind == DeviceKind::Gpu;
     let expected = (is_gpu == cfg!(target_os = "macos")).then_some("saxpy");

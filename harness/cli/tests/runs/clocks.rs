@@ -30,7 +30,7 @@ fn a_dead_timer_leaves_the_wall_time_and_the_verdict() -> Tested {
         (500.0, None, Some(Verdict::Gpu))
     );
     assert_says(&played.table, "4 unavailable unavailable unavailable");
-    assert_says(&played.table, "card's timer does not follow the host's clock");
+    assert_says(&played.table, "card has no timer that follows the host's clock");
     Ok(())
 }
 

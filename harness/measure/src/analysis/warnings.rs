@@ -44,7 +44,7 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
         if entry.identity.device.is_some() && entry.timer_scale.is_none() {
             let phases = if entry.identity.splits_calls { "unconfirmed" } else { "unavailable" };
             warnings.push(format!(
-                "{engine}'s timer does not follow the host's clock, so its phases are {phases}. \
+                "{engine} has no timer that follows the host's clock, so its phases are {phases}. \
                  Whole calls are timed by the host, and stand."
             ));
         }
