@@ -93,8 +93,11 @@ impl Examination {
         let warnings = host::warnings(&[conditions], host.usable_threads);
         if warnings.is_empty() {
             let busy = conditions.busy_cores;
-            let power = conditions.on_battery.map_or("it has no battery", |_| "it is plugged in");
-            self.say(Grade::Ok, format!("Other programs keep {busy:.1} cores busy, and {power}."));
+            let power = conditions.on_battery.map_or("has no battery", |_| "is plugged in");
+            self.say(
+                Grade::Ok,
+                format!("Other programs keep {busy:.1} cores busy. The machine {power}."),
+            );
         }
         warnings.into_iter().for_each(|warning| self.say(Grade::Warning, warning));
     }

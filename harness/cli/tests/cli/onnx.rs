@@ -117,7 +117,13 @@ fn every_verb_takes_a_model_in_its_own_precision() -> Tested {
     let quick = ["--rounds 1 --engines blas", "check --engines blas", "tune --budget 0.1"];
     let regress = format!("regress {BENCH} --engines blas --threshold 90");
     for verb in quick.into_iter().chain(["eval", "explain", "kernel", &regress]) {
-        let ran = sandbox.bench(&format!("{verb} mlp.onnx --batch 2"))?.exits(0);
+        let ran = sandbox.bench(&format!("{verb} mlp.onnx --batch 2"))?;
+        let needs_device = ["tune", "explain", "kernel"].iter().any(|name| verb.starts_with(name));
+        if needs_device && !crate::support::device()?.facts.f64 {
+            ran.refuses(&["has no f64"]);
+            continue;
+        }
+        let ran = ran.exits(0);
         assert!(!ran.stderr.contains("runs in"), "{verb}: {}", ran.stderr);
     }
     let ran = sandbox.bench("eval mlp.onnx --precision f32")?.exits(0);

@@ -177,7 +177,12 @@ fn an_array_with_no_batch_is_never_said_to_have_one() -> Tested {
     sandbox.write("f.xtl", "u:f_ := { x -> x * 2.0 }")?;
     let run = "f.xtl --input 'x=f32[298,4]' --engines blas,opencl --machine box --details";
     let mut texts = vec![sandbox.bench(run)?.exits(0).stdout];
-    assert_says(&texts[0], "Verdict: opencl on this CPU is slower than blas.");
+    let device = crate::support::device()?.facts;
+    let verdict = match device.kind {
+        overtake_array::DeviceKind::Cpu => "opencl on this CPU is slower than blas".to_owned(),
+        _ => format!("{} is slower than the CPU", device.name),
+    };
+    assert_says(&texts[0], &format!("Verdict: {verdict}."));
     sandbox.bench("report")?.exits(0);
     for page in ["cards/box.html", "workloads/f-xtl-u-f.html", "plots/box-overtake.svg"] {
         texts.push(sandbox.read(&format!("reports/{page}"))?);
