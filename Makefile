@@ -13,14 +13,17 @@ export BASE DEVICE MACHINE THRESHOLD SUMMARY RECORDS POCL
 # Not every system packages Oclgrind. The recipe's shell asks, since setup may just have installed it.
 WITHOUT = $$(command -v oclgrind >/dev/null || echo --skip oclgrind)
 
-# Once `make mlx` has installed it, `make bench` and `make suite` measure it too.
 MLX = target/mlx
 MLX_PACKAGE = 'mlx[cpu]==0.32.*'
+
+# On Apple silicon, `make bench` and `make suite` measure MLX too, once `make mlx` has installed it.
+ifeq ($(shell uname -sm),Darwin arm64)
 ifneq ($(wildcard $(MLX)/ready),)
 bench suite: export OVERTAKE_PYTHON ?= $(CURDIR)/$(MLX)/bin/python
 WITH_MLX = --engines evaluator,ndarray,blas,opencl,mlx
-else ifeq ($(shell uname),Darwin)
+else
 MLX_HINT = echo "A Mac's OpenCL is slow to call. To measure Metal too, run 'make mlx', and then this again." >&2
+endif
 endif
 
 # A hosted Mac has no OpenCL device. With POCL=1, Homebrew's PoCL stands in for one.

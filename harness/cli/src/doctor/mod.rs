@@ -22,6 +22,11 @@ use crate::engines::{self, EngineFlags, MLX, PEERS};
 /// not be taken for other programs.
 const BLAS_SPIN: Duration = Duration::from_millis(500);
 
+const IS_APPLE_SILICON: bool = cfg!(all(target_os = "macos", target_arch = "aarch64"));
+
+const MLX_REMEDY: &str = "Without it, this Mac's GPU is reached only through OpenCL, which is slow to \
+                          call. `make mlx` installs it for target/mlx/bin/python.";
+
 const DRIVER_REMEDY: &str = "Update the driver. If that does not help, lower a fact in a machine file \
                              (docs/machines.md), and report this page.";
 
@@ -156,11 +161,12 @@ impl Examination {
                     let found = anonymous(identity.library + &device.unwrap_or_default());
                     self.say(Grade::Ok, format!("{peer}: {found}"));
                 }
-                Err(_) if peer == MLX && cfg!(target_os = "macos") => self.say(
-                    Grade::Warning,
-                    "mlx is absent, so this Mac's GPU is reached only through OpenCL, which is slow to \
-                     call. `make mlx` adds it.",
-                ),
+                Err(missing) if peer == MLX && IS_APPLE_SILICON => {
+                    self.say(
+                        Grade::Warning,
+                        format!("{peer}: {}. {MLX_REMEDY}", anonymous(missing)),
+                    );
+                }
                 Err(missing) => self.say(Grade::Note, format!("{peer}: {}.", anonymous(missing))),
             }
         }
