@@ -117,7 +117,7 @@ class Matcher:
         found = self._bind(pattern, root, {}, inner)
         within = Counter(v for value in inner for v in operands(self.nodes[value]["op"]))
         needed = any(
-            within[value] < self.uses[value] and self.name(value) != "constant"
+            within[value] < self.uses[value] and self.name(value) not in ("constant", "input")
             for value in inner - {root}
         )
         return None if needed else found
