@@ -13,6 +13,9 @@ Function = Callable[..., mx.array]
 
 ELEMENTWISE: dict[str, Function] = {
     **{n: getattr(mx, n) for n in ("abs", "exp", "log", "sqrt", "tanh", "sigmoid", "erf", "floor")},
+    "sin": mx.sin,
+    "cos": mx.cos,
+    "atan": mx.arctan,
     "neg": mx.negative,
     "add": mx.add,
     "sub": mx.subtract,

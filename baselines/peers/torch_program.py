@@ -21,7 +21,7 @@ VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")
 # Those that take `out=`, of their operands' type.
 ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
     **{n: getattr(torch, n) for n in ("neg", "abs", "exp", "log", "sqrt", "tanh", "sigmoid")},
-    "erf": torch.erf,
+    **{n: getattr(torch, n) for n in ("erf", "sin", "cos", "atan")},
     **{n: getattr(torch, n) for n in ("floor", "add", "sub", "mul", "div")},
     "max": torch.maximum,
     "min": torch.minimum,

@@ -105,6 +105,9 @@ pub(super) fn unary(function: Unary, x: f64) -> f64 {
         Unary::Tanh => x.tanh(),
         Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Unary::Erf => libm::erf(x),
+        Unary::Sin => x.sin(),
+        Unary::Cos => x.cos(),
+        Unary::Atan => x.atan(),
         Unary::Floor => x.floor(),
         Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
     }

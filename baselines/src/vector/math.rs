@@ -7,7 +7,7 @@ use ndarray::NdFloat;
 use overtake_array::DType;
 use overtake_array::ir::{Binary, Reduction, Unary};
 
-use super::{erf, exponential};
+use super::{erf, exponential, trigonometry};
 
 macro_rules! vectorised {
     ($($function:item)+) => {$(
@@ -59,6 +59,10 @@ pub(crate) trait Real: Number + NdFloat {
     fn quick_tanh(self) -> Self;
     fn sigmoid(self) -> Self;
     fn quick_erf(self) -> Self;
+    /// These two take an angle within [`trigonometry::REACH`].
+    fn quick_sin(self) -> Self;
+    fn quick_cos(self) -> Self;
+    fn quick_atan(self) -> Self;
 }
 
 macro_rules! real {
@@ -99,6 +103,21 @@ macro_rules! real {
             #[inline(always)]
             fn quick_erf(self) -> Self {
                 erf::$functions(self)
+            }
+
+            #[inline(always)]
+            fn quick_sin(self) -> Self {
+                trigonometry::$functions::sin(self)
+            }
+
+            #[inline(always)]
+            fn quick_cos(self) -> Self {
+                trigonometry::$functions::cos(self)
+            }
+
+            #[inline(always)]
+            fn quick_atan(self) -> Self {
+                trigonometry::$functions::atan(self)
             }
         }
 
@@ -170,6 +189,11 @@ vectorised! {
             Unary::Tanh => apply(a, out, R::quick_tanh),
             Unary::Sigmoid => apply(a, out, R::sigmoid),
             Unary::Erf => apply(a, out, R::quick_erf),
+            Unary::Sin if is_within_reach(a, out) => apply(a, out, R::quick_sin),
+            Unary::Cos if is_within_reach(a, out) => apply(a, out, R::quick_cos),
+            Unary::Sin => apply(a, out, R::sin),
+            Unary::Cos => apply(a, out, R::cos),
+            Unary::Atan => apply(a, out, R::quick_atan),
             Unary::Floor => apply(a, out, R::floor),
             Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
         }
@@ -315,6 +339,17 @@ pub(crate) fn map<A: Copy, B>(a: &[A], out: &mut [B], function: impl Fn(A) -> B)
     for (out, &x) in out.iter_mut().zip(a) {
         *out = function(x);
     }
+}
+
+#[inline(always)]
+fn is_within_reach<R: Real>(angles: Operand<R>, out: &[R]) -> bool {
+    let angles = match &angles {
+        InPlace => out,
+        Each(angles) => angles,
+        Operand::Scalar(angle) => std::slice::from_ref(angle),
+    };
+    // With no early exit, so that it vectorises.
+    angles.iter().fold(true, |all, angle| all & (angle.abs() <= R::of(trigonometry::REACH)))
 }
 
 #[inline(always)]

@@ -5,3 +5,4 @@ mod erf;
 mod exponential;
 pub(crate) mod math;
 pub(crate) mod simd;
+mod trigonometry;

@@ -25,6 +25,11 @@ pub struct About {
     /// The ONNX file that it was read from, which a peer may run as it is.
     #[doc(hidden)]
     pub model: Option<PathBuf>,
+    /// The X_eTaL file that it was read from, and the function there, unless it is the top level.
+    #[doc(hidden)]
+    pub source: Option<PathBuf>,
+    #[doc(hidden)]
+    pub function: Option<String>,
     /// The fresh inputs that have no row for each item. A file of inputs holds each once.
     #[doc(hidden)]
     pub whole_inputs: Vec<String>,
@@ -45,6 +50,8 @@ impl About {
             awkward: Vec::new(),
             data: None,
             model: None,
+            source: None,
+            function: None,
             whole_inputs: Vec::new(),
             is_unbatched: false,
         }

@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use crate::{
     About, Array, DType, Picture, Point, Port, Precision, Program, Quiz, SplitMix64, Workload,
@@ -116,6 +117,14 @@ impl Workload for Formatted {
 
     fn origins(&self, point: &Point) -> Vec<Vec<String>> {
         self.inner.origins(point)
+    }
+
+    fn notices(&self, point: &Point) -> Vec<String> {
+        self.inner.notices(point)
+    }
+
+    fn write_driver(&self, point: &Point, folder: &Path) -> Result<(), WorkloadError> {
+        self.inner.write_driver(point, folder)
     }
 
     fn rehearse(&self, point: &Point, rows: Option<&[Array]>) -> Result<(), WorkloadError> {

@@ -20,7 +20,7 @@ macro_rules! named {
 impl Builder {
     named! { unary Unary (of: Value):
         neg = Neg, abs = Abs, exp = Exp, log = Log, sqrt = Sqrt, tanh = Tanh, sigmoid = Sigmoid,
-        erf = Erf, floor = Floor, to_float = ToFloat,
+        erf = Erf, sin = Sin, cos = Cos, atan = Atan, floor = Floor, to_float = ToFloat,
         /// Rounds toward zero, and saturates.
         to_int = ToInt
     }

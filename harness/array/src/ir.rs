@@ -27,6 +27,9 @@ pub enum Unary {
     ToInt,
     /// The error function.
     Erf,
+    Sin,
+    Cos,
+    Atan,
 }
 
 /// An elementwise function of two arrays of one type.

@@ -51,4 +51,6 @@ pub use infer::ProgramError;
 pub use ir::Value;
 pub use program::{Port, Program};
 pub use random::SplitMix64;
+#[doc(hidden)]
+pub use workload::Driver;
 pub use workload::{Picture, Point, Quiz, Score, Workload, WorkloadError};

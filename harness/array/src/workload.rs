@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -54,11 +55,41 @@ pub trait Workload {
         Vec::new()
     }
 
+    /// What the user should know of how their source was read.
+    #[doc(hidden)]
+    fn notices(&self, _point: &Point) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Writes a [`Driver`] into this folder.
+    #[doc(hidden)]
+    fn write_driver(&self, _point: &Point, _folder: &Path) -> Result<(), WorkloadError> {
+        Err(WorkloadError::Invalid("it is not written in X_eTaL".to_owned()))
+    }
+
     /// Refuses inputs on which the source's own language would stop, where an engine would wrap or
     /// clamp. They are these `rows`, in batches, or else random ones.
     #[doc(hidden)]
     fn rehearse(&self, _point: &Point, _rows: Option<&[Array]>) -> Result<(), WorkloadError> {
         Ok(())
+    }
+}
+
+/// A folder with a program in X_eTaL that makes one call and prints its outputs. It reads each fresh
+/// input, as Floats, from a file of text there.
+#[doc(hidden)]
+pub struct Driver;
+
+impl Driver {
+    pub const PROGRAM: &str = "driver.xtl";
+
+    /// The variable that the input of this index is read into.
+    pub fn input(index: usize) -> String {
+        format!("overtakeInput{}", index + 1)
+    }
+
+    pub fn file(index: usize) -> String {
+        format!("input{}.txt", index + 1)
     }
 }
 

@@ -110,6 +110,10 @@ impl Workload for Foreign<'_> {
         self.ours.residents_digest(point)
     }
 
+    fn write_driver(&self, point: &Point, folder: &Path) -> Result<(), WorkloadError> {
+        self.ours.write_driver(point, folder)
+    }
+
     fn rehearse(&self, point: &Point, rows: Option<&[Array]>) -> Result<(), WorkloadError> {
         self.ours.rehearse(point, rows)
     }

@@ -12,7 +12,7 @@ use crate::{output, source};
 
 /// A built-in workload has a flag of this name too, which takes sizes alone.
 pub const DIM: &str = "dim";
-pub const DIM_HELP: &str = "; or as NAME=SIZES, a symbolic dimension of an ONNX model";
+pub const DIM_HELP: &str = "; or as NAME=SIZES, a named size of an ONNX model or an X_eTaL file";
 
 pub const RANGE: &str = "range";
 

@@ -1,5 +1,5 @@
-//! Arrays in files: NumPy's `.npy` and `.npz`, safetensors, `.xta` and `.fvecs`. Opening a file reads
-//! only its headers. An error is a clause about the file, for the caller to put after its name.
+//! Arrays in files: NumPy's `.npy` and `.npz`, safetensors, `.xta`, `.fvecs` and text. Opening a binary
+//! file reads only its headers. An error is a clause about the file, for the caller to put after its name.
 //!
 //! Internal to Overtake: nothing here is a stable interface.
 #![doc(hidden)]
@@ -11,7 +11,7 @@ mod source;
 mod stored;
 mod write;
 
-pub use formats::{ArrayFile, write_xta};
+pub use formats::{ArrayFile, parse_text, write_text, write_xta};
 pub use memory::{free_bytes, require_room};
 pub use stored::Stored;
 pub use write::{write_npy, write_npz, write_png};

@@ -16,6 +16,8 @@ pub(crate) enum Order {
     Columns,
     /// Rows that each begin with their length, in four bytes.
     CountedRows,
+    /// Rows, in a shape that is only what the lines of a text suggest.
+    Text,
 }
 
 /// The file is known to be long enough for it.
@@ -33,9 +35,26 @@ impl Stored {
         &self.shape
     }
 
-    /// Whether it holds integers or booleans.
+    /// Whether it holds integers or booleans. Text holds reals, as it does for X_eTaL.
     pub fn is_whole(&self) -> bool {
-        !matches!(self.encoding.kind, Kind::Float | Kind::Brain)
+        !matches!(self.encoding.kind, Kind::Float | Kind::Brain) && !self.is_text()
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.order == Order::Text
+    }
+
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Text of as many numbers takes this shape. Any other array keeps its own.
+    #[must_use]
+    pub fn preferring(mut self, shape: &[usize]) -> Self {
+        if self.is_text() && self.count() == shape.iter().product::<usize>() {
+            self.shape = shape.to_vec();
+        }
+        self
     }
 
     /// Takes a single item for an array of one row.

@@ -169,6 +169,9 @@ fn rows(stored: Stored, port: &Port, any_length: bool) -> Result<Stored, String>
     {
         *length = given_length;
     }
+    let items = stored.count() / item.iter().product::<usize>();
+    let is_flat = stored.shape().len() == 1 || stored.shape().first() == Some(&items);
+    let stored = if is_flat { stored.preferring(&[&[items], &item[..]].concat()) } else { stored };
     match stored.shape().split_first() {
         Some((0, rest)) if rest == item => Err("it has no rows".to_owned()),
         Some((_, rest)) if rest == item => Ok(stored),

@@ -55,6 +55,28 @@ pub enum Term {
     ScoreOf(usize),
 }
 
+impl Term {
+    /// The same term, where so many steps and accesses come before those that it refers to.
+    pub(crate) fn shifted(self, steps: usize, accesses: usize) -> Self {
+        match self {
+            Self::Head | Self::Constant(_) => self,
+            Self::Load { buffer, access } => Self::Load { buffer, access: access + accesses },
+            Self::Position { access } => Self::Position { access: access + accesses },
+            Self::Gather { buffer, access, id, rows, stride } => {
+                Self::Gather { buffer, access: access + accesses, id: id + steps, rows, stride }
+            }
+            Self::Unary(function, a) => Self::Unary(function, a + steps),
+            Self::Binary(function, a, b) => Self::Binary(function, a + steps, b + steps),
+            Self::Select(mask, a, b) => Self::Select(mask + steps, a + steps, b + steps),
+            Self::Across(function, a) => Self::Across(function, a + steps),
+            Self::Spread(a) => Self::Spread(a + steps),
+            Self::Key(a, b) => Self::Key(a + steps, b + steps),
+            Self::IdOf(a) => Self::IdOf(a + steps),
+            Self::ScoreOf(a) => Self::ScoreOf(a + steps),
+        }
+    }
+}
+
 impl Expr {
     pub fn dtype(&self) -> DType {
         self.steps[self.steps.len() - 1].dtype

@@ -6,6 +6,13 @@ use overtake_array::{DType, Precision, Program, Value};
 /// The steps of a row this long still fit a core's second-level cache.
 const LONGEST_ROW: usize = 1 << 14;
 
+/// A reduction this short is written out term by term, as elementwise work on slices. A loop for each
+/// result would spend its time starting and ending.
+const LONGEST_UNROLLED: usize = 8;
+
+/// Reductions within each other, as a pool's two axes are, are written out together up to so many terms.
+const MOST_TERMS: usize = 16;
+
 /// One expression of the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Group {
@@ -24,14 +31,20 @@ pub(crate) struct Fusion {
     pub head: Vec<Option<Value>>,
     /// By stored value: whether its stage reduces its own rows, in place of having a head.
     pub row_wise: Vec<bool>,
+    /// By reduction that is written out: how often its operand is, within the whole expression.
+    terms: Vec<Option<usize>>,
 }
 
 /// A value is fused when all its users share one expression and read it cell for cell, or read it
 /// as a figure of their row. In an unfused program, only a mask stays with its select.
 pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
     let count = program.nodes().len();
-    let mut fusion =
-        Fusion { fused: vec![false; count], head: vec![None; count], row_wise: vec![false; count] };
+    let mut fusion = Fusion {
+        fused: vec![false; count],
+        head: vec![None; count],
+        row_wise: vec![false; count],
+        terms: vec![None; count],
+    };
     let summaries = row_summaries(program);
     // Each use of a value: the group that could compute it, or `None` if it must be in memory.
     let mut uses: Vec<Vec<Option<Group>>> = vec![Vec::new(); count];
@@ -72,6 +85,11 @@ pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
 }
 
 impl Fusion {
+    /// Whether it is a reduction that is written out, and so needs no head.
+    pub fn is_unrolled(&self, value: Value) -> bool {
+        self.terms[value.0].is_some()
+    }
+
     /// The group that computes `value`, if it can join the `only` one that uses it. `summary` is
     /// its entry in [`row_summaries`].
     fn join(
@@ -83,6 +101,7 @@ impl Fusion {
     ) -> Option<Group> {
         let node = program.node(value);
         let open = |root: Value| self.head[root.0].is_none();
+        let length = short_length(program, node);
         match (&node.op, only) {
             (Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } | Op::Gather { .. }, _) => {
                 only
@@ -100,19 +119,36 @@ impl Fusion {
                 self.row_wise[root.0] = true;
                 only
             }
+            (Op::Reduce { .. }, Some(Group::Prologue(outer, _)))
+                if let Some((length, around)) = length.zip(self.terms[outer.0])
+                    && length * around <= MOST_TERMS =>
+            {
+                self.terms[value.0] = Some(length * around);
+                only
+            }
             (Op::Matmul { .. } | Op::Reduce { .. }, Some(Group::Epilogue(root)))
                 if open(root) && !self.row_wise[root.0] && can_head(node, program.node(root)) =>
             {
                 self.head[root.0] = Some(value);
+                self.terms[value.0] = length;
                 only
             }
             (Op::Matmul { .. } | Op::Reduce { .. }, _) => {
                 self.head[value.0] = Some(value);
+                self.terms[value.0] = length;
                 None
             }
             _ => None,
         }
     }
+}
+
+/// The length of a sum or a maximum that is short enough to write out.
+fn short_length(program: &Program, node: &Node) -> Option<usize> {
+    let Op::Reduce { function: Reduction::Sum | Reduction::Max, of, axis } = node.op else {
+        return None;
+    };
+    Some(program.node(of).shape[axis]).filter(|&length| length <= LONGEST_UNROLLED)
 }
 
 /// Whether it is a comparison that only chooses.

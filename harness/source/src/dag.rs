@@ -98,6 +98,10 @@ impl Emitter {
         Ok(())
     }
 
+    pub fn update(&mut self, state: Value, value: Value) -> Result<(), ProgramError> {
+        self.builder.update(self.renumbered[&state], self.renumbered[&value])
+    }
+
     pub fn finish<'a>(
         mut self,
         outputs: impl IntoIterator<Item = (&'a str, Value)>,

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use overtake_array::{Array, DType, Point, Precision, SplitMix64};
+use overtake_array::{Array, DType, Point, Precision, SplitMix64, text};
 use overtake_files::{ArrayFile, Stored};
+
+use crate::onnx::flag_name;
 
 const FORM: &str = "write a type and a shape, as in f32[batch,432] or i64[batch,16]:1..27";
 
@@ -13,9 +15,16 @@ const FORM: &str = "write a type and a shape, as in f32[batch,432] or i64[batch,
 pub struct Declared {
     /// `None` for integers.
     pub precision: Option<Precision>,
-    /// `None` stands for the batch.
-    axes: Vec<Option<usize>>,
+    axes: Vec<Axis>,
     range: Option<Range>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Axis {
+    Length(usize),
+    Batch,
+    /// A size that `--dim` sets, by its flag's name.
+    Named(String),
 }
 
 /// Both ends belong to it.
@@ -38,10 +47,11 @@ impl FromStr for Declared {
             }
         };
         let axes = axes.split([',', ' ']).filter(|axis| !axis.is_empty()).map(|axis| match axis {
-            Point::BATCH => Ok(None),
+            Point::BATCH => Ok(Axis::Batch),
+            _ if axis.starts_with(char::is_alphabetic) => Ok(Axis::Named(flag_name(axis))),
             _ => match axis.replace('_', "").parse::<u32>() {
-                Ok(extent @ 1..) => Ok(Some(extent as usize)),
-                _ => Err(format!("an axis is `batch` or a length from 1, and not {axis:?}")),
+                Ok(extent @ 1..) => Ok(Axis::Length(extent as usize)),
+                _ => Err(format!("an axis is `batch`, another name or a length from 1, and not {axis:?}")),
             },
         });
         let range = range.trim().trim_start_matches([':', '=']).trim();
@@ -71,27 +81,58 @@ impl Range {
 }
 
 impl Declared {
-    /// The rows of a file.
-    pub(crate) fn rows_of(stored: &Stored) -> Self {
-        let axes = [None].into_iter().chain(stored.shape().iter().skip(1).copied().map(Some));
-        Self {
-            precision: (!stored.is_whole()).then_some(Precision::F32),
-            axes: axes.collect(),
-            range: None,
+    /// With `has_batch`, the first axis becomes the batch.
+    fn shaped(shape: &[usize], is_whole: bool, has_batch: bool) -> Self {
+        let mut axes: Vec<Axis> = shape.iter().copied().map(Axis::Length).collect();
+        if has_batch {
+            axes.splice(..shape.len().min(1), [Axis::Batch]);
         }
+        Self { precision: (!is_whole).then_some(Precision::F32), axes, range: None }
     }
 
-    pub(crate) fn shape(&self, batch: usize) -> Vec<usize> {
-        self.axes.iter().map(|axis| axis.unwrap_or(batch)).collect()
+    /// The rows of a file.
+    pub(crate) fn rows_of(stored: &Stored) -> Self {
+        Self::shaped(stored.shape(), stored.is_whole(), true)
+    }
+
+    /// An array like this one, whose items lie within `range`, or else within its own least and largest.
+    pub(crate) fn like(array: &Array, has_batch: bool, range: &str) -> Result<Self, String> {
+        let is_whole = array.dtype() == DType::Int;
+        let count = array.shape().iter().product();
+        let items = || (0..count).map(|at| array.dtype().read(array.bytes(), at));
+        let low = items().fold(f64::INFINITY, f64::min);
+        let high = items().fold(f64::NEG_INFINITY, f64::max);
+        let range = match is_whole {
+            _ if !range.is_empty() => Some(Range::parse(range, is_whole)?),
+            _ if low >= high => None,
+            true => Some(Range::Whole(low as i64, high as i64)),
+            false => Some(Range::Real(low as f32, high as f32)),
+        };
+        Ok(Self { range, ..Self::shaped(array.shape(), is_whole, has_batch) })
+    }
+
+    pub(crate) fn shape(&self, point: &Point) -> Vec<usize> {
+        let length = |axis: &Axis| match axis {
+            Axis::Length(length) => *length,
+            Axis::Batch => point.batch() as usize,
+            Axis::Named(name) => point.get(name).unwrap_or(1) as usize,
+        };
+        self.axes.iter().map(length).collect()
     }
 
     pub(crate) fn has_batch(&self) -> bool {
-        self.axes.contains(&None)
+        self.axes.contains(&Axis::Batch)
+    }
+
+    /// The sizes that it names, beside the batch.
+    pub(crate) fn dims(&self) -> impl Iterator<Item = &String> {
+        self.axes.iter().filter_map(|axis| if let Axis::Named(name) = axis { Some(name) } else { None })
     }
 
     /// Whether its first axis is the batch, which may be `fixed`, and no other is.
     pub(crate) fn has_rows(&self, fixed: Option<usize>) -> bool {
-        self.axes.first() == Some(&fixed) && !self.axes[1..].contains(&None)
+        self.axes.first() == Some(&fixed.map_or(Axis::Batch, Axis::Length))
+            && !self.axes[1..].contains(&Axis::Batch)
     }
 
     pub(crate) fn whole_range(&self) -> Option<(i64, i64)> {
@@ -137,7 +178,11 @@ pub(crate) fn shape_text(axes: impl Iterator<Item = String>) -> String {
 /// Without the precision, which a record holds apart.
 impl std::fmt::Display for Declared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let axes = self.axes.iter().map(|axis| axis.map_or(Point::BATCH.into(), |n| n.to_string()));
+        let axes = self.axes.iter().map(|axis| match axis {
+            Axis::Length(length) => length.to_string(),
+            Axis::Batch => Point::BATCH.to_owned(),
+            Axis::Named(name) => name.clone(),
+        });
         let kind = if self.precision.is_none() { "i64 " } else { "" };
         write!(f, "{kind}{}", shape_text(axes))?;
         match self.range {
@@ -160,15 +205,33 @@ fn named<'a>(text: &'a str, example: &str) -> Result<(String, &'a str), String> 
 #[derive(Clone, Debug)]
 pub struct Input {
     pub name: String,
-    pub declared: Declared,
+    pub declared: Typed,
+}
+
+#[derive(Clone, Debug)]
+pub enum Typed {
+    As(Declared),
+    /// As the program's variable of that name is. The range is empty unless one was given.
+    AsBound { range: String },
+}
+
+impl Input {
+    pub fn declared(&self) -> Option<&Declared> {
+        if let Typed::As(declared) = &self.declared { Some(declared) } else { None }
+    }
 }
 
 impl FromStr for Input {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let (name, range) = text.split_once(':').unwrap_or((text, ""));
+        if !name.trim().is_empty() && !name.contains(['=', '[']) {
+            let declared = Typed::AsBound { range: range.to_owned() };
+            return Ok(Self { name: name.trim().to_owned(), declared });
+        }
         let (name, declared) = named(text, "x=f32[batch,432]")?;
-        Ok(Self { name, declared: declared.parse()? })
+        Ok(Self { name, declared: Typed::As(declared.parse()?) })
     }
 }
 
@@ -215,20 +278,28 @@ impl Resident {
         }
     }
 
-    pub(crate) fn is_random(&self) -> bool {
-        matches!(self.contents, Contents::Random(_))
+    /// What its items are, if they are random.
+    pub(crate) fn random(&self) -> Option<&Declared> {
+        if let Contents::Random(declared) = &self.contents { Some(declared) } else { None }
+    }
+
+    /// Whether it is another array at each size.
+    pub(crate) fn has_dims(&self) -> bool {
+        self.random().is_some_and(|declared| declared.dims().next().is_some())
     }
 
     /// `admit` sees the shape before anything is allocated. Random weights keep the size of what they
-    /// multiply.
+    /// multiply. Text has no type or shape of its own, and takes what the program has `bound`.
     pub(crate) fn read(
         &self,
+        point: &Point,
+        bound: impl FnOnce() -> Option<(DType, Vec<usize>)>,
         admit: impl FnOnce(&[usize]) -> Result<(), String>,
     ) -> Result<Array, String> {
         let path = match &self.contents {
             Contents::File(path) => path,
             Contents::Random(declared) => {
-                let shape = declared.shape(1);
+                let shape = declared.shape(point);
                 admit(&shape).map_err(|problem| format!("--resident {}: {problem}", self.name))?;
                 let rows = if let [rows, _, ..] = shape[..] { rows } else { 3 };
                 let mut array = Array::zeros(declared.dtype(), &shape);
@@ -242,7 +313,16 @@ impl Resident {
             let unnamed = || format!("it holds {:?}, and no {}", file.names(), self.name);
             let stored = file.get(&self.name).or_else(|| file.only()).ok_or_else(unnamed)??;
             admit(stored.shape())?;
-            stored.read(if stored.is_whole() { DType::Int } else { DType::Double })
+            let Some((dtype, shape)) = stored.is_text().then(bound).flatten() else {
+                return stored.read(if stored.is_whole() { DType::Int } else { DType::Double });
+            };
+            let stored = stored.preferring(&shape);
+            if stored.shape().len() != shape.len() {
+                let count = text::counted(stored.count() as u64, "number");
+                let shape = shape_text(shape.iter().map(ToString::to_string));
+                return Err(format!("it has {count}, and the program's {} is {shape}", self.name));
+            }
+            stored.read(dtype)
         };
         read().map_err(|problem: String| {
             format!("--resident {}={}: {problem}", self.name, path.display())

@@ -10,7 +10,7 @@ pub mod onnx;
 mod testing;
 pub mod xetal;
 
-pub use declaration::{Declared, Input, Resident};
+pub use declaration::{Declared, Input, Resident, Typed};
 
 /// How records name a file. They hold no path.
 fn file_name(path: &std::path::Path) -> String {

@@ -21,8 +21,8 @@ const UNKNOWN: f64 = 1e300;
 /// What a division or a library's function may err by, in roundings.
 const FUNCTION_ROUNDINGS: f64 = 4.0;
 
-/// Libraries compute sigmoid, tanh and erf from terms near 1, so even a result near 0 may err by
-/// this many roundings of 1.
+/// Libraries compute sigmoid, tanh, erf and sines from terms near 1, so even a result near 0 may
+/// err by this many roundings of 1.
 const SATURATING_ROUNDINGS: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -193,6 +193,9 @@ impl Arithmetic for Rounding {
             Unary::Tanh => (square(1.0 - square(value)), saturating),
             Unary::Sigmoid => (square(value * (1.0 - value)), saturating),
             Unary::Erf => (square(FRAC_2_SQRT_PI * (-square(x.value)).exp()), saturating),
+            // At a crest the error is of the second order in the operand's.
+            Unary::Sin | Unary::Cos => (1.0 - square(value) + x.squared_error, saturating),
+            Unary::Atan => (square(1.0 + square(x.value)).recip(), 0.0),
             Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
         };
         let inherited = if x.squared_error == 0.0 { 0.0 } else { squared_slope * x.squared_error };

@@ -38,6 +38,20 @@ impl Builder {
                 let slope = self.mul(scale, bell)?;
                 self.mul(gradient, slope)?
             }
+            Unary::Sin => {
+                let slope = self.cos(of)?;
+                self.mul(gradient, slope)?
+            }
+            Unary::Cos => {
+                let sine = self.sin(of)?;
+                let slope = self.neg(sine)?;
+                self.mul(gradient, slope)?
+            }
+            Unary::Atan => {
+                let square = self.mul(of, of)?;
+                let divisor = self.add(one, square)?;
+                self.div(gradient, divisor)?
+            }
             Unary::Tanh | Unary::Sigmoid => {
                 let square = self.mul(result, result)?;
                 let slope = self.sub(if function == Unary::Tanh { one } else { result }, square)?;

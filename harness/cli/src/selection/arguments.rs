@@ -28,7 +28,8 @@ pub fn narrowed(command: Command, workload: &str) -> Result<Command, Refusal> {
     let mut shown = vec![Point::BATCH.to_owned()];
     let mut helps = Vec::new();
     let summary = if is_xetal(workload) {
-        shown.extend(source_flags.clone());
+        shown.extend(source_flags.iter().cloned().chain([DIM.to_owned()]));
+        helps.push((DIM.to_owned(), "As NAME=SIZES, a named axis or a variable".to_owned()));
         "An X_eTaL file".to_owned()
     } else if is_onnx(workload) {
         shown.extend([DIM, RANGE].map(str::to_owned));

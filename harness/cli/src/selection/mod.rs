@@ -15,7 +15,8 @@ use overtake_measure::sweep::Sweep;
 use overtake_source::onnx;
 
 use crate::model::{self, DIM, is_onnx};
-use crate::source::{SourceFlags, is_xetal};
+use crate::output;
+use crate::source::{Sizes, SourceFlags, is_xetal};
 
 fn built_in(name: &str) -> Result<Box<dyn Workload>, Refusal> {
     let mut all = overtake_workloads::all();
@@ -147,17 +148,16 @@ impl WorkloadFlags {
         }
         let precision = self.precision();
         if is_xetal(name) {
-            return Ok(Opened {
-                workload: self.source.function(name, inputs, precision)?,
-                precision,
-            });
+            let sizes = Sizes { dims: &self.dims, has_batch: self.sizes.contains_key(Point::BATCH) };
+            let workload = self.source.function(name, inputs, precision, sizes)?;
+            return Ok(Opened { workload, precision });
         }
         let opened = match is_onnx(name) {
             true => self.open_model(name, inputs)?,
             false => Opened { workload: built_in(name)?, precision },
         };
         if !self.source.is_empty() {
-            let flags = "--function, --input and --resident are for an .xtl file";
+            let flags = "--function, --result, --input, --resident and --state are for an .xtl file";
             return Err(Refusal(format!("{flags}; {name} takes your rows with --inputs")));
         }
         Ok(opened)
@@ -228,6 +228,7 @@ impl WorkloadFlags {
                 .map(|sweep| if self.unfused { sweep.with_unfused() } else { sweep })
         };
         let mut sweep = sweep_of(&typed)?;
+        workload.notices(&sweep.points()[0]).iter().for_each(|notice| output::notice(notice));
         let Some(path) = inputs else {
             return Ok(Choice { workload, precision, inputs: None, sweep, typed });
         };

@@ -55,6 +55,9 @@ fn every_operation_and_layer() -> Tested {
                 Builder::tanh,
                 Builder::sigmoid,
                 Builder::erf,
+                Builder::sin,
+                Builder::cos,
+                Builder::atan,
                 Builder::floor,
             ] {
                 let term = function(b, x)?;

@@ -91,6 +91,7 @@ fn a_nan_passes_through_every_operation_that_could_drop_it() -> Tested {
         let largest = b.largest(x, 1)?;
         let mut whole = vec![b.max(x, zero)?, b.max(zero, x)?, b.min(x, zero)?];
         whole.extend([b.min(zero, x)?, b.exp(x)?, b.tanh(x)?, b.sigmoid(x)?, b.erf(x)?]);
+        whole.extend([b.sin(x)?, b.cos(x)?, b.atan(x)?]);
         let mut by_row = vec![largest, b.largest(turned, 0)?];
         // A comparison with the row's largest holds nowhere if that is NaN.
         let below = b.less_equal(x, largest)?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use overtake_array::ir::Op;
+use overtake_array::ir::{Binary, Op, Reduction};
 use overtake_array::{DType, Value};
 
 use super::Lowering;
@@ -49,6 +49,12 @@ impl Draft {
                 *step_of.entry(key).or_insert(step)
             };
             let term = match node.op {
+                Op::Reduce { function, of, axis } if lowering.fusion.is_unrolled(value) => {
+                    let length = program.node(of).shape[axis];
+                    let last = draft.unroll(&Self::of(lowering, of), function, axis, length);
+                    step_of.insert((value, per_row), last);
+                    continue;
+                }
                 Op::Unary { function, of } => Term::Unary(function, operand(of)),
                 Op::Binary { function, left, right } => {
                     Term::Binary(function, operand(left), operand(right))
@@ -100,6 +106,25 @@ impl Draft {
     pub fn finish(self, split: usize) -> Expr {
         let accesses = self.layouts.iter().map(|layout| layout.access(split)).collect();
         Expr { steps: self.steps, accesses }
+    }
+
+    /// Adds `body` once for each position along `axis`, and combines the results. Returns the last step.
+    fn unroll(&mut self, body: &Self, function: Reduction, axis: usize, length: usize) -> usize {
+        let combine = if function == Reduction::Sum { Binary::Add } else { Binary::Max };
+        let mut so_far = None;
+        for position in 0..length {
+            let steps = self.steps.len();
+            let layouts = self.layouts.len();
+            let slices = body.layouts().map(|layout| layout.clone().slice(axis, position, 1, 1));
+            self.layouts.extend(slices);
+            let shifted = |step: &Step| Step { term: step.term.shifted(steps, layouts), ..*step };
+            self.steps.extend(body.steps.iter().map(shifted));
+            let term = self.steps.len() - 1;
+            so_far = Some(so_far.map_or(term, |before| {
+                self.step(self.steps[term].dtype, Term::Binary(combine, before, term))
+            }));
+        }
+        self.steps.len() - 1
     }
 
     fn gather(&mut self, table: Layout, ids: Layout, shape: &[usize]) -> Term {

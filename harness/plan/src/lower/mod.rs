@@ -115,7 +115,7 @@ impl Lowering<'_> {
             &Op::Matmul { left, right } => self.bare_product(value, left, right),
             _ => {
                 let (target, store) = self.destination(value);
-                match self.fusion.head[value.0] {
+                match self.fusion.head[value.0].filter(|&head| !self.fusion.is_unrolled(head)) {
                     Some(head) => self.headed(head, value, target, &store),
                     None => self.map(value, target, &store),
                 }

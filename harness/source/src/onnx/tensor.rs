@@ -232,15 +232,6 @@ impl<'g> Tensor<'g> {
         zip([self], self.element, |[x]| formula(x))
     }
 
-    /// For a function that programs lack, of real items that rest on no input.
-    pub fn map_known(&self, function: fn(f64) -> f64) -> Tried<Self> {
-        require!(self.is_known(), "it depends on what an input holds, which is not supported");
-        let array = self.graph.list(self.compact(&self.order)?)?;
-        let items: &[f64] = bytemuck::cast_slice(array.bytes());
-        let results: Vec<f64> = items.iter().copied().map(function).collect();
-        Ok(self.changed(self.graph.reals(array.shape(), &results)?, &[]))
-    }
-
     pub fn with(
         &self,
         other: &Self,

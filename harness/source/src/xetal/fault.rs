@@ -33,7 +33,7 @@ pub(super) enum Kind {
     NotItemwise,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Details {
     pub kind: Kind,
     pub message: String,

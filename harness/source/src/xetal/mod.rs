@@ -6,27 +6,27 @@
 mod arrays;
 mod builtins;
 mod fault;
-mod function;
 mod interpret;
 mod limits;
+mod measured;
 mod script;
-mod signature;
 mod sources;
 mod syntax;
 #[cfg(test)]
 mod tests;
 mod world;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use arrays::{Array, Lowered};
-pub use function::Function;
+use arrays::{Array, Lowered, Operations, Type};
+use interpret::Value;
 use limits::Budget;
-use overtake_array::Precision;
+pub use measured::Function;
+use overtake_array::{DType, Point, Precision};
 pub use script::Script;
-use sources::Sources;
-use syntax::tree::Name;
+use sources::{ItemId, Sources};
+use syntax::tree::{Name, Statement};
 use world::World;
 
 use crate::{Input, Resident};
@@ -35,42 +35,74 @@ use crate::{Input, Resident};
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub function: Option<String>,
+    /// The variables to measure, in place of a function.
+    pub results: Vec<String>,
     pub inputs: Vec<Input>,
     /// A file of inputs, which declares those that `inputs` does not.
     pub rows: Option<PathBuf>,
     pub residents: Vec<Resident>,
+    /// The arrays that are kept between calls.
+    pub states: Vec<String>,
+    /// The sizes that were typed for each name beside the batch.
+    pub dims: BTreeMap<String, String>,
+    /// Whether a batch was asked for, which is then the first axis of an input that has no type.
+    pub has_batch: bool,
     pub precision: Precision,
     /// The folders in which libraries are looked for.
     pub search: Vec<PathBuf>,
 }
 
 impl Options {
-    /// Whether they ask for one function, and not for the file's own results.
+    /// Whether they ask for a call on inputs, and not for the file's own results.
     pub fn call_function(&self) -> bool {
-        self.function.is_some() || !self.inputs.is_empty() || self.rows.is_some()
+        self.function.is_some()
+            || self.rows.is_some()
+            || !(self.inputs.is_empty() && self.results.is_empty() && self.states.is_empty())
     }
 
     fn open(&self, path: &Path) -> Result<World, String> {
-        let sources = Sources::load(path, &self.search, self.precision)?;
-        let mut given = HashMap::new();
-        let mut names = BTreeSet::new();
-        let mut all =
-            self.inputs.iter().map(|i| &i.name).chain(self.residents.iter().map(|r| &r.name));
-        if let Some(twice) = all.find(|name| !names.insert(*name)) {
+        let world = World::new(Sources::load(path, &self.search, self.precision)?);
+        let inputs = || self.inputs.iter().map(|input| &input.name);
+        let residents = self.residents.iter().map(|resident| &resident.name);
+        // A resident may give a state its first contents.
+        let twice = repeated(inputs().chain(residents)).or(repeated(inputs().chain(&self.states)));
+        if let Some(twice) = twice {
             return Err(format!("{twice} is given twice; name it in one --input or --resident"));
         }
-        for resident in &self.residents {
-            let admit = |shape: &[usize]| {
-                limits::require_shape(shape)
-                    .and_then(|()| { Budget::FULL }.hold(shape))
-                    .map_err(|f| f.message)
-            };
-            let name = resident.name.as_str().into();
-            let array = Array::stored(&resident.read(admit)?);
-            given.insert(Name::clone(&name), array.named(Some(name)).into());
-        }
-        Ok(World::new(sources, given))
+        let constant = self.residents.iter().filter(|resident| !resident.has_dims());
+        let given = constant.map(|resident| read(resident, &world, &Point::default()));
+        Ok(world.with(given.collect::<Result<_, _>>()?))
     }
+}
+
+fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
+    let mut seen = BTreeSet::new();
+    names.find(|name| !seen.insert(*name))
+}
+
+fn read(resident: &Resident, world: &World, point: &Point) -> Result<(Name, Value), String> {
+    let admit = |shape: &[usize]| {
+        let held = limits::require_shape(shape).and_then(|()| { Budget::FULL }.hold(shape));
+        held.map_err(|fault| fault.message)
+    };
+    let name = Name::from(resident.name.as_str());
+    let array = resident.read(point, || as_bound(world, &name), admit)?;
+    Ok((name.clone(), Array::stored(&array).named(Some(name)).into()))
+}
+
+/// The type and shape of the program's own variable. Its data may be what is missing, and then only a
+/// shape that is written out counts.
+fn as_bound(world: &World, name: &Name) -> Option<(DType, Vec<usize>)> {
+    let mut operations = Operations::new(Budget::FULL);
+    if let Ok(value) = world.clone().last_value(name, &mut operations) {
+        let array = value.as_ref()?.array().ok()?;
+        let dtype = if array.kind == Type::Float { DType::Double } else { DType::Int };
+        return Some((dtype, array.shape.clone()));
+    }
+    let (id, _) = world.sources.find(ItemId::END, name)?;
+    let Statement::Binding(_, value) = &world.sources.item(id).statement else { return None };
+    let lengths = operations.counts(value.written_shape()?, "the shape").ok()?;
+    Some((DType::Double, lengths.into_iter().map(|n| n.try_into().ok()).collect::<Option<_>>()?))
 }
 
 /// By the program's values: the lines that each came from, the program's own first.

@@ -41,9 +41,8 @@ impl Script {
         let mut world = options.open(path)?;
         let (shown, lowered) = evaluate(&mut world, budget, options.precision)
             .map_err(|f| world.sources.describe(&f))?;
-        if let Some(stray) =
-            options.residents.iter().find(|resident| !world.has_used(&resident.name))
-        {
+        let used = world.sources.used_by(&world.evaluated);
+        if let Some(stray) = options.residents.iter().find(|r| !used.contains(r.name.as_str())) {
             return Err(format!("{}: it uses no variable {}", world.sources.label(), stray.name));
         }
         Ok(Self(Rc::new(Evaluated { name: file_name(path), world, shown, lowered })))
@@ -126,7 +125,7 @@ fn evaluate(
         outputs.extend(traced(value).into_iter().map(|array| (name.clone(), origin, array)));
     }
     let lowered =
-        (!outputs.is_empty()).then(|| operations.emit(&outputs, precision)).transpose()?;
+        (!outputs.is_empty()).then(|| operations.emit(&outputs, &[], precision)).transpose()?;
     Ok((shown, lowered))
 }
 

@@ -1,6 +1,6 @@
 //! A program's file and its libraries: finding them, and what each name in them refers to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -19,8 +19,11 @@ struct BuiltIn {
 
 const ACCEL: BuiltIn = BuiltIn { name: "Accel", text: include_str!("libraries/Accel.xtl") };
 
-/// The installed one calls native code, and so is never read.
-const GPU: BuiltIn = BuiltIn { name: "Gpu", text: include_str!("libraries/Gpu.xtl") };
+/// The installed ones call native code, and so are never read.
+const NATIVE: [BuiltIn; 2] = [
+    BuiltIn { name: "Gpu", text: include_str!("libraries/Gpu.xtl") },
+    BuiltIn { name: "Clock", text: include_str!("libraries/Clock.xtl") },
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ItemId {
@@ -42,11 +45,20 @@ struct Module {
     folder: PathBuf,
     text: String,
     items: Vec<Item>,
-    aliases: HashMap<String, usize>,
+    aliases: HashMap<String, Imported>,
+    /// Why it cannot be used, if so.
+    fault: Option<Fault>,
     /// The items that bind each name, in order.
     bindings: HashMap<Name, Vec<usize>>,
     /// Built-in definitions that replace its own.
     stand_ins: HashMap<Name, ItemId>,
+}
+
+struct Imported {
+    /// As it is written.
+    library: String,
+    /// A library that cannot be read stops only what uses it.
+    file: Tried<usize>,
 }
 
 pub(super) struct Sources {
@@ -105,13 +117,15 @@ impl Sources {
         open.push(file);
         for import in parsed.imports {
             let origin = Origin::default().then(import.place);
-            let found =
-                self.import(file, &import, open).map_err(|f| f.within("u_se<").at(origin))?;
-            if self.modules[file]
-                .aliases
-                .insert(import.alias, found)
-                .is_some_and(|old| old != found)
-            {
+            let found = self.import(file, &import, open).map_err(|f| f.within("u_se<").at(origin));
+            let found = match found {
+                Err(fault) if fault.kind == Kind::Limit => return Err(fault),
+                found => found,
+            };
+            let identity = found.as_ref().ok().copied();
+            let imported = Imported { library: import.library, file: found };
+            let old = self.modules[file].aliases.insert(import.alias, imported);
+            if old.is_some_and(|old| old.file.ok() != identity) {
                 return Err(import.place.error("u_se<: this alias is another library's already"));
             }
         }
@@ -129,13 +143,19 @@ impl Sources {
             return Err(Kind::Error.because(format!("an import cycle: {chain}")));
         }
         if let Some(file) = known {
-            return Ok(file);
+            return self.modules[file].fault.clone().map_or(Ok(file), Err);
         }
         if self.modules.len() >= FILES {
             return Err(limits::exceeded(FILES, "files"));
         }
         let is_accel = module.identity.file_name().is_some_and(|name| name == "Accel.xtl");
-        let file = self.add(module, open)?;
+        let file = self.modules.len();
+        let depth = open.len();
+        if let Err(fault) = self.add(module, open) {
+            open.truncate(depth);
+            self.modules[file].fault = Some(fault.clone());
+            return Err(fault);
+        }
         if is_accel {
             self.stand_in(file)?;
         }
@@ -143,10 +163,10 @@ impl Sources {
     }
 
     fn locate(&self, from: usize, library: &str) -> Tried<Module> {
-        if library == GPU.name {
-            return Ok(Module::built_in(GPU));
+        if let Some(native) = NATIVE.into_iter().find(|native| native.name == library) {
+            return Ok(Module::built_in(native));
         }
-        let is_path = library.contains('/') || library.ends_with(".xtl");
+        let is_path = is_path(library);
         let name =
             if library.ends_with(".xtl") { library.into() } else { format!("{library}.xtl") };
         let search = self.search.iter().filter(|_| !is_path);
@@ -188,7 +208,7 @@ impl Sources {
         self.modules.iter().find_map(|module| {
             let (name, _) = module.stand_ins.iter().find(|(_, other)| **other == id)?;
             let label = &module.label;
-let precision = self.precision;
+            let precision = self.precision;
             Some(format!(
                 "{name} in {label} has a number that does not fit {precision}, so the built-in one is used"
             ))
@@ -209,7 +229,7 @@ let precision = self.precision;
     }
 
     pub fn is_built_in(&self, file: usize) -> bool {
-        [ACCEL.name, GPU.name].map(Path::new).contains(&&*self.modules[file].identity)
+        NATIVE.iter().chain([&ACCEL]).any(|library| self.modules[file].identity == *library.name)
     }
 
     pub fn folder(&self, file: usize) -> &Path {
@@ -223,7 +243,9 @@ let precision = self.precision;
             .split_once(':')
             .map(|(alias, rest)| (self.modules[from.file].aliases.get(alias), rest));
         let (file, name, before) = match alias {
-            Some((Some(&file), rest)) => (file, format!("l:{rest}").into(), usize::MAX),
+            Some((Some(imported), rest)) => {
+                (*imported.file.as_ref().ok()?, format!("l:{rest}").into(), usize::MAX)
+            }
             _ => (from.file, name.clone(), from.index),
         };
         if let Some(&id) = self.modules[file].stand_ins.get(&name) {
@@ -236,13 +258,47 @@ let precision = self.precision;
     }
 
     /// Why a name with a prefix means nothing in a file.
-    pub fn lacks(&self, file: usize, name: &str) -> Option<String> {
+    pub fn lacks(&self, file: usize, name: &str) -> Option<Fault> {
         let (alias, _) =
             name.split_once(':').filter(|(alias, _)| !["u", "l", "h"].contains(alias))?;
-        Some(match self.modules[file].aliases.get(alias) {
-            Some(&library) => format!("{name} is not defined in {}", self.modules[library].label),
+        let imported = self.modules[file].aliases.get(alias);
+        Some(Kind::Error.because(match imported.map(|imported| &imported.file) {
+            Some(Err(fault)) => return Some(fault.clone()),
+            Some(Ok(library)) => format!("{name} is not defined in {}", self.modules[*library].label),
             None => format!("{name}: no library is imported as {alias}:"),
-        })
+        }))
+    }
+
+    /// The names that the program's own statements among these mention.
+    pub fn used_by(&self, items: &[ItemId]) -> HashSet<Name> {
+        let of_main_file = items.iter().filter(|id| id.file == 0);
+        of_main_file.flat_map(|&id| &self.item(id).uses).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// How many of the program's own statements bind this name.
+    pub fn bindings(&self, name: &str) -> usize {
+        self.modules[0].bindings.get(name).map_or(0, Vec::len)
+    }
+
+    /// The library that the program imports under this alias, as a file in another folder would name it.
+    pub fn library(&self, alias: &str) -> Option<String> {
+        let library = &self.modules[0].aliases.get(alias)?.library;
+        let path = || std::path::absolute(self.folder(0).join(library)).ok();
+        Some(if is_path(library) { path()?.to_string_lossy().into_owned() } else { library.clone() })
+    }
+
+    /// One of the program's own statements, as it is written.
+    pub fn text(&self, id: ItemId) -> &str {
+        let text = &self.modules[id.file].text;
+        let offset = |Place { line, column, .. }: Place| {
+            let is_break = |at: usize| !text[at..].starts_with("\r\n");
+            let breaks = text.match_indices(['\n', '\r']).filter(|&(at, _)| is_break(at));
+            let start = breaks.map(|(at, _)| at + 1).take(line as usize - 1).last().unwrap_or(0);
+            let mut characters = text[start..].char_indices();
+            characters.nth(column as usize - 1).map_or(text.len(), |(at, _)| start + at)
+        };
+        let item = self.item(id);
+        text[offset(item.place)..item.end.map_or(text.len(), offset)].trim_end()
     }
 
     pub fn spot(&self, Place { file, line, column }: Place) -> String {
@@ -269,6 +325,10 @@ let precision = self.precision;
             Some(Origin { place, .. }) => format!("{}: {message}", self.spot(place)),
         }
     }
+}
+
+fn is_path(library: &str) -> bool {
+    library.contains('/') || library.ends_with(".xtl")
 }
 
 impl Module {

@@ -107,7 +107,12 @@ impl Generator {
                 let scaled = b.mul(x, eight)?;
                 (b.to_int(scaled)?, true)
             }
-            (_, 4) => (b.sigmoid(x)?, false),
+            (_, 4) => match self.random.below(4) {
+                0 => (b.sin(x)?, false),
+                1 => (b.cos(x)?, false),
+                2 => (b.atan(x)?, false),
+                _ => (b.sigmoid(x)?, false),
+            },
             (_, 5) => {
                 let bounded = b.tanh(x)?;
                 (b.exp(bounded)?, false)

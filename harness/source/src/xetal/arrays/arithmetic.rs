@@ -51,7 +51,7 @@ impl Operations {
             _ => {
                 let left = &arrays[at.min(first)];
                 let right = &arrays[at.max(first)];
-                let numbers = ![left.kind, right.kind].contains(&Type::Char);
+                let numbers = left.kind.is_number() && right.kind.is_number();
                 let hint = if numbers { "; f_loat converts an Int" } else { "" };
                 let sides = format!("the left is {left}, and the right is {right}");
                 Err(Kind::Error.because(format!("the types differ: {sides}{hint}")))
@@ -61,7 +61,7 @@ impl Operations {
     }
 
     pub fn monad(&mut self, function: Monad, of: &Array) -> Tried<Array> {
-        require!(of.kind != Type::Char, "it takes numbers, not {of}");
+        require!(of.kind.is_number(), "it takes numbers, not {of}");
         let float = of.kind == Type::Float;
         let kind = match function {
             Monad::Negate | Monad::Abs => of.kind,
@@ -92,7 +92,7 @@ impl Operations {
         let whole = matches!(function, Dyad::Quotient | Dyad::Remainder | Dyad::And | Dyad::Or);
         require!(!whole || kinds.into_iter().all(Type::is_whole), "it takes Ints: {}", sides());
         require!(
-            function.compares() || !kinds.contains(&Type::Char),
+            kinds.iter().all(|kind| kind.is_number() || function.compares() && *kind == Type::Char),
             "it takes numbers: {}",
             sides()
         );
@@ -166,6 +166,21 @@ impl Operations {
             |budget, known| host::fold(budget, function, float, known[0]),
             |graph, traced| {
                 traced[0].reduced(graph, |g, of, axis| device::fold(g, function, of, axis))
+            },
+        )
+    }
+
+    /// Each running fold along the first axis, which is not empty, by an associative function.
+    pub fn scan(&mut self, function: Dyad, of: &Array) -> Tried<Array> {
+        let kind = self.typed(function, of, of)?.1;
+        let float = of.kind == Type::Float;
+        self.make(
+            kind,
+            &of.shape,
+            &[of],
+            |budget, known| host::scan(budget, function, float, known[0]),
+            |graph, traced| {
+                traced[0].along_first(graph, |g, of, axis| device::scan(g, function, of, axis))
             },
         )
     }

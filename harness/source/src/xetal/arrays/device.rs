@@ -18,7 +18,7 @@ fn taken_from(graph: &mut Graph, n: i64, of: Value) -> Tried<Value> {
 }
 
 pub(super) fn monad(graph: &mut Graph, function: Monad, of: Value) -> Tried<Value> {
-    use Unary::{Abs, Exp, Floor, Log, Neg, ToFloat, ToInt};
+    use Unary::{Abs, Atan, Cos, Erf, Exp, Floor, Log, Neg, Sin, Sqrt, Tanh, ToFloat, ToInt};
     let steps: &[Unary] = match function {
         Monad::Negate => &[Neg],
         Monad::Abs => &[Abs],
@@ -28,7 +28,12 @@ pub(super) fn monad(graph: &mut Graph, function: Monad, of: Value) -> Tried<Valu
         Monad::Exp => &[Exp],
         Monad::Log => &[Log],
         Monad::Not => return taken_from(graph, 1, of),
-        Monad::Sin | Monad::Cos | Monad::Atan => return Err(outside()),
+        Monad::Sin => &[Sin],
+        Monad::Cos => &[Cos],
+        Monad::Atan => &[Atan],
+        Monad::Sqrt => &[Sqrt],
+        Monad::Tanh => &[Tanh],
+        Monad::Erf => &[Erf],
     };
     steps.iter().try_fold(of, |of, &step| graph.unary(step, of))
 }
@@ -82,6 +87,20 @@ pub(super) fn power(graph: &mut Graph, of: Value, halves: i64) -> Tried<Value> {
     }
     let one = graph.constant(1, of)?;
     graph.binary(Binary::Div, one, product)
+}
+
+/// By doubling: after each pass, an item has taken in twice as many of those before it.
+pub(super) fn scan(graph: &mut Graph, function: Dyad, mut of: Value, axis: usize) -> Tried<Value> {
+    let whole = graph.shape(of)[axis];
+    for reach in (0..usize::BITS).map(|power| 1 << power).take_while(|&reach| reach < whole) {
+        let mut run = |start, length| graph.push(Op::Slice { of, axis, start, length, step: 1 });
+        let done = run(0, reach)?;
+        let earlier = run(0, whole - reach)?;
+        let later = run(reach, whole - reach)?;
+        let rest = dyad(graph, function, earlier, later)?;
+        of = graph.concat(vec![done, rest], axis)?;
+    }
+    Ok(of)
 }
 
 pub(super) fn fold(graph: &mut Graph, function: Dyad, of: Value, axis: usize) -> Tried<Value> {

@@ -14,6 +14,8 @@ pub(in crate::xetal) struct Lowered {
     /// By the program's values.
     pub origins: Vec<Origin>,
     pub residents: Vec<Known>,
+    /// The most often that X_eTaL would do some work which the program does once, and where.
+    pub repeats: Option<(usize, Origin)>,
 }
 
 impl Lowered {
@@ -53,10 +55,12 @@ impl Names {
 }
 
 impl Operations {
-    /// Each output comes with the name that it would like, and its origin.
+    /// Each output comes with the name that it would like, and its origin. Each update is a state, and
+    /// what replaces it.
     pub fn emit(
         &mut self,
         outputs: &[(String, Origin, &Array)],
+        updates: &[[&Array; 2]],
         precision: Precision,
     ) -> Tried<Lowered> {
         let mut results = Vec::new();
@@ -64,6 +68,10 @@ impl Operations {
             self.graph.origin = origin;
             let value = self.traced(array).and_then(|traced| traced.value(&mut self.graph));
             results.push(value.map_err(|fault| fault.at(origin))?);
+        }
+        let mut updated = Vec::new();
+        for array in updates.as_flattened() {
+            updated.push(self.traced(array)?.value(&mut self.graph)?);
         }
         let dag = &self.graph.dag;
         let mut names = Names::default();
@@ -79,7 +87,11 @@ impl Operations {
         let mut emitter = Emitter::new(precision);
         let mut origins = Vec::new();
         let mut residents = Vec::new();
-        for value in dag.needed(dag.fresh_inputs().chain(results.clone()), |_| false) {
+        let roots = dag.fresh_inputs().chain(results.iter().chain(&updated).copied());
+        let needed = dag.needed(roots, |_| false);
+        let repeats = needed.iter().filter_map(|value| self.graph.repeats.get(value).copied());
+        let repeats = repeats.max_by_key(|&(times, _)| times);
+        for value in needed {
             let mut op = dag.op(value).clone();
             let origin = self.graph.origins[value.0];
             let known = self.graph.residents.get(&value);
@@ -92,8 +104,11 @@ impl Operations {
             emitter.define(value, op).map_err(invalid)?;
             origins.push(origin);
         }
+        for &[state, value] in updated.as_chunks().0 {
+            emitter.update(state, value).map_err(invalid)?;
+        }
         let program = emitter.finish(titles.iter().map(String::as_str).zip(results));
-        Ok(Lowered { program: program.map_err(invalid)?, origins, residents })
+        Ok(Lowered { program: program.map_err(invalid)?, origins, residents, repeats })
     }
 }
 

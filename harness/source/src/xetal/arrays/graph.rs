@@ -20,6 +20,8 @@ pub(in crate::xetal) struct Graph {
     pub(super) residents: HashMap<Value, Known>,
     /// The Floats that are 1 or 0.
     masks: HashSet<Value>,
+    /// The work that X_eTaL would do more than once: how often, and where it is repeated.
+    pub(super) repeats: HashMap<Value, (usize, Origin)>,
     /// Where the operations that are being added come from.
     pub origin: Origin,
 }
@@ -31,6 +33,7 @@ impl Graph {
             origins: Vec::new(),
             residents: HashMap::new(),
             masks: HashSet::new(),
+            repeats: HashMap::new(),
             origin: Origin::default(),
         }
     }
@@ -56,8 +59,12 @@ impl Graph {
     }
 
     fn push_as(&mut self, key: String, op: Op) -> Tried<Value> {
+        let is_heavy = matches!(op, Op::Matmul { .. } | Op::Reduce { .. });
         let value =
             self.dag.intern(Some(key), op).map_err(|e| Kind::Error.because(e.to_string()))?;
+        if is_heavy && value.0 < self.origins.len() {
+            self.repeats.entry(value).or_insert((1, self.origin)).0 += 1;
+        }
         self.origins.resize(self.len(), self.origin);
         if self.len() > OPERATIONS {
             return Err(limits::exceeded(OPERATIONS, "operations on a device"));
@@ -65,11 +72,28 @@ impl Graph {
         Ok(value)
     }
 
+    /// Unless it is an input, which takes no work.
+    pub fn note_repeats(&mut self, value: Value, times: usize) {
+        if !matches!(self.op(value), Op::Input { .. } | Op::Constant { .. }) {
+            let repeats = &mut self.repeats.entry(value).or_insert((1, self.origin)).0;
+            *repeats = repeats.saturating_mul(times);
+        }
+    }
+
     pub fn resident(&mut self, known: Known, dtype: DType) -> Tried<Value> {
+        let key = format!("{:?}", known.identity());
+        self.bind(key, Role::Resident, known, dtype)
+    }
+
+    /// No two are one, though they start alike.
+    pub fn state(&mut self, first: Known, dtype: DType) -> Tried<Value> {
+        self.bind(format!("state {}", self.len()), Role::State, first, dtype)
+    }
+
+    fn bind(&mut self, key: String, role: Role, known: Known, dtype: DType) -> Tried<Value> {
         let name = format!("#{}", self.len());
         let shape = known.shape().to_vec();
-        let key = format!("{:?}", known.identity());
-        let value = self.push_as(key, Op::Input { name, role: Role::Resident, dtype, shape })?;
+        let value = self.push_as(key, Op::Input { name, role, dtype, shape })?;
         self.residents.insert(value, known);
         Ok(value)
     }

@@ -52,6 +52,18 @@ pub(super) fn fold(budget: &mut Budget, function: Dyad, float: bool, of: &Known)
     collected(shape, (0..length).map(lane))
 }
 
+/// Along the first axis, which is not empty, by an associative function.
+pub(super) fn scan(budget: &mut Budget, function: Dyad, float: bool, of: &Known) -> Tried<Known> {
+    budget.hold(of.shape())?;
+    let mut cells = of.read(budget)?.into_owned();
+    let length = cells.len() / of.shape()[0];
+    for at in length..cells.len() {
+        let outcome = function.of(float, cells[at - length], cells[at]);
+        cells[at] = outcome.map_err(|problem| Kind::Error.because(problem))?;
+    }
+    Ok(Known::new(of.shape(), cells))
+}
+
 /// Of two matrices, whose shared axis is not empty.
 pub(super) fn product(budget: &mut Budget, float: bool, a: &Known, b: &Known) -> Tried<Known> {
     let m = a.shape()[0];

@@ -34,6 +34,8 @@ pub(super) enum Type {
     Int,
     Float,
     Char,
+    /// Each item is the number of a box, whose contents the world keeps.
+    Box,
 }
 
 impl Type {
@@ -43,6 +45,10 @@ impl Type {
 
     pub fn is_whole(self) -> bool {
         matches!(self, Self::Literal | Self::Int)
+    }
+
+    pub fn is_number(self) -> bool {
+        self.is_whole() || self == Self::Float
     }
 }
 
@@ -97,6 +103,15 @@ impl Array {
             ),
         };
         Self::new(kind, Known::new(array.shape(), cells))
+    }
+
+    /// The other way, with Floats in f64.
+    pub fn to_stored(&self) -> Tried<overtake_array::Array> {
+        require!(self.kind.is_number() && self.count() > 0, "it should be numbers, and is {self}");
+        limits::require_holdable(&self.shape)?;
+        let cells: Vec<Cell> = self.on_host()?.cells().collect();
+        let dtype = if self.kind == Type::Float { DType::Double } else { DType::Int };
+        Ok(overtake_array::Array::from_bytes(dtype, &self.shape, bytemuck::cast_slice(&cells)))
     }
 
     pub fn count(&self) -> usize {
@@ -182,6 +197,25 @@ impl Operations {
         Ok(Array { kind, shape, known: None, traced: Some(Traced::whole(&self.graph, value)) })
     }
 
+    /// An array that a device keeps between calls, and that starts as `first`.
+    pub fn state(&mut self, name: &str, first: &Array) -> Tried<Array> {
+        let is_sound = first.kind.is_number() && first.count() > 0;
+        require!(is_sound, "it should be numbers, and is {first}");
+        limits::require_holdable(&first.shape)?;
+        let mut known = first.on_host()?.clone();
+        known.name = Some(name.into());
+        let value = self.graph.state(known, first.kind.dtype())?;
+        let traced = Some(Traced::whole(&self.graph, value));
+        Ok(Array { known: None, traced, ..first.settled() })
+    }
+
+    /// Notes that X_eTaL would compute this array so many times.
+    pub fn note_repeats(&mut self, array: &Array, times: usize) {
+        if let Some(traced) = array.traced.as_ref().filter(|_| times > 1) {
+            self.graph.note_repeats(traced.base, times);
+        }
+    }
+
     /// Numbers that say how to arrange an array, and so must be known before any input is.
     pub fn counts(&mut self, array: &Array, what: &str) -> Tried<Vec<i64>> {
         require!(array.kind.is_whole(), "{what} must be Int, not {array}");
@@ -200,6 +234,7 @@ impl Operations {
 
     fn traced(&mut self, array: &Array) -> Tried<Traced> {
         match (&array.traced, &array.known) {
+            _ if array.kind == Type::Box => Err(device::outside()),
             (Some(traced), _) => Ok(traced.clone()),
             (_, Some(known)) if array.count() > 0 => {
                 Traced::of(&mut self.graph, known, array.kind.dtype())
@@ -224,7 +259,7 @@ impl Operations {
         let known = known.map(|known| host(&mut self.budget, &known)).transpose()?;
         let suits = |shape: &[usize]| limits::require_holdable(shape).is_ok();
         let suited =
-            suits(shape) && operands.iter().all(|of| of.kind != Type::Char && suits(&of.shape));
+            suits(shape) && operands.iter().all(|of| of.kind.is_number() && suits(&of.shape));
         let mut result = Array { kind, shape: shape.to_vec(), known, traced: None };
         if result.known.is_none() || self.both && suited && self.graph.len() < SCRIPT_OPERATIONS {
             let operands = operands.iter().map(|operand| self.traced(operand));

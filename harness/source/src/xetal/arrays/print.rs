@@ -1,7 +1,7 @@
 //! Arrays as X_eTaL prints them.
 
 use super::{Array, Type};
-use crate::xetal::fault::Tried;
+use crate::xetal::fault::{Tried, require};
 use crate::xetal::limits;
 
 /// The shortest form that reads back, with a point and no exponent.
@@ -17,10 +17,11 @@ pub(in crate::xetal) fn real(x: impl std::fmt::Display) -> String {
 /// `float` writes a Float. Columns are aligned to the right, and each further axis adds an empty line.
 pub(in crate::xetal) fn layout(array: &Array, float: impl Fn(f64) -> String) -> Tried<String> {
     limits::require_printable(array.count())?;
+    require!(array.kind != Type::Box, "a nested array is not printed; d_isclose opens a box");
     let item = |cell: u64| match array.kind {
         Type::Float => float(f64::from_bits(cell)),
         Type::Char => char::from_u32(cell as u32).unwrap_or_default().to_string(),
-        Type::Int | Type::Literal => (cell as i64).to_string(),
+        _ => (cell as i64).to_string(),
     };
     let items: Vec<String> = array.on_host()?.cells().map(item).collect();
     if items.is_empty() {

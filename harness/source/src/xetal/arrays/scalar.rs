@@ -14,6 +14,9 @@ pub(in crate::xetal) enum Monad {
     Sin,
     Cos,
     Atan,
+    Sqrt,
+    Tanh,
+    Erf,
     Not,
 }
 
@@ -79,6 +82,10 @@ impl Monad {
             Self::Sin => real(x.sin()),
             Self::Cos => real(x.cos()),
             Self::Atan => real(x.atan()),
+            Self::Sqrt if x < 0.0 => Err("a negative number has no square root"),
+            Self::Sqrt => real(x.sqrt()),
+            Self::Tanh => real(x.tanh()),
+            Self::Erf => real(libm::erf(x)),
             Self::Not => Ok(1 - truth(cell)?),
         }
     }

@@ -99,14 +99,23 @@ impl Traced {
         Ok(windows)
     }
 
-    /// Removes the first axis. `reduce` gets the base and its axis, which it leaves with length 1.
+    /// `work` gets the base, and its axis for the first one.
+    pub fn along_first(
+        &self,
+        graph: &mut Graph,
+        work: impl FnOnce(&mut Graph, Value, usize) -> Tried<Value>,
+    ) -> Tried<Self> {
+        let (solid, base_axis) = self.solid(graph, 0)?;
+        Ok(Self { base: work(graph, solid.base, base_axis)?, ..solid })
+    }
+
+    /// Removes the first axis, which `reduce` leaves with length 1.
     pub fn reduced(
         &self,
         graph: &mut Graph,
         reduce: impl FnOnce(&mut Graph, Value, usize) -> Tried<Value>,
     ) -> Tried<Self> {
-        let (Self { base, axes, shape }, base_axis) = self.solid(graph, 0)?;
-        let base = reduce(graph, base, base_axis)?;
+        let Self { base, axes, shape } = self.along_first(graph, reduce)?;
         Ok(Self { base, axes: axes[1..].to_vec(), shape: shape[1..].to_vec() })
     }
 

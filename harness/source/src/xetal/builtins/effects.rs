@@ -1,6 +1,7 @@
-//! Text, files, printing and chance. Only the host has these.
+//! Text, files, printing, chance and the clock. Only the host has these.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use crate::xetal::arrays::{Array, Cell, Known, Operations, Type, layout, real};
 use crate::xetal::fault::{Kind, Tried, error, require};
@@ -78,6 +79,46 @@ pub(super) fn roll(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
 pub(super) fn signal(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
     let code = string(me.operations, given[0].array()?)?;
     error(format!("{code}: {}", string(me.operations, given[1].array()?)?))
+}
+
+pub(super) fn panic(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
+    error(string(me.operations, given[0].array()?)?)
+}
+
+/// Seconds since 1970, for the built-in Clock library.
+pub(super) fn seconds(me: &mut Interpreter<'_>, _: &[Value]) -> Tried<Value> {
+    me.require_single()?;
+    if me.random.is_none() {
+        return within_function();
+    }
+    me.world.has_read_clock.set(true);
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    Ok(Array::single(Type::Float, seconds.to_bits()).into())
+}
+
+/// The names that stand for values.
+pub(in crate::xetal) fn system_value(name: &str) -> Option<Array> {
+    let characters = |codes: std::ops::RangeInclusive<u8>| {
+        Array::vector(Type::Char, codes.map(Cell::from).collect())
+    };
+    match name {
+        "[]A" => Some(characters(b'A'..=b'Z')),
+        "[]D" => Some(characters(b'0'..=b'9')),
+        "[]AV" => Some(characters(0..=127)),
+        "[]IO" => Some(Array::single(Type::Int, 1)),
+        _ => None,
+    }
+}
+
+pub(super) fn codes(_: &mut Operations, of: &Array) -> Tried<Array> {
+    require!(of.kind == Type::Char, "it takes characters, not {of}");
+    Ok(Array::new(Type::Int, of.on_host()?.clone()))
+}
+
+pub(super) fn characters(operations: &mut Operations, of: &Array) -> Tried<Array> {
+    let codes = operations.counts(of, "a code")?;
+    require!(codes.iter().all(|code| (0..128).contains(code)), "it takes codes from 0 to 127");
+    Ok(Array::new(Type::Char, of.on_host()?.clone()))
 }
 
 pub(super) fn pi(_: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {

@@ -1,10 +1,12 @@
 //! X_eTaL's built-in functions, by name.
 
 mod effects;
+mod nested;
 mod operators;
 mod search;
 mod structure;
 
+pub(super) use effects::system_value;
 pub(super) use structure::to_front;
 
 use super::arrays::{Array, Dyad, Monad, Operations};
@@ -43,7 +45,7 @@ const fn special(name: &'static str, arity: usize, run: Special) -> Builtin {
     Builtin { name, arity, run: Run::Special(run) }
 }
 
-pub(super) static BUILTINS: [Builtin; 73] = [
+pub(super) static BUILTINS: [Builtin; 83] = [
     builtin("+", Run::Dyad(Dyad::Add)),
     builtin("-", Run::Dyad(Dyad::Subtract)),
     builtin("*", Run::Dyad(Dyad::Multiply)),
@@ -72,6 +74,9 @@ pub(super) static BUILTINS: [Builtin; 73] = [
     builtin("s_in", Run::Monad(Monad::Sin)),
     builtin("c_os", Run::Monad(Monad::Cos)),
     builtin("a_tan", Run::Monad(Monad::Atan)),
+    builtin("s_qrt", Run::Monad(Monad::Sqrt)),
+    builtin("t_anh", Run::Monad(Monad::Tanh)),
+    builtin("e_rf", Run::Monad(Monad::Erf)),
     builtin("n_ot", Run::Monad(Monad::Not)),
     builtin("s_hape", Run::One(structure::shape)),
     builtin("t_ally", Run::One(structure::tally)),
@@ -101,6 +106,10 @@ pub(super) static BUILTINS: [Builtin; 73] = [
     special("i_d", 1, |_, given| Ok(given[0].clone())),
     special("l_eft", 2, |_, given| Ok(given[0].clone())),
     special("r_ight", 2, |_, given| Ok(given[1].clone())),
+    special("e_nclose", 1, nested::enclose),
+    special("d_isclose", 1, nested::disclose),
+    special("m_ap", 2, nested::map),
+    special("m_ix", 1, nested::mix),
     builtin("s_ort", Run::One(search::sort)),
     builtin("g_rade", Run::One(search::grade)),
     builtin("u_nique", Run::One(search::unique)),
@@ -116,10 +125,14 @@ pub(super) static BUILTINS: [Builtin; 73] = [
     special("p_rint!", 1, effects::print),
     special("r_oll!", 1, effects::roll),
     special("[]S_IGNAL", 2, effects::signal),
+    special("[]P_ANIC", 1, effects::panic),
+    builtin("[]U_CS", Run::One(effects::codes)),
+    builtin("[]U_CHAR", Run::One(effects::characters)),
     special("p_i", 1, effects::pi),
 ];
 
-const NESTED: [&str; 6] = ["e_nclose", "d_isclose", "m_ap", "m_ix", "p_artition", "d_isplay"];
+/// Only the built-in libraries see it.
+pub(super) static SECONDS: Builtin = special("h:s_econds", 1, effects::seconds);
 
 pub(super) fn find(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
@@ -128,7 +141,6 @@ pub(super) fn find(name: &str) -> Option<&'static Builtin> {
 /// Why a name means nothing.
 pub(super) fn lack(name: &str) -> String {
     match name {
-        _ if NESTED.contains(&name) => format!("{name}: nested arrays are outside the subset"),
         _ if name.starts_with("[]") => format!("{name}: this system name is outside the subset"),
         _ if name.contains('_') && !name.contains(':') => {
             format!("{name} is not defined, and is no built-in of the subset")

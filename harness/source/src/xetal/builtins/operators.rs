@@ -56,33 +56,29 @@ pub(super) fn scan(me: &mut Interpreter<'_>, given: &[Value], axes: &[usize]) ->
     let function = &given[0];
     let whole = given[1].array()?;
     let running = as_dyad(function)?.filter(|dyad| dyad.is_associative());
-    whole.on_host()?;
     let mut result = whole.with_axis()?;
     for &axis in if axes.is_empty() { &[0] } else { axes } {
         let of = to_front(&result, axis)?;
-        if of.count() == 0 {
-            continue;
-        }
-        result = me.piecemeal(of.shape[0], |me| {
-            let mut folds: Vec<Array> = Vec::new();
-            for at in 0..of.shape[0] {
-                folds.push(match (running, folds.last()) {
-                    (Some(dyad), Some(before)) => {
-                        let next = me.operations.slice(&of, 0, Cut::run(at, 1))?;
-                        me.operations.dyad(dyad, before, &next)?
-                    }
-                    _ => {
-                        let first = me.operations.slice(&of, 0, Cut::run(0, at + 1))?;
-                        let fold = fold(me, function, &first)?;
-                        require!(fold.shape == of.shape[1..], "its function gave {fold}, for {of}");
-                        fold.spread(&[1], &[])?
-                    }
-                });
-            }
-            me.operations.join(&folds, 0)?.with_axis_moved(0, axis)
-        })?;
+        let scanned = match running {
+            _ if of.count() == 0 => continue,
+            Some(dyad) => me.operations.scan(dyad, &of),
+            None => me.piecemeal(of.shape[0], |me| each_fold(me, function, &of)),
+        };
+        result = scanned?.with_axis_moved(0, axis)?;
     }
     me.operations.reshape(&result, &whole.shape).map(Value::from)
+}
+
+/// A fold of its own for each first so many items.
+fn each_fold(me: &mut Interpreter<'_>, function: &Value, of: &Array) -> Tried<Array> {
+    let folds = (1..=of.shape[0]).map(|length| {
+        let first = me.operations.slice(of, 0, Cut::run(0, length))?;
+        let fold = fold(me, function, &first)?;
+        require!(fold.shape == of.shape[1..], "its function gave {fold}, for {of}");
+        fold.spread(&[1], &[])
+    });
+    let folds = folds.collect::<Tried<Vec<_>>>()?;
+    me.operations.join(&folds, 0)
 }
 
 pub(super) fn each(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {

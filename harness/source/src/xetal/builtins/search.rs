@@ -10,6 +10,7 @@ const SEARCH_COST: usize = 64;
 
 /// The items as integers that order and compare as they do.
 fn keys(operations: &mut Operations, of: &Array) -> Tried<Vec<i64>> {
+    require!(of.kind != Type::Box, "comparing boxes is outside the subset");
     let known = of.on_host()?;
     operations.budget.hold(&of.shape)?;
     operations.budget.visit(SEARCH_COST * of.count())?;

@@ -93,7 +93,8 @@ pub(super) fn take(operations: &mut Operations, count: &Array, of: &Array) -> Tr
             Cut::run(if count < 0 { has - wanted } else { 0 }, wanted),
         );
     }
-    require!(of.count() > 0, "there is nothing to take {wanted} from in {of}");
+    let has_fill = of.count() > 0 && of.kind != Type::Box;
+    require!(has_fill, "there is nothing to take {wanted} from in {of}");
     let fill = Array::single(of.kind, if of.kind == Type::Char { ' '.into() } else { 0 });
     let fill = fill.spread(&[&[wanted - has], &of.shape[1..]].concat(), &[])?;
     operations.join(&if count < 0 { [fill, of] } else { [of, fill] }, 0)

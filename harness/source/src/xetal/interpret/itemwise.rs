@@ -94,7 +94,10 @@ impl Interpreter<'_> {
             Ok(Value::Item(array, attempt)) if attempt > self.attempts => {
                 return Ok((*array).clone());
             }
-            Ok(other) => return single(&other)?.spread(shape, &[]),
+            Ok(other) => {
+                self.operations.note_repeats(single(&other)?, count);
+                return single(&other)?.spread(shape, &[]);
+            }
             Err(fault) if fault.kind != Kind::NotItemwise => return Err(fault),
             Err(_) if count == 0 => {
                 return Ok(Array::new(arrays[0].kind, Known::new(shape, Vec::new())));

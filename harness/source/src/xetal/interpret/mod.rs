@@ -11,7 +11,7 @@ use overtake_array::SplitMix64;
 pub(super) use value::{Body, Closure, Function, Value, not_itemwise};
 
 use super::arrays::{Array, Dyad, Operations};
-use super::builtins;
+use super::builtins::{self, SECONDS};
 use super::fault::{Kind, Place, Tried, error, require};
 use super::limits::{self, DEPTH};
 use super::sources::ItemId;
@@ -224,11 +224,13 @@ impl<'a> Interpreter<'a> {
         if let Some(value) = self.world.value(home, name) {
             return Ok(value.clone());
         }
-        match builtins::find(name) {
+        if let Some(array) = builtins::system_value(name) {
+            return Ok(array.into());
+        }
+        let is_private = self.world.sources.is_built_in(home.file) && **name == *SECONDS.name;
+        match builtins::find(name).or(is_private.then_some(&SECONDS)) {
             Some(builtin) => Value::function(Body::Builtin(builtin), Vec::new()),
-            None => error(
-                self.world.sources.lacks(home.file, name).unwrap_or_else(|| builtins::lack(name)),
-            ),
+            None => self.world.sources.lacks(home.file, name).map_or_else(|| error(builtins::lack(name)), Err),
         }
     }
 }

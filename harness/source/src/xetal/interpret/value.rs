@@ -113,6 +113,17 @@ impl Value {
         }
     }
 
+    /// The same tuples, around other leaves.
+    pub fn with_leaves(&self, change: &mut impl FnMut(&Self) -> Tried<Self>) -> Tried<Self> {
+        match self {
+            Self::Tuple(tuple) => {
+                let parts = tuple.parts.iter().map(|part| part.with_leaves(change));
+                Self::tuple(parts.collect::<Tried<_>>()?)
+            }
+            leaf => change(leaf),
+        }
+    }
+
     /// As a binding at the top level leaves it: whole literals are Ints from there on.
     pub fn settled(&self, name: &Name) -> Self {
         match self {

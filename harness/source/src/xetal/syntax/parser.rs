@@ -50,7 +50,7 @@ struct Scope {
 #[derive(Default)]
 struct Notes {
     uses: BTreeMap<Name, Place>,
-    marked: bool,
+    marked: Option<String>,
     largest_literal: f64,
     digest: xxhash_rust::xxh3::Xxh3Default,
 }
@@ -176,7 +176,8 @@ impl Parser {
         let statement = self.statement()?;
         let Notes { uses, marked, largest_literal, digest } = std::mem::take(&mut self.notes);
         let uses = uses.into_iter().collect();
-        Ok(Item { statement, place, uses, marked, largest_literal, digest: digest.digest() })
+        let end = self.tokens.get(self.at).map(|(_, place)| *place);
+        Ok(Item { statement, place, end, uses, marked, largest_literal, digest: digest.digest() })
     }
 
     /// Whether only patterns come before this sign.
@@ -286,7 +287,7 @@ impl Parser {
             return Err(inner.unexpected("the string's end"));
         }
         self.scopes = inner.scopes;
-        self.notes = Notes { marked: true, ..inner.notes };
+        self.notes = Notes { marked: Some(text.to_owned()), ..inner.notes };
         Ok(lambda)
     }
 

@@ -30,10 +30,12 @@ pub(in crate::xetal) struct Import {
 pub(in crate::xetal) struct Item {
     pub statement: Statement,
     pub place: Place,
+    /// Where what follows it starts, unless the file ends.
+    pub end: Option<Place>,
     /// The names that it takes from outside itself, its lambdas' included.
     pub uses: Vec<(Name, Place)>,
-    /// Whether it has a function that is marked with `a_ccel<`.
-    pub marked: bool,
+    /// The text of its function that is marked with `a_ccel<`.
+    pub marked: Option<String>,
     pub largest_literal: f64,
     /// Of its tokens, so that spelling, spacing and comments do not count.
     pub digest: u64,
@@ -45,6 +47,7 @@ pub(in crate::xetal) enum Statement {
     Guard { condition: Expression, result: Expression },
 }
 
+#[derive(Clone)]
 pub(in crate::xetal) enum Pattern {
     Name(Name),
     /// `_`, and a parameter written `@`.
@@ -69,11 +72,20 @@ pub(in crate::xetal) struct Expression {
 }
 
 impl Expression {
-    /// The names of its parameters, if it is a lambda.
-    pub fn parameters(&self) -> Vec<Name> {
+    /// The lambda that is all of it.
+    pub fn lambda(&self) -> Option<&Rc<Lambda>> {
         match &self.last.form {
-            Form::Lambda(lambda) => lambda.parameters.iter().flat_map(Pattern::names).collect(),
-            _ => Vec::new(),
+            Form::Lambda(lambda) if self.steps.is_empty() => Some(lambda),
+            _ => None,
+        }
+    }
+
+    /// The numbers on its left, if it is such as `3 4 r_eshape ...`.
+    pub fn written_shape(&self) -> Option<&Array> {
+        let Step { left, function } = self.steps.last()?;
+        match (&left.as_ref()?.form, &function.form) {
+            (Form::Literal(shape), Form::Name(name)) if **name == *"r_eshape" => Some(shape),
+            _ => None,
         }
     }
 }
