@@ -49,6 +49,10 @@ pub trait Engine {
     fn fenced_work(&mut self, _amount: u32) -> Result<Option<u64>, EngineError> {
         Ok(None)
     }
+
+    /// Is given the folder of a [`Driver`](crate::Driver) before the session that it belongs to.
+    #[doc(hidden)]
+    fn take_driver(&mut self, _folder: std::path::PathBuf) {}
 }
 
 /// One program, compiled, with its resident arrays in place.
@@ -75,6 +79,17 @@ pub trait Session {
 
     /// Fills with `pattern` any copy of the outputs that [`Session::output`] does not reach.
     fn poison(&mut self, _pattern: [u8; 4]) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    /// For a command, whose arrays are files. These two come before and after each call, outside its clock.
+    #[doc(hidden)]
+    fn write_inputs(&mut self) -> Result<(), EngineError> {
+        Ok(())
+    }
+
+    #[doc(hidden)]
+    fn read_outputs(&mut self) -> Result<(), EngineError> {
         Ok(())
     }
 
@@ -119,6 +134,10 @@ pub struct Identity {
     /// Whether its sessions have a [`Session::split_call`].
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub splits_calls: bool,
+    /// Whether each call starts a process, whose whole life is then its time.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_command: bool,
     pub handicap: Option<Handicap>,
     /// The types beyond f32 and i64 that it takes, by name, each with what it does with them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -129,6 +129,15 @@ impl Point {
     #[doc(hidden)]
     pub const UNFUSED: &str = "unfused";
 
+    /// The flag of a point that is timed from the start of each engine's process to its answer.
+    #[doc(hidden)]
+    pub const WHOLE_RUN: &str = "whole-run";
+
+    #[doc(hidden)]
+    pub fn is_whole_run(&self) -> bool {
+        self.get(Self::WHOLE_RUN).is_some()
+    }
+
     #[must_use]
     pub fn with(mut self, flag: &str, value: u64) -> Self {
         self.0.insert(flag.to_owned(), value);
@@ -164,9 +173,10 @@ impl<'a> FromIterator<(&'a str, u64)> for Point {
 
 impl std::fmt::Display for Point {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let sizes = self.iter().filter(|(flag, _)| *flag != Self::UNFUSED);
+        let sizes = self.iter().filter(|(flag, _)| ![Self::UNFUSED, Self::WHOLE_RUN].contains(flag));
         let sizes = sizes.map(|(flag, n)| format!("{flag} {}", crate::text::count(n)));
         let parts = sizes.chain(self.get(Self::UNFUSED).map(|_| Self::UNFUSED.to_owned()));
+        let parts = parts.chain(self.is_whole_run().then(|| "whole runs".to_owned()));
         f.write_str(&parts.collect::<Vec<_>>().join(", "))
     }
 }

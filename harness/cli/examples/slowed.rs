@@ -11,7 +11,7 @@ use overtake_array::{
     Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup, Ticks,
 };
 use overtake_baselines::Blas;
-use overtake_measure::worker::serve;
+use overtake_worker::serve;
 use overtake_opencl::OpenCl;
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -18,6 +18,7 @@ use crate::{engines, output};
 pub struct Foreign<'a> {
     ours: &'a dyn Workload,
     programs: BTreeMap<Point, Program>,
+    name: String,
 }
 
 impl<'a> Foreign<'a> {
@@ -43,7 +44,12 @@ impl<'a> Foreign<'a> {
                 None => {}
             }
         }
-        Ok(Self { ours: workload, programs })
+        Ok(Self { ours: workload, programs, name: workload.about().name })
+    }
+
+    /// An older file is recorded under the newer one's name, so that their cells meet.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
     }
 }
 
@@ -87,7 +93,9 @@ fn program_of(
 
 impl Workload for Foreign<'_> {
     fn about(&self) -> About {
-        self.ours.about()
+        let mut about = self.ours.about();
+        about.name.clone_from(&self.name);
+        about
     }
 
     fn program(&self, point: &Point) -> Result<Program, WorkloadError> {

@@ -11,7 +11,7 @@ mod source;
 mod stored;
 mod write;
 
-pub use formats::{ArrayFile, parse_text, write_text, write_xta};
+pub use formats::{ArrayFile, parse_text, split_text, write_text, write_xta};
 pub use memory::{free_bytes, require_room};
 pub use stored::Stored;
 pub use write::{write_npy, write_npz, write_png};

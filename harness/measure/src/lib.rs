@@ -11,7 +11,6 @@ pub mod check;
 mod fresh;
 pub mod host;
 mod missing;
-mod nanos;
 mod offer;
 pub mod record;
 pub mod run;
@@ -23,7 +22,7 @@ pub mod worker;
 
 pub use fresh::fingerprint;
 pub use missing::{MissingCell, MissingKind, Refusal};
-pub use nanos::Nanos;
+pub use overtake_worker::Nanos;
 pub use offer::{Dropped, Offer};
 pub use shared::SharedArrays;
 pub use timer::calibrate;

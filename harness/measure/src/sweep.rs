@@ -63,9 +63,24 @@ impl Sweep {
 
     /// The same sweep, with each call a burst of this many batches.
     #[must_use]
-    pub fn streamed(mut self, batches: u64) -> Self {
-        let sizes = Sizes { values: [batches].into(), ..Sizes::default() };
-        self.sizes.insert(crate::stream::FLAG.to_owned(), sizes);
+    pub fn streamed(self, batches: u64) -> Self {
+        self.at(crate::stream::FLAG, batches)
+    }
+
+    /// The same sweep, with each call timed from the start of its process.
+    #[must_use]
+    pub fn of_whole_runs(self) -> Self {
+        self.at(Point::WHOLE_RUN, 1)
+    }
+
+    pub fn has_whole_runs(&self) -> bool {
+        self.sizes.contains_key(Point::WHOLE_RUN)
+    }
+
+    /// The same sweep, with this one size for a flag.
+    #[must_use]
+    pub fn at(mut self, flag: &str, size: u64) -> Self {
+        self.sizes.insert(flag.to_owned(), Sizes { values: [size].into(), ..Sizes::default() });
         self
     }
 

@@ -19,6 +19,7 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
         Point::UNFUSED => " without fusion".to_owned(),
         sizes => format!(" at {sizes}"),
     };
+    let series = if finding.fixed.is_whole_run() { format!(" on whole runs{series}") } else { series };
     let rival = rival(summary, finding);
     let Some(outcome) = outcome(&Outcome::new(summary, finding), &summary.header.axis, &rival)
     else {
@@ -237,6 +238,9 @@ pub(crate) fn repaid(calls: u64) -> String {
 
 /// The longest phase of a call that lost, short enough for a table's cell.
 pub(crate) fn brief_reason(loss: &Loss) -> Option<String> {
+    if let Some(share) = loss.setup_share {
+        return Some(format!("setup, {:.0}%", 100.0 * share));
+    }
     let (phase, share) = loss.dominant?;
     let phase = match phase {
         Phase::Upload => "upload",
@@ -248,6 +252,9 @@ pub(crate) fn brief_reason(loss: &Loss) -> Option<String> {
 }
 
 fn reason(loss: &Loss) -> String {
+    if let Some(share) = loss.setup_share {
+        return format!("starting the process and its setup take {:.0}% of the time", 100.0 * share);
+    }
     let mut reason = match loss.dominant {
         None => "the call's phases are unavailable".to_owned(),
         Some((phase, share)) => {

@@ -90,7 +90,7 @@ pub(crate) fn formats(summary: &Summary) -> Option<String> {
 /// A point's cell in the column of one flag.
 pub(crate) fn size(point: &Point, flag: &str) -> Option<String> {
     let size = point.get(flag)?;
-    Some(if flag == Point::UNFUSED { "yes".to_owned() } else { text::count(size) })
+    Some(if [Point::UNFUSED, Point::WHOLE_RUN].contains(&flag) { "yes".to_owned() } else { text::count(size) })
 }
 
 /// The CPU that a run's verdicts are about.
@@ -103,6 +103,9 @@ pub(crate) fn cpu(summary: &Summary) -> String {
 pub(crate) fn engine(entry: &EngineEntry) -> String {
     let identity = &entry.identity;
     let library = match (&identity.device, &identity.core) {
+        (Some(device), _) if identity.runs_command => {
+            format!("{} ({}); {}", device.name, kind(device.kind), identity.library)
+        }
         (Some(device), _) => format!(
             "{} ({}), {} host memory; {}",
             device.name,

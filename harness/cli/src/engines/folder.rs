@@ -10,7 +10,7 @@ use crate::output;
 /// Tells a worker its machine file. An older `bench` ignores it, as it would not a flag.
 pub const MACHINE_VARIABLE: &str = "OVERTAKE_MACHINE_FILE";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct FolderFlags {
     /// The machine's name, for its runs and its file in machines/ [default: from the device's name]
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]

@@ -1,5 +1,6 @@
 //! From flags to the commands that start each engine's workers.
 
+mod commands;
 mod discovery;
 mod folder;
 mod peers;
@@ -9,11 +10,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use commands::Given;
 pub use discovery::{all_devices, find_devices};
 pub use folder::{FolderFlags, MACHINE_VARIABLE};
-use overtake_array::{DeviceKind, Environment, HostMemory, Precision};
+use overtake_array::{DeviceKind, Environment, HostMemory, Point, Precision, Workload};
+use overtake_command::Tool;
 use overtake_device::{Chosen, DeviceChoice, capable};
-use overtake_measure::worker::EngineSpec;
+use overtake_measure::worker::{EngineKind, EngineSpec};
 use overtake_measure::{BLAS, NDARRAY, OPENCL, REFERENCE, Refusal};
 pub use peers::{MLX, PEERS};
 use peers::{ONNX_RUNTIME, TORCH_GPU};
@@ -34,7 +37,7 @@ const NO_BLAS_THREADS: [(&str, &str); 1] = [("OPENBLAS_NUM_THREADS", "1")];
 /// the next. It pins them with no regard for an affinity mask or a quota.
 const PIN_THREADS: &str = "POCL_AFFINITY";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct EngineFlags {
     /// auto (every GPU, or else a CPU device), gpu, none, or opencl:N
     #[arg(long, default_value = "auto")]
@@ -43,8 +46,11 @@ pub struct EngineFlags {
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = host_memory)]
     pub host_memory: HostMemory,
     /// Add an engine that speaks the worker protocol; no shell is involved
-    #[arg(long, value_name = "NAME=COMMAND", value_parser = external)]
-    engine_command: Vec<EngineSpec>,
+    #[arg(long, value_name = "NAME=COMMAND", value_parser = Given::worker)]
+    engine_command: Vec<Given>,
+    /// Add a plain program as an engine, run once for each call, as in 'mine=./run {input.npy}'; no shell is involved
+    #[arg(long, value_name = "NAME=TEMPLATE", value_parser = Given::command)]
+    command: Vec<Given>,
     /// How long a worker may stay silent before it counts as hung
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Duration,
@@ -60,32 +66,64 @@ pub struct Lineup {
     pub machine: Option<String>,
 }
 
-impl Lineup {
-    /// The same engines, with the built-in ones' workers taken from another `bench`.
-    pub fn served_by(&self, binary: &Path) -> Vec<EngineSpec> {
-        let mut specs = self.specs.clone();
-        for spec in specs.iter_mut().filter(|c| BUILT_IN.contains(&c.name.as_str())) {
-            spec.command[0] = binary.into();
-        }
-        specs
-    }
-}
-
 impl EngineFlags {
     /// For a verb that has only these flags.
     pub fn usual(device: DeviceChoice, folder: FolderFlags, timeout: Duration) -> Self {
         let host_memory = HostMemory::Pinned;
-        Self { device, host_memory, engine_command: Vec::new(), timeout, folder }
+        Self { device, host_memory, engine_command: Vec::new(), command: Vec::new(), timeout, folder }
     }
 
-    /// The first `count` of the engine commands will run in this folder.
+    /// The first `count` of the engine commands will run in this folder, and so will each plain command.
     pub fn run_commands_in(&mut self, folder: &Path, count: usize) {
-        let commands = self.engine_command.iter_mut().take(count);
-        commands.for_each(|spec| spec.directory = Some(folder.to_owned()));
+        let commands = self.engine_command.iter_mut().take(count).chain(&mut self.command);
+        commands.for_each(|given| given.directory = Some(folder.to_owned()));
     }
 
     pub fn command_names(&self) -> impl Iterator<Item = &str> {
-        self.engine_command.iter().map(|spec| spec.name.as_str())
+        self.engine_command.iter().chain(&self.command).map(|given| given.name.as_str())
+    }
+
+    /// The user's engine of this name, or else X_eTaL's tool.
+    fn given(&self, name: &str) -> Option<Given> {
+        let typed = self.engine_command.iter().chain(&self.command).find(|given| given.name == name);
+        typed.cloned().or_else(|| Given::tool(Tool::named(name)?))
+    }
+
+    /// The same flags, where these engines run other commands.
+    pub fn with_commands(&self, others: &[Given]) -> Result<Self, Refusal> {
+        let mut flags = self.clone();
+        for other in others {
+            let name = &other.name;
+            let refuse = |problem| Refusal(format!("--base-command {name}: {problem}"));
+            let mut all = flags.engine_command.iter_mut().chain(&mut flags.command);
+            let Some(given) = all.find(|given| given.name == *name) else {
+                return Err(refuse(format!("give the new one too, as --command '{name}=...'")));
+            };
+            *given = given.with_words_of(other).map_err(refuse)?;
+        }
+        Ok(flags)
+    }
+
+    fn is_on_device(&self, name: &str) -> bool {
+        DEVICE_ENGINES.contains(&name) || self.given(name).is_some_and(|given| given.is_on_device())
+    }
+
+    /// Refuses a command in the lineup that cannot run the workload.
+    pub fn require_fit(&self, lineup: &Lineup, workload: &dyn Workload, point: &Point) -> Result<(), Refusal> {
+        let about = workload.about();
+        for name in lineup.specs.iter().map(|spec| &spec.name) {
+            let given = self.given(name);
+            let Some(definition) = given.and_then(|given| given.definition_on(lineup.device.as_ref())) else {
+                continue;
+            };
+            if definition.tool.is_some() && about.source.is_none() {
+                return Err(Refusal(format!("the engine {name} runs .xtl files only, with an --input")));
+            }
+            let source = about.source.as_deref().or(about.model.as_deref());
+            let fit = definition.require_fit(&workload.program(point)?, source, about.function.as_deref());
+            fit.map_err(|problem| Refusal(format!("--command {name}: {problem}")))?;
+        }
+        Ok(())
     }
 
     pub fn command_count(&self) -> usize {
@@ -99,7 +137,7 @@ impl EngineFlags {
         baseline: Option<&str>,
     ) -> Result<Vec<String>, Refusal> {
         let Some(baseline) = baseline else { return Ok(names.to_vec()) };
-        if DEVICE_ENGINES.contains(&baseline) {
+        if self.is_on_device(baseline) {
             return Err(Refusal(format!(
                 "--baseline {baseline}: a baseline runs on the CPU, as {NDARRAY} and {BLAS} do"
             )));
@@ -115,7 +153,7 @@ impl EngineFlags {
     /// Refuses an engine that cannot run one of these workloads. None stands for built-in ones.
     pub fn require_suited(&self, names: &[String], workloads: &[String]) -> Result<(), Refusal> {
         let is_named = names.iter().any(|name| name.trim() == ONNX_RUNTIME)
-            && self.engine_command.iter().all(|spec| spec.name != ONNX_RUNTIME);
+            && self.given(ONNX_RUNTIME).is_none();
         if is_named && (workloads.is_empty() || !workloads.iter().all(|w| model::is_onnx(w))) {
             return Err(Refusal(format!("the engine {ONNX_RUNTIME} runs .onnx files only")));
         }
@@ -143,6 +181,16 @@ impl EngineFlags {
         Ok(devices.into_iter().map(lineup).collect())
     }
 
+    /// A lineup's engines as these flags give them, with the built-in ones' workers taken from `binary`.
+    pub fn served_by(&self, lineup: &Lineup, binary: &Path) -> Result<Vec<EngineSpec>, Refusal> {
+        let own = own_binary()?;
+        let each = lineup.specs.iter().filter_map(|spec| {
+            let binary = if BUILT_IN.contains(&spec.name.as_str()) { binary } else { &own };
+            self.spec(&binary.into(), &spec.name, lineup.device.as_ref())
+        });
+        Ok(each.collect())
+    }
+
     /// Adds MLX, if it is installed and runs on this lineup's kind of device.
     pub fn add_mlx(&self, lineup: &mut Lineup) {
         let Some(device) = &lineup.device else { return };
@@ -158,14 +206,13 @@ impl EngineFlags {
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
             let name = known[twice];
             return Err(Refusal(format!(
-                "--engine-command: the name {name} is taken; choose another"
+                "the engine's name {name} is taken; choose another"
             )));
         }
         let usual = known.len();
         // A user's own command may take a peer's name.
-        known.extend(
-            PEERS.into_iter().filter(|&peer| self.engine_command.iter().all(|c| c.name != peer)),
-        );
+        let optional = PEERS.into_iter().chain(Tool::ALL.map(Tool::name));
+        known.extend(optional.filter(|&name| self.command_names().all(|taken| taken != name)));
         if let Some(name) = names.iter().find(|name| !known.contains(&name.trim())) {
             let hint = selection::suggestion(name, known.iter().copied());
             let all = known.join(", ");
@@ -189,7 +236,7 @@ impl EngineFlags {
         are_named: bool,
         precision: Precision,
     ) -> Result<Vec<Chosen>, Refusal> {
-        let offloads = DEVICE_ENGINES.iter().any(|engine| chosen.contains(engine));
+        let offloads = chosen.iter().any(|engine| self.is_on_device(engine));
         let choice = if offloads || self.device != DeviceChoice::Auto {
             self.device
         } else {
@@ -200,12 +247,13 @@ impl EngineFlags {
             self.folder.attach_files(&mut devices)?;
             devices = capable(devices, precision, output::notice).map_err(Refusal)?;
         }
-        if chosen.contains(&OPENCL) && devices.is_empty() && are_named {
+        let needs_device = |name: &&&str| {
+            **name == OPENCL && are_named || self.given(name).is_some_and(|given| given.needs_opencl())
+        };
+        if let Some(name) = chosen.iter().find(needs_device).filter(|_| devices.is_empty()) {
             return Err(Refusal(match choice {
-                DeviceChoice::None => "opencl needs a device; leave out --device none".to_owned(),
-                _ => {
-                    "opencl needs a device, and there is none; install a driver, or PoCL".to_owned()
-                }
+                DeviceChoice::None => format!("{name} needs a device; leave out --device none"),
+                _ => format!("{name} needs a device, and there is none; install a driver, or PoCL"),
             }));
         } else if devices.is_empty() && choice == DeviceChoice::Auto {
             output::notice("no OpenCL device was found, so only the CPU engines run");
@@ -221,10 +269,8 @@ impl EngineFlags {
         device: Option<&Chosen>,
     ) -> Option<EngineSpec> {
         if !BUILT_IN.contains(&name) {
-            let given = self.engine_command.iter().find(|spec| spec.name == name);
-            return Some(
-                given.cloned().unwrap_or_else(|| peers::spec(name, device, self.host_memory)),
-            );
+            let given = self.given(name).map(|given| given.spec(binary.as_ref(), device));
+            return Some(given.unwrap_or_else(|| peers::spec(name, device, self.host_memory)));
         }
         let mut command = vec![binary.clone(), "worker".into(), name.into()];
         let mut environment: Environment =
@@ -244,30 +290,13 @@ impl EngineFlags {
                 environment.insert(PIN_THREADS.to_owned(), Some("1".to_owned()));
             }
         }
-        Some(EngineSpec { name: name.to_owned(), command, environment, directory: None })
+        Some(EngineSpec { name: name.to_owned(), command, environment, directory: None, kind: EngineKind::Own })
     }
 }
 
 pub fn own_binary() -> Result<PathBuf, Refusal> {
     std::env::current_exe()
         .map_err(|error| Refusal(format!("cannot find this program's file: {error}")))
-}
-
-fn external(text: &str) -> Result<EngineSpec, &'static str> {
-    let (name, command) = text.split_once('=').ok_or("write it as NAME=COMMAND")?;
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    if name.is_empty() || !name.chars().all(plain) {
-        return Err("a name has only letters, digits, `-`, `_` and `.`");
-    }
-    let words = shlex::split(command).filter(|words| !words.is_empty());
-    let command = words.ok_or("the command is empty, or has an unclosed quote")?;
-    let command = command.into_iter().map(OsString::from).collect();
-    Ok(EngineSpec {
-        name: name.to_owned(),
-        command,
-        environment: Default::default(),
-        directory: None,
-    })
 }
 
 pub fn host_memory(text: &str) -> Result<HostMemory, &'static str> {

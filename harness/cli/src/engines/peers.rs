@@ -7,7 +7,7 @@ use std::time::Duration;
 use overtake_array::{DeviceKind, HostMemory};
 use overtake_baselines::{PEER_LAUNCHER, PEER_MODULES};
 use overtake_device::Chosen;
-use overtake_measure::worker::{EngineSpec, identify};
+use overtake_measure::worker::{EngineKind, EngineSpec, identify};
 
 pub const TORCH_GPU: &str = "torch-gpu";
 
@@ -39,7 +39,7 @@ pub fn spec(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Eng
         let card = device.filter(|device| device.facts.kind == DeviceKind::Gpu);
         command.extend(card.map(|card| format!("--card={}", card.facts.name).into()));
     }
-    EngineSpec { name: name.to_owned(), command, environment: Default::default(), directory: None }
+    EngineSpec { name: name.to_owned(), command, environment: Default::default(), directory: None, kind: EngineKind::Own }
 }
 
 /// The kind of device that MLX runs on here, if it is installed.

@@ -105,7 +105,7 @@ fn entry(line: &str, folder: &Path, inherited: &[Inherited]) -> Result<Entry, Re
     args.rebase(folder);
     args.flags.run_commands_in(&PathBuf::from(".").join(folder), own_commands);
     let mut choice = args.choose()?;
-    args.lineups(choice.precision)?;
+    args.lineups(&choice)?;
     for point in choice.sweep.points() {
         choice.workload.program(&point).map_err(|error| Refusal(format!("{point}: {error}")))?;
     }

@@ -28,7 +28,7 @@ pub struct Args {
     engine: String,
     #[command(flatten)]
     flags: EngineFlags,
-    /// A row per item, as .npy, .npz, .xta, .fvecs or safetensors [default: the workload's scored inputs, or with a size, random ones]
+    /// A row per item, as .npy, .npz, .xta, .fvecs, .txt or safetensors [default: the workload's scored inputs, or with a size, random ones]
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
     /// Save the first output as .npy or .xta, all of them as .npz, or a workload's pictures as .png
@@ -60,6 +60,7 @@ fn call(
 ) -> Result<Result<(Vec<Array>, Status), Status>, Refusal> {
     let program = workload.program(point)?;
     let lineups = args.flags.lineups(from_ref(&args.engine), program.precision())?;
+    args.flags.require_fit(&lineups[0], workload, point)?;
     let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
     let call = || -> Result<(Vec<Array>, Status), MissingCell> {
         let mut worker = shared.spawn(&lineups[0].specs[0])?;

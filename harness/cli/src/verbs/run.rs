@@ -19,6 +19,9 @@ use crate::{Outcome, Status};
 
 const USUAL_BUDGET: Duration = Duration::from_secs(20);
 
+/// A card's driver can take half a second to start, for each size in each round.
+const WHOLE_RUNS_BUDGET: Duration = Duration::from_secs(120);
+
 /// Compiling ahead may take the time that there is over this.
 pub const COMPILING_PART: u32 = 8;
 
@@ -29,7 +32,7 @@ pub struct Args {
     /// The workload to measure: a name from `bench list`, an .xtl file or an .onnx file
     #[arg(required = true)]
     workload: Option<String>,
-    /// The engines to measure; numpy, torch-cpu, torch-gpu, mlx and onnxruntime run only if named [default: evaluator,ndarray,blas,opencl, and any --engine-command]
+    /// The engines to measure; numpy, torch-cpu, torch-gpu, mlx, onnxruntime, xetal, xetal-gpu and xetal-gpu-mojo run only if named [default: evaluator,ndarray,blas,opencl, and any command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     /// Give verdicts against this CPU engine alone [default: against ndarray, and against the fastest at each size]
@@ -40,13 +43,13 @@ pub struct Args {
     threads: Option<u16>,
     #[command(flatten)]
     pub flags: EngineFlags,
-    /// Your own inputs, a row per item, as .npy, .npz, .xta, .fvecs or safetensors; they are cut into batches
+    /// Your own inputs, a row per item, as .npy, .npz, .xta, .fvecs, .txt or safetensors; they are cut into batches
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
     /// Worker processes for each engine; fewer than 6 give no verdict
     #[arg(long, default_value_t = 6, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     rounds: u32,
-    /// The time that each engine may spend over all rounds; points beyond it are skipped [default: 20]
+    /// The time that each engine may spend over all rounds; points beyond it are skipped [default: 20, or 120 for whole runs]
     #[arg(long, value_name = "SECONDS", value_parser = engines::seconds)]
     budget: Option<Duration>,
     /// Decides the inputs, and the order of the engines
@@ -54,13 +57,16 @@ pub struct Args {
     seed: u64,
     #[command(flatten)]
     stream: StreamFlag,
+    /// Time each engine from the start of its process to its answer; --inputs is then one batch, unless you give --batch
+    #[arg(long, conflicts_with = "batches")]
+    whole_run: bool,
     #[command(flatten)]
     printing: Printing,
 }
 
 pub fn run(args: &Args) -> Outcome {
     let choice = args.choose()?;
-    let lineups = args.lineups(choice.precision)?;
+    let lineups = args.lineups(&choice)?;
     let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut summaries = Vec::new();
     let mut status = Status::Done;
@@ -110,11 +116,21 @@ impl Args {
         if let Some(batches) = self.stream.batches {
             choice.sweep = choice.sweep.streamed(batches);
         }
+        if self.whole_run {
+            let rows = choice.inputs.as_ref().map(|file| file.rows() as u64);
+            let has_batch = choice.workload.about().flags.iter().any(|flag| flag.name == Point::BATCH && !flag.is_fixed);
+            if let Some(rows) = rows.filter(|_| has_batch && !self.selection.sizes.contains_key(Point::BATCH)) {
+                choice.sweep = choice.sweep.at(Point::BATCH, rows);
+            }
+            choice.sweep = choice.sweep.of_whole_runs();
+        }
         Ok(choice)
     }
 
-    pub fn lineups(&self, precision: Precision) -> Result<Vec<Lineup>, Refusal> {
-        let mut lineups = self.flags.lineups(&self.engine_names()?, precision)?;
+    pub fn lineups(&self, choice: &Choice) -> Result<Vec<Lineup>, Refusal> {
+        let mut lineups = self.flags.lineups(&self.engine_names()?, choice.precision)?;
+        let point = &choice.sweep.points()[0];
+        lineups.iter().try_for_each(|lineup| self.flags.require_fit(lineup, &*choice.workload, point))?;
         if self.stream.batches.is_some() && self.engines.is_empty() {
             lineups
                 .iter_mut()
@@ -124,9 +140,10 @@ impl Args {
     }
 
     /// As [`Self::lineups`], with MLX too where no engines were named and it could run the line.
-    pub fn suite_lineups(&self, precision: Precision) -> Result<Vec<Lineup>, Refusal> {
-        let mut lineups = self.lineups(precision)?;
-        if self.engines.is_empty() && self.stream.batches.is_none() && precision != Precision::F64 {
+    pub fn suite_lineups(&self, choice: &Choice) -> Result<Vec<Lineup>, Refusal> {
+        let mut lineups = self.lineups(choice)?;
+        let is_plain = self.engines.is_empty() && self.stream.batches.is_none();
+        if is_plain && choice.precision != Precision::F64 {
             lineups.iter_mut().for_each(|lineup| self.flags.add_mlx(lineup));
         }
         Ok(lineups)
@@ -142,7 +159,8 @@ impl Args {
         lock: &MachineLock,
         observer: &mut dyn Observer,
     ) -> Result<Finished, Refusal> {
-        let allowed = deadline.map_or(USUAL_BUDGET, |due| USUAL_BUDGET.max(due.aim - due.start));
+        let usual = if self.whole_run { WHOLE_RUNS_BUDGET } else { USUAL_BUDGET };
+        let allowed = deadline.map_or(usual, |due| usual.max(due.aim - due.start));
         let precompile = |points: &[Point], observer: &mut dyn Observer| {
             let limit =
                 deadline.map_or(self.flags.timeout, |due| (due.aim - due.start) / COMPILING_PART);

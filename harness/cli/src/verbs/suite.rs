@@ -143,7 +143,7 @@ impl Args {
 fn tasks(entries: &[Entry]) -> Result<Vec<Task<'_>>, Refusal> {
     let mut tasks = Vec::new();
     for entry in entries {
-        let lineups = entry.args.suite_lineups(entry.choice.precision)?.into_iter();
+        let lineups = entry.args.suite_lineups(&entry.choice)?.into_iter();
         tasks.extend(lineups.map(|lineup| Task { entry, lineup, state: State::Waiting }));
     }
     Ok(tasks)

@@ -5,10 +5,12 @@ use std::time::SystemTime;
 
 use overtake_array::{Engine, EngineError, HostMemory};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
+use overtake_command::CommandEngine;
 use overtake_device::read_machine;
 use overtake_measure::Refusal;
-use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE, serve};
+use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE};
 use overtake_opencl::OpenCl;
+use overtake_worker::serve;
 
 use crate::engines::{MACHINE_VARIABLE, cache_folder};
 use crate::foreign_programs::ProgramRecorder;
@@ -26,6 +28,9 @@ pub struct Args {
     /// Where the recorder writes
     #[arg(long, value_name = "FILE", required_if_eq("engine", "recorder"))]
     to: Option<PathBuf>,
+    /// The command to run for each call
+    #[arg(long, value_name = "JSON", required_if_eq("engine", "command"))]
+    definition: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -35,6 +40,7 @@ enum BuiltIn {
     Blas,
     Opencl,
     Recorder,
+    Command,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -53,6 +59,10 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         BuiltIn::Ndarray => Box::new(Ndarray::capped(cap)),
         BuiltIn::Blas => Box::new(Blas::capped(cap)),
         BuiltIn::Recorder => Box::new(ProgramRecorder(args.to.clone().unwrap_or_default())),
+        BuiltIn::Command => {
+            let definition = serde_json::from_str(args.definition.as_deref().unwrap_or_default());
+            Box::new(CommandEngine::new(definition.map_err(|e| EngineError::Failed(e.to_string()))?)?)
+        }
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
             if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {

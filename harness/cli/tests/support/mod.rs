@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use overtake_device::{Chosen, DeviceChoice};
-use overtake_measure::worker::EngineSpec;
+use overtake_measure::worker::{EngineKind, EngineSpec};
 pub use overtake_testing::Tested;
 
 pub const BENCH: &str = env!("CARGO_BIN_EXE_bench");
@@ -54,6 +54,7 @@ pub fn spec(name: &str, command: &[&str]) -> EngineSpec {
         command: command.iter().map(OsString::from).collect(),
         environment,
         directory: None,
+        kind: EngineKind::Foreign,
     }
 }
 

@@ -12,7 +12,7 @@ use std::io::Read;
 use std::path::Path;
 
 use overtake_array::text::{bytes, count};
-pub use text::{parse_text, write_text};
+pub use text::{parse_text, split_text, write_text};
 pub use xta::write_xta;
 
 use crate::source::{Source, unreadable};

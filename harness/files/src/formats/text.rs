@@ -9,14 +9,21 @@ use crate::number::{Encoding, Kind};
 use crate::source::Source;
 use crate::stored::Order;
 
-/// Commas and brackets part numbers as spaces do, and `#` starts a comment. Lines of equal length make
-/// a matrix, and any others a vector.
-pub fn parse_text(text: &str) -> Result<Stored, String> {
+/// Commas and brackets part numbers as spaces do, and `#` starts a comment.
+fn words(line: &str) -> impl Iterator<Item = &str> {
     let is_gap = |c: char| c.is_whitespace() || ",[]()\u{feff}".contains(c);
-    let lines = || {
-        let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
-        lines.map(|line| line.split(is_gap).filter(|word| !word.is_empty()))
-    };
+    line.split('#').next().unwrap_or_default().split(is_gap).filter(|word| !word.is_empty())
+}
+
+/// The text of the first so many numbers, and the rest.
+pub fn split_text(text: &str, count: usize) -> (&str, &str) {
+    let next = text.lines().flat_map(words).nth(count);
+    text.split_at(next.map_or(text.len(), |word| word.as_ptr().addr() - text.as_ptr().addr()))
+}
+
+/// Lines of equal length make a matrix, and any others a vector.
+pub fn parse_text(text: &str) -> Result<Stored, String> {
+    let lines = || text.lines().map(words);
     // An f64 would round a long integer.
     let is_whole = lines().flatten().all(|word| word.parse::<i64>().is_ok());
     let encode = |word: &str| match is_whole {

@@ -45,6 +45,8 @@ pub struct Figures {
     /// What really ran, in the engine's words.
     pub method: Option<String>,
     pub setup: Nanos,
+    /// The last part of the setup.
+    pub first_call: Nanos,
     pub attribution: Option<Attribution>,
     /// A typical profiled call, by the device's timer.
     pub profiled: Option<Phases>,
@@ -189,6 +191,7 @@ fn figures(
         threads: evidence.schedule.and_then(|schedule| schedule.threads),
         settings: evidence.schedule.map(|schedule| schedule.settings.clone()).unwrap_or_default(),
         setup: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.total().as_f64()))?),
+        first_call: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.first_call_ns.as_f64()))?),
         method: evidence.method.cloned(),
         attribution,
         profiled,

@@ -65,6 +65,9 @@ pub struct Loss {
     /// The call without its kernels. Absent where the phases cannot show which side would then win.
     pub free_kernel_ns: Option<Nanos>,
     pub baseline_ns: Nanos,
+    /// Where the time is a process's: the share of it that starting and setup take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -106,11 +109,21 @@ fn finding(summary: &Summary, engine: &str, rival: Rival, series: &[(Point, Cost
         };
         verdicts.push((size, verdict));
         speedups.insert(size, ratios);
+        let runs_command = summary.engine(engine).is_some_and(|entry| entry.identity.runs_command);
         match verdict {
+            // Its time holds its setup already.
+            Verdict::Gpu if runs_command || point.is_whole_run() => {}
             Verdict::Gpu => paybacks.extend(payback(size, device, cpu)),
             Verdict::Cpu => {
                 let launch = summary.limits(engine).and_then(|limits| limits.launch_ns);
-                last_loss = Some(loss(size, cost, [device, cpu], launch.map(Nanos::rounded)));
+                let setup = match point.is_whole_run() {
+                    _ if runs_command => device.attribution.map(|parts| parts.phases.other),
+                    true => Some(Nanos::rounded(device.time.median) - device.first_call),
+                    false => None,
+                };
+                let setup_share = setup.map(|setup| setup.as_f64() / device.time.median);
+                let loss = loss(size, cost, [device, cpu], launch.map(Nanos::rounded));
+                last_loss = Some(Loss { setup_share, ..loss });
             }
             Verdict::Tie => {}
         }
@@ -165,5 +178,6 @@ fn loss(
         dominant,
         free_kernel_ns,
         baseline_ns,
+        setup_share: None,
     }
 }

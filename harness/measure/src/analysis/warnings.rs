@@ -41,7 +41,8 @@ pub(super) fn warnings(record: &Record, summary: &Summary) -> Vec<String> {
             warnings.push(format!("{engine} is crippled: {reason}. Install a build for this CPU."));
         }
         let mut its_cells = summary.cells.iter().filter(|cell| cell.engine == *engine);
-        if entry.identity.device.is_some() && entry.timer_scale.is_none() {
+        let has_timer = entry.timer_scale.is_some() || entry.identity.runs_command;
+        if entry.identity.device.is_some() && !has_timer {
             let phases = if entry.identity.splits_calls { "unconfirmed" } else { "unavailable" };
             warnings.push(format!(
                 "{engine} has no timer that follows the host's clock, so its phases are {phases}. \

@@ -2,7 +2,7 @@
 
 use overtake_array::{DType, Port};
 
-use crate::worker::protocol::POISON;
+use overtake_worker::protocol::POISON;
 
 pub enum Scan {
     Poison { output: usize, element: usize },

@@ -12,7 +12,7 @@ use crate::check::{Checked, affordable_calls};
 use crate::record::{Block, Setup};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use crate::worker::protocol::{Call, Opened, Series};
+use overtake_worker::protocol::{Call, Opened, Series};
 use crate::{MissingCell, MissingKind, Nanos, stream, timer};
 
 /// Drawing, copying and checking slots is much of a run's time, so a block's take only `USUAL_BYTES`.
@@ -49,6 +49,9 @@ impl Counts {
     /// For an engine with no device.
     pub const FEWEST: Self = Self { warm: 0, timed: Self::FEWEST_TIMED, split: 0, profiled: 0 };
 
+    /// The session's first call, and no other.
+    pub const FIRST_ALONE: Self = Self { timed: 0, ..Self::FEWEST };
+
     /// As many calls of `call` each as fit in `limit`, of the kinds that `self` has.
     fn grown(self, call: Duration, limit: Duration) -> Self {
         let fit = limit.div_duration_f64(call) as usize;
@@ -70,7 +73,7 @@ impl Counts {
     /// Takes calls from whichever kind has the most to spare. The fewest timed calls stay before all else.
     pub fn shrunk_to(mut self, slots: usize) -> Result<Self, MissingCell> {
         while self.total() > slots {
-            let spare_timed = self.timed - Self::FEWEST_TIMED;
+            let spare_timed = self.timed.saturating_sub(Self::FEWEST_TIMED);
             let kinds = [
                 (self.split, &mut self.split),
                 (self.profiled, &mut self.profiled),
@@ -119,15 +122,16 @@ pub(super) fn begin(
         Some(patience) => worker.block_within(slots, Duration::ZERO, series, patience + grace)?,
         None => Some(worker.block(slots, Duration::ZERO, series, Duration::ZERO)?),
     };
-    Ok(calls.map(|[calls]| {
-        let setup = Setup {
-            context_ns: worker.startup(),
-            compile_ns: opened.compile_ns,
-            bind_ns: opened.open_ns - (opened.compile_ns - opened.compile_reused_ns),
-            first_call_ns: calls[0].ns,
-        };
-        (setup, opened)
-    }))
+    Ok(calls.map(|[calls]| (setup(worker, &opened, &calls[0]), opened)))
+}
+
+pub(super) fn setup(worker: &WorkerHandle, opened: &Opened, first: &Call) -> Setup {
+    Setup {
+        context_ns: worker.startup(),
+        compile_ns: opened.compile_ns,
+        bind_ns: opened.open_ns - (opened.compile_ns - opened.compile_reused_ns),
+        first_call_ns: first.ns,
+    }
 }
 
 /// A block whose answers lie in the shared slots. It enters no record until they are checked.
@@ -141,6 +145,9 @@ pub(super) struct Unchecked {
 
 impl EngineRun {
     pub(super) fn fewest_calls(&self) -> Counts {
+        if self.has_process_calls {
+            return Counts::FIRST_ALONE;
+        }
         let split = usize::from(self.worker.identity().splits_calls);
         let profiled = if self.timer_scale.is_some() { 2 - split } else { 0 };
         Counts { split, profiled, ..Counts::FEWEST }
@@ -149,7 +156,7 @@ impl EngineRun {
     /// The calls of a block, where each takes this long.
     pub(super) fn counts(&self, call: Duration, point: &Point, program: &Program) -> Counts {
         let fewest = self.fewest_calls();
-        if self.is_reference {
+        if self.is_reference || self.has_process_calls {
             return fewest;
         }
         let room = slots_allowed(slot_bytes(point, program)).max(fewest.total());
@@ -167,6 +174,9 @@ impl EngineRun {
         waking: bool,
         is_audited: bool,
     ) -> Result<Unchecked, MissingCell> {
+        if self.has_process_calls {
+            return self.process_call(staged, round);
+        }
         let point = &staged.point;
         let Piloted { schedule, call, .. } = &self.cells[point];
         let limit = self.budget.block_limit;

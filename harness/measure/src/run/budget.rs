@@ -120,8 +120,9 @@ impl TimeBudget {
     ) -> Result<Duration, MissingCell> {
         let handling = (cost.fresh_bytes + cost.output_bytes) as f64 / HANDLING_RATE;
         let fewest = (time + Duration::from_secs_f64(handling)).saturating_mul(calls as u32);
-        let needed =
-            fewest.max(self.block_limit.min(time.saturating_mul(Counts::MOST_TIMED as u32)));
+        // A block of one call does not grow.
+        let most = if calls > 1 { Counts::MOST_TIMED as u32 } else { 1 };
+        let needed = fewest.max(self.block_limit.min(time.saturating_mul(most)));
         let needed = needed + Duration::from_secs_f64(cost.resident_bytes as f64 / BINDING_RATE);
         if needed <= self.left {
             return self.afford_checking(cost).map(|()| needed);

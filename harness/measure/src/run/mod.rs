@@ -9,6 +9,7 @@ mod deadline;
 mod lock;
 mod paired;
 mod pilot;
+mod process_call;
 mod rounds;
 mod schedules;
 mod search;
@@ -141,6 +142,8 @@ struct EngineRun {
     budget: TimeBudget,
     /// Whether it is a reference beside other engines, whose times are shown and decide nothing.
     is_reference: bool,
+    /// Whether each of its timed calls has a process to itself.
+    has_process_calls: bool,
     /// What starting a worker took.
     start_time: Duration,
     /// Why it is trusted with no cell, if so.
@@ -185,7 +188,9 @@ impl<'a> Run<'a> {
         leaders: &[EngineRun],
         observer: &'a mut dyn Observer,
     ) -> Result<(Self, Vec<EngineRun>, Vec<Point>), Refusal> {
-        job.inputs.map_or(Ok(()), Inputs::require_variety)?;
+        // A process that makes one call has no answers to remember.
+        let inputs = job.inputs.filter(|_| !job.sweep.has_whole_runs());
+        inputs.map_or(Ok(()), Inputs::require_variety)?;
         let mut run = Run {
             job,
             observer,

@@ -186,7 +186,8 @@ impl Run<'_> {
         let Source::File(inputs) = self.source else { return Ok(points.to_vec()) };
         let mut kept = Vec::new();
         for point in points {
-            let needed = Counts::FEWEST.total() * stream::burst(point).unwrap_or(1);
+            let fewest = if point.is_whole_run() { Counts::FIRST_ALONE } else { Counts::FEWEST };
+            let needed = fewest.total() * stream::burst(point).unwrap_or(1);
             let batches = inputs.rows() / point.batch() as usize;
             let program = self.job.workload.program(point)?;
             let mut distinct = 0;

@@ -6,13 +6,13 @@ use std::time::Duration;
 use overtake_array::{Point, Schedule};
 
 use super::batches::Draw;
-use super::block::{self, Counts};
+use super::block;
 use super::{EngineRun, Piloted, Run, TimeBudget};
 use crate::analysis::median;
 use crate::record::{Entry, Setup, Trial};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use crate::worker::protocol::Opened;
+use overtake_worker::protocol::Opened;
 use crate::{Dropped, MissingCell, MissingKind, Nanos, Offer, Refusal, stream};
 
 const MOST_CALLS: usize = 24;
@@ -100,7 +100,7 @@ impl Run<'_> {
         let patience = engine.budget.allow_trial(point, &cost, calls)?;
         let slots = block::slots_for_trials(slot_bytes(point, &program), MOST_CALLS);
         let staged = self.batches(point, Draw::PILOT, slots)?;
-        Counts::FEWEST.shrunk_to(staged.filled)?;
+        engine.fewest_calls().shrunk_to(staged.filled)?;
 
         let timed = engine.time_schedules(point, &staged, &mut offer, patience)?;
         let winner = &timed[0];
@@ -110,7 +110,7 @@ impl Run<'_> {
             schedule: winner.schedule.clone(),
             offered,
             tried: timed.iter().map(trial).collect(),
-            call: lead.map_or(winner.time.into(), |lead| lead.call),
+            call: lead.map_or(engine.call_time(winner), |lead| lead.call),
             open: winner.setup.bind_ns.into(),
             compile: timed.iter().map(Timed::compile).sum(),
         };
@@ -140,8 +140,10 @@ impl EngineRun {
         let calls = self.fewest_calls().total();
         // The most threads first: the budget is judged by the schedule most likely to meet it.
         offer.schedules.make_contiguous().sort_by_key(|schedule| Reverse(schedule.threads));
-        let Self { worker, budget, is_reference, .. } = self;
-        let mut sweep = Sweep { worker, staged, budget, is_reference: *is_reference };
+        let Self { worker, budget, is_reference, has_process_calls, .. } = self;
+        let is_reference = *is_reference;
+        let has_process_calls = *has_process_calls;
+        let mut sweep = Sweep { worker, staged, budget, is_reference, has_process_calls };
         let first = match offer.first(|schedule| sweep.trial(schedule, patience)) {
             Err(missing) if missing.kind == MissingKind::OverBudget => {
                 budget.note(point, &cost, patience.unwrap_or_default());
@@ -153,13 +155,19 @@ impl EngineRun {
             offer.schedules.clear();
         }
         let timed = sweep.contest(first, offer)?;
-        let mut call = Duration::from(timed[0].time);
-        if *is_reference {
+        let mut call = self.call_time(&timed[0]);
+        if is_reference && !has_process_calls {
             // The reference widens its residents, which can take far longer than its calls.
             call += Duration::from(timed[0].setup.bind_ns) / calls as u32;
         }
-        budget.spend(point, &cost, call, calls)?;
+        self.budget.spend(point, &cost, call, calls)?;
         Ok(timed)
+    }
+
+    /// What a timed call will take. A trial of a whole run leaves out what no schedule changes.
+    fn call_time(&self, trial: &Timed) -> Duration {
+        let starts_worker = self.has_process_calls && !self.worker.identity().runs_command;
+        Duration::from(trial.time) + if starts_worker { self.start_time } else { Duration::ZERO }
     }
 
     /// The trials at the largest piloted point that differs from this one only by a smaller size.
@@ -220,6 +228,7 @@ struct Sweep<'a> {
     staged: &'a Staged,
     budget: &'a TimeBudget,
     is_reference: bool,
+    has_process_calls: bool,
 }
 
 /// A schedule's time for a call, its setup, and what its session said of itself.
@@ -296,13 +305,15 @@ impl Sweep<'_> {
         schedule: &Schedule,
         patience: Option<Duration>,
     ) -> Result<Timed, MissingCell> {
-        let Self { worker, staged, budget, is_reference } = self;
+        let Self { worker, staged, budget, is_reference, has_process_calls } = self;
         let (setup, opened) =
             block::begin(worker, staged, schedule, patience)?.ok_or_else(|| budget.overrun())?;
         // Some drivers finish compiling within the first call.
         let mut time = setup.first_call_ns;
         let long_call = if *is_reference { PRUNED_CALL } else { LONG_CALL };
-        if time < long_call || setup.compile_ns.0 > 0 {
+        if *has_process_calls {
+            time = time + setup.bind_ns;
+        } else if time < long_call || setup.compile_ns.0 > 0 {
             let least = 1 + usize::from(time < LONG_CALL) + usize::from(time < PRUNED_CALL);
             let series = staged.series(1, least..=staged.filled - 1, TRIAL_TIME);
             let [calls] = worker.block(&staged.slots, EXERCISE, [series], time.into())?;

@@ -4,12 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use overtake_array::{EngineRole, Environment, Point};
+use overtake_array::{EngineRole, Environment, Point, Program};
 
 use super::batches::Draw;
 use super::{EngineRun, Run, TimeBudget, block};
 use crate::record::{EngineEntry, Entry};
-use crate::worker::{COLD_VARIABLE, EngineSpec, THREADS_VARIABLE};
+use crate::worker::{COLD_VARIABLE, EngineKind, EngineSpec, THREADS_VARIABLE};
 use crate::{MissingCell, Refusal};
 
 /// Where drivers keep compiled kernels.
@@ -35,7 +35,12 @@ impl Run<'_> {
         if let Some(correction) = worker.correction() {
             self.observer.notice(correction);
         }
-        let used = self.job.first_program().map(|program| program.formats()).unwrap_or_default();
+        if spec.kind == EngineKind::Tool {
+            // They were staged without a driver.
+            self.discard_batches();
+        }
+        let formats = |program: Program| [program.formats(), vec![program.precision().stored()]];
+        let used = self.job.first_program().map(formats).unwrap_or_default().concat();
         let mut identity = worker.identity().clone();
         identity.role = Some(worker.role());
         identity.formats.retain(|name, _| used.iter().any(|dtype| dtype.to_string() == *name));
@@ -74,6 +79,7 @@ impl Run<'_> {
             _ => TimeBudget::new(job.budget, job.rounds, points),
         };
         Ok(EngineRun {
+            has_process_calls: worker.identity().runs_command || job.sweep.has_whole_runs(),
             worker,
             timer_scale,
             budget,
@@ -128,7 +134,8 @@ impl Run<'_> {
         let expected = engine.start_time + cell.compile + COLD_COMPILE;
         let is_late =
             self.job.deadline.is_some_and(|deadline| Instant::now() + expected > deadline.aim);
-        if engine.worker.identity().device.is_none() || is_late {
+        let identity = engine.worker.identity();
+        if identity.device.is_none() || identity.runs_command || is_late {
             return Ok(());
         }
         let folder = cache.path().to_string_lossy().into_owned();

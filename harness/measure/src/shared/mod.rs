@@ -2,17 +2,20 @@
 
 mod untimed;
 
+use std::cell::{Cell, OnceCell};
 use std::ops::{Range, RangeInclusive};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use overtake_array::{Array, Point, Port, Program, Schedule, Workload, text};
+use overtake_array::{About, Array, Driver, Point, Port, Program, Schedule, Workload, text};
 use rayon::prelude::*;
+use tempfile::TempDir;
 
 use crate::check::{Answers, Checker, Slot};
 use crate::fresh::Feed;
-use crate::worker::mapped::Mapped;
-use crate::worker::protocol::{self, Opened, Residents, Series, Slots};
-use crate::worker::{EngineSpec, WorkerHandle};
+use overtake_worker::mapped::Mapped;
+use overtake_worker::protocol::{self, Opened, Residents, Series, Slots};
+use crate::worker::{EngineKind, EngineSpec, WorkerHandle};
 use crate::{MissingCell, MissingKind, Offer, Refusal, stream};
 
 /// The share of free memory that a point may plan to use.
@@ -45,6 +48,10 @@ pub struct SharedArrays<'a> {
     /// The end of the slots that are in use, and the memory that the reference's answers to them may take.
     slots_end: usize,
     answers_bytes: u64,
+    /// For the files of commands, once there is one.
+    scratch: OnceCell<TempDir>,
+    /// Whether each point gets a driver there.
+    has_drivers: Cell<bool>,
 }
 
 /// The shared files, for checks to read on any thread.
@@ -69,6 +76,7 @@ pub(crate) struct Staged {
     fresh: Vec<Port>,
     outputs: Vec<Port>,
     residents: Residents,
+    driver: Option<PathBuf>,
 }
 
 impl<'a> SharedArrays<'a> {
@@ -85,19 +93,48 @@ impl<'a> SharedArrays<'a> {
             slots: file()?,
             slots_end: 0,
             answers_bytes: 0,
+            scratch: OnceCell::new(),
+            has_drivers: Cell::new(false),
         })
     }
 
     pub fn spawn(&self, spec: &EngineSpec) -> Result<WorkerHandle, MissingCell> {
         let mut spec = spec.clone();
-        let model = self.workload.about().model;
-        let model = model.map(|path| path.to_string_lossy().into_owned());
-        spec.environment.insert(MODEL_VARIABLE.to_owned(), model);
+        let About { model, source, function, .. } = self.workload.about();
+        let runs_command = matches!(spec.kind, EngineKind::Command | EngineKind::Tool);
+        let scratch = runs_command.then(|| self.scratch()).transpose()?;
+        self.has_drivers.set(self.has_drivers.get() || spec.kind == EngineKind::Tool);
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let variables = [
+            (MODEL_VARIABLE, model.as_deref().map(text)),
+            (protocol::SOURCE_VARIABLE, source.or(model).as_deref().map(text)),
+            (protocol::FUNCTION_VARIABLE, function),
+            (protocol::SCRATCH_VARIABLE, scratch.map(text)),
+        ];
+        spec.environment.extend(variables.map(|(name, value)| (name.to_owned(), value)));
         WorkerHandle::spawn(
             &spec,
             vec![self.residents.descriptor(), self.slots.descriptor()],
             self.timeout,
         )
+    }
+
+    fn scratch(&self) -> Result<&Path, MissingCell> {
+        if let Some(folder) = self.scratch.get() {
+            return Ok(folder.path());
+        }
+        let folder = TempDir::with_prefix("overtake-").map_err(no_folder)?;
+        Ok(self.scratch.get_or_init(|| folder).path())
+    }
+
+    /// Writes the point's driver, unless it is there already.
+    fn driver(&self, point: &Point) -> Result<PathBuf, MissingCell> {
+        let folder = self.scratch()?.join(text::slug(&format!("driver {point}")));
+        if !folder.join(Driver::PROGRAM).exists() {
+            std::fs::create_dir_all(&folder).map_err(no_folder)?;
+            self.workload.write_driver(point, &folder)?;
+        }
+        Ok(folder)
     }
 
     /// The schedules worth trying, if the host and the device can hold `program` with `slots`
@@ -237,6 +274,7 @@ impl<'a> SharedArrays<'a> {
             fresh,
             outputs,
             residents,
+            driver: self.has_drivers.get().then(|| self.driver(point)).transpose()?,
         })
     }
 
@@ -336,7 +374,7 @@ impl Staged {
         worker: &mut WorkerHandle,
         schedule: &Schedule,
     ) -> Result<Opened, MissingCell> {
-        worker.open(&self.program, schedule, self.residents.clone())
+        worker.open(&self.program, schedule, self.residents.clone(), self.driver.clone())
     }
 }
 
@@ -386,6 +424,10 @@ fn write(
             .for_each(|(to, from)| to.copy_from_slice(from));
     }
     Ok(())
+}
+
+fn no_folder(error: std::io::Error) -> MissingCell {
+    MissingKind::Refused.because(format!("cannot make a temporary folder: {error}"))
 }
 
 fn no_room(error: std::io::Error) -> MissingCell {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::protocol::{Call, Series, Slots};
+use overtake_worker::protocol::{Call, Series, Slots};
 use crate::Nanos;
 
 /// The most that is believed of a worker's time outside its calls: for a block, for each call, and

@@ -10,7 +10,7 @@ use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule
 
 use super::account::{Account, Chores};
 use super::process::Process;
-use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
+use overtake_worker::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
 use crate::MissingKind::{Failed, TooLarge, Unsupported};
 use crate::{MissingCell, Nanos, Offer};
 
@@ -22,6 +22,20 @@ pub struct EngineSpec {
     pub environment: Environment,
     /// Where the command runs, if not here.
     pub directory: Option<PathBuf>,
+    pub kind: EngineKind,
+}
+
+/// What the command starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineKind {
+    /// A built-in engine, or a peer.
+    Own,
+    /// A user's program, which should speak the protocol.
+    Foreign,
+    /// The worker that runs a plain program for each call.
+    Command,
+    /// The same, where that program is one of X_eTaL's tools, and runs a driver.
+    Tool,
 }
 
 pub struct WorkerHandle {
@@ -161,6 +175,7 @@ impl WorkerHandle {
         program: &Program,
         schedule: &Schedule,
         residents: Residents,
+        driver: Option<PathBuf>,
     ) -> Result<Opened, MissingCell> {
         if self.live.as_ref().is_none_or(|(_, added)| *added != schedule.environment) {
             self.start(&schedule.environment)?;
@@ -169,7 +184,7 @@ impl WorkerHandle {
         self.state_bytes = if has_state { program.cost().resident_bytes } else { 0 };
         let program = program.clone();
         let schedule = schedule.clone();
-        match self.ask(&Request::Open { program, schedule, residents })? {
+        match self.ask(&Request::Open { program, schedule, residents, driver })? {
             Reply::Opened(opened) => Ok(opened),
             _ => Err(self.confused("open")),
         }
@@ -258,7 +273,7 @@ impl WorkerHandle {
         let process = Process::spawn(&self.spec, &environment, self.inherited.clone())
             .map_err(|error| Failed.because(format!("the worker did not start: {error}")))?;
         self.live = Some((process, added.clone()));
-        match self.receive(self.timeout)?.ok_or_else(|| self.hung())? {
+        match self.greeting()? {
             Reply::Hello { protocol: protocol::VERSION, identity, startup_ns } => {
                 self.identity = *identity;
                 self.startup = startup_ns;
@@ -277,6 +292,23 @@ impl WorkerHandle {
                 )))
             }
             _ => Err(self.confused("start")),
+        }
+    }
+
+    fn greeting(&mut self) -> Result<Reply, MissingCell> {
+        let Some((mut process, added)) = self.live.take() else { return Err(self.hung()) };
+        match process.receive(self.timeout).and_then(|reply| reply.ok_or_else(|| self.hung())) {
+            Ok(Reply::Error { message }) => Err(Failed.because(message)),
+            Ok(Reply::TooLarge { message }) => Err(TooLarge.because(message)),
+            Ok(reply) => {
+                self.live = Some((process, added));
+                Ok(reply)
+            }
+            Err(missing) if self.spec.kind == EngineKind::Foreign => Err(Failed.because(format!(
+                "{missing}; it does not seem to speak the worker protocol, and a plain program is \
+                 given with --command"
+            ))),
+            Err(missing) => Err(missing),
         }
     }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use overtake_array::Environment;
 
 use super::EngineSpec;
-use super::protocol::{Reply, Request};
+use overtake_worker::protocol::{Reply, Request};
 use crate::MissingCell;
 use crate::MissingKind::Failed;
 

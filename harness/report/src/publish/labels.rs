@@ -4,7 +4,7 @@ use overtake_array::{HostMemory, Point, text};
 use overtake_measure::{OPENCL, stream};
 
 use crate::ResultTable;
-use crate::result_table::Series;
+use crate::result_table::{Series, Timing};
 
 /// What `--baseline` and `--threads` made of a run.
 pub(super) fn choices(result_table: &ResultTable) -> Option<String> {
@@ -29,7 +29,7 @@ pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
             .host_memory()
             .filter(|&kind| kind != HostMemory::Pinned)
             .map(|kind| kind.to_string()),
-        result_table.is_stream().then(|| "streamed".to_owned()),
+        result_table.timing().label(),
         choices(result_table),
         has_own_inputs.then(|| "own inputs".to_owned()),
     ];
@@ -42,11 +42,11 @@ pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     let origin = &series.result_table.origin;
     let others =
         || all.iter().filter(|other| other.result_table.origin.workload == origin.workload);
-    let sizes = series.result_table.named(series.fixed.clone()).without(stream::FLAG);
+    let sizes = series.result_table.named(series.fixed.clone()).without(stream::FLAG).without(Point::WHOLE_RUN);
     let is_telling = |&(flag, size): &(&str, u64)| {
         flag == Point::BATCH && size > 1
             || others()
-                .any(|other| other.fixed.get(flag) != Some(size) && !other.result_table.is_stream())
+                .any(|other| other.fixed.get(flag) != Some(size) && other.result_table.timing() != Timing::Bursts)
     };
     let sizes = sizes.iter().filter(is_telling).collect::<Point>().to_string();
     let has_other_data = others().any(|other| other.result_table.origin.data != origin.data);

@@ -39,6 +39,10 @@ pub(super) struct Rule {
 pub(super) fn observations<'a>(card: &'a Card<'a>) -> Vec<Observation<'a>> {
     let observe = |series: &'a Series<'a>, line: &'a Line| {
         let summary = series.result_table.summary()?;
+        // The rule is about calls, and these times are of processes.
+        if line.point.is_whole_run() || summary.engine(series.engine)?.identity.runs_command {
+            return None;
+        }
         let cost = summary.cost(&line.point)?;
         let rival = line.fastest.as_ref()?;
         let cpu_ns = summary.figures(&line.point, &rival.engine)?.time.median;

@@ -60,6 +60,25 @@ pub struct Chip {
     pub kind: Option<DeviceKind>,
 }
 
+/// What a run's times are of. Runs that differ in this never share a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timing {
+    Calls,
+    Bursts,
+    WholeRuns,
+}
+
+impl Timing {
+    /// For a title. Single calls need no word.
+    pub fn label(self) -> Option<String> {
+        match self {
+            Self::Calls => None,
+            Self::Bursts => Some("streamed".to_owned()),
+            Self::WholeRuns => Some("whole runs".to_owned()),
+        }
+    }
+}
+
 impl ResultTable {
     /// Whether both are one measured run, wherever each was read from.
     pub fn is_same_run(&self, other: &Self) -> bool {
@@ -88,8 +107,12 @@ impl ResultTable {
         self.lines.iter().any(|line| line.device.is_some())
     }
 
-    pub(crate) fn is_stream(&self) -> bool {
-        self.lines.iter().any(|line| stream::burst(&line.point).is_some())
+    pub(crate) fn timing(&self) -> Timing {
+        match self.lines.first().map(|line| &line.point) {
+            Some(point) if point.is_whole_run() => Timing::WholeRuns,
+            Some(point) if stream::burst(point).is_some() => Timing::Bursts,
+            _ => Timing::Calls,
+        }
     }
 
     /// Whether the engine's times are in the table of peers, and not in the main one.

@@ -8,7 +8,8 @@ use crate::result_table::Status;
 use crate::words::{at, listed};
 
 pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
-    let mut notes = scores(summary);
+    let mut notes = Vec::from_iter(processes(summary));
+    notes.extend(scores(summary));
     if view == View::Details {
         notes.extend(particulars(summary));
     }
@@ -19,6 +20,21 @@ pub(crate) fn notes(summary: &Summary, view: View) -> Vec<String> {
     notes.extend(missing_cells(summary));
     notes.extend(summary.warnings.iter().map(|warning| format!("Warning: {warning}")));
     notes
+}
+
+/// Which times are not of calls in a steady state.
+fn processes(summary: &Summary) -> Option<String> {
+    if summary.constants().is_whole_run() {
+        return Some("Whole runs: each time is from a process's start to its answer.".to_owned());
+    }
+    let commands = summary.engines.iter().filter(|entry| entry.identity.runs_command);
+    let commands = listed(commands.map(|entry| entry.engine.clone()));
+    (!commands.is_empty()).then(|| {
+        format!(
+            "Commands: each call of {commands} starts a process, and its time includes that. \
+             --whole-run times every engine so."
+        )
+    })
 }
 
 /// The check, the cold setup, and handicaps that were removed.

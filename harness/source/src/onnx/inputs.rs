@@ -11,7 +11,7 @@ use super::{Options, Tried, proto};
 const DEFAULT_BATCHES: &str = "1..256";
 
 /// A point has these flags for itself.
-const TAKEN: [&str; 2] = [Point::UNFUSED, "stream"];
+const TAKEN: [&str; 3] = [Point::UNFUSED, Point::WHOLE_RUN, "stream"];
 
 pub struct Input {
     pub name: String,

@@ -17,7 +17,7 @@ use crate::publish::gallery::Gallery;
 use crate::publish::history::History;
 use crate::publish::labels::{choices, joined, spread};
 use crate::publish::tables;
-use crate::result_table::{Series, beyond, shared};
+use crate::result_table::{Series, Timing, beyond, shared};
 use crate::terminal::{View, notes};
 use crate::verdict::{explained, outcome};
 use crate::words::{self, listed};
@@ -34,13 +34,15 @@ pub(super) fn title(run: &ResultTable, runs: &[&ResultTable]) -> String {
     let memory = origin.host_memory.filter(|_| run.has_device());
     let constants: Vec<Point> = runs.iter().map(|run| run.constants()).collect();
     let common = shared(constants.iter());
-    let sizes = |run: &ResultTable| run.named(beyond(&run.constants(), &common)).to_string();
+    let sizes = |run: &ResultTable| {
+        run.named(beyond(&run.constants(), &common)).without(Point::WHOLE_RUN).to_string()
+    };
     let distinct = |part: &dyn Fn(&ResultTable) -> String| {
         runs.iter().any(|other| part(other) != part(run)).then(|| part(run))
     };
     let parts = [
         Some(origin.precision.clone()),
-        run.is_stream().then(|| "streamed".to_owned()),
+        run.timing().label(),
         memory.map(|kind| format!("{kind} host memory")),
         choices(run),
         distinct(&sizes),
@@ -128,6 +130,7 @@ fn import_section(import: &ResultTable, plots: Vec<Block>) -> Vec<Block> {
 fn is_alike(import: &ResultTable, run: &ResultTable) -> bool {
     let [theirs, ours] = [import, run].map(|result_table| &result_table.origin);
     theirs.workload == ours.workload
+        && import.timing() == run.timing()
         && (theirs.precision.is_empty() || theirs.precision == ours.precision)
         && (theirs.data.is_empty() || theirs.data == ours.data)
         && theirs.host_memory.is_none_or(|kind| ours.host_memory == Some(kind))
@@ -139,7 +142,8 @@ fn stem(card: &Card<'_>, run: &ResultTable) -> String {
     let parts = [
         run.credit().map(|_| "published".to_owned()),
         origin.unusual_precision(),
-        run.is_stream().then(|| "stream".to_owned()),
+        (run.timing() == Timing::Bursts).then(|| "stream".to_owned()),
+        (run.timing() == Timing::WholeRuns).then(|| "whole".to_owned()),
         origin.host_memory.map(|kind| kind.to_string()),
     ];
     format!("{} {} {}", card.stem, origin.workload, parts.map(Option::unwrap_or_default).join(" "))
@@ -267,9 +271,9 @@ fn plot_title(result_table: &ResultTable, devices: &[&Series<'_>]) -> String {
         Some(kind) => format!("{} ({})", chip.name, words::kind(kind)),
         None => chip.name.clone(),
     });
-    let streamed = if result_table.is_stream() { ", streamed," } else { "" };
+    let timing = result_table.timing().label().map(|label| format!(", {label},")).unwrap_or_default();
     format!(
-        "{}{streamed} on {}",
+        "{}{timing} on {}",
         result_table.origin.workload,
         listed(names.collect::<BTreeSet<_>>())
     )

@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use memmap2::MmapMut;
 use overtake_array::{Engine, EngineError, Program, Session};
 
-use super::mapped::Mapped;
-use super::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
+use crate::mapped::Mapped;
+use crate::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
 use crate::Nanos;
 
-/// Answers requests from standard input until it closes, which ends the process at once.
+/// Speaks the worker protocol for the engine that `start` makes. The time that `start` takes counts as
+/// setup. When standard input closes, the process ends at once.
 pub fn serve(start: impl FnOnce() -> Result<Box<dyn Engine>, EngineError>) -> io::Result<()> {
     let (requests, incoming) = mpsc::channel();
     // Read on another thread, so that the parent's death ends even a worker stuck in a driver.
@@ -80,8 +81,9 @@ impl Worker {
                 let (ticks, host_ns) = timed(|| self.engine.fenced_work(amount));
                 Reply::Fenced { host_ns, ticks: ticks? }
             }
-            Request::Open { program, schedule, residents } => {
+            Request::Open { program, schedule, residents, driver } => {
                 self.open = None;
+                driver.into_iter().for_each(|folder| self.engine.take_driver(folder));
                 let (session, open_ns) = with_residents(&program, &residents, |arrays| {
                     timed(|| self.engine.open(&program, arrays, &schedule))
                 })?;
@@ -190,12 +192,14 @@ fn call(
         input.copy_from_slice(&slot[offset..][..input.len()]);
     }
     session.poison(protocol::POISON)?;
+    session.write_inputs()?;
     let (readings, ns) = timed(|| match (series.profiled, series.split) {
         (true, _) => session.profiled_call().map(|ticks| (ticks, None)),
         (_, true) => session.split_call().map(|split| (None, split)),
         _ => session.call().map(|()| (None, None)),
     });
     let (ticks, split) = readings?;
+    session.read_outputs()?;
     for (index, &offset) in slots.outputs.iter().enumerate() {
         let output = session.output(index);
         slot[offset..][..output.len()].copy_from_slice(output);

@@ -1,6 +1,8 @@
 //! The messages: one JSON object to a line. Within a version, fields are only ever added, with
 //! defaults.
 
+use std::path::PathBuf;
+
 use overtake_array::{Identity, Program, Schedule, Split, Ticks};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,13 @@ pub const COLD_VARIABLE: &str = "OVERTAKE_COLD";
 
 /// The most threads that a CPU engine may offer a schedule for. It is set only under `--threads`.
 pub const THREADS_VARIABLE: &str = "OVERTAKE_THREADS";
+
+/// The user's file that the programs were made from, and the function there.
+pub const SOURCE_VARIABLE: &str = "OVERTAKE_SOURCE_FILE";
+pub const FUNCTION_VARIABLE: &str = "OVERTAKE_FUNCTION";
+
+/// For the worker of a command: a folder that the parent removes, even if it has to kill the worker.
+pub const SCRATCH_VARIABLE: &str = "OVERTAKE_SCRATCH";
 
 /// Fills outputs before a call. Repeated, it is a NaN in every float format, and no likely integer.
 pub const POISON: [u8; 4] = [0xf7, 0x7f, 0xf7, 0x7f];
@@ -38,6 +47,9 @@ pub enum Request {
         program: Program,
         schedule: Schedule,
         residents: Residents,
+        /// The folder of a [`Driver`](overtake_array::Driver), where one of the run's engines needs that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        driver: Option<PathBuf>,
     },
     Block {
         slots: Slots,
