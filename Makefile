@@ -40,7 +40,7 @@ PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
 .PHONY: bench suite build quick test test-torch test-site test-onnx report regress counts counts-update nightly accept publish
-.PHONY: mlx test-mlx test-profiles test-arm calibrate lint check-workflows check-macos check-install
+.PHONY: mlx test-mlx test-profiles check-profiles test-arm calibrate lint check-workflows check-macos check-install
 
 bench: build
 	$(BENCH) $(ARGS)
@@ -90,6 +90,11 @@ test-profiles:
 	@sh harness/setup.sh test
 	@sh harness/setup.sh profiles
 	PATH="$$HOME/.cargo/bin:$$PATH" sh .ci/test-profiles
+
+check-profiles:
+	@sh harness/setup.sh test
+	@sh harness/setup.sh profiles
+	$(CARGO) test --workspace --locked --test cli -- --ignored profiles::every_workload
 
 test-arm:
 	@sh harness/setup.sh arm

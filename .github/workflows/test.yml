@@ -42,6 +42,8 @@ jobs:
         with:
           persist-credentials: false
       - run: make test-profiles
+      - run: make check-profiles
+        if: ${{ !cancelled() }}
       - run: make test-arm
         if: ${{ !cancelled() }}
       - run: make test-mlx

@@ -22,6 +22,8 @@ pub fn figure(x: f64) -> String {
         9.995.. => format!("{x:.1}"),
         0.0995.. => format!("{x:.2}"),
         0.00995.. => format!("{x:.3}"),
+        // A command can be a million times as slow as a call.
+        1e-9..0.000995 => format!("{x:.0$}", (1.0 - x.log10().floor()) as usize),
         _ => format!("{x:.4}"),
     }
 }

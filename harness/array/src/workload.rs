@@ -173,7 +173,8 @@ impl<'a> FromIterator<(&'a str, u64)> for Point {
 
 impl std::fmt::Display for Point {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let sizes = self.iter().filter(|(flag, _)| ![Self::UNFUSED, Self::WHOLE_RUN].contains(flag));
+        let sizes =
+            self.iter().filter(|(flag, _)| ![Self::UNFUSED, Self::WHOLE_RUN].contains(flag));
         let sizes = sizes.map(|(flag, n)| format!("{flag} {}", crate::text::count(n)));
         let parts = sizes.chain(self.get(Self::UNFUSED).map(|_| Self::UNFUSED.to_owned()));
         let parts = parts.chain(self.is_whole_run().then(|| "whole runs".to_owned()));

@@ -11,8 +11,8 @@ use overtake_array::{
     Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup, Ticks,
 };
 use overtake_baselines::Blas;
-use overtake_worker::serve;
 use overtake_opencl::OpenCl;
+use overtake_worker::serve;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

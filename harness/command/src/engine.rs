@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use overtake_array::{
-    Array, Device, DeviceKind, Engine, EngineError, EngineRole, HostMemory, Identity, Program, Schedule,
-    Session,
+    Array, Device, DeviceKind, Engine, EngineError, EngineRole, HostMemory, Identity, Program,
+    Schedule, Session,
 };
 use overtake_worker::protocol::SCRATCH_VARIABLE;
 use serde::{Deserialize, Serialize};
@@ -36,12 +36,22 @@ pub struct Card {
 impl Definition {
     /// Refuses a program that it could not be given, before anything runs. `source` and `function` are
     /// the workload's.
-    pub fn require_fit(&self, program: &Program, source: Option<&Path>, function: Option<&str>) -> Result<(), String> {
+    pub fn require_fit(
+        &self,
+        program: &Program,
+        source: Option<&Path>,
+        function: Option<&str>,
+    ) -> Result<(), String> {
         if !program.updates().is_empty() {
-            return Err("this workload keeps state between calls, which a command cannot".to_owned());
+            return Err(
+                "this workload keeps state between calls, which a command cannot".to_owned()
+            );
         }
         let facts = self.facts(source, function);
-        self.tool.map_or_else(|| self.template.fill(program, &facts, Path::new("")).map(drop), |_| Ok(()))
+        self.tool.map_or_else(
+            || self.template.fill(program, &facts, Path::new("")).map(drop),
+            |_| Ok(()),
+        )
     }
 
     fn facts(&self, source: Option<&Path>, function: Option<&str>) -> Facts {
@@ -73,7 +83,8 @@ impl Engine for CommandEngine {
         let program = PathBuf::from(&template.plain_words()[0]);
         let mut identity = Identity::default();
         // A record holds no path.
-        identity.library = format!("the command {}", program.file_name().unwrap_or_default().display());
+        identity.library =
+            format!("the command {}", program.file_name().unwrap_or_default().display());
         identity.role = Some(*role);
         identity.runs_command = true;
         identity.splits_calls = tool.is_some_and(Tool::is_on_device);
@@ -84,7 +95,8 @@ impl Engine for CommandEngine {
             Some(_) => &[("f64", "f64")],
             None => &[("f16", "f16"), ("f64", "f64")],
         };
-        identity.formats = formats.iter().map(|&(name, words)| (name.into(), words.into())).collect();
+        identity.formats =
+            formats.iter().map(|&(name, words)| (name.into(), words.into())).collect();
         identity
     }
 
@@ -104,22 +116,31 @@ impl Engine for CommandEngine {
         residents: &[&[u8]],
         _schedule: &Schedule,
     ) -> Result<Box<dyn Session>, EngineError> {
-        let scratch = std::env::var_os(SCRATCH_VARIABLE).map_or_else(std::env::temp_dir, PathBuf::from);
+        let scratch =
+            std::env::var_os(SCRATCH_VARIABLE).map_or_else(std::env::temp_dir, PathBuf::from);
         let folder = tempfile::tempdir_in(scratch).map_err(failure)?;
         let (invocation, files) = match (self.definition.tool, &self.driver) {
-            (Some(tool), Some(driver)) => tool.prepare(&self.definition, program, driver, folder.path())?,
+            (Some(tool), Some(driver)) => {
+                tool.prepare(&self.definition, program, driver, folder.path())?
+            }
             (Some(_), None) => return Err(failure("it was given no program in X_eTaL")),
             (None, _) => {
                 let source = overtake_worker::source_file();
-                let facts = self.definition.facts(source.as_deref(), overtake_worker::function().as_deref());
-                let (words, files) =
-                    self.definition.template.fill(program, &facts, folder.path()).map_err(failure)?;
+                let facts = self
+                    .definition
+                    .facts(source.as_deref(), overtake_worker::function().as_deref());
+                let (words, files) = self
+                    .definition
+                    .template
+                    .fill(program, &facts, folder.path())
+                    .map_err(failure)?;
                 (Invocation { words, ..Invocation::default() }, files)
             }
         };
         let ports = program.residents();
         for file in &files.residents {
-            let array = |&at: &usize| Array::from_bytes(ports[at].dtype, &ports[at].shape, residents[at]);
+            let array =
+                |&at: &usize| Array::from_bytes(ports[at].dtype, &ports[at].shape, residents[at]);
             let arrays: Vec<Array> = file.arrays.iter().map(array).collect();
             let names = file.arrays.iter().map(|&at| ports[at].name.as_str());
             file.write(&names.zip(&arrays).collect::<Vec<_>>())?;

@@ -36,7 +36,11 @@ impl Invocation {
             command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
             let mut child = command.spawn()?;
             let mut output = Vec::new();
-            child.stdout.take().map(|pipe| pipe.take(most_bytes).read_to_end(&mut output)).transpose()?;
+            child
+                .stdout
+                .take()
+                .map(|pipe| pipe.take(most_bytes).read_to_end(&mut output))
+                .transpose()?;
             let status = child.wait()?;
             let mut said = Vec::new();
             errors.rewind()?;
@@ -47,7 +51,8 @@ impl Invocation {
             Ok((status, said)) if status.success() => Ok(said),
             Ok((status, said)) => {
                 let last = said.errors.lines().rfind(|line| !line.trim().is_empty());
-                let last = last.map(|line| format!(", and said {}", quoted(line))).unwrap_or_default();
+                let last =
+                    last.map(|line| format!(", and said {}", quoted(line))).unwrap_or_default();
                 Err(self.failure(&format!("it failed ({status}){last}")))
             }
             Err(error) => Err(self.failure(&format!("it cannot be run: {}", error.kind()))),

@@ -84,13 +84,29 @@ pub struct CommandSession {
 
 impl CommandSession {
     /// `folder` is removed with the session.
-    pub fn new(program: &Program, invocation: Invocation, files: Files, folder: TempDir, method: &str) -> Self {
+    pub fn new(
+        program: &Program,
+        invocation: Invocation,
+        files: Files,
+        folder: TempDir,
+        method: &str,
+    ) -> Self {
         let fresh = program.fresh();
         let results = program.outputs();
         let inputs = fresh.iter().map(Port::zeros).collect();
         let outputs = results.iter().map(Port::zeros).collect();
         let method = method.to_owned();
-        Self { invocation, files, fresh, inputs, results, outputs, printed: Vec::new(), method, _folder: folder }
+        Self {
+            invocation,
+            files,
+            fresh,
+            inputs,
+            results,
+            outputs,
+            printed: Vec::new(),
+            method,
+            _folder: folder,
+        }
     }
 
     fn run(&mut self) -> Result<String, EngineError> {
@@ -111,7 +127,10 @@ impl CommandSession {
         let all = parse_text(rest)?;
         if all.count() != self.numbers() {
             let has = text::counted(all.count() as u64, "number");
-            return Err(format!("it has {has}, and the outputs have {}", text::count(self.numbers() as u64)));
+            return Err(format!(
+                "it has {has}, and the outputs have {}",
+                text::count(self.numbers() as u64)
+            ));
         }
         if let ([port], [output]) = (&self.results[..], &mut self.outputs[..]) {
             return fitted(all, port).map(|array| *output = array);
@@ -132,7 +151,8 @@ impl CommandSession {
                 let port = &self.results[index];
                 let only = || opened.only().filter(|_| file.arrays.len() == 1);
                 let absent = || format!("it holds {:?}, and no {}", opened.names(), port.name);
-                self.outputs[index] = fitted(opened.get(&port.name).or_else(only).ok_or_else(absent)??, port)?;
+                self.outputs[index] =
+                    fitted(opened.get(&port.name).or_else(only).ok_or_else(absent)??, port)?;
             }
         }
         Ok(())
@@ -148,7 +168,12 @@ fn fitted(stored: Stored, port: &Port) -> Result<Array, String> {
     let long = |shape: &[usize]| shape.iter().copied().filter(|&n| n != 1).collect::<Vec<_>>();
     let stored = stored.preferring(&port.shape);
     if long(stored.shape()) != long(&port.shape) && stored.shape() != [count(port)] {
-        return Err(format!("its shape is {:?}, and {} is {:?}", stored.shape(), port.name, port.shape));
+        return Err(format!(
+            "its shape is {:?}, and {} is {:?}",
+            stored.shape(),
+            port.name,
+            port.shape
+        ));
     }
     Ok(Array::from_bytes(port.dtype, &port.shape, stored.read(port.dtype)?.bytes()))
 }
@@ -166,7 +191,8 @@ impl Session for CommandSession {
         // The last call's answer must not pass for this one's.
         self.files.outputs.iter().for_each(|file| _ = std::fs::remove_file(&file.path));
         self.files.inputs.iter().try_for_each(|file| {
-            let named = file.arrays.iter().map(|&at| (self.fresh[at].name.as_str(), &self.inputs[at]));
+            let named =
+                file.arrays.iter().map(|&at| (self.fresh[at].name.as_str(), &self.inputs[at]));
             file.write(&named.collect::<Vec<_>>())
         })
     }

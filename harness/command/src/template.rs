@@ -33,7 +33,9 @@ fn pieces(mut word: &str) -> Result<Vec<Piece>, String> {
                 pieces.push(Piece::Placeholder(name.to_owned()));
                 after
             }
-            None => return Err("a brace has no partner; write {{ or }} for the brace itself".into()),
+            None => {
+                return Err("a brace has no partner; write {{ or }} for the brace itself".into());
+            }
         };
     }
     pieces.push(Piece::Text(word.to_owned()));
@@ -59,7 +61,9 @@ impl Template {
 
     /// Its words, where it has no placeholders.
     pub(crate) fn plain_words(&self) -> Vec<String> {
-        let text = |piece: &Piece| if let Piece::Text(text) = piece { text.clone() } else { String::new() };
+        let text = |piece: &Piece| {
+            if let Piece::Text(text) = piece { text.clone() } else { String::new() }
+        };
         self.0.iter().map(|word| word.iter().map(text).collect()).collect()
     }
 
@@ -129,9 +133,12 @@ fn add_file(
         };
         if arrays.len() != 1 && format != Format::Npz {
             let count = arrays.len();
-            return Err(format!("{{{placeholder}}}: there are {count}; write {{{word}s.npz}}, or name one"));
+            return Err(format!(
+                "{{{placeholder}}}: there are {count}; write {{{word}s.npz}}, or name one"
+            ));
         }
-        if let Some(same) = list.iter().find(|file| file.arrays == arrays && file.format == format) {
+        if let Some(same) = list.iter().find(|file| file.arrays == arrays && file.format == format)
+        {
             return Ok(same.path.clone().into());
         }
         list.push(ArrayFile { path: path.clone(), format, arrays });

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use overtake_array::{DType, DeviceKind, Driver, EngineError, EngineRole, Precision, Program, Split};
+use overtake_array::{
+    DType, DeviceKind, Driver, EngineError, EngineRole, Precision, Program, Split,
+};
 use overtake_files::parse_text;
 use serde::{Deserialize, Serialize};
 
@@ -67,8 +69,14 @@ impl Tool {
             Self::XetalGpuMojo => mojo_card(&listing, ours),
             _ => ours.and_then(|ours| opencl_card(&listing, ours)),
         };
-        let wanted = ours.filter(|_| self == Self::XetalGpu).map_or("Mojo device", |card| &card.name);
-        let absent = || format!("it lists no {wanted}. It printed {}", quoted(&(listing.to_string() + &said.errors)));
+        let wanted =
+            ours.filter(|_| self == Self::XetalGpu).map_or("Mojo device", |card| &card.name);
+        let absent = || {
+            format!(
+                "it lists no {wanted}. It printed {}",
+                quoted(&(listing.to_string() + &said.errors))
+            )
+        };
         found.map(Some).ok_or_else(|| invocation.failure(&absent()))
     }
 
@@ -100,8 +108,11 @@ impl Tool {
         let lower = invocation(definition, &["lower", Driver::PROGRAM], Some(driver))?;
         let said = lower.run(MOST_BYTES)?;
         // What xetal computes for it would be constant, and outside every call's clock.
-        if let Some(line) = said.errors.lines().find(|line| line.starts_with("evaluated by xetal")) {
-            return Err(lower.failure(&format!("it cannot lower all of the call: {}", quoted(line))));
+        if let Some(line) = said.errors.lines().find(|line| line.starts_with("evaluated by xetal"))
+        {
+            return Err(
+                lower.failure(&format!("it cannot lower all of the call: {}", quoted(line)))
+            );
         }
         let mut run = invocation(definition, &["run"], None)?;
         let lowered = folder.join("program.xir");
@@ -137,7 +148,8 @@ impl Tool {
             run.words.extend(["--bind".into(), binding]);
             match index(&constant) {
                 Some(_) => files.inputs.push(bound),
-                None => bound.write(&[(constant.name, &constant.array().map_err(|e| lower.failure(&e))?)])?,
+                None => bound
+                    .write(&[(constant.name, &constant.array().map_err(|e| lower.failure(&e))?)])?,
             }
         }
         if files.inputs.len() < fresh.len() {
@@ -151,7 +163,11 @@ impl Tool {
 }
 
 /// The tool, run in a driver's folder if there is one. It must find the libraries that the source does.
-fn invocation(definition: &Definition, words: &[&str], driver: Option<&Path>) -> Result<Invocation, EngineError> {
+fn invocation(
+    definition: &Definition,
+    words: &[&str],
+    driver: Option<&Path>,
+) -> Result<Invocation, EngineError> {
     let program = definition.template.plain_words().swap_remove(0);
     let program = match program.contains('/') {
         true => std::path::absolute(program).map_err(failure)?.into(),
@@ -159,8 +175,10 @@ fn invocation(definition: &Definition, words: &[&str], driver: Option<&Path>) ->
     };
     let source = overtake_worker::source_file().unwrap_or_default();
     let search = std::env::var_os("XETAL_PATH").unwrap_or_default();
-    let folders = source.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&search));
-    let search = std::env::join_paths(folders.filter_map(|folder| std::path::absolute(folder).ok()));
+    let folders =
+        source.parent().map(Path::to_owned).into_iter().chain(std::env::split_paths(&search));
+    let search =
+        std::env::join_paths(folders.filter_map(|folder| std::path::absolute(folder).ok()));
     Ok(Invocation {
         words: [program].into_iter().chain(words.iter().map(OsString::from)).collect(),
         directory: driver.map(Path::to_owned),
@@ -171,7 +189,8 @@ fn invocation(definition: &Definition, words: &[&str], driver: Option<&Path>) ->
 /// A line such as `opencl:0  Apple M1 Max (GPU, ...`. Among twins, the one at our own place.
 fn opencl_card(listing: &str, ours: &Card) -> Option<Card> {
     let lines = listing.lines().filter_map(|line| line.strip_prefix("opencl:")?.split_once(' '));
-    let alike = lines.filter(|(_, rest)| rest.trim_start().starts_with(&format!("{} (", ours.name)));
+    let alike =
+        lines.filter(|(_, rest)| rest.trim_start().starts_with(&format!("{} (", ours.name)));
     let indices = alike.filter_map(|(index, _)| index.parse().ok());
     Some(Card { index: indices.min_by_key(|&index: &usize| index != ours.index)?, ..ours.clone() })
 }
@@ -223,13 +242,15 @@ pub(crate) fn phases(errors: &str, whole: Duration) -> Option<Split> {
     let line = errors.lines().find(|line| line.starts_with("repeat 1 "))?;
     let phase = |name: &str| {
         let mut parts = line.split([':', ',']).filter_map(|part| part.trim().strip_prefix(name));
-        let milliseconds: f64 = parts.find_map(|part| part.split_once(" ms")?.0.trim().parse().ok())?;
+        let milliseconds: f64 =
+            parts.find_map(|part| part.split_once(" ms")?.0.trim().parse().ok())?;
         Some((milliseconds * 1e6).round() as u64)
     };
     let kernel = phase("kernels")?;
     let upload = phase("upload").unwrap_or(0);
     let readback = phase("download").unwrap_or(0);
-    let other = (whole.as_nanos() as u64).checked_sub(upload.checked_add(kernel)?.checked_add(readback)?)?;
+    let other = (whole.as_nanos() as u64)
+        .checked_sub(upload.checked_add(kernel)?.checked_add(readback)?)?;
     Some([upload + other, kernel + other, readback + other, other].into())
 }
 
@@ -260,7 +281,10 @@ mod tests {
                        opencl:2  GTX 1060 (GPU, N; 1.2)\nmojo  api=cuda name=GTX 1060\n";
         let ours = |index, name: &str| Card { index, name: name.to_owned(), kind: DeviceKind::Gpu };
         let index = |card| opencl_card(listing, &card).map(|found| found.index);
-        assert_eq!([ours(0, "GTX 1060"), ours(2, "GTX 1060"), ours(0, "K4200")].map(index), [Some(1), Some(2), None]);
+        assert_eq!(
+            [ours(0, "GTX 1060"), ours(2, "GTX 1060"), ours(0, "K4200")].map(index),
+            [Some(1), Some(2), None]
+        );
         let name = |card| mojo_card(listing, Some(&card)).map(|found| found.name);
         assert_eq!(name(ours(0, "GTX 1060")).as_deref(), Some("GTX 1060"));
         assert_eq!(name(ours(0, "K4200")).as_deref(), Some("api=cuda name=GTX 1060"));

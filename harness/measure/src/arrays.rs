@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use overtake_array::{Array, DType, Picture, Port, Program, text};
-use overtake_files::{ArrayFile, Stored, write_npy, write_npz, write_png, write_xta};
+use overtake_files::{ArrayFile, Stored, write_npy, write_npz, write_png, write_text, write_xta};
 
 use crate::Refusal;
 use crate::fresh::row_hash;
@@ -212,14 +212,16 @@ impl<'a> Destination<'a> {
         self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(kind))
     }
 
-    /// A path that ends in `.npz` gets every output by name, one in `.xta` the first in that format, and
-    /// any other the first as `.npy`.
+    /// A path that ends in `.npz` gets every output by name, one in `.xta` or `.txt` the first in that
+    /// format, and any other the first as `.npy`.
     pub fn write(self, ports: &[Port], outputs: &[Array]) -> Result<(), Refusal> {
         if self.ends_in("npz") {
             let named = ports.iter().map(|port| port.name.as_str()).zip(outputs);
             self.commit(|file| write_npz(file, named))
         } else if self.ends_in("xta") {
             self.commit(|file| write_xta(file, &outputs[0]))
+        } else if self.ends_in("txt") {
+            self.commit(|file| write_text(file, &outputs[0]))
         } else {
             self.commit(|file| write_npy(file, &outputs[0]))
         }

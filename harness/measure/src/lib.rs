@@ -22,8 +22,8 @@ pub mod worker;
 
 pub use fresh::fingerprint;
 pub use missing::{MissingCell, MissingKind, Refusal};
-pub use overtake_worker::Nanos;
 pub use offer::{Dropped, Offer};
+pub use overtake_worker::Nanos;
 pub use shared::SharedArrays;
 pub use timer::calibrate;
 

@@ -78,7 +78,7 @@ fn a_reduction_joins_the_work_on_its_own_rows_and_no_other() {
         }))
     };
     assert_eq!(centred(&[4, 9], 1), ["y = sub(x, row_max(x))"]);
-    assert_eq!(centred(&[4, 9], 0), ["t0 = max(x)", "y = sub(x, t0)"]);
+    assert_eq!(centred(&[9, 4], 0), ["t0 = max(x)", "y = sub(x, t0)"]);
     assert_eq!(centred(&[4, 20_000], 1), ["t0 = max(x)", "y = sub(x, t0)"]);
     let after_product = program(&[4, 4], |b, x| {
         let scores = b.matmul(x, x)?;
@@ -300,4 +300,20 @@ fn each_ability_of_a_target_changes_the_plan_on_its_own() -> Result<(), ProgramE
         assert!(matches!(&plan.stages[0].head, Some(Head::Pooled(head)) if head.pools() == pools));
     }
     Ok(())
+}
+
+#[test]
+fn pooling_over_inner_axes_is_one_elementwise_stage() {
+    let pooled = |side: usize| {
+        program(&[5, 13, side, 13, side], |b, x| {
+            let rows = b.largest(x, 4)?;
+            b.largest(rows, 2)
+        })
+    };
+    let heads = |side| {
+        let plan = Plan::new(&pooled(side), Target::default());
+        plan.stages.iter().map(|stage| stage.head.is_some()).collect::<Vec<_>>()
+    };
+    assert_eq!([heads(2), heads(4)], [[false], [false]]);
+    assert_eq!(heads(9), [true, true], "a long reduction keeps its loop");
 }

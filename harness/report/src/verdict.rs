@@ -19,7 +19,8 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
         Point::UNFUSED => " without fusion".to_owned(),
         sizes => format!(" at {sizes}"),
     };
-    let series = if finding.fixed.is_whole_run() { format!(" on whole runs{series}") } else { series };
+    let series =
+        if finding.fixed.is_whole_run() { format!(" on whole runs{series}") } else { series };
     let rival = rival(summary, finding);
     let Some(outcome) = outcome(&Outcome::new(summary, finding), &summary.header.axis, &rival)
     else {
@@ -253,7 +254,10 @@ pub(crate) fn brief_reason(loss: &Loss) -> Option<String> {
 
 fn reason(loss: &Loss) -> String {
     if let Some(share) = loss.setup_share {
-        return format!("starting the process and its setup take {:.0}% of the time", 100.0 * share);
+        return format!(
+            "starting the process and its setup take {:.0}% of the time",
+            100.0 * share
+        );
     }
     let mut reason = match loss.dominant {
         None => "the call's phases are unavailable".to_owned(),

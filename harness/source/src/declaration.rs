@@ -51,7 +51,9 @@ impl FromStr for Declared {
             _ if axis.starts_with(char::is_alphabetic) => Ok(Axis::Named(flag_name(axis))),
             _ => match axis.replace('_', "").parse::<u32>() {
                 Ok(extent @ 1..) => Ok(Axis::Length(extent as usize)),
-                _ => Err(format!("an axis is `batch`, another name or a length from 1, and not {axis:?}")),
+                _ => Err(format!(
+                    "an axis is `batch`, another name or a length from 1, and not {axis:?}"
+                )),
             },
         });
         let range = range.trim().trim_start_matches([':', '=']).trim();
@@ -126,7 +128,9 @@ impl Declared {
 
     /// The sizes that it names, beside the batch.
     pub(crate) fn dims(&self) -> impl Iterator<Item = &String> {
-        self.axes.iter().filter_map(|axis| if let Axis::Named(name) = axis { Some(name) } else { None })
+        self.axes
+            .iter()
+            .filter_map(|axis| if let Axis::Named(name) = axis { Some(name) } else { None })
     }
 
     /// Whether its first axis is the batch, which may be `fixed`, and no other is.
@@ -212,7 +216,9 @@ pub struct Input {
 pub enum Typed {
     As(Declared),
     /// As the program's variable of that name is. The range is empty unless one was given.
-    AsBound { range: String },
+    AsBound {
+        range: String,
+    },
 }
 
 impl Input {

@@ -24,7 +24,12 @@ impl Engine for Runtime {
     }
 
     /// A real one would compile `overtake_worker::source_file()` here, for the program's shapes.
-    fn open(&mut self, program: &Program, _: &[&[u8]], _: &Schedule) -> Result<Box<dyn Session>, EngineError> {
+    fn open(
+        &mut self,
+        program: &Program,
+        _: &[&[u8]],
+        _: &Schedule,
+    ) -> Result<Box<dyn Session>, EngineError> {
         if overtake_worker::function().as_deref() != Some("u:s_quare") {
             return Err(EngineError::Failed("it knows only u:s_quare".to_owned()));
         }

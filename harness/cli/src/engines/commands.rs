@@ -42,7 +42,8 @@ impl Given {
     /// A role may follow the name. Under a tool's name, a command with no placeholder is that tool.
     pub fn command(text: &str) -> Result<Self, String> {
         let (name, words) = split(text)?;
-        let (name, role) = name.split_once(':').map_or((name, None), |(name, role)| (name, Some(role)));
+        let (name, role) =
+            name.split_once(':').map_or((name, None), |(name, role)| (name, Some(role)));
         let template = Template::new(&words)?;
         let tool = Tool::named(name).filter(|_| !template.has_placeholders());
         let role = match (role, tool) {
@@ -101,6 +102,12 @@ impl Given {
             }
         };
         let name = self.name.clone();
-        EngineSpec { name, command, environment: Default::default(), directory: self.directory.clone(), kind }
+        EngineSpec {
+            name,
+            command,
+            environment: Default::default(),
+            directory: self.directory.clone(),
+            kind,
+        }
     }
 }

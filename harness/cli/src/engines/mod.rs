@@ -70,7 +70,14 @@ impl EngineFlags {
     /// For a verb that has only these flags.
     pub fn usual(device: DeviceChoice, folder: FolderFlags, timeout: Duration) -> Self {
         let host_memory = HostMemory::Pinned;
-        Self { device, host_memory, engine_command: Vec::new(), command: Vec::new(), timeout, folder }
+        Self {
+            device,
+            host_memory,
+            engine_command: Vec::new(),
+            command: Vec::new(),
+            timeout,
+            folder,
+        }
     }
 
     /// The first `count` of the engine commands will run in this folder, and so will each plain command.
@@ -85,7 +92,8 @@ impl EngineFlags {
 
     /// The user's engine of this name, or else X_eTaL's tool.
     fn given(&self, name: &str) -> Option<Given> {
-        let typed = self.engine_command.iter().chain(&self.command).find(|given| given.name == name);
+        let typed =
+            self.engine_command.iter().chain(&self.command).find(|given| given.name == name);
         typed.cloned().or_else(|| Given::tool(Tool::named(name)?))
     }
 
@@ -109,18 +117,31 @@ impl EngineFlags {
     }
 
     /// Refuses a command in the lineup that cannot run the workload.
-    pub fn require_fit(&self, lineup: &Lineup, workload: &dyn Workload, point: &Point) -> Result<(), Refusal> {
+    pub fn require_fit(
+        &self,
+        lineup: &Lineup,
+        workload: &dyn Workload,
+        point: &Point,
+    ) -> Result<(), Refusal> {
         let about = workload.about();
         for name in lineup.specs.iter().map(|spec| &spec.name) {
             let given = self.given(name);
-            let Some(definition) = given.and_then(|given| given.definition_on(lineup.device.as_ref())) else {
+            let Some(definition) =
+                given.and_then(|given| given.definition_on(lineup.device.as_ref()))
+            else {
                 continue;
             };
             if definition.tool.is_some() && about.source.is_none() {
-                return Err(Refusal(format!("the engine {name} runs .xtl files only, with an --input")));
+                return Err(Refusal(format!(
+                    "the engine {name} runs .xtl files only, with an --input"
+                )));
             }
             let source = about.source.as_deref().or(about.model.as_deref());
-            let fit = definition.require_fit(&workload.program(point)?, source, about.function.as_deref());
+            let fit = definition.require_fit(
+                &workload.program(point)?,
+                source,
+                about.function.as_deref(),
+            );
             fit.map_err(|problem| Refusal(format!("--command {name}: {problem}")))?;
         }
         Ok(())
@@ -205,9 +226,7 @@ impl EngineFlags {
         let mut known: Vec<&str> = BUILT_IN.into_iter().chain(self.command_names()).collect();
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
             let name = known[twice];
-            return Err(Refusal(format!(
-                "the engine's name {name} is taken; choose another"
-            )));
+            return Err(Refusal(format!("the engine's name {name} is taken; choose another")));
         }
         let usual = known.len();
         // A user's own command may take a peer's name.
@@ -248,7 +267,8 @@ impl EngineFlags {
             devices = capable(devices, precision, output::notice).map_err(Refusal)?;
         }
         let needs_device = |name: &&&str| {
-            **name == OPENCL && are_named || self.given(name).is_some_and(|given| given.needs_opencl())
+            **name == OPENCL && are_named
+                || self.given(name).is_some_and(|given| given.needs_opencl())
         };
         if let Some(name) = chosen.iter().find(needs_device).filter(|_| devices.is_empty()) {
             return Err(Refusal(match choice {
@@ -290,7 +310,13 @@ impl EngineFlags {
                 environment.insert(PIN_THREADS.to_owned(), Some("1".to_owned()));
             }
         }
-        Some(EngineSpec { name: name.to_owned(), command, environment, directory: None, kind: EngineKind::Own })
+        Some(EngineSpec {
+            name: name.to_owned(),
+            command,
+            environment,
+            directory: None,
+            kind: EngineKind::Own,
+        })
     }
 }
 

@@ -39,7 +39,13 @@ pub fn spec(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Eng
         let card = device.filter(|device| device.facts.kind == DeviceKind::Gpu);
         command.extend(card.map(|card| format!("--card={}", card.facts.name).into()));
     }
-    EngineSpec { name: name.to_owned(), command, environment: Default::default(), directory: None, kind: EngineKind::Own }
+    EngineSpec {
+        name: name.to_owned(),
+        command,
+        environment: Default::default(),
+        directory: None,
+        kind: EngineKind::Own,
+    }
 }
 
 /// The kind of device that MLX runs on here, if it is installed.

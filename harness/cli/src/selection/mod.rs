@@ -148,7 +148,8 @@ impl WorkloadFlags {
         }
         let precision = self.precision();
         if is_xetal(name) {
-            let sizes = Sizes { dims: &self.dims, has_batch: self.sizes.contains_key(Point::BATCH) };
+            let sizes =
+                Sizes { dims: &self.dims, has_batch: self.sizes.contains_key(Point::BATCH) };
             let workload = self.source.function(name, inputs, precision, sizes)?;
             return Ok(Opened { workload, precision });
         }
@@ -157,7 +158,8 @@ impl WorkloadFlags {
             false => Opened { workload: built_in(name)?, precision },
         };
         if !self.source.is_empty() {
-            let flags = "--function, --result, --input, --resident and --state are for an .xtl file";
+            let flags =
+                "--function, --result, --input, --resident and --state are for an .xtl file";
             return Err(Refusal(format!("{flags}; {name} takes your rows with --inputs")));
         }
         Ok(opened)

@@ -161,6 +161,7 @@ fn cases(args: &Args) -> Result<Vec<Case>, Refusal> {
                 None => flags.configured(flags.open(name, None)?)?,
             };
             let mut points = points(&*workload, &flags.known_to(&about).sizes)?;
+            workload.notices(&points[0]).iter().for_each(|notice| output::notice(notice));
             workload.rehearse(&points[0], None)?;
             if flags.unfused {
                 points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();

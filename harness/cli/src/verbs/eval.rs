@@ -31,7 +31,7 @@ pub struct Args {
     /// A row per item, as .npy, .npz, .xta, .fvecs, .txt or safetensors [default: the workload's scored inputs, or with a size, random ones]
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// Save the first output as .npy or .xta, all of them as .npz, or a workload's pictures as .png
+    /// Save the first output as .npy, .xta or .txt, all of them as .npz, or a workload's pictures as .png
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Decides random inputs

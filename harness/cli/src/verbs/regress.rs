@@ -16,9 +16,9 @@ use super::compare::Judging;
 use crate::engines::{self, EngineFlags, Given, Lineup};
 use crate::foreign_programs::Foreign;
 use crate::model::is_onnx;
-use crate::source::is_xetal;
 use crate::progress::Progress;
 use crate::selection::{Choice, WorkloadFlags};
+use crate::source::is_xetal;
 use crate::{Outcome, gate_suite};
 
 /// So much that no cell is skipped: one that has become very slow must not drop out of the gate.
@@ -96,12 +96,16 @@ pub fn run(args: &Args) -> Outcome {
 
     let choose = |name: &str| args.selection.choose(name, None);
     let named = workloads.map(|[_, new]| choose(new)).transpose()?;
-    let older = workloads.filter(|[old, new]| old != new).map(|[old, _]| choose(old)).transpose()?;
+    let older =
+        workloads.filter(|[old, new]| old != new).map(|[old, _]| choose(old)).transpose()?;
     if let (Some(old), Some(new)) = (&older, &named)
         && (old.sweep.points(), old.precision) != (new.sweep.points(), new.precision)
     {
-        return Err(Refusal("the two files differ in their sizes or their precision; give both \
-                            the same with --batch, --dim or --precision".into()));
+        return Err(Refusal(
+            "the two files differ in their sizes or their precision; give both \
+                            the same with --batch, --dim or --precision"
+                .into(),
+        ));
     }
     // What is the same on both sides is left out, unless it is asked for.
     let mut engines = args.engines.clone();
@@ -113,7 +117,8 @@ pub fn run(args: &Args) -> Outcome {
 
     let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let typed = workloads.map(|[_, new]| new);
-    let pair = Pair { args, base, new, base_flags, asks_binaries: binary.is_some(), typed, seed, lock };
+    let pair =
+        Pair { args, base, new, base_flags, asks_binaries: binary.is_some(), typed, seed, lock };
     let mut result_tables: [Vec<ResultTable>; 2] = Default::default();
     for lineup in &mut lineups {
         // The first release has no ndarray worker, and each cell more makes the gate slower.

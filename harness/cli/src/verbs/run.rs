@@ -118,8 +118,15 @@ impl Args {
         }
         if self.whole_run {
             let rows = choice.inputs.as_ref().map(|file| file.rows() as u64);
-            let has_batch = choice.workload.about().flags.iter().any(|flag| flag.name == Point::BATCH && !flag.is_fixed);
-            if let Some(rows) = rows.filter(|_| has_batch && !self.selection.sizes.contains_key(Point::BATCH)) {
+            let has_batch = choice
+                .workload
+                .about()
+                .flags
+                .iter()
+                .any(|flag| flag.name == Point::BATCH && !flag.is_fixed);
+            if let Some(rows) =
+                rows.filter(|_| has_batch && !self.selection.sizes.contains_key(Point::BATCH))
+            {
                 choice.sweep = choice.sweep.at(Point::BATCH, rows);
             }
             choice.sweep = choice.sweep.of_whole_runs();
@@ -130,7 +137,9 @@ impl Args {
     pub fn lineups(&self, choice: &Choice) -> Result<Vec<Lineup>, Refusal> {
         let mut lineups = self.flags.lineups(&self.engine_names()?, choice.precision)?;
         let point = &choice.sweep.points()[0];
-        lineups.iter().try_for_each(|lineup| self.flags.require_fit(lineup, &*choice.workload, point))?;
+        lineups
+            .iter()
+            .try_for_each(|lineup| self.flags.require_fit(lineup, &*choice.workload, point))?;
         if self.stream.batches.is_some() && self.engines.is_empty() {
             lineups
                 .iter_mut()

@@ -61,7 +61,9 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         BuiltIn::Recorder => Box::new(ProgramRecorder(args.to.clone().unwrap_or_default())),
         BuiltIn::Command => {
             let definition = serde_json::from_str(args.definition.as_deref().unwrap_or_default());
-            Box::new(CommandEngine::new(definition.map_err(|e| EngineError::Failed(e.to_string()))?)?)
+            Box::new(CommandEngine::new(
+                definition.map_err(|e| EngineError::Failed(e.to_string()))?,
+            )?)
         }
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;

@@ -28,7 +28,7 @@ fn a_workloads_help_has_its_own_flags_and_no_others() -> Tested {
         abouts.iter().flat_map(flags).chain(["range", "function"].map(Into::into)).collect();
     let mut cases: Vec<_> = abouts.iter().map(|about| (about.name.clone(), flags(about))).collect();
     cases.push(("--rounds 3 a.onnx".into(), ["batch", "dim", "range"].map(Into::into).into()));
-    cases.push(("explain a.xtl".into(), ["batch", "function"].map(Into::into).into()));
+    cases.push(("explain a.xtl".into(), ["batch", "dim", "function"].map(Into::into).into()));
     for (words, expected) in cases {
         let help = sandbox.bench(&format!("{words} --help"))?.exits(0).stdout;
         assert!(has(&help, "device"), "{help}");

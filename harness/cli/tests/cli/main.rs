@@ -3,6 +3,7 @@
 mod answers;
 mod arrays;
 mod checking;
+mod commands;
 mod comparing;
 mod counts;
 mod denoiser;
@@ -32,7 +33,9 @@ mod suite;
 mod training;
 mod tuning;
 mod verbs;
+mod whole_runs;
 mod xetal;
+mod xetal_tools;
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -18,19 +18,17 @@ fn on(profile: &str, sandbox: &Sandbox, arguments: &str) -> Tested<Ran> {
     Ran::of(&mut command(profile, sandbox, arguments)?)
 }
 
-fn assert_every_workload_passes(profile: &str) -> Tested {
-    let table = on(profile, &Sandbox::new()?, "check --engines opencl")?.exits(0).stdout;
-    for name in overtake_workloads::all().iter().map(|workload| workload.about().name) {
-        let row = table.lines().find(|line| line.starts_with(&format!("{name} ")));
-        assert!(row.is_some_and(|row| row.contains("  ok  ")), "{table}");
+#[test]
+#[ignore = "needs the profiles, and a quarter of an hour"]
+fn every_workload_passes_the_check_on_each() -> Tested {
+    for profile in ["apple", "kepler", "rusticl"] {
+        let table = on(profile, &Sandbox::new()?, "check --engines opencl")?.exits(0).stdout;
+        for name in overtake_workloads::all().iter().map(|workload| workload.about().name) {
+            let row = table.lines().find(|line| line.starts_with(&format!("{name} ")));
+            assert!(row.is_some_and(|row| row.contains("  ok  ")), "{profile}: {table}");
+        }
     }
     Ok(())
-}
-
-#[test]
-#[ignore = "needs the profiles"]
-fn apple_passes_the_check() -> Tested {
-    assert_every_workload_passes("apple")
 }
 
 #[test]
@@ -76,8 +74,7 @@ fn apple_is_measured_in_its_own_ticks_and_says_what_it_dropped() -> Tested {
 
 #[test]
 #[ignore = "needs the profiles"]
-fn kepler_passes_the_check_and_is_refused_what_does_not_fit() -> Tested {
-    assert_every_workload_passes("kepler")?;
+fn kepler_is_refused_what_does_not_fit() -> Tested {
     let sandbox = Sandbox::new()?;
     assert_says(&on("kepler", &sandbox, "devices")?.exits(0).stdout, "63 registers to an item");
     let ran = on("kepler", &sandbox, "check matmul --size 17000 --engines opencl")?.exits(2);
@@ -102,8 +99,7 @@ fn twins_get_a_record_each() -> Tested {
 
 #[test]
 #[ignore = "needs the profiles"]
-fn rusticl_passes_the_check_and_the_doctor() -> Tested {
-    assert_every_workload_passes("rusticl")?;
+fn rusticl_passes_the_doctor() -> Tested {
     let page = on("rusticl", &Sandbox::new()?, "doctor")?.exits(0).stdout;
     assert_says(&page, "ok row-wise: built, and answered rightly");
     Ok(())

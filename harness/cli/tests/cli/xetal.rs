@@ -216,7 +216,7 @@ fn bad_bindings_are_refused_before_anything_runs() -> Tested {
         ("layer.xtl --function u:n_one", &["no function u:n_one; it has u:l_ayer, u:c_lass"]),
         ("eval missing.xtl", &["missing.xtl: cannot read it"]),
         ("world-model --input x=f32[batch,6]", &["for an .xtl file"]),
-        ("layer.xtl --input x=f32[rows,6]", &["an axis is `batch` or a length"]),
+        ("layer.xtl --input x=f32[0,6]", &["an axis is `batch`, another name or a length"]),
     ];
     for (arguments, words) in cases {
         sandbox.bench(arguments)?.refuses(words);

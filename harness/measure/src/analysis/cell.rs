@@ -191,7 +191,9 @@ fn figures(
         threads: evidence.schedule.and_then(|schedule| schedule.threads),
         settings: evidence.schedule.map(|schedule| schedule.settings.clone()).unwrap_or_default(),
         setup: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.total().as_f64()))?),
-        first_call: Nanos::rounded(median(evidence.blocks.iter().map(|b| b.setup.first_call_ns.as_f64()))?),
+        first_call: Nanos::rounded(median(
+            evidence.blocks.iter().map(|b| b.setup.first_call_ns.as_f64()),
+        )?),
         method: evidence.method.cloned(),
         attribution,
         profiled,

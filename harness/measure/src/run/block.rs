@@ -12,8 +12,8 @@ use crate::check::{Checked, affordable_calls};
 use crate::record::{Block, Setup};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use overtake_worker::protocol::{Call, Opened, Series};
 use crate::{MissingCell, MissingKind, Nanos, stream, timer};
+use overtake_worker::protocol::{Call, Opened, Series};
 
 /// Drawing, copying and checking slots is much of a run's time, so a block's take only `USUAL_BYTES`.
 /// To reach `AMPLE_SLOTS` they may take `MOST_BYTES`, and only the fewest calls may take more.

@@ -12,8 +12,8 @@ use crate::analysis::median;
 use crate::record::{Entry, Setup, Trial};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use overtake_worker::protocol::Opened;
 use crate::{Dropped, MissingCell, MissingKind, Nanos, Offer, Refusal, stream};
+use overtake_worker::protocol::Opened;
 
 const MOST_CALLS: usize = 24;
 const TRIAL_TIME: Duration = Duration::from_millis(2);

@@ -13,10 +13,10 @@ use tempfile::TempDir;
 
 use crate::check::{Answers, Checker, Slot};
 use crate::fresh::Feed;
-use overtake_worker::mapped::Mapped;
-use overtake_worker::protocol::{self, Opened, Residents, Series, Slots};
 use crate::worker::{EngineKind, EngineSpec, WorkerHandle};
 use crate::{MissingCell, MissingKind, Offer, Refusal, stream};
+use overtake_worker::mapped::Mapped;
+use overtake_worker::protocol::{self, Opened, Residents, Series, Slots};
 
 /// The share of free memory that a point may plan to use.
 const MEMORY_SHARE: f64 = 0.9;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use overtake_worker::protocol::{Call, Series, Slots};
 use crate::Nanos;
+use overtake_worker::protocol::{Call, Series, Slots};
 
 /// The most that is believed of a worker's time outside its calls: for a block, for each call, and
 /// for the bytes that it copies. A driver on a Mac takes a millisecond to poison a buffer.

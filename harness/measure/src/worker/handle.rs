@@ -10,9 +10,9 @@ use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule
 
 use super::account::{Account, Chores};
 use super::process::Process;
-use overtake_worker::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
 use crate::MissingKind::{Failed, TooLarge, Unsupported};
 use crate::{MissingCell, Nanos, Offer};
+use overtake_worker::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
 
 /// An engine's name, and the command that starts a worker for it.
 #[derive(Clone, Debug)]

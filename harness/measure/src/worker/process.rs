@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use overtake_array::Environment;
 
 use super::EngineSpec;
-use overtake_worker::protocol::{Reply, Request};
 use crate::MissingCell;
 use crate::MissingKind::Failed;
+use overtake_worker::protocol::{Reply, Request};
 
 /// How long a worker has to end by itself once its input closes.
 const GRACE: Duration = Duration::from_millis(500);

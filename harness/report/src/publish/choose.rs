@@ -53,8 +53,7 @@ pub(super) fn chosen<'a>(runs: &[&'a ResultTable]) -> PolarsResult<Vec<Series<'a
 pub(super) fn kind(result_table: &ResultTable) -> String {
     let origin = &result_table.origin;
     let inputs = result_table.summary().and_then(|summary| summary.header.inputs.as_ref());
-    let what =
-        (&origin.workload, result_table.timing(), &origin.precision, &origin.data, inputs);
+    let what = (&origin.workload, result_table.timing(), &origin.precision, &origin.data, inputs);
     format!("{:?}", (what, origin.host_memory, labels::choices(result_table), &origin.source))
 }
 

@@ -42,11 +42,16 @@ pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     let origin = &series.result_table.origin;
     let others =
         || all.iter().filter(|other| other.result_table.origin.workload == origin.workload);
-    let sizes = series.result_table.named(series.fixed.clone()).without(stream::FLAG).without(Point::WHOLE_RUN);
+    let sizes = series
+        .result_table
+        .named(series.fixed.clone())
+        .without(stream::FLAG)
+        .without(Point::WHOLE_RUN);
     let is_telling = |&(flag, size): &(&str, u64)| {
         flag == Point::BATCH && size > 1
-            || others()
-                .any(|other| other.fixed.get(flag) != Some(size) && other.result_table.timing() != Timing::Bursts)
+            || others().any(|other| {
+                other.fixed.get(flag) != Some(size) && other.result_table.timing() != Timing::Bursts
+            })
     };
     let sizes = sizes.iter().filter(is_telling).collect::<Point>().to_string();
     let has_other_data = others().any(|other| other.result_table.origin.data != origin.data);

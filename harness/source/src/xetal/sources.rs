@@ -264,7 +264,9 @@ impl Sources {
         let imported = self.modules[file].aliases.get(alias);
         Some(Kind::Error.because(match imported.map(|imported| &imported.file) {
             Some(Err(fault)) => return Some(fault.clone()),
-            Some(Ok(library)) => format!("{name} is not defined in {}", self.modules[*library].label),
+            Some(Ok(library)) => {
+                format!("{name} is not defined in {}", self.modules[*library].label)
+            }
             None => format!("{name}: no library is imported as {alias}:"),
         }))
     }
@@ -284,7 +286,11 @@ impl Sources {
     pub fn library(&self, alias: &str) -> Option<String> {
         let library = &self.modules[0].aliases.get(alias)?.library;
         let path = || std::path::absolute(self.folder(0).join(library)).ok();
-        Some(if is_path(library) { path()?.to_string_lossy().into_owned() } else { library.clone() })
+        Some(if is_path(library) {
+            path()?.to_string_lossy().into_owned()
+        } else {
+            library.clone()
+        })
     }
 
     /// One of the program's own statements, as it is written.

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use memmap2::MmapMut;
 use overtake_array::{Engine, EngineError, Program, Session};
 
+use crate::Nanos;
 use crate::mapped::Mapped;
 use crate::protocol::{self, Call, Opened, Reply, Request, Residents, Series, Slots};
-use crate::Nanos;
 
 /// Speaks the worker protocol for the engine that `start` makes. The time that `start` takes counts as
 /// setup. When standard input closes, the process ends at once.

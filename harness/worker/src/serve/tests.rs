@@ -85,6 +85,7 @@ fn a_block_warms_up_resets_and_poisons_before_its_calls() -> Result<(), Box<dyn 
     let mut worker = Worker { open: None, slots: None, engine: Box::new(recorder.clone()) };
     let residents = Residents { path: file.path(), offsets: vec![0] };
     worker.answer(Request::Open {
+        driver: None,
         program: b.finish()?,
         schedule: Schedule::default(),
         residents,

@@ -271,7 +271,8 @@ fn plot_title(result_table: &ResultTable, devices: &[&Series<'_>]) -> String {
         Some(kind) => format!("{} ({})", chip.name, words::kind(kind)),
         None => chip.name.clone(),
     });
-    let timing = result_table.timing().label().map(|label| format!(", {label},")).unwrap_or_default();
+    let timing =
+        result_table.timing().label().map(|label| format!(", {label},")).unwrap_or_default();
     format!(
         "{}{timing} on {}",
         result_table.origin.workload,

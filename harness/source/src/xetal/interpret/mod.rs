@@ -230,7 +230,11 @@ impl<'a> Interpreter<'a> {
         let is_private = self.world.sources.is_built_in(home.file) && **name == *SECONDS.name;
         match builtins::find(name).or(is_private.then_some(&SECONDS)) {
             Some(builtin) => Value::function(Body::Builtin(builtin), Vec::new()),
-            None => self.world.sources.lacks(home.file, name).map_or_else(|| error(builtins::lack(name)), Err),
+            None => self
+                .world
+                .sources
+                .lacks(home.file, name)
+                .map_or_else(|| error(builtins::lack(name)), Err),
         }
     }
 }

@@ -10,13 +10,13 @@ use std::path::Path;
 use overtake_array::{DType, Driver};
 use overtake_files::write_text;
 
+use super::entry::Entry;
+use super::instance::Instance;
+use super::signature::Signature;
 use crate::xetal::arrays::{Array, Type, real, spaced};
 use crate::xetal::interpret::Value;
 use crate::xetal::sources::ItemId;
 use crate::xetal::syntax::tree::{Name, Pattern, Statement};
-use super::entry::Entry;
-use super::instance::Instance;
-use super::signature::Signature;
 
 /// A longer array is read from a file.
 const LONGEST_LITERAL: usize = 16;
@@ -62,7 +62,11 @@ pub(super) fn write(signature: &Signature, instance: &Instance, folder: &Path) -
 /// Floats from a file of text.
 fn reading(shape: &[usize], file: &str) -> String {
     let numbers = format!("n_umbers []N_GET \"{file}\"");
-    if shape.is_empty() { format!("f_irst {numbers}") } else { format!("{} r_eshape {numbers}", spaced(shape)) }
+    if shape.is_empty() {
+        format!("f_irst {numbers}")
+    } else {
+        format!("{} r_eshape {numbers}", spaced(shape))
+    }
 }
 
 fn tuple(parts: Vec<String>) -> String {
@@ -74,7 +78,11 @@ impl Writer<'_> {
     fn inputs(&mut self) -> Vec<String> {
         let mut lines = Vec::new();
         for (nth, port) in self.instance.lowered.program.fresh().iter().enumerate() {
-            lines.push(format!("{} := {}", Driver::input(nth), reading(&port.shape, &Driver::file(nth))));
+            lines.push(format!(
+                "{} := {}",
+                Driver::input(nth),
+                reading(&port.shape, &Driver::file(nth))
+            ));
             if self.signature.variables.contains(&port.name.as_str().into()) {
                 lines.push(format!("{} := {}", port.name, self.input(nth)));
             }
@@ -107,10 +115,12 @@ impl Writer<'_> {
                 expressions.extend(names.iter().map(Name::to_string));
             }
             Entry::Statements(statements) => {
-                let bound: Vec<String> = (1..=statements.len()).map(|n| format!("overtakeLine{n}")).collect();
+                let bound: Vec<String> =
+                    (1..=statements.len()).map(|n| format!("overtakeLine{n}")).collect();
                 // In their own places, since a variable may be bound again after them.
                 for (&id, name) in statements.iter().zip(&bound) {
-                    self.statements.insert(id.index, vec![format!("{name} := {}", sources.text(id))]);
+                    self.statements
+                        .insert(id.index, vec![format!("{name} := {}", sources.text(id))]);
                     self.include_uses(id)?;
                 }
                 expressions = bound;
@@ -132,10 +142,12 @@ impl Writer<'_> {
             Pattern::Tuple(parts) => {
                 parts.iter().map(|part| self.argument(part)).collect::<Result<_, _>>().map(tuple)
             }
-            Pattern::Name(name) => match self.signature.inputs.iter().position(|i| i.name == **name) {
-                Some(nth) => Ok(self.input(nth)),
-                None => self.include(ItemId::END, name).map(|()| name.to_string()),
-            },
+            Pattern::Name(name) => {
+                match self.signature.inputs.iter().position(|i| i.name == **name) {
+                    Some(nth) => Ok(self.input(nth)),
+                    None => self.include(ItemId::END, name).map(|()| name.to_string()),
+                }
+            }
         }
     }
 
@@ -189,7 +201,9 @@ impl Writer<'_> {
     /// Bindings to what a statement has bound, if that is numbers and follows from no input.
     fn values(&mut self, id: ItemId) -> io::Result<Option<Vec<String>>> {
         let world = &self.instance.world;
-        let Statement::Binding(pattern, _) = &world.sources.item(id).statement else { return Ok(None) };
+        let Statement::Binding(pattern, _) = &world.sources.item(id).statement else {
+            return Ok(None);
+        };
         let mut lines = Vec::new();
         for name in pattern.names() {
             if world.given.contains_key(&name) || self.signature.variables.contains(&name) {

@@ -30,7 +30,9 @@ fn defined(world: &World) -> Vec<Defined> {
         Statement::Binding(Pattern::Name(name), value) if is_function(name) => Some(Defined {
             name: name.clone(),
             is_marked: item.marked.is_some(),
-            parameters: value.lambda().map(|f| f.parameters.iter().flat_map(Pattern::names).collect()),
+            parameters: value
+                .lambda()
+                .map(|f| f.parameters.iter().flat_map(Pattern::names).collect()),
         }),
         _ => None,
     });

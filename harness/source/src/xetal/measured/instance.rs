@@ -2,14 +2,14 @@
 
 use overtake_array::{DType, Point, Precision};
 
+use super::entry::Entry;
+use super::signature::{Outcome, Signature};
 use crate::xetal::arrays::{Array, Indices, Lowered, Operations, Type};
 use crate::xetal::fault::{Fault, Kind, Origin, Tried, error, require};
 use crate::xetal::interpret::Value;
 use crate::xetal::limits::Budget;
 use crate::xetal::syntax::tree::Name;
 use crate::xetal::world::World;
-use super::entry::Entry;
-use super::signature::{Outcome, Signature};
 use crate::{Declared, Typed};
 
 pub(super) struct Instance {
@@ -68,7 +68,9 @@ impl Instance {
         let mut states = Vec::new();
         for name in &signature.states {
             let Some(first) = world.last_value(name, &mut operations)? else {
-                return error(format!("--state {name} needs a variable, or --resident {name}=FILE"));
+                return error(format!(
+                    "--state {name} needs a variable, or --resident {name}=FILE"
+                ));
             };
             states.push((name.clone(), first));
         }
@@ -79,7 +81,10 @@ impl Instance {
         for (input, declared) in signature.inputs.iter().zip(&declared) {
             let kind = if declared.dtype() == DType::Int { Type::Int } else { Type::Float };
             let array = operations.input(&input.name, kind, &declared.shape(point));
-            arrays.push((input.name.as_str().into(), array.map_err(|f| f.within(&input.name))?.into()));
+            arrays.push((
+                input.name.as_str().into(),
+                array.map_err(|f| f.within(&input.name))?.into(),
+            ));
         }
         for (name, first) in &states {
             let mut keep = |leaf: &Value| Ok(operations.state(name, leaf.array()?)?.into());
@@ -132,8 +137,12 @@ fn sort<'a>(outcomes: &'a [Outcome], states: &[&'a Array], entry: &Entry) -> Tri
     let mut sorted = Sorted { outputs: Vec::new(), are_outputs: Vec::new(), updates: Vec::new() };
     for Outcome { name, origin, value } in outcomes {
         for leaf in value.leaves() {
-            let numbers = leaf.array().ok().filter(|array| array.kind.is_number() && array.count() > 0);
-            require!(numbers.is_some() || !is_function, "its result is {leaf}, and should be numbers");
+            let numbers =
+                leaf.array().ok().filter(|array| array.kind.is_number() && array.count() > 0);
+            require!(
+                numbers.is_some() || !is_function,
+                "its result is {leaf}, and should be numbers"
+            );
             let numbers = numbers.filter(|array| is_function || array.known().is_none());
             let update = states.get(sorted.updates.len()).zip(numbers).filter(|(state, array)| {
                 state.shape == array.shape && state.kind == array.settled().kind

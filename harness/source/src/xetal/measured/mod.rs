@@ -44,7 +44,8 @@ impl Function {
         let described = |fault| sources.describe(&fault);
         let signature = Signature::new(&mut world, options)?;
         let dims = dims(&world, &signature, options).map_err(described)?;
-        let sized = options.residents.iter().filter(|resident| resident.has_dims()).map(|r| &r.name);
+        let sized =
+            options.residents.iter().filter(|resident| resident.has_dims()).map(|r| &r.name);
         let sized = sized.chain(dims.iter().map(|flag| &flag.name));
         let sized: Vec<Name> = sized.map(|name| name.as_str().into()).collect();
         signature.prepare(&mut world, &sized).map_err(described)?;
@@ -69,7 +70,9 @@ impl Function {
                 ));
             }
             if declared.as_ref().is_some_and(|d| d.reach() > precision.stored().largest()) {
-                return Err(format!("--input {name}: its range does not fit {precision}; narrow it"));
+                return Err(format!(
+                    "--input {name}: its range does not fit {precision}; narrow it"
+                ));
             }
         }
 
@@ -124,7 +127,8 @@ impl Function {
             );
         }
         let sizes = point.iter().filter(|(flag, _)| *flag != Point::BATCH);
-        let sizes = sizes.map(|(flag, size)| Ok((flag.into(), Array::single(Type::Int, size).into())));
+        let sizes =
+            sizes.map(|(flag, size)| Ok((flag.into(), Array::single(Type::Int, size).into())));
         let residents = self.options.residents.iter().filter(|resident| resident.has_dims());
         let residents = residents.map(|resident| super::read(resident, &self.world, point));
         let given = sizes.chain(residents).collect::<Result<_, String>>();
@@ -132,7 +136,6 @@ impl Function {
         let declared = instance::declared(&self.signature, &mut world, self.options.has_batch)?;
         Instance::new(&self.signature, world, declared, point, self.options.precision)
     }
-
 }
 
 /// The sizes beside the batch. One that `--dim` does not set has the value of the variable of its name.
@@ -143,8 +146,12 @@ fn dims(world: &World, signature: &Signature, options: &Options) -> Tried<Vec<Fl
     // A size may do no more than shape the variable that an input is like.
     let untyped = signature.inputs.iter().filter(|input| input.declared().is_none());
     let shaping = untyped.map(|input| input.name.as_str().into()).chain(signature.states.clone());
-    let shaping: Vec<_> = shaping.filter_map(|name| world.sources.find(ItemId::END, &name)).map(|(id, _)| id).collect();
-    let used = world.sources.used_by(&[world.needed(&shaping, &[])?, signature.needed.clone()].concat());
+    let shaping: Vec<_> = shaping
+        .filter_map(|name| world.sources.find(ItemId::END, &name))
+        .map(|(id, _)| id)
+        .collect();
+    let used =
+        world.sources.used_by(&[world.needed(&shaping, &[])?, signature.needed.clone()].concat());
     let mut flags: Vec<Flag> = Vec::new();
     for name in axes.iter().copied().chain(options.dims.keys()) {
         let variable = Name::from(name.as_str());
@@ -157,7 +164,8 @@ fn dims(world: &World, signature: &Signature, options: &Options) -> Tried<Vec<Fl
             axes.contains(&name) || is_parameter || used.contains(&variable),
             "--dim {name}: that is no axis of an --input or a --resident, and no variable that is used"
         );
-        let Some(default) = options.dims.get(name).cloned().or(size.map(|size| size.to_string())) else {
+        let Some(default) = options.dims.get(name).cloned().or(size.map(|size| size.to_string()))
+        else {
             return Err(Kind::Error.because(format!("the axis {name} needs --dim {name}=SIZES")));
         };
         if flags.iter().all(|flag| flag.name != *name) {
@@ -198,7 +206,8 @@ fn description(
     inputs.sort();
     residents.sort();
     digests.sort_unstable();
-    let states = (!signature.states.is_empty()).then(|| format!("state {}", listed(&signature.states)));
+    let states =
+        (!signature.states.is_empty()).then(|| format!("state {}", listed(&signature.states)));
     let digest = xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&digests)) as u32;
     let parts: Vec<String> = inputs.into_iter().chain(residents).chain(states).collect();
     format!("{}, source {digest:08x}", parts.join(", "))
@@ -260,8 +269,9 @@ impl Workload for Function {
     }
 
     fn write_driver(&self, point: &Point, folder: &Path) -> Result<(), WorkloadError> {
-        driver::write(&self.signature, &*self.instance(point)?, folder)
-            .map_err(|error| WorkloadError::Invalid(format!("cannot write a program for X_eTaL: {error}")))
+        driver::write(&self.signature, &*self.instance(point)?, folder).map_err(|error| {
+            WorkloadError::Invalid(format!("cannot write a program for X_eTaL: {error}"))
+        })
     }
 
     fn rehearse(

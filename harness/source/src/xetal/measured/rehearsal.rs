@@ -2,12 +2,12 @@
 
 use overtake_array::{Point, SplitMix64, Workload};
 
+use super::Function;
+use super::instance::{Instance, outside_table};
 use crate::xetal::arrays::{Array, Operations};
 use crate::xetal::fault::{Kind, Tried};
 use crate::xetal::interpret::Value;
 use crate::xetal::limits::Budget;
-use super::Function;
-use super::instance::{Instance, outside_table};
 
 /// Random inputs are rehearsed at this batch, if the point's is larger.
 const REHEARSED_ROWS: u64 = 64;
@@ -43,8 +43,9 @@ impl Function {
         let mut room = Budget::BRIEF;
         let batches = (0..REHEARSALS).map(|_| {
             ports.iter().try_for_each(|port| room.hold(&port.shape))?;
-            let zeros = (instance.declared.iter().zip(&ports))
-                .map(|(declared, port)| overtake_array::Array::zeros(declared.dtype(), &port.shape));
+            let zeros = (instance.declared.iter().zip(&ports)).map(|(declared, port)| {
+                overtake_array::Array::zeros(declared.dtype(), &port.shape)
+            });
             let mut arrays: Vec<_> = zeros.collect();
             self.draw(&small, &mut random, &mut arrays);
             Ok(arrays.iter().map(|array| Array::stored(array).into()).collect())

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use overtake_files::ArrayFile;
 
+use super::entry::{self, Entry, listed};
 use crate::xetal::Options;
 use crate::xetal::arrays::Operations;
 use crate::xetal::fault::{Fault, Origin, Place, Tried};
@@ -12,7 +13,6 @@ use crate::xetal::limits::Budget;
 use crate::xetal::sources::ItemId;
 use crate::xetal::syntax::tree::{Name, Pattern, Statement};
 use crate::xetal::world::World;
-use super::entry::{self, Entry, listed};
 use crate::{Declared, Input, Typed};
 
 pub(super) struct Signature {
@@ -231,7 +231,8 @@ fn patterns(world: &mut World, name: &Name, place: Place) -> Tried<Vec<Pattern>>
     }
     let function = world.last_value(name, &mut Operations::new(Budget::FULL))?;
     let function = function.unwrap_or(Value::Unit);
-    let callable = function.callable().map_err(|f| place.error(format!("{name}: {}", f.message)))?;
+    let callable =
+        function.callable().map_err(|f| place.error(format!("{name}: {}", f.message)))?;
     let unnamed = ["_l", "_r"].map(|name| Pattern::Name(name.into()));
     Ok(match &callable.body {
         Body::Closure(closure) => closure.lambda.parameters[callable.given.len()..].to_vec(),
@@ -254,7 +255,9 @@ fn renamed(
     residents.retain(|name| !states.contains(name));
     let typed = [inputs.clone(), states.clone(), residents].concat();
     let mut spare = typed.clone();
-    spare.retain(|name| !parameters.contains(name) && (inputs.contains(name) || !used.contains(name)));
+    spare.retain(|name| {
+        !parameters.contains(name) && (inputs.contains(name) || !used.contains(name))
+    });
 
     let mut arguments = patterns.to_vec();
     let is_open = |pattern: &&mut Pattern| pattern.names().iter().all(|name| !typed.contains(name));

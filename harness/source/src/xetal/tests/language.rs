@@ -14,6 +14,54 @@ fn each_prints(cases: &[(&str, &str)]) -> Tested {
 }
 
 #[test]
+fn boxes_system_values_and_library_functions() -> Tested {
+    each_prints(&[
+        (
+            "t_anh 0.5; e_rf 0.5; s_qrt 2.0 9.0",
+            "0.46211715726000974|0.5204998778130465|1.4142135623730951 3.0",
+        ),
+        ("s_in 0 1; c_os p_i @; 4 * a_tan 1", "0.0 0.8414709848078965|-1.0|3.141592653589793"),
+        (
+            "b := 'r_ange m_ap v; t_ally b; d_isclose 3 s_elect b; '[t_ally d_isclose] e_ach r_ev b",
+            "3|1 2 3|3 1 4",
+        ),
+        (
+            "m_ix '{ _r * v } m_ap 1 2; d_isclose f_irst (e_nclose m) c_at e_nclose m + 1",
+            "4 1 3|8 2 6|5 2 7|1 8 3",
+        ),
+        ("d_isclose '{ e_nclose (d_isclose _l) c_at d_isclose _r } r_/ 'r_ange m_ap 1 2", "1 1 2"),
+        (
+            "3 t_ake []A; []D; []IO; 66 s_elect []AV; []U_CHAR 1 + []U_CS \"HAL\"",
+            "ABC|0123456789|1|A|IBM",
+        ),
+    ])
+}
+
+#[test]
+fn a_library_that_cannot_be_read_stops_only_what_uses_it() -> Tested {
+    let folder = Folder::new()?;
+    folder.write("Broken.xtl", "l:f_ := {")?;
+    let imports = "\"a:\" u_se< \"Absent\"\n\"b:\" u_se< \"Broken\"\n\"c:\" u_se< \"Broken\"\n";
+    let run =
+        |line: &str| folder.script(format!("{imports}u:g_ := {{ a:f_ _r }}\n{line}"), Budget::FULL);
+    assert_eq!(run("1 + 2")?.0, "3\n");
+    assert!(run("u:g_ 1").is_err_and(|problem| problem.contains("no Absent.xtl")));
+    assert!(run("c:f_ 1").is_err_and(|problem| problem.starts_with("Broken.xtl:1:9:")));
+    Ok(())
+}
+
+#[test]
+fn the_clock_is_the_hosts_and_says_so() -> Tested {
+    let folder = Folder::new()?;
+    folder.write("Clock.xtl", "l:t_ime := { f_ x -> l:m_illis @ }")?;
+    let text = "\"ck:\" u_se< \"Clock\"\nt := 'r_ange ck:t_ime 9\n(t >= 0.0) & 1.7e9 < ck:n_ow @";
+    assert_eq!(folder.script(text, Budget::FULL)?.0, "1\n");
+    let script = super::Script::open(&folder.write("t.xtl", text)?, &super::Options::default())?;
+    assert!(script.notices()[0].starts_with("Clock has timed the host"));
+    Ok(())
+}
+
+#[test]
 fn arithmetic_runs_from_the_right_and_keeps_its_types() -> Tested {
     each_prints(&[
         ("2 * 5 - 1; (2 * 5) - 1; 9 - 4 - 2", "8|9|7"),

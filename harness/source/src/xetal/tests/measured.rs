@@ -20,12 +20,13 @@ fn shapes(ports: &[Port]) -> Vec<&[usize]> {
 #[test]
 fn spreads_cost_nothing_at_any_batch() -> Tested {
     let by_reshape = "e := e_xp x - o_\\ (r_ev s_hape x) r_eshape ac:r_owMax x; e / (ac:r_owSums e) 'l_eft t_able r_ange 8";
-    let cases: [(&str, usize, &[&[usize]]); 5] = [
+    let cases: [(&str, usize, &[&[usize]]); 6] = [
         ("ac:r_elu x ac:d_ense w", 1, &[&[8, 5], &[5]]),
         ("ac:s_oftmax x", 1, &[]),
         (by_reshape, 1, &[]),
         ("x * 2 * (s_hape x) r_eshape f_loat r_ange 8", 1, &[&[8]]),
         ("'+ r_/_2 x * x", 1, &[]),
+        ("'m_ax r_/_24 ((t_ally x) c_at 2 2 2) r_eshape x", 1, &[]),
     ];
     for (body, stages, residents) in cases {
         let function = open(&format!("u:f_ := {{ x w -> {body} }}"), "x=f32[batch,8] +w=f32[9,5]")?;
@@ -92,6 +93,45 @@ fn residents_that_follow_the_batch_are_told_apart() -> Tested {
     let [a, b] = digests("w * 2")?;
     let [c, d] = digests("w * f_loat t_ally x")?;
     assert!(a == b && c != d);
+    Ok(())
+}
+
+#[test]
+fn scans_and_boxes_of_inputs_agree_with_the_host() -> Tested {
+    let bodies = [
+        "'+ s_\\_2 x",
+        "'m_ax s_\\ x",
+        "'* s_\\_12 x",
+        "'- s_\\_2 x",
+        "f_loat '| s_\\_2 x > 2",
+        "m_ix '{ _r * r_ev x } m_ap 1.0 2.0",
+    ];
+    let x: Vec<f32> = (0..21).map(|n| (n * 5 % 7 - 2) as f32 + 0.5).collect();
+    let literal = x.iter().map(|x| format!("{x:?}")).collect::<Vec<_>>().join(" ");
+    for body in bodies {
+        let text = format!("u:f_ := {{ x -> {body} }}");
+        let function = Folder::new()?.function(&text, "x=f32[3,7]", Precision::F32)?;
+        let outputs = call(&function, &batch(3), &[Array::from_floats(&[3, 7], &x)])?;
+        let printed = super::printed(&format!("{text}\nu:f_ 3 7 r_eshape {literal}"))?;
+        let on_host = printed.split_whitespace().map(|word| word.parse::<f64>().map(|x| x as f32));
+        assert_eq!(Ok(outputs[0].floats().to_vec()), on_host.collect(), "{body}");
+    }
+    Ok(())
+}
+
+#[test]
+fn merged_repeats_get_a_notice() -> Tested {
+    let notices = |body: &str| -> Tested<_> {
+        let function = open(&format!("u:f_ := {{ x w -> {body} }}"), "x=f32[batch,3] +w=f32[3,2]")?;
+        Ok(function.notices(&batch(2)).concat())
+    };
+    let product = "'+ r_/ r_avel x '+ '* i_nner w";
+    assert!(
+        notices(&format!("'+ r_/ '{{ i -> {product} }} e_ach r_ange 40"))?
+            .contains("work here 40 times")
+    );
+    assert!(notices(&format!("({product}) * {product}"))?.contains("work here 2 times"));
+    assert_eq!(notices(&format!("'+ r_/ '{{ i -> (f_loat i) * {product} }} e_ach r_ange 40"))?, "");
     Ok(())
 }
 
@@ -167,8 +207,8 @@ fn an_installed_accel_s_huge_constant_is_worked_around_aloud() -> Tested {
         call(&narrow, &batch(1), &[Array::from_floats(&[1, 2], &[1.0, 2.0])])?[0].floats(),
         [0.0, 1.0]
     );
-    assert!(narrow.notices()[0].contains("the built-in one is used"));
-    assert!(open("1 ac:t_opk", Precision::F64)?.notices().is_empty());
+    assert!(narrow.notices(&batch(1))[0].contains("the built-in one is used"));
+    assert!(open("1 ac:t_opk", Precision::F64)?.notices(&batch(1)).is_empty());
     assert!(
         program(&open("ac:o_wn", Precision::F32)?, 1)
             .is_err_and(|e| e.contains("does not fit f32"))

@@ -5,6 +5,7 @@ mod generated;
 mod language;
 mod measured;
 mod refusals;
+mod top_level;
 
 use std::path::PathBuf;
 

@@ -82,7 +82,14 @@ fn what_stops_xetal_stops_this() -> Tested {
 #[test]
 fn unknown_constructs_are_named() -> Tested {
     each_is_refused(&[
-        ("x := 1\n  e_nclose x", "2:3: e_nclose:", "nested arrays"),
+        ("x := 1\n  1 p_artition x", "2:5: p_artition", "no built-in of the subset"),
+        ("1 + e_nclose 1", "1:3: +:", "it takes numbers"),
+        ("f_ormat e_nclose 1", "1:1: f_ormat:", "a nested array is not printed"),
+        ("d_isclose 'r_ange m_ap 1 2", "1:1: d_isclose:", "it opens one box"),
+        ("m_ix 'r_ange m_ap 1 2", "1:1: m_ix:", "arrays of one shape"),
+        ("s_qrt -1.0", "1:1: s_qrt:", "no square root"),
+        ("[]U_CHAR 200", "1:1: []U_CHAR:", "codes from 0 to 127"),
+        ("h:s_econds @", "1:1:", "not defined"),
         ("\"a\" []N_PUT \"f\"", "1:5: []N_PUT:", "outside the subset"),
         ("1 + \"x\" i_f< \"y\"", "1:9: i_f<:", "macro"),
         ("{ ~a -> a } 1", "1:1:", "a lazy parameter"),
@@ -90,7 +97,11 @@ fn unknown_constructs_are_named() -> Tested {
         ("n! := 1; { n! := _r } 1", "1:12: n!:", "mutable"),
         ("q:f_ 1", "1:1:", "no library is imported as q:"),
         (&format!("{ACCEL}ac:w_idth 1"), "2:1:", "not defined in built-in Accel"),
-        ("\"n:\" u_se< \"NN\"", "1:6:", "no NN.xtl beside this file, or in a folder of XETAL_PATH"),
+        (
+            "\"n:\" u_se< \"NN\"\nn:r_elu 1",
+            "1:6:",
+            "no NN.xtl beside this file, or in a folder of XETAL_PATH",
+        ),
     ])
 }
 
@@ -114,9 +125,9 @@ fn recursion_and_limits() -> Tested {
         ("a := 9000 9000 r_eshape 1.0; a '+ '* i_nner a", "1:38:", "items computed on the host"),
     ])?;
     let folder = Folder::new()?;
-    folder.write("A.xtl", "\"b:\" u_se< \"B\"")?;
-    folder.write("B.xtl", "\n\"a:\" u_se< \"A\"")?;
-    let cycle = folder.script("\"a:\" u_se< \"A\"", Budget::FULL);
+    folder.write("A.xtl", "\"b:\" u_se< \"B\"\nl:x := b:y")?;
+    folder.write("B.xtl", "\n\"a:\" u_se< \"A\"\nl:y := a:x")?;
+    let cycle = folder.script("\"a:\" u_se< \"A\"\na:x", Budget::FULL);
     says(cycle, "", "B.xtl:2:6:", "an import cycle: A.xtl uses B.xtl uses A.xtl");
     says(folder.script(" ".repeat(17 << 20), Budget::FULL), "", "t.xtl:", "the limit of 16.8 MB");
     Ok(())
@@ -137,8 +148,14 @@ fn a_function_stays_within_the_device_s_subset() -> Tested {
     let cases = [
         ("s_ort x", x, "2:3: s_ort:", "outside the device's subset"),
         ("w_here r_avel x > 0", x, "2:3: w_here:", "outside the device's subset"),
-        ("'+ s_\\ x", x, "2:6: s_\\:", "outside the device's subset"),
-        ("s_in x", x, "2:3: s_in:", "outside the device's subset"),
+        (
+            "d_isclose x s_elect 'r_ange m_ap 1 2",
+            "x=i64[batch]",
+            "2:15: s_elect:",
+            "outside the device's",
+        ),
+        ("x", "x=f32[batch,n]", "", "the axis n needs --dim n=SIZES"),
+        ("x", "x", "", "it binds no variable x, so give its type"),
         ("(f_irst x) t_ake x", "x=i64[batch]", "2:14: t_ake:", "the count depends on an input"),
         ("x ^ x", x, "2:5: ^:", "one known exponent"),
         ("p_rint! x", x, "2:3: p_rint!:", "an effect"),
