@@ -98,6 +98,11 @@ impl Emitter {
         Ok(())
     }
 
+    /// Makes `value` stand for the same as `other`.
+    pub fn alias(&mut self, value: Value, other: Value) {
+        self.renumbered.insert(value, self.renumbered[&other]);
+    }
+
     pub fn update(&mut self, state: Value, value: Value) -> Result<(), ProgramError> {
         self.builder.update(self.renumbered[&state], self.renumbered[&value])
     }

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use overtake_array::ir::{Op, Scalar};
-use overtake_array::{DType, Precision, Program};
+use overtake_array::{DType, Precision, Program, Value};
 
+use super::hoist::hoisted;
 use super::{Array, Known, Operations};
 use crate::dag::Emitter;
 use crate::xetal::fault::{Kind, Origin, Tried};
@@ -91,8 +92,19 @@ impl Operations {
         let needed = dag.needed(roots, |_| false);
         let repeats = needed.iter().filter_map(|value| self.graph.repeats.get(value).copied());
         let repeats = repeats.max_by_key(|&(times, _)| times);
-        for value in needed {
+        let hoisted = hoisted(dag, &needed, &[&results[..], &updated].concat());
+        let moved: HashSet<&Value> = hoisted.values().flatten().collect();
+        let is_constant = |value: &Value| matches!(dag.op(*value), Op::Constant { .. });
+        // A step that has moved up needs its constants before their turn.
+        let (constants, arrays): (Vec<_>, Vec<_>) = needed.into_iter().partition(is_constant);
+        for value in constants.into_iter().chain(arrays) {
             let mut op = dag.op(value).clone();
+            if let Some(of) =
+                op.operands().into_iter().find(|of| moved.contains(&value) && !is_constant(of))
+            {
+                emitter.alias(value, of);
+                continue;
+            }
             let origin = self.graph.origins[value.0];
             let known = self.graph.residents.get(&value);
             require_fit(&op, known, precision).map_err(|fault| fault.at(origin))?;
@@ -103,6 +115,15 @@ impl Operations {
             }
             emitter.define(value, op).map_err(invalid)?;
             origins.push(origin);
+            for step in hoisted.get(&value).into_iter().flatten() {
+                let mut op = dag.op(*step).clone();
+                op.operands_mut()
+                    .into_iter()
+                    .filter(|of| !is_constant(of))
+                    .for_each(|of| *of = value);
+                emitter.define(value, op).map_err(invalid)?;
+                origins.push(self.graph.origins[step.0]);
+            }
         }
         for &[state, value] in updated.as_chunks().0 {
             emitter.update(state, value).map_err(invalid)?;

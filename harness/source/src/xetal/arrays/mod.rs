@@ -4,6 +4,7 @@ mod arithmetic;
 mod device;
 mod emit;
 mod graph;
+mod hoist;
 mod host;
 mod known;
 mod movement;

@@ -45,6 +45,26 @@ fn spreads_cost_nothing_at_any_batch() -> Tested {
 }
 
 #[test]
+fn steps_between_two_reshapes_join_the_stage_before() -> Tested {
+    let cases = [
+        ("'+ r_/_2 2 2 r_eshape 9.0 - 3.0 m_ax y", 2, [11.0, -7.0]),
+        ("('+ r_/_2 2 2 r_eshape 9.0 - 3.0 m_ax y) + 2 t_ake r_avel y", 3, [12.0, -3.0]),
+    ];
+    for (result, stages, expected) in cases {
+        let text = format!("u:f_ := {{ x -> y := 1 4 r_eshape x * x; {result} }}");
+        let function = open(&text, "x=f32[2,2]")?;
+        assert_eq!(
+            Plan::new(&program(&function, 2)?, Target::default()).stages.len(),
+            stages,
+            "{result}"
+        );
+        let x = overtake_array::Array::from_floats(&[2, 2], &[1.0, 2.0, 3.0, 4.0]);
+        assert_eq!(super::call(&function, &batch(2), &[x])?[0].floats(), expected, "{result}");
+    }
+    Ok(())
+}
+
+#[test]
 fn windows_and_lookups_add_no_stage_of_their_own() -> Tested {
     let windows = open("u:f_ := { ac:w_indows _r }", "x=f32[batch,9,9]")?;
     assert_eq!(Plan::new(&program(&windows, 5)?, Target::default()).stages.len(), 1);
