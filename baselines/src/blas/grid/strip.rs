@@ -66,6 +66,7 @@ impl Strip {
         match (access.column_stride, self.columns) {
             (1, 2) => return self.collect_short::<T, 2>(source, access, cells),
             (1, 3) => return self.collect_short::<T, 3>(source, access, cells),
+            (2, _) => return self.collect_alternate(source, access, cells),
             _ => {}
         }
         for (start, cells) in self.starts(access).zip(cells.chunks_mut(self.columns)) {
@@ -83,6 +84,18 @@ impl Strip {
         let mut starts = access.row_starts(self.row);
         for cells in cells.as_chunks_mut::<N>().0 {
             cells.copy_from_slice(&source[starts.advance() + self.column..][..N]);
+        }
+    }
+
+    /// Every second cell, as pooling reads them. Taken as pairs, they get a vector loop.
+    #[inline(never)]
+    fn collect_alternate<T: Pod>(self, source: &[T], access: &Access, cells: &mut [T]) {
+        let mut starts = access.row_starts(self.row);
+        let last = self.columns - 1;
+        for cells in cells.chunks_exact_mut(self.columns) {
+            let source = &source[starts.advance() + 2 * self.column..][..=2 * last];
+            cells.iter_mut().zip(source.as_chunks::<2>().0).for_each(|(x, pair)| *x = pair[0]);
+            cells[last] = source[2 * last];
         }
     }
 
