@@ -26,6 +26,12 @@ impl RowWise {
     pub fn analyse(program: &Program) -> Option<Self> {
         let batch = *program.fresh().first()?.shape.first()?;
         let mut found = Self { program: program.clone(), batch, axes: vec![], outers: vec![] };
+        // One row has no other to mix with, however its axis of 1 comes and goes.
+        let mut ports = program.fresh().into_iter().chain(program.outputs());
+        if ports.all(|port| port.shape.first() == Some(&1)) {
+            found.axes = vec![None; program.nodes().len()];
+            return program.updates().is_empty().then_some(found);
+        }
         let users = crate::users::of_values(program);
         for node in program.nodes() {
             found.adopt_padding(node, &users);

@@ -317,3 +317,10 @@ fn pooling_over_inner_axes_is_one_elementwise_stage() {
     assert_eq!([heads(2), heads(4)], [[false], [false]]);
     assert_eq!(heads(9), [true, true], "a long reduction keeps its loop");
 }
+
+#[test]
+fn one_row_is_independent_wherever_its_axis_goes() {
+    let summed = |rows| program(&[rows, 6], |b, x| b.sum(x, 0));
+    assert_eq!(RowWise::analyse(&summed(1)).map(|rows| rows.with_rows(1)), Some(summed(1)));
+    assert!(RowWise::analyse(&summed(2)).is_none());
+}

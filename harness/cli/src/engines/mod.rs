@@ -226,7 +226,9 @@ impl EngineFlags {
         let mut known: Vec<&str> = BUILT_IN.into_iter().chain(self.command_names()).collect();
         if let Some(twice) = (1..known.len()).find(|&i| known[..i].contains(&known[i])) {
             let name = known[twice];
-            return Err(Refusal(format!("the engine's name {name} is taken; choose another")));
+            return Err(Refusal(format!(
+                "the name {name} is taken by another engine; choose another"
+            )));
         }
         let usual = known.len();
         // A user's own command may take a peer's name.

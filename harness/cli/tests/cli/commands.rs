@@ -97,7 +97,7 @@ fn a_template_that_cannot_work_is_refused_before_anything_runs() -> Tested {
         (SQUARE, "c=run {x} {device}", "this run has no device"),
         (SQUARE, "c:gpu=run {x}", "a role is tuned, device or reference"),
         (SQUARE, "c:device=run {x}", "c needs a device"),
-        (SQUARE, "blas=run {x}", "the engine's name blas is taken"),
+        (SQUARE, "blas=run {x}", "the name blas is taken"),
         ("train-step --device none", "c=run {inputs.npz}", "keeps state between calls"),
         ("saxpy --device none", "xetal=xetal", "the engine xetal runs .xtl files only"),
     ];

@@ -33,7 +33,7 @@ fn only_a_suspect_is_measured_again_and_its_records_give_the_same_answer() -> Te
     let ran = sandbox.bench(GATE)?.exits(1);
     assert_says(&ran.stdout, "from old0123 to new0123, measured in turn");
     assert_says(&ran.stdout, "batch 2 blas 5.00 ms 5.02 ms +0.4% 6 batch 64");
-    assert_says(&ran.stdout, "batch 64 blas 5.00 ms 5.64 ms +12.8% 12 0.0002 SLOWER");
+    assert_says(&ran.stdout, "batch 64 blas 5.00 ms 5.64 ms +12.8% 12 0.00024 SLOWER");
     assert_eq!(sandbox.bench("compare regress/base regress/new")?.exits(1).stdout, ran.stdout);
 
     // A worker fails if another is alive. The first two are the pilots.
