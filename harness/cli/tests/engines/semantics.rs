@@ -109,14 +109,14 @@ fn a_nan_passes_through_every_operation_that_could_drop_it() -> Tested {
             let mut session = engine.open(&program, &[], &Schedule::default())?;
             let outputs = call(&mut *session, &program, std::slice::from_ref(&x))?;
             let library = engine.identity().library;
-            for (nth, output) in outputs[..10].iter().enumerate() {
+            for (nth, output) in outputs[..13].iter().enumerate() {
                 let floats = output.floats();
                 let nans: Vec<_> = (0..floats.len()).filter(|&at| floats[at].is_nan()).collect();
-                assert_eq!(nans, if nth < 8 { spoiled } else { [0, 1, 2] }, "{nth} on {library}");
+                assert_eq!(nans, if nth < 11 { spoiled } else { [0, 1, 2] }, "{nth} on {library}");
             }
             let first = [places[0], places[1], places[2], 0].map(|at| at as i64);
-            assert_eq!([outputs[10].ints(), outputs[11].ints()], [first; 2], "{library}");
-            assert_eq!(outputs[12].floats(), [0.0, 0.0, 0.0, length as f32], "{library}");
+            assert_eq!([outputs[13].ints(), outputs[14].ints()], [first; 2], "{library}");
+            assert_eq!(outputs[15].floats(), [0.0, 0.0, 0.0, length as f32], "{library}");
         }
     }
     Ok(())
