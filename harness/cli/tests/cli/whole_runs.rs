@@ -39,6 +39,7 @@ fn a_report_has_both_and_a_comparison_never_pairs_them() -> Tested {
         [page.matches("Verdict: ").count(), page.matches("Verdict on whole runs: ").count()],
         [1, 1]
     );
+    assert_eq!(page.matches("time goes").count(), 1, "a whole run has no phases");
     sandbox.bench(&format!("{run} --whole-run --stream"))?.refuses(&["cannot be used with"]);
     Ok(())
 }

@@ -143,9 +143,10 @@ pub(crate) fn device_tables(result_table: &ResultTable) -> Vec<(String, Block)> 
         let any = |has: fn(&Line) -> bool| {
             result_table.lines.iter().any(|line| line.engine == *engine && has(line))
         };
-        if any(|line| line.phases.is_some())
-            || result_table.summary().is_some() && any(|line| line.median_ns.is_some())
-        {
+        // A process's only call is not split.
+        let is_due = result_table.summary().is_some()
+            && any(|line| line.median_ns.is_some() && !line.point.is_whole_run());
+        if is_due || any(|line| line.phases.is_some()) {
             let basis = match (
                 any(|line| line.split_ns.is_some()),
                 any(|line| line.overlap_ns.is_some()),
