@@ -56,6 +56,9 @@ fn every_engine_prints_a_script_s_results() -> Tested {
     let wide = sandbox.bench("eval near.xtl --engine blas --precision f64")?.exits(0);
     assert_eq!((&wide.stdout[..], &wide.stderr[..]), ("4 5\n1.0 2.0\n", ""));
     sandbox.write("lost.xtl", "(1e9 + 0.5 0.25) - 1e9")?;
+    sandbox.write("timed.xtl", "\"ck:\" u_se< \"Clock\"\n'r_ange ck:t_ime 100000")?;
+    let timed = sandbox.bench("eval timed.xtl --engine blas")?.exits(0);
+    assert!(!timed.stderr.contains("rounding"), "{}", timed.stderr);
     let lost = sandbox.bench("eval lost.xtl --engine blas")?.exits(2);
     assert_says(&lost.stderr, "cannot be checked in f32: line1[0] is 0e0, and should be 5e-1");
     assert_says(&lost.stderr, "--precision f64");

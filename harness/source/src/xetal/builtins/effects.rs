@@ -85,14 +85,16 @@ pub(super) fn panic(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
     error(string(me.operations, given[0].array()?)?)
 }
 
-/// Seconds since 1970, for the built-in Clock library.
-pub(super) fn seconds(me: &mut Interpreter<'_>, _: &[Value]) -> Tried<Value> {
+/// Seconds since a Float moment, for the built-in Clock library. 0 is the start of 1970. The host
+/// subtracts, since an f32 cannot tell two moments apart.
+pub(super) fn seconds(me: &mut Interpreter<'_>, given: &[Value]) -> Tried<Value> {
     me.require_single()?;
     if me.random.is_none() {
         return within_function();
     }
     me.world.has_read_clock.set(true);
-    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let moment = given[0].array()?.on_host()?.uniform().map_or(0.0, f64::from_bits);
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - moment;
     Ok(Array::single(Type::Float, seconds.to_bits()).into())
 }
 
