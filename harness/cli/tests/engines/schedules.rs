@@ -38,7 +38,8 @@ fn every_kind_of_tile_handles_whole_and_ragged_edges() -> Tested {
 fn random_programs_agree_as_one_kernel_in_chunks() -> Tested {
     let mut card = as_card(2)?;
     let mut chained = 0;
-    for (seed, program) in programs(50)?.iter().enumerate() {
+    let programs = programs(50)?;
+    for (seed, program) in programs.iter().enumerate() {
         let settings = Settings {
             chain_rows: Some(1 + seed % 3),
             chunks: Some(1 + seed % 5),
@@ -50,7 +51,7 @@ fn random_programs_agree_as_one_kernel_in_chunks() -> Tested {
             chained += 1;
         }
     }
-    assert!(chained >= 15, "{chained}");
+    assert!(chained * 10 >= programs.len() * 3, "{chained}");
     Ok(())
 }
 
