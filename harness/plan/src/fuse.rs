@@ -102,6 +102,7 @@ impl Fusion {
         let node = program.node(value);
         let open = |root: Value| self.head[root.0].is_none();
         let length = short_length(program, node);
+        let within = |outer: Value| Some(length? * self.terms[outer.0]?);
         match (&node.op, only) {
             (Op::Unary { .. } | Op::Binary { .. } | Op::Select { .. } | Op::Gather { .. }, _) => {
                 only
@@ -120,10 +121,9 @@ impl Fusion {
                 only
             }
             (Op::Reduce { .. }, Some(Group::Prologue(outer, _)))
-                if let Some((length, around)) = length.zip(self.terms[outer.0])
-                    && length * around <= MOST_TERMS =>
+                if within(outer).is_some_and(|terms| terms <= MOST_TERMS) =>
             {
-                self.terms[value.0] = Some(length * around);
+                self.terms[value.0] = within(outer);
                 only
             }
             (Op::Matmul { .. } | Op::Reduce { .. }, Some(Group::Epilogue(root)))
