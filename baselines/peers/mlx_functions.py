@@ -58,6 +58,10 @@ def operation(op: Json, dtype: mx.Dtype) -> Function:
             return lambda *parts: mx.concatenate(list(parts), op["axis"])
         case "gather":
             return lambda table, ids: mx.take(table, mx.clip(ids, 0, table.shape[0] - 1), axis=0)
+        case "scatter":
+            return partial(scatter, op["combine"])
+        case "gather_matmul":
+            return gather_matmul
         case "select":
             return lambda mask, a, b: mx.where(mask != 0, a, b)
         case "matmul":
@@ -80,6 +84,30 @@ def windows(axis: int, size: int, step: int, of: mx.array) -> mx.array:
     shape[axis : axis + 1] = [(shape[axis] - size) // step + 1, size]
     strides.insert(axis, step * strides[axis])
     return mx.as_strided(of, shape, strides)
+
+
+def scatter(combine: str, table: mx.array, ids: mx.array, rows: mx.array) -> mx.array:
+    ids = mx.clip(ids, 0, table.shape[0] - 1).reshape(-1)
+    rows = rows.reshape(ids.size, *table.shape[1:])
+    if combine == "add":
+        return table.astype(mx.float32 if table.dtype == mx.float16 else table.dtype).at[ids].add(rows)
+    # Of rows with one id, an assignment may keep any. So the last is looked up.
+    lasts = mx.full(table.shape[0], -1).at[ids].maximum(mx.arange(ids.size))
+    is_replaced = (lasts >= 0).reshape(-1, *[1] * (table.ndim - 1))
+    return mx.where(is_replaced, rows[mx.maximum(lasts, 0)], table)
+
+
+def gather_matmul(left: mx.array, right: mx.array, ids: mx.array) -> mx.array:
+    """The rows are sorted by their matrix first, as MLX's own language models do."""
+    chosen = mx.clip(ids, 0, right.shape[0] - 1).reshape(-1).astype(mx.uint32)
+    order = mx.argsort(chosen)
+    rows = left.reshape(ids.size, 1, -1)[order]
+    if mx.default_device() == mx.gpu or left.dtype == mx.float32:
+        products = mx.gather_mm(rows, right, rhs_indices=chosen[order], sorted_indices=True)
+    else:
+        # On a CPU, `gather_mm` takes only f32.
+        products = rows @ right[chosen[order]]
+    return products[mx.argsort(order)].reshape(*ids.shape, -1)
 
 
 def reduced(reduction: Function, axis: int, of: mx.array) -> mx.array:

@@ -79,6 +79,29 @@ def best_ids(scores: Array, out: Array) -> None:
         ids[:] = candidates[np.argsort(-row[candidates], kind="stable")[:k]]
 
 
+def scatter(combine: str, table: Array, ids: Array, rows: Array, out: Array) -> None:
+    if out is not table:
+        np.copyto(out, table)
+    ids = np.clip(ids, 0, len(table) - 1).reshape(-1)
+    rows = rows.reshape(len(ids), *table.shape[1:])
+    if combine == "add":
+        np.add.at(out, ids, rows)
+    else:
+        chosen, from_end = np.unique(ids[::-1], return_index=True)
+        out[chosen] = rows[::-1][from_end]
+
+
+def gather_matmul(left: Array, right: Array, ids: Array, out: Array) -> None:
+    """One product for each matrix, of the rows that chose it."""
+    ids = np.clip(ids, 0, len(right) - 1).reshape(-1)
+    order = np.argsort(ids, kind="stable")
+    rows, products = left.reshape(len(ids), -1)[order], out.reshape(len(ids), -1)
+    ends = np.cumsum(np.bincount(ids))
+    for matrix, start, end in zip(right, [0, *ends], ends, strict=False):
+        if start < end:
+            products[order[start:end]] = rows[start:end] @ matrix
+
+
 class NumpySession(Session):
     """Binds every value to a fixed array, so that a call is a flat list of NumPy calls."""
 
@@ -160,10 +183,11 @@ class NumpySession(Session):
         return out
 
     def buffer(self, node: Json) -> Array:
-        """An elementwise step overwrites an operand that nothing else needs."""
+        """An elementwise step or a scatter overwrites an operand that nothing else needs."""
         shape, dtype = tuple(node["shape"]), self.dtypes[node["dtype"]]
-        if node["op"]["kind"] in ("unary", "binary"):
-            for value in operands(node["op"]):
+        kind = node["op"]["kind"]
+        if kind in ("unary", "binary", "scatter"):
+            for value in operands(node["op"])[: 1 if kind == "scatter" else None]:
                 array = self.values[value]
                 spare = value in self.computed and self.uses[value] == 1
                 if spare and array.shape == shape and array.dtype == dtype:
@@ -185,6 +209,10 @@ class NumpySession(Session):
                 return [partial(np.concatenate, given, op["axis"], out)]
             case "gather", _:
                 return [partial(np.take, given[0], given[1], 0, out, "clip")]
+            case "scatter", _:
+                return [partial(scatter, op["combine"], given[0], given[1], given[2], out)]
+            case "gather_matmul", _:
+                return [partial(gather_matmul, given[0], given[1], given[2], out)]
             case "select", _:
                 return [lambda: np.copyto(out, np.where(given[0], given[1], given[2]))]
             case _, "to_float" | "to_int":

@@ -188,7 +188,9 @@ class CudaWorker(Worker):
         }
 
     def schedules(self, program: Json) -> list[Json]:
-        return [{"settings": {"graph": 1}}, {}]
+        # A graph cannot wait for the counts that a gathered product needs.
+        waits = any(node["op"]["kind"] == "gather_matmul" for node in program["nodes"])
+        return [{}] if waits else [{"settings": {"graph": 1}}, {}]
 
     def open(self, program: Json, residents: list[Array], schedule: Json) -> Session:
         session = OnGpu(program, residents, self.device, self.host_memory == "pinned")

@@ -56,6 +56,37 @@ def gather(table: Tensor, ids: Tensor) -> Tensor:
     return rows.view(ids.shape + table.shape[1:])
 
 
+def scatter(
+    combine: str, table: Tensor, ids: Tensor, rows: Tensor, out: Tensor | None = None
+) -> Tensor:
+    ids = ids.clamp(0, len(table) - 1).reshape(-1)
+    rows = rows.reshape(len(ids), *table.shape[1:])
+    if out is None:
+        out = table.clone(memory_format=torch.contiguous_format)
+    elif out is not table:
+        out.copy_(table)
+    if combine == "add":
+        return out.index_add_(0, ids, rows)
+    # Of rows with one id, `index_copy_` may keep any. So each is first replaced by the last.
+    places = torch.arange(len(ids), device=ids.device)
+    lasts = ids.new_zeros(len(table)).scatter_reduce_(0, ids, places, "amax")
+    return out.index_copy_(0, ids, rows[lasts[ids]])
+
+
+def gather_matmul(left: Tensor, right: Tensor, ids: Tensor) -> Tensor:
+    """One product for each matrix, of the rows that chose it. The host waits for their counts."""
+    chosen, order = ids.clamp(0, len(right) - 1).reshape(-1).sort()
+    rows = left.reshape(len(order), -1)[order]
+    products = rows.new_empty(len(order), right.shape[2])
+    start = 0
+    for matrix, count in enumerate(torch.bincount(chosen).tolist()):
+        if count > 0:
+            span = slice(start, start + count)
+            torch.mm(rows[span], right[matrix], out=products[span])
+        start += count
+    return torch.empty_like(products).index_copy_(0, order, products).view(*ids.shape, -1)
+
+
 def floored(function: str, a: Tensor, b: Tensor) -> Tensor:
     """A divisor of zero gives 0."""
     divisor = torch.where(b == 0, 1, b)

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 import patterns
 from patterns import HIDDEN, Found, Matcher
-from torch_functions import addmm, floored, gather, normed, stable_top_k, view
+from torch_functions import addmm, floored, gather, gather_matmul, normed, scatter, stable_top_k, view
 from worker import Json, operands
 
 VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")
@@ -117,6 +117,8 @@ class Compiled(Matcher):
             dead = [v for v in step.given if last[v] == value and v not in self.results]
             dead = [v for v in dead if v in self.steps]
             reusable = [v for v in dead if step.in_place and v not in views and v not in viewed]
+            if reusable and self.name(value) == "scatter":
+                reusable = [v for v in reusable if v == step.given[0] != step.given[2]]
             kind = self.kind(value) if reusable else None
             listed.append(
                 (value, step, next((v for v in reusable if self.kind(v) == kind), None), dead)
@@ -134,6 +136,8 @@ class Compiled(Matcher):
                     if value < len(self.nodes) and self.name(value) in VIEWS:
                         same.add(value)
             free = last == new and not same.intersection(self.results)
+            if self.name(new) == "scatter" and self.nodes[new]["op"]["rows"] in same:
+                continue
             if free and self.steps[new].in_place and same & {*self.steps[new].given} == {state}:
                 homes[new] = state
         return homes
@@ -243,6 +247,10 @@ class Compiled(Matcher):
                 return Step(lambda *parts: torch.cat(parts, op["axis"]), given)
             case "gather", _:
                 return Step(gather, given)
+            case "scatter", _:
+                return Step(partial(scatter, op["combine"]), given, writes=True, in_place=True)
+            case "gather_matmul", _:
+                return Step(gather_matmul, given)
             case "select", _:
                 return Step(lambda mask, a, b: torch.where(mask != 0, a, b), given)
             case _, "to_float" | "to_int":

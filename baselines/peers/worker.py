@@ -24,7 +24,7 @@ DTYPES: dict[str, type[np.generic]] = {"float": np.float32, "int": np.int64}
 PRECISIONS: dict[str, type[np.generic]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 # Each packed format's bits, and what is added to its numbers.
 PACKED = {"int4": (4, 8), "ternary": (2, 1)}
-OPERAND_FIELDS = ("of", "left", "right", "mask", "then", "otherwise", "table", "ids")
+OPERAND_FIELDS = ("of", "left", "right", "mask", "then", "otherwise", "table", "ids", "rows")
 
 Json = dict[str, Any]
 Array = NDArray[Any]

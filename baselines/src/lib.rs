@@ -3,6 +3,7 @@
 
 mod blas;
 mod evaluator;
+mod indexed;
 mod library;
 mod ndarray_engine;
 mod vector;

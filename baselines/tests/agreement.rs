@@ -27,8 +27,8 @@ fn the_generator_reaches_every_operation() -> Tested {
         let op = serde_json::json!(node.op);
         format!("{} {}", op["kind"], op["function"])
     });
-    // Fourteen unary functions, ten binary, three reductions, and thirteen operations of other kinds.
-    assert_eq!(kinds.collect::<BTreeSet<_>>().len(), 40);
+    // Fourteen unary functions, ten binary, three reductions, and fifteen operations of other kinds.
+    assert_eq!(kinds.collect::<BTreeSet<_>>().len(), 42);
     let row_wise = programs.iter().filter(|program| RowWise::analyse(program).is_some()).count();
     assert!((programs.len() / 3..programs.len() * 5 / 6).contains(&row_wise), "{row_wise}");
     Ok(())

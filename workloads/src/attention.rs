@@ -1,14 +1,30 @@
-//! What the two GPTs share: causal self-attention, and random prompts.
+//! What the GPTs share: causal self-attention, and random prompts.
 
-use overtake_array::{Array, Builder, Flag, Point, ProgramError, SplitMix64, Value};
+use overtake_array::{
+    Array, Builder, Flag, Point, ProgramError, SplitMix64, Value, WorkloadError, text,
+};
 
 /// Far below any score, and still a half after one is added.
 const HIDDEN_SCORE: f64 = -3e4;
+
+/// Beyond this context, a backward pass computes the attention weights again. Keeping them for every
+/// layer would take memory that grows with the square of the context.
+const LONGEST_KEPT: usize = 256;
 
 pub(crate) fn context_flag(default: usize) -> Flag {
     let mut flag = Flag::new("context", "Tokens in a prompt", &default.to_string(), &[]);
     flag.follows_inputs = true;
     flag
+}
+
+pub(crate) fn require_positions(context: usize, positions: usize) -> Result<(), WorkloadError> {
+    if context <= positions {
+        return Ok(());
+    }
+    let most = text::counted(positions as u64, "position");
+    Err(WorkloadError::Invalid(format!(
+        "a prompt of {context} tokens is longer than the model's {most}"
+    )))
 }
 
 pub(crate) fn tokens_in_call(point: &Point) -> u64 {
@@ -49,11 +65,14 @@ pub(crate) fn attend(
     let queries = third(0, [0, 2, 1, 3])?;
     let keys = third(1, [0, 2, 3, 1])?;
     let values = third(2, [0, 2, 1, 3])?;
-    let scores = b.matmul(queries, keys)?;
-    let scores = b.scale(scores, scale)?;
-    let scores = b.add(scores, mask)?;
-    let weights = b.softmax(scores)?;
-    let mixed = b.matmul(weights, values)?;
+    let mix = |b: &mut Builder| {
+        let scores = b.matmul(queries, keys)?;
+        let scores = b.scale(scores, scale)?;
+        let scores = b.add(scores, mask)?;
+        let weights = b.softmax(scores)?;
+        b.matmul(weights, values)
+    };
+    let mixed = if context > LONGEST_KEPT { b.checkpoint(mix) } else { mix(b) }?;
     let by_position = b.transpose(mixed, &[0, 2, 1, 3])?;
     b.reshape(by_position, &[batch, context, width])
 }

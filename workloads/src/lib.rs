@@ -13,18 +13,25 @@ mod retrieval;
 mod sizes;
 mod small;
 mod train_step;
+mod training;
 mod weights;
 mod world_model;
 
 use overtake_array::Workload;
+#[doc(hidden)]
+pub use training::OPTIMISER_PREFIX;
+
+/// The heading of the workloads whose tables always say which cards they fit.
+#[doc(hidden)]
+pub const TRAINING: &str = "Training";
 
 /// Every built-in workload under a heading, in the order that a report shows them.
 #[doc(hidden)]
 pub const GROUPS: [(&str, &[&str]); 5] = [
     ("Main workloads", &["world-model", "denoiser", "retrieval", "gpt"]),
     ("Inference", &["cnn", "gpt2", "decode"]),
-    ("Training", &["train-step"]),
-    ("Memory and experts", &["memory", "experts"]),
+    (TRAINING, &["train-step", "gpt2-train", "cnn-train"]),
+    ("Memory and experts", &["memory", "experts", "sparse-experts"]),
     (
         "Small operations",
         &["matmul", "dense", "inner", "softmax", "chain", "pipeline", "saxpy", "sum"],
@@ -36,12 +43,15 @@ pub fn all() -> Vec<Box<dyn Workload>> {
         Box::new(world_model::WorldModel),
         Box::new(denoiser::Denoiser),
         Box::new(retrieval::Retrieval::default()),
-        Box::new(gpt::Gpt),
+        Box::new(gpt::Gpt::default()),
         Box::new(gpt2::Gpt2::default()),
         Box::new(train_step::TrainStep),
-        Box::new(cnn::Cnn),
+        Box::new(gpt2::Gpt2Train::default()),
+        Box::new(cnn::Cnn::default()),
+        Box::new(cnn::CnnTrain::default()),
         Box::new(memory::Memory),
-        Box::new(experts::Experts),
+        Box::new(experts::Experts::Dense),
+        Box::new(experts::Experts::Sparse),
         Box::new(decode::Decode::default()),
         Box::new(matmul::Matmul),
     ];

@@ -22,6 +22,16 @@ pub(crate) fn read<const N: usize>(
     }
 }
 
+/// Refuses a point with other sizes than the `shape` of the user's weights.
+pub(crate) fn require_weights(point: &Point, shape: &Point) -> Result<(), WorkloadError> {
+    match shape.iter().find(|&(flag, size)| point.get(flag) != Some(size)) {
+        Some((flag, size)) => Err(WorkloadError::Invalid(format!(
+            "--weights holds a model with --{flag} {size}; leave that flag out"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// A program holds every layer's operations, so a mistyped count must not be built.
 pub(crate) fn layers(point: &Point) -> Result<usize, WorkloadError> {
     const MOST: usize = 128;

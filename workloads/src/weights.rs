@@ -1,8 +1,12 @@
-//! A program's resident arrays: shipped ones, and seeded random ones.
+//! A program's resident arrays: shipped ones, a user's, and seeded random ones.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use overtake_array::{Array, DType, Port, Program, SplitMix64, WorkloadError};
+use overtake_array::{Array, DType, Port, Program, Setting, SplitMix64, WorkloadError};
 use overtake_files::{ArrayFile, Stored};
 
 /// Finds each resident by its name in a safetensors file.
@@ -13,6 +17,59 @@ pub(crate) fn shipped(file: &'static [u8], program: &Program) -> Result<Vec<Arra
         program.residents().iter().map(read).collect()
     };
     read().map_err(|problem| WorkloadError::Invalid(format!("the shipped weights: {problem}")))
+}
+
+/// A user's file of trained weights, which have the residents' names.
+pub(crate) struct WeightsFile {
+    path: PathBuf,
+    file: ArrayFile,
+}
+
+impl WeightsFile {
+    pub fn setting() -> Setting {
+        Setting::new(
+            "weights",
+            "FILE",
+            "Trained weights, as `bench train` saves them: safetensors or .npz",
+        )
+    }
+
+    pub fn given(settings: &BTreeMap<String, OsString>) -> Result<Option<Self>, WorkloadError> {
+        let Some(path) = settings.get("weights").map(PathBuf::from) else { return Ok(None) };
+        let file = ArrayFile::open(&path).map_err(|problem| refusal(&path, &problem))?;
+        Ok(Some(Self { path, file }))
+    }
+
+    /// The shape of one of its tensors, which must have two axes.
+    pub fn matrix(&self, name: &str) -> Result<[usize; 2], WorkloadError> {
+        let stored = self.file.get(name).unwrap_or(Err("it has no such tensor".to_owned()));
+        let shape = stored.and_then(|stored| match *stored.shape() {
+            [rows @ (1..), columns @ (1..)] => Ok([rows, columns]),
+            ref shape => Err(format!("it is {shape:?}, and should be a matrix")),
+        });
+        shape.map_err(|problem| refusal(&self.path, &format!("{name}: {problem}")))
+    }
+
+    /// Refuses a file that lacks one of the program's residents. Reads only headers.
+    pub fn require(&self, program: &Program) -> Result<(), WorkloadError> {
+        program.residents().iter().try_for_each(|port| self.find(port).map(drop))
+    }
+
+    pub fn read(&self, program: &Program) -> Result<Vec<Array>, WorkloadError> {
+        let read = |port: &Port| {
+            let unusable = |problem| refusal(&self.path, &format!("{}: {problem}", port.name));
+            self.find(port)?.read(port.dtype).map_err(unusable)
+        };
+        program.residents().iter().map(read).collect()
+    }
+
+    fn find(&self, port: &Port) -> Result<Stored, WorkloadError> {
+        fitting(self.file.get(&port.name), port).map_err(|problem| refusal(&self.path, &problem))
+    }
+}
+
+pub(crate) fn refusal(path: &Path, problem: &str) -> WorkloadError {
+    WorkloadError::Invalid(format!("--weights {}: {problem}", path.display()))
 }
 
 /// What a file gave for `port`'s name, if it has the right shape.
@@ -36,6 +93,7 @@ pub(crate) fn random(program: &Program, deviation: impl Fn(&Port) -> f32) -> Vec
         let reach = deviation(&port) * 3f32.sqrt();
         let mut random = SplitMix64::derived(1, &[index]);
         match port.dtype {
+            DType::Float if reach == 0.0 => {}
             DType::Float => random.fill_uniform(array.floats_mut(), reach),
             DType::Half => {
                 let mut floats = [0.0; 1024];

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod bounded;
+mod indexed;
 mod memory;
 mod product;
 mod real;
@@ -16,7 +17,7 @@ pub use arithmetic::best_first;
 pub use bounded::{Bounded, Rounding, Trial};
 use memory::deaths;
 pub use memory::working_bytes;
-use ndarray::{ArrayBase, ArrayViewD, Axis, IxDyn, RawData, Slice};
+use ndarray::{ArrayBase, Axis, IxDyn, RawData, Slice};
 use overtake_array::ir::{Node, Op, Scalar};
 use overtake_array::{DType, Port, Program, Value};
 use real::{Arithmetic, Plain, Real};
@@ -143,7 +144,7 @@ impl<'a, A: Arithmetic> Reference<'a, A> {
                 let ids = at(ids).wide().ints();
                 match at(table) {
                     Held::Stored(table) => Tensor::Floats(table.gather(&ids, shape)),
-                    Held::Wide(table) => moved!(table, |a| gather(a.view(), &ids, shape)),
+                    Held::Wide(table) => moved!(table, |a| indexed::gather(a.view(), &ids, shape)),
                 }
             }
             _ => apply(&self.arithmetic, node, |value| at(value).wide()),
@@ -160,12 +161,6 @@ fn view<S: RawData>(op: &Op, of: ArrayBase<S, IxDyn>) -> ArrayBase<S, IxDyn> {
         }
         _ => unreachable!("no other operation is a view"),
     }
-}
-
-fn gather<T: Copy>(table: ArrayViewD<'_, T>, ids: &Elements<i64>, shape: &[usize]) -> Elements<T> {
-    let last = table.shape()[0] as i64 - 1;
-    let rows = ids.iter().flat_map(|&id| table.index_axis(Axis(0), id.clamp(0, last) as usize));
-    tensor::shaped(rows.copied(), shape)
 }
 
 fn apply<A: Arithmetic>(
@@ -200,6 +195,14 @@ fn apply<A: Arithmetic>(
             tensor::shaped(picked.iter().copied(), shape)
         }),
         Op::Concat { parts, axis } => tensor::join(parts.iter().map(|&p| at(p)).collect(), *axis),
+        &Op::Scatter { table, ids, rows, combine } => {
+            let [table, rows] = [table, rows].map(|value| at(value).floats());
+            Tensor::Floats(indexed::scatter(math, combine, table, &at(ids).ints(), rows))
+        }
+        &Op::GatherMatmul { left, right, ids } => {
+            let [left, right] = [left, right].map(|value| at(value).floats());
+            Tensor::Floats(indexed::gather_matmul(math, left, &right, &at(ids).ints(), shape))
+        }
         Op::Transpose { .. } | Op::Slice { .. } | Op::Matmul { .. } | Op::Gather { .. } => {
             unreachable!("`step` has these")
         }

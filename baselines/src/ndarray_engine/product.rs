@@ -4,8 +4,8 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, Zip};
 
 use super::step::Sources;
 use super::view::{Axis, INSIDE, View, position};
-use crate::library;
 use crate::vector::math::Real;
+use crate::{indexed, library};
 
 /// ndarray keeps a product from BLAS if no size is above this, and then allocates.
 const TINY: usize = 7;
@@ -57,19 +57,57 @@ impl Product {
     }
 
     pub fn run<R: Real>(&self, sources: Sources<'_>, target: &mut [R]) {
-        let [m, k] = self.left.shape;
+        let m = self.left.shape[0];
         let n = self.right.shape[1];
         let count = self.left.stack.iter().map(|axis| axis.length).product();
         for (nth, cells) in target.chunks_exact_mut(m * n).take(count).enumerate() {
             let [a, b] = [&self.left, &self.right].map(|side| side.get::<R>(sources, nth));
-            let mut c = ArrayViewMut2::from_shape((m, n), cells).expect(INSIDE);
-            if m.max(k).max(n) > TINY {
-                library::multiply(a, b, c);
-            } else {
-                Zip::indexed(&mut c).for_each(|(row, column), cell| {
-                    *cell = a.row(row).dot(&b.column(column));
-                });
+            multiply(a, b, ArrayViewMut2::from_shape((m, n), cells).expect(INSIDE));
+        }
+    }
+}
+
+/// Each of `rows` contiguous rows of `left`, times the matrix of `right` whose group it is in.
+pub(super) struct GatheredProduct {
+    pub left: View,
+    pub right: Matrices,
+    pub groups: usize,
+    pub rows: usize,
+}
+
+impl GatheredProduct {
+    fn matrices(&self) -> usize {
+        self.right.stack.iter().map(|axis| axis.length).product()
+    }
+
+    /// Those of one call of the library, where the rows are shared evenly.
+    pub fn multiply_adds(&self) -> usize {
+        self.rows.div_ceil(self.matrices()) * self.right.shape[0] * self.right.shape[1]
+    }
+
+    pub fn room(&self) -> usize {
+        indexed::room(self.rows, self.right.shape[0], self.right.shape[1])
+    }
+
+    pub fn run<R: Real>(&self, sources: Sources<'_>, target: &mut [R], room: &mut [R]) {
+        let left = &sources.get::<R>(self.left.buffer)[self.left.offset..];
+        let row_axes = &self.left.axes[..self.left.axes.len() - 1];
+        let left_row = |row| &left[position(row_axes, row)..];
+        for block in indexed::blocks(sources.get(self.groups), self.matrices(), 0..self.rows) {
+            let right = self.right.get(sources, block.matrix);
+            for (row, cells) in block.multiply(left_row, right, room, multiply) {
+                target[row * cells.len()..][..cells.len()].copy_from_slice(cells);
             }
         }
+    }
+}
+
+fn multiply<R: Real>(a: ArrayView2<R>, b: ArrayView2<R>, mut c: ArrayViewMut2<R>) {
+    if a.nrows().max(a.ncols()).max(b.ncols()) > TINY {
+        library::multiply(a, b, c);
+    } else {
+        Zip::indexed(&mut c).for_each(|(row, column), cell| {
+            *cell = a.row(row).dot(&b.column(column));
+        });
     }
 }

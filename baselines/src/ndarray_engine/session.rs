@@ -11,9 +11,9 @@ use super::elementwise;
 use super::lower::{Contents, Lowered, lower};
 use super::reduce::{self, Candidate};
 use super::step::{Sources, Step, Work};
-use crate::library;
 use crate::vector::convert::{Narrow, to_halves};
 use crate::vector::math::{self, Number, Real};
+use crate::{indexed, library};
 
 /// `R` is the type of its arithmetic.
 pub(super) struct Steps<R> {
@@ -28,6 +28,8 @@ struct Memory {
     /// A step takes its target out while it runs.
     buffers: Vec<Option<Array>>,
     heap: BinaryHeap<Candidate>,
+    /// For a gathered product's rows.
+    room: Array,
 }
 
 impl<R: Real> Steps<R> {
@@ -56,7 +58,12 @@ impl<R: Real> Steps<R> {
             _ => None,
         });
         let heap = BinaryHeap::with_capacity(ranked.max().unwrap_or(0));
-        let mut memory = Memory { buffers: buffers.collect(), heap };
+        let rooms = lowered.once.iter().chain(&lowered.call).map(|step| match &step.work {
+            Work::GatheredProduct(product) => product.room(),
+            _ => 0,
+        });
+        let room = Array::zeros(R::DTYPE, &[rooms.max().unwrap_or(0)]);
+        let mut memory = Memory { buffers: buffers.collect(), heap, room };
         lowered.once.iter().for_each(|step| memory.run::<R>(step));
         let ports = lowered.inputs.iter().chain(lowered.outputs.iter().map(|(buffer, _)| buffer));
         let copies =
@@ -89,6 +96,22 @@ impl Memory {
         match step.work {
             Work::Convert { of, elements } => convert::<R>(sources, of, dtype, bytes, elements),
             Work::Product(ref product) => product.run::<R>(sources, cast_slice_mut(bytes)),
+            Work::Group { ids, count, matrices } => {
+                indexed::group(&sources.get(ids)[..count], matrices, cast_slice_mut(bytes))
+            }
+            Work::GatheredProduct(ref product) => {
+                let room = cast_slice_mut(self.room.bytes_mut());
+                product.run::<R>(sources, cast_slice_mut(bytes), room)
+            }
+            Work::Scatter { combine, table_rows, width, ids, count, rows } => {
+                let table: &mut [R] = cast_slice_mut(bytes);
+                for (&id, row) in
+                    sources.get(ids)[..count].iter().zip(sources.get(rows).chunks(width))
+                {
+                    let cells = &mut table[indexed::clamped(id, table_rows) * width..][..width];
+                    indexed::scatter_row(combine, row, cells);
+                }
+            }
             Work::Reduce { function: Reduction::ArgMax, of, shape } => match sources.dtype(of) {
                 Some(DType::Int) => {
                     reduce::arg_max::<i64>(sources.get(of), shape, cast_slice_mut(bytes))
@@ -128,7 +151,7 @@ fn move_or_combine<R: Real, T: Number>(work: &Work, sources: Sources<'_>, target
         Work::Gather { table, rows, width, ids, count } => {
             let table = sources.get(table);
             for (cells, &id) in target.chunks_mut(width).zip(&sources.get::<i64>(ids)[..count]) {
-                let row = id.clamp(0, rows as i64 - 1) as usize;
+                let row = indexed::clamped(id, rows);
                 cells.copy_from_slice(&table[row * width..][..width]);
             }
         }
@@ -138,7 +161,12 @@ fn move_or_combine<R: Real, T: Number>(work: &Work, sources: Sources<'_>, target
                 target[at] = scores[at / k * length + id as usize];
             }
         }
-        Work::Convert { .. } | Work::Product(_) | Work::BestIds { .. } => {
+        Work::Convert { .. }
+        | Work::Product(_)
+        | Work::Group { .. }
+        | Work::GatheredProduct(_)
+        | Work::Scatter { .. }
+        | Work::BestIds { .. } => {
             unreachable!("`Memory::run` has these")
         }
     }

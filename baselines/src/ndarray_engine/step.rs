@@ -1,10 +1,10 @@
 //! What a call is made of. Each step reads some buffers and writes one.
 
 use bytemuck::Pod;
-use overtake_array::ir::{Binary, Reduction, Unary};
+use overtake_array::ir::{Binary, Combine, Reduction, Unary};
 use overtake_array::{Array, DType};
 
-use super::product::Product;
+use super::product::{GatheredProduct, Product};
 use super::view::Blocks;
 
 pub(super) struct Step {
@@ -26,6 +26,13 @@ pub(super) enum Work {
         elements: usize,
     },
     Product(Product),
+    /// Sorts `count` ids by the matrix that they choose.
+    Group {
+        ids: usize,
+        count: usize,
+        matrices: usize,
+    },
+    GatheredProduct(GatheredProduct),
     /// Along the middle one of three axes.
     Reduce {
         function: Reduction,
@@ -38,6 +45,15 @@ pub(super) enum Work {
         width: usize,
         ids: usize,
         count: usize,
+    },
+    /// The target already holds the table, which has `table_rows`.
+    Scatter {
+        combine: Combine,
+        table_rows: usize,
+        width: usize,
+        ids: usize,
+        count: usize,
+        rows: usize,
     },
     BestIds {
         scores: usize,
@@ -58,6 +74,7 @@ impl Step {
     pub fn multiply_adds(&self) -> usize {
         match &self.work {
             Work::Product(product) => product.multiply_adds(),
+            Work::GatheredProduct(product) => product.multiply_adds(),
             _ => 0,
         }
     }

@@ -36,6 +36,9 @@ pub struct About {
     /// Whether its arrays have no batch axis. Its one point then has their first axis as its batch.
     #[doc(hidden)]
     pub is_unbatched: bool,
+    /// Whether a run also measures each point in its [dense form](Point::DENSE_FORM).
+    #[doc(hidden)]
+    pub has_dense_form: bool,
 }
 
 impl About {
@@ -54,6 +57,7 @@ impl About {
             function: None,
             whole_inputs: Vec::new(),
             is_unbatched: false,
+            has_dense_form: false,
         }
     }
 }

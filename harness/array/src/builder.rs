@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::gradient::Layer;
 use crate::infer::{self, require};
-use crate::ir::{Binary, Node, Op, Output, Ranked, Reduction, Role, Scalar, Unary, Update, Value};
+use crate::ir::{
+    Binary, Combine, Node, Op, Output, Ranked, Reduction, Role, Scalar, Unary, Update, Value,
+};
 use crate::{DType, Precision, Program, ProgramError};
 
 pub(crate) type Built = Result<Value, ProgramError>;
@@ -20,6 +22,8 @@ pub struct Builder {
     precision: Precision,
     /// By result: the layers whose derivatives are simpler than those of their parts.
     pub(crate) layers: HashMap<Value, Layer>,
+    /// By result: the first value of a [`Builder::checkpoint`].
+    pub(crate) checkpoints: HashMap<Value, Value>,
 }
 
 impl Builder {
@@ -114,6 +118,24 @@ impl Builder {
     /// that no engine can read out of bounds.
     pub fn gather(&mut self, table: Value, ids: Value) -> Built {
         self.push(Op::Gather { table, ids })
+    }
+
+    /// `table`, with each of `rows` added to its row at the matching one of `ids`. An id outside the
+    /// table takes the nearest row.
+    pub fn scatter_add(&mut self, table: Value, ids: Value, rows: Value) -> Built {
+        self.push(Op::Scatter { table, ids, rows, combine: Combine::Add })
+    }
+
+    /// As [`Builder::scatter_add`], but the rows replace the table's, and of several with one id the
+    /// last stays. Where either result updates the table's own state, only those rows are written.
+    pub fn scatter(&mut self, table: Value, ids: Value, rows: Value) -> Built {
+        self.push(Op::Scatter { table, ids, rows, combine: Combine::Replace })
+    }
+
+    /// Each row of `left`, `[.., k]`, times the matrix of `right`, `[matrices, k, n]`, that its one of
+    /// `ids`, `[..]`, chooses. An id outside the stack takes the nearest matrix.
+    pub fn gather_matmul(&mut self, left: Value, right: Value, ids: Value) -> Built {
+        self.push(Op::GatherMatmul { left, right, ids })
     }
 
     /// `[.., m, k]` times `[k, n]`, or times `[.., k, n]` with the same leading axes.
@@ -219,6 +241,11 @@ impl Builder {
 
     fn input(&mut self, name: &str, role: Role, dtype: DType, shape: &[usize]) -> Built {
         self.push(Op::Input { name: name.to_owned(), role, dtype, shape: shape.to_vec() })
+    }
+
+    /// The value that the next operation will be.
+    pub(crate) fn next_value(&self) -> Value {
+        Value(self.nodes.len())
     }
 
     pub(crate) fn node(&self, value: Value) -> Result<&Node, ProgramError> {

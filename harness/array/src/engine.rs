@@ -193,6 +193,9 @@ pub struct Device {
     /// Whether it has an instruction that multiplies matrices of halves, far beyond that ceiling.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub matrix_instruction: bool,
+    /// The bytes of its memory that the user has limited it to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_cap: Option<u64>,
     /// What a probe of the device measured, if it has had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
@@ -228,6 +231,7 @@ impl Device {
             unified_memory: false,
             rate_ceiling: None,
             matrix_instruction: false,
+            memory_cap: None,
             limits: None,
         }
     }
@@ -282,7 +286,7 @@ pub struct Schedule {
     /// and of outputs, numbered one set after another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<usize>,
-    /// The engine's own choices. Only [`Schedule::CHUNKS`] means anything to others.
+    /// The engine's own choices. Only those that are named here mean anything to others.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, u64>,
     /// What the process must have been started with: libraries read their thread count once.
@@ -294,9 +298,16 @@ impl Schedule {
     /// The setting that cuts a batch into this many pieces, whose transfers and kernels overlap.
     pub const CHUNKS: &str = "chunks";
 
+    /// The setting that keeps a session within this many bytes of its device's memory, by uploading
+    /// some residents in each call.
+    #[doc(hidden)]
+    pub const STREAM_WEIGHTS_IN: &str = "stream_weights_in";
+
     /// Whether a call's phases run at the same time, so that they add up to more than the call.
     pub fn overlaps_phases(&self) -> bool {
-        self.burst.is_some() || self.settings.get(Self::CHUNKS).is_some_and(|&chunks| chunks > 1)
+        self.burst.is_some()
+            || self.settings.contains_key(Self::STREAM_WEIGHTS_IN)
+            || self.settings.get(Self::CHUNKS).is_some_and(|&chunks| chunks > 1)
     }
 }
 
@@ -349,4 +360,6 @@ pub struct Setup {
     pub method: Option<String>,
     /// The memory that the session holds on its device.
     pub device_bytes: Option<u64>,
+    /// The bytes of residents that stay on the host and go up for each batch, if any do.
+    pub streamed_bytes: Option<u64>,
 }

@@ -9,6 +9,9 @@ const MAX_ELEMENTS: usize = 1 << 48;
 /// Engines rank a score and its position together, in 64 bits.
 const MAX_RANKED: usize = 1 << 32;
 
+/// A device counts the rows that it groups in 32 bits.
+const MAX_GROUPED: usize = 1 << 31;
+
 /// A program that cannot be built: mismatched types or shapes, or a bad name or constant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -124,6 +127,10 @@ fn result<'a>(
             require!(ids.dtype == Int, "row ids are i64, not {}", ids.dtype);
             (table.dtype, with_axis(table, 0, &ids.shape))
         }
+        Op::Scatter { table, ids, rows, .. } => (Float, scatter(at(*table), at(*ids), at(*rows))?),
+        Op::GatherMatmul { left, right, ids } => {
+            (Float, gathered_product(at(*left), at(*right), at(*ids))?)
+        }
         Op::Matmul { left, right } => (Float, product(at(*left), at(*right))?),
         &Op::Reduce { function, of, axis } => {
             extent(at(of), axis)?;
@@ -168,6 +175,35 @@ fn product(left: &Node, right: &Node) -> Result<Vec<usize>, ProgramError> {
             Ok([batch, &[*m, *n]].concat())
         }
         (left, right) => Err(ProgramError(format!("cannot multiply {left:?} by {right:?}"))),
+    }
+}
+
+fn scatter(table: &Node, ids: &Node, rows: &Node) -> Result<Vec<usize>, ProgramError> {
+    extent(table, 0)?;
+    require!(ids.dtype == Int, "row ids are i64, not {}", ids.dtype);
+    require!(same_type(table, rows)? == Float, "a scatter takes f32, not i64");
+    require!(
+        rows.shape == with_axis(table, 0, &ids.shape),
+        "{:?} is not a row of {:?} for each of {:?} ids",
+        rows.shape,
+        table.shape,
+        ids.shape
+    );
+    Ok(table.shape.clone())
+}
+
+fn gathered_product(left: &Node, right: &Node, ids: &Node) -> Result<Vec<usize>, ProgramError> {
+    require!(same_type(left, right)? == Float, "a matrix product takes f32, not i64");
+    require!(ids.dtype == Int, "matrix ids are i64, not {}", ids.dtype);
+    require!(ids.elements() < MAX_GROUPED, "a gathered product takes fewer than 2^31 rows");
+    match (&left.shape[..], &right.shape[..]) {
+        ([rows @ .., k], [_, right_k, n]) if k == right_k && rows == ids.shape => {
+            Ok([rows, &[*n]].concat())
+        }
+        (left, right) => Err(ProgramError(format!(
+            "cannot multiply the rows of {left:?} by those matrices of {right:?} that {:?} ids choose",
+            ids.shape
+        ))),
     }
 }
 

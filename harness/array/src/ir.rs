@@ -71,6 +71,15 @@ pub enum Ranked {
     Values,
 }
 
+/// What a scatter does with a row and the table's row that it goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combine {
+    Add,
+    /// Of several rows with one id, the last stays.
+    Replace,
+}
+
 /// When an input gets its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,7 +115,9 @@ pub enum Op {
     Windows { of: Value, axis: usize, size: usize, step: usize },
     Concat { parts: Vec<Value>, axis: usize },
     Gather { table: Value, ids: Value },
+    Scatter { table: Value, ids: Value, rows: Value, combine: Combine },
     Matmul { left: Value, right: Value },
+    GatherMatmul { left: Value, right: Value, ids: Value },
     Reduce { function: Reduction, of: Value, axis: usize },
     TopK { of: Value, k: usize, gives: Ranked },
 }
@@ -131,6 +142,8 @@ impl Op {
             Self::Select { mask, then, otherwise } => vec![mask, then, otherwise],
             Self::Concat { parts, .. } => parts.iter_mut().collect(),
             Self::Gather { table, ids } => vec![table, ids],
+            Self::Scatter { table, ids, rows, .. } => vec![table, ids, rows],
+            Self::GatherMatmul { left, right, ids } => vec![left, right, ids],
         }
     }
 }

@@ -3,6 +3,7 @@
 
 use crate::builder::Built;
 use crate::gradient::Layer;
+use crate::infer::require;
 use crate::{Builder, ProgramError, Value};
 
 impl Builder {
@@ -76,19 +77,69 @@ impl Builder {
 
     /// Adds a last axis of `classes`, which is 1 at each id and 0 elsewhere.
     pub fn one_hot(&mut self, ids: Value, classes: usize) -> Built {
+        let found = self.is_class(ids, classes)?;
+        self.to_float(found)
+    }
+
+    /// [`Builder::one_hot`], in integers.
+    pub(crate) fn is_class(&mut self, ids: Value, classes: usize) -> Built {
         let shape = [&self.node(ids)?.shape[..], &[1]].concat();
         let ids = self.reshape(ids, &shape)?;
         let all = self.iota(classes)?;
-        let found = self.equal(ids, all)?;
-        self.to_float(found)
+        self.equal(ids, all)
     }
 
     /// To mean 0 and variance 1 along the last axis, with no gain or bias.
     pub fn layer_norm(&mut self, of: Value, epsilon: f64) -> Built {
-        let last = self.last_axis(of)?;
-        let mean = self.mean(of, last)?;
-        let centred = self.sub(of, mean)?;
-        self.rms_norm(centred, epsilon)
+        let centred = self.centred(of)?;
+        let result = self.rms_norm(centred, epsilon)?;
+        self.layers.insert(result, Layer::LayerNorm { of, epsilon });
+        Ok(result)
+    }
+
+    /// Each cell less its row's mean.
+    pub(crate) fn centred(&mut self, of: Value) -> Built {
+        let mean = self.mean(of, self.last_axis(of)?)?;
+        self.sub(of, mean)
+    }
+
+    /// In its tanh form: x/2 · (1 + tanh(u)) with u = √(2/π) · (x + 0.044715·x³), which is
+    /// x · sigmoid(2u).
+    pub fn gelu(&mut self, of: Value) -> Built {
+        self.checkpoint(|b| {
+            let slope = 2.0 * std::f64::consts::FRAC_2_PI.sqrt();
+            let square = b.mul(of, of)?;
+            let factor = b.scale(square, slope * 0.044715)?;
+            let factor = b.shift(factor, slope)?;
+            let twice_u = b.mul(of, factor)?;
+            let gate = b.sigmoid(twice_u)?;
+            b.mul(of, gate)
+        })
+    }
+
+    /// For each row of `logits`, −log of its softmax at that row's one of `targets`. The last axis
+    /// stays, with length 1.
+    pub fn cross_entropy(&mut self, logits: Value, targets: Value) -> Built {
+        let last = self.last_axis(logits)?;
+        let is_target = self.is_class(targets, self.shape(logits).get(last).map_or(1, |&n| n))?;
+        require!(
+            self.shape(is_target) == self.shape(logits),
+            "{:?} targets are not one for each row of {:?}",
+            self.shape(targets),
+            self.shape(logits)
+        );
+        let largest = self.largest(logits, last)?;
+        let zero = self.float(0.0)?;
+        let chosen = self.select(is_target, logits, zero)?;
+        let chosen = self.sum(chosen, last)?;
+        let below = self.sub(logits, largest)?;
+        let weights = self.exp(below)?;
+        let total = self.sum(weights, last)?;
+        let spread = self.log(total)?;
+        let gap = self.sub(largest, chosen)?;
+        let result = self.add(spread, gap)?;
+        self.layers.insert(result, Layer::CrossEntropy { of: logits, targets, largest, total });
+        Ok(result)
     }
 
     /// One division for a row, and a multiplication for each cell.

@@ -111,7 +111,9 @@ impl Program {
     pub fn id_bound(&self, input: Value) -> Option<usize> {
         let bounds = self.nodes.iter().filter_map(|node| {
             let (table, mut ids) = match node.op {
-                Op::Gather { table, ids } => (table, ids),
+                Op::Gather { table, ids }
+                | Op::Scatter { table, ids, .. }
+                | Op::GatherMatmul { right: table, ids, .. } => (table, ids),
                 Op::Binary { function: Binary::Equal, left, right }
                     if matches!(self.node(right).op, Op::Iota { .. }) =>
                 {

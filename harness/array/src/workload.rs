@@ -133,6 +133,23 @@ impl Point {
     #[doc(hidden)]
     pub const WHOLE_RUN: &str = "whole-run";
 
+    /// The flag of a point at which a sparse workload computes the same answers densely.
+    #[doc(hidden)]
+    pub const DENSE_FORM: &str = "dense-form";
+
+    /// The flags that are no sizes, each with its words.
+    #[doc(hidden)]
+    pub const SWITCHES: [(&str, &str); 3] = [
+        (Self::DENSE_FORM, "dense form"),
+        (Self::UNFUSED, "unfused"),
+        (Self::WHOLE_RUN, "whole runs"),
+    ];
+
+    #[doc(hidden)]
+    pub fn is_switch(flag: &str) -> bool {
+        Self::SWITCHES.iter().any(|&(switch, _)| switch == flag)
+    }
+
     #[doc(hidden)]
     pub fn is_whole_run(&self) -> bool {
         self.get(Self::WHOLE_RUN).is_some()
@@ -173,11 +190,10 @@ impl<'a> FromIterator<(&'a str, u64)> for Point {
 
 impl std::fmt::Display for Point {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let sizes =
-            self.iter().filter(|(flag, _)| ![Self::UNFUSED, Self::WHOLE_RUN].contains(flag));
+        let sizes = self.iter().filter(|(flag, _)| !Self::is_switch(flag));
         let sizes = sizes.map(|(flag, n)| format!("{flag} {}", crate::text::count(n)));
-        let parts = sizes.chain(self.get(Self::UNFUSED).map(|_| Self::UNFUSED.to_owned()));
-        let parts = parts.chain(self.is_whole_run().then(|| "whole runs".to_owned()));
+        let switches = Self::SWITCHES.into_iter().filter(|(flag, _)| self.get(flag).is_some());
+        let parts = sizes.chain(switches.map(|(_, words)| words.to_owned()));
         f.write_str(&parts.collect::<Vec<_>>().join(", "))
     }
 }

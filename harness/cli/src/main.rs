@@ -59,6 +59,8 @@ enum Verb {
     Check(check::Args),
     /// Make one call, to look at the answer
     Eval(eval::Args),
+    /// Train a model for many steps, and save its weights
+    Train(verbs::train::Args),
     /// Show a workload's stages, launches and bytes
     Explain(verbs::Inspection),
     /// Print a workload's generated OpenCL source
@@ -142,6 +144,7 @@ fn run_command_line() -> Outcome {
         Some(Verb::Doctor(args)) => verbs::doctor::run(args),
         Some(Verb::Check(args)) => check::run(&args),
         Some(Verb::Eval(args)) => eval::run(&args),
+        Some(Verb::Train(args)) => verbs::train::run(&args),
         Some(Verb::Explain(args)) => explain::run(&args),
         Some(Verb::Kernel(args)) => kernel::run(&args),
         Some(Verb::Probe(args)) => probe::run(&args),

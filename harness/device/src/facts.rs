@@ -42,6 +42,11 @@ pub const USUAL_REGISTERS: usize = 128;
 /// What an item can have on the oldest cards that have OpenCL 1.2.
 pub const FEWEST_REGISTERS: usize = 63;
 
+/// What a card of this size leaves for arrays. Its driver, and perhaps a display, keep the rest.
+pub fn usable_bytes(memory_bytes: u64) -> u64 {
+    memory_bytes - (memory_bytes / 8).min(512 << 20)
+}
+
 impl Facts {
     /// A modest card, for showing kernels where there is no device. It describes no real one.
     #[doc(hidden)]

@@ -14,7 +14,7 @@ pub use facts::Facts;
 #[doc(hidden)]
 pub use {
     choice::{Chosen, DeviceChoice, capable},
-    facts::{FEWEST_REGISTERS, USUAL_GROUP_WIDTH, USUAL_REGISTERS},
+    facts::{FEWEST_REGISTERS, USUAL_GROUP_WIDTH, USUAL_REGISTERS, usable_bytes},
     folder::{MachineFolder, read_machine},
     machine::{Machine, MachineFile, Measured},
     search_space::{Knob, SearchSpace},

@@ -19,6 +19,8 @@ pub struct Settings {
     pub vector_width: Option<usize>,
     /// Kernels use the host's own buffers, so nothing is copied.
     pub in_place: bool,
+    /// Residents stay on the host and cross the link in each call, as far as it takes to fit so many bytes.
+    pub stream_weights_in: Option<usize>,
     pub tiles: BTreeMap<Shape, Tile>,
     pub burst: Option<usize>,
     pub fallback: Option<Fallback>,
@@ -157,6 +159,7 @@ impl From<&Schedule> for Settings {
             group: get("group"),
             vector_width: get("vector_width"),
             in_place: get("in_place").is_some(),
+            stream_weights_in: get(Schedule::STREAM_WEIGHTS_IN),
             tiles: tiles.collect(),
             burst: schedule.burst,
             fallback: get("fallback").and_then(|level| Fallback::ALL.get(level - 1).copied()),
@@ -173,6 +176,7 @@ impl Settings {
             ("group", self.group),
             ("vector_width", self.vector_width),
             ("in_place", self.in_place.then_some(1)),
+            (Schedule::STREAM_WEIGHTS_IN, self.stream_weights_in),
             ("fallback", self.fallback.map(|level| level as usize)),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value?)))
@@ -216,6 +220,7 @@ mod tests {
             group: Some(64),
             vector_width: Some(4),
             in_place: true,
+            stream_weights_in: Some(1 << 32),
             tiles: [([1, 2, 3, 4].into(), [64, 96, 16, 4, 12, 2].into())].into(),
             burst: Some(32),
             fallback: Some(Fallback::NoLocalMemory),

@@ -4,6 +4,7 @@ use std::io::{self, Seek, Write};
 
 use npyz::WriterBuilder;
 use overtake_array::{Array, DType, Picture};
+use safetensors::tensor::{Dtype, TensorView};
 
 pub fn write_npy(file: impl Write, array: &Array) -> io::Result<()> {
     fn typed<T: npyz::AutoSerialize + Copy>(
@@ -37,6 +38,30 @@ pub fn write_npz<'a>(
         write_npy(&mut archive, array)?;
     }
     Ok(archive.finish().map(drop)?)
+}
+
+/// Its metadata has the `format` that transformers asks for.
+pub fn write_safetensors<'a>(
+    mut file: impl Write,
+    arrays: impl Iterator<Item = (&'a str, &'a Array)>,
+) -> io::Result<()> {
+    let views = arrays.map(|(name, array)| {
+        let dtype = match array.dtype() {
+            DType::Float => Dtype::F32,
+            DType::Int => Dtype::I64,
+            DType::Half => Dtype::F16,
+            DType::Double => Dtype::F64,
+            packed => return Err(io::Error::other(format!("safetensors has no {packed}"))),
+        };
+        Ok((
+            name,
+            TensorView::new(dtype, array.shape().to_vec(), array.bytes())
+                .map_err(io::Error::other)?,
+        ))
+    });
+    let views = views.collect::<io::Result<Vec<_>>>()?;
+    let metadata = [("format".to_owned(), "pt".to_owned())].into();
+    file.write_all(&safetensors::serialize(views, Some(metadata)).map_err(io::Error::other)?)
 }
 
 pub fn write_png(file: impl Write, picture: &Picture) -> io::Result<()> {

@@ -5,7 +5,9 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use overtake_array::{Array, DType, Picture, Port, Program, text};
-use overtake_files::{ArrayFile, Stored, write_npy, write_npz, write_png, write_text, write_xta};
+use overtake_files::{
+    ArrayFile, Stored, write_npy, write_npz, write_png, write_safetensors, write_text, write_xta,
+};
 
 use crate::Refusal;
 use crate::fresh::row_hash;
@@ -225,6 +227,15 @@ impl<'a> Destination<'a> {
         } else {
             self.commit(|file| write_npy(file, &outputs[0]))
         }
+    }
+
+    /// All of them by name: as `.npz` if the path ends so, and otherwise as safetensors.
+    pub fn write_named(self, ports: &[Port], arrays: &[Array]) -> Result<(), Refusal> {
+        if self.ends_in("npz") {
+            return self.write(ports, arrays);
+        }
+        let named = ports.iter().map(|port| port.name.as_str()).zip(arrays);
+        self.commit(|file| write_safetensors(file, named))
     }
 
     pub fn draw(self, picture: &Picture) -> Result<(), Refusal> {

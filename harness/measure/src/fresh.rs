@@ -167,12 +167,15 @@ mod tests {
     fn no_built_in_workloads_rows_recur() -> Result<(), Box<dyn std::error::Error>> {
         for workload in overtake_workloads::all() {
             let about = workload.about();
-            // Rows of one token are the likeliest to recur.
+            // The shortest rows of tokens are the likeliest to recur.
             let mut point = about.awkward[about.awkward.len() - 1].clone();
             for (flag, size) in [(Point::BATCH, 6), ("context", 1)] {
                 if about.flags.iter().any(|declared| declared.name == flag) {
                     point = point.with(flag, size);
                 }
+            }
+            if workload.program(&point).is_err() {
+                point = point.with("context", 2);
             }
             let ports = workload.program(&point)?.fresh();
             let source = Source::Drawn { workload: &*workload, seed: 1 };

@@ -25,8 +25,8 @@ pub struct Sweep {
     /// The flag along which a crossover is found.
     axis: String,
     sizes: BTreeMap<String, Sizes>,
-    /// Whether each point has an unfused twin.
-    twinned: bool,
+    /// The switches that each point is measured with too.
+    twins: Vec<&'static str>,
     open_ended: bool,
 }
 
@@ -58,7 +58,7 @@ impl Sweep {
             .or(about.flags.first())
             .map_or(Point::BATCH, |flag| &flag.name)
             .to_owned();
-        Ok(Self { axis, sizes, twinned: false, open_ended: false })
+        Ok(Self { axis, sizes, twins: Vec::new(), open_ended: false })
     }
 
     /// The same sweep, with each call a burst of this many batches.
@@ -84,10 +84,11 @@ impl Sweep {
         self
     }
 
-    /// The same sweep, and after it the same again unfused, so that one run shows what fusion buys.
+    /// The same sweep, and after it the same again with a switch, so that one run shows what that changes.
     #[must_use]
-    pub fn with_unfused(self) -> Self {
-        Self { twinned: true, ..self }
+    pub fn with_twins(mut self, switch: &'static str) -> Self {
+        self.twins.push(switch);
+        self
     }
 
     /// The same sweep, where a range on the axis is only the place to start looking for a crossover.
@@ -109,14 +110,15 @@ impl Sweep {
     }
 
     pub fn points(&self) -> Vec<Point> {
-        let fused = self.sizes.iter().fold(vec![Point::default()], |points, (flag, sizes)| {
+        let plain = self.sizes.iter().fold(vec![Point::default()], |points, (flag, sizes)| {
             let each =
                 |point: Point| sizes.values.iter().map(move |&n| point.clone().with(flag, n));
             points.into_iter().flat_map(each).collect::<Vec<_>>()
         });
-        let twins =
-            fused.iter().filter(|_| self.twinned).map(|p| p.clone().with(Point::UNFUSED, 1));
-        fused.iter().cloned().chain(twins).collect()
+        self.twins.iter().fold(plain, |points, switch| {
+            let twins = points.iter().map(|point| point.clone().with(switch, 1));
+            points.iter().cloned().chain(twins).collect()
+        })
     }
 
     /// Whether sizes may be added between these two on the axis. A plain list is measured as given.

@@ -1,53 +1,69 @@
 //! One set of device buffers, and the kernels that are bound to them.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
-use opencl3::memory::{Buffer, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use overtake_array::EngineError;
 use overtake_plan::BufferId;
 
 use crate::compile::Compiled;
 use crate::failed;
 use crate::generate::{Kernel, Number};
+use crate::launch_plan::LaunchPlan;
 use crate::open_device::{OpenDevice, Queue};
 
-/// By buffer; `None` where a chain keeps it in local memory.
+/// By buffer; `None` where a chain keeps it in local memory, or where it is streamed.
 pub(crate) type Buffers = Vec<Option<Rc<Buffer<u8>>>>;
 
 pub(crate) struct BufferSet {
     buffers: Buffers,
+    /// Those that streamed weights visit.
+    pub slots: Vec<Buffer<u8>>,
     kernels: Vec<opencl3::kernel::Kernel>,
 }
 
 impl BufferSet {
-    /// `buffers` are as large as the launch plan of the `written` kernels says.
+    /// `buffers` are as large as the launch plan says.
     pub fn new(
+        card: &OpenDevice,
         buffers: Buffers,
-        written: &[Kernel],
+        launch_plan: &LaunchPlan,
         compiled: &[Compiled],
     ) -> Result<Self, EngineError> {
+        let stream = &launch_plan.weight_stream;
+        let slots = stream.slots.iter().map(|&bytes| card.buffer(CL_MEM_READ_WRITE, bytes));
+        let slots = slots.collect::<Result<_, _>>()?;
         let kernels = compiled.iter().map(Compiled::kernel).collect::<Result<_, _>>()?;
-        let buffer_set = Self { buffers, kernels };
-        for (written, kernel) in written.iter().zip(&buffer_set.kernels) {
-            buffer_set.bind(written, kernel).map_err(failed("binding a kernel's arguments"))?;
+        let set = Self { buffers, slots, kernels };
+        for (at, (written, kernel)) in launch_plan.kernels.iter().zip(&set.kernels).enumerate() {
+            let buffers = written.buffers.iter().map(|&id| match stream.slot(at, id) {
+                Some(slot) => &set.slots[slot],
+                None => set.buffer(id),
+            });
+            Self::bind(written, buffers, kernel).map_err(failed("binding a kernel's arguments"))?;
         }
-        Ok(buffer_set)
+        Ok(set)
     }
 
     pub fn buffer(&self, id: BufferId) -> &Buffer<u8> {
-        self.buffers[id].as_ref().expect("only a chain's scratch is local")
+        self.buffers[id].as_ref().expect("it is neither local nor streamed")
     }
 
-    fn bind(&self, written: &Kernel, kernel: &opencl3::kernel::Kernel) -> Result<(), ClError> {
+    fn bind<'a>(
+        written: &Kernel,
+        buffers: impl Iterator<Item = &'a Buffer<u8>>,
+        kernel: &opencl3::kernel::Kernel,
+    ) -> Result<(), ClError> {
         let last = written.last_argument();
         // SAFETY: a generated kernel takes these buffers and numbers, then two ulongs. The set
         // keeps the buffers alive for as long as the kernel.
         unsafe {
-            for (index, &buffer) in (0..).zip(&written.buffers) {
-                kernel.set_arg(index, &self.buffer(buffer).get())?;
+            for (index, buffer) in (0..).zip(buffers) {
+                kernel.set_arg(index, &buffer.get())?;
             }
             for (index, number) in (written.buffers.len() as u32..).zip(&written.numbers) {
                 match number {
@@ -63,15 +79,16 @@ impl BufferSet {
         }
     }
 
-    /// Queues every launch of the kernels that the set was made for.
+    /// Queues every launch of `some` of the kernels that the set was made for.
     pub fn launch(
         &self,
         card: &OpenDevice,
         queue: &Queue,
         written: &[Kernel],
+        some: Range<usize>,
         mut keep: impl FnMut(Option<Event>),
     ) -> Result<(), ClError> {
-        for (written, kernel) in written.iter().zip(&self.kernels) {
+        for (written, kernel) in written[some.clone()].iter().zip(&self.kernels[some]) {
             for groups in written.launches() {
                 // SAFETY: the arguments are bound, and the kernels were written for these buffers.
                 unsafe {

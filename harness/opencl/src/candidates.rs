@@ -5,7 +5,7 @@ use overtake_plan::RowWise;
 
 use crate::generate::shapes;
 use crate::launch_plan::{LaunchPlan, MOST_QUEUES, plan};
-use overtake_device::{Facts, Fallback, Machine, Settings};
+use overtake_device::{Facts, Fallback, Machine, Settings, usable_bytes};
 
 /// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
 const CHAIN_RESIDENT_BYTES: u64 = 4 << 20;
@@ -47,8 +47,9 @@ impl Candidates<'_> {
             candidates = finished(self.guesses(program, burst.is_some()));
         }
         if candidates.is_empty() && (burst.is_none() || program.updates().is_empty()) {
-            // Opening it says why it does not fit.
-            candidates.push(Settings { burst, ..Settings::default() });
+            // If this does not fit either, opening it says why.
+            candidates
+                .push(self.with_tiles(program, Settings { burst, ..self.streaming(program) }));
         }
         candidates
     }
@@ -56,17 +57,31 @@ impl Candidates<'_> {
     /// What to try, in turn, if none of [`Self::of`] runs.
     pub fn fallbacks(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
         let mut all = self.transfers(program, burst.is_some());
-        let likeliest = all[0].clone();
+        let streaming = self.streaming(program);
+        let is_streaming = streaming != Settings::default();
+        let likeliest = if is_streaming { streaming.clone() } else { all[0].clone() };
         // A run has tried these already, unless a tuned schedule stood in their place.
         let has_copied = all.contains(&Settings::default());
         if !self.machine.is_tuned() {
             all.clear();
         }
         all.extend((!has_copied).then(Settings::default));
+        // A model may be admitted, and still find too little room beside the driver's own needs.
+        all.extend(is_streaming.then_some(streaming));
         all.extend(
             Fallback::ALL.map(|level| Settings { fallback: Some(level), ..likeliest.clone() }),
         );
         all.into_iter().map(|settings| Settings { burst, ..settings }).collect()
+    }
+
+    /// A plain call, whose weights are streamed if it would not fit otherwise.
+    fn streaming(&self, program: &Program) -> Settings {
+        let memory = self.facts.memory_bytes;
+        let room =
+            if self.machine.memory_cap == Some(memory) { memory } else { usable_bytes(memory) };
+        let plain = LaunchPlan::new(program, self.facts, &Settings::default());
+        let is_large = plain.is_ok_and(|plain| plain.device_bytes() > room);
+        Settings { stream_weights_in: is_large.then_some(room as usize), ..Settings::default() }
     }
 
     pub(crate) fn can_lend(&self) -> bool {

@@ -90,6 +90,7 @@ impl Engine for OpenCl {
         device.unified_memory = self.facts.unified_memory;
         device.rate_ceiling = self.facts.rate_ceiling();
         device.matrix_instruction = self.facts.matrix_instruction;
+        device.memory_cap = self.machine.memory_cap.filter(|&cap| cap == self.facts.memory_bytes);
         device.limits = self.machine.limits(self.host_memory);
         let mut identity = Identity::default();
         identity.library = self.facts.driver.clone();
@@ -109,10 +110,11 @@ impl Engine for OpenCl {
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let settings = self.candidates().of(program, None).swap_remove(0);
-        let on_device = LaunchPlan::new(program, &self.facts, &settings)?.admit(&self.facts)?;
+        let launch_plan = LaunchPlan::new(program, &self.facts, &settings)?;
+        let on_device = launch_plan.admit(&self.facts)?;
         let cost = program.cost();
         let shared = if self.facts.unified_memory { on_device } else { 0 };
-        Ok(cost.fresh_bytes + cost.output_bytes + shared)
+        Ok(cost.fresh_bytes + cost.output_bytes + shared + launch_plan.host_weight_bytes())
     }
 
     fn schedules(&self, program: &Program) -> Vec<Schedule> {
@@ -143,8 +145,13 @@ impl Engine for OpenCl {
         (setup.compile, setup.compile_reused) = self.compiler.take_times();
         let (launch_plan, compiled) = fitted?;
         setup.device_bytes = Some(launch_plan.device_bytes());
-        let chain = launch_plan.chain_rows.map(|_| &launch_plan.kernels[0].schedule);
-        for words in chain.into_iter().chain(&launch_plan.templates) {
+        setup.streamed_bytes =
+            Some(launch_plan.weight_stream.uploaded_bytes()).filter(|&bytes| bytes > 0);
+        let shared = launch_plan
+            .kernels
+            .iter()
+            .filter(|kernel| kernel.stages.len() > 1 || launch_plan.chain_rows.is_some());
+        for words in shared.map(|kernel| &kernel.schedule).chain(&launch_plan.templates) {
             if !setup.stages.contains(words) {
                 setup.stages.push(words.clone());
             }

@@ -5,16 +5,20 @@ use std::ops::Range;
 use overtake_array::{EngineError, Program, text};
 use overtake_plan::{Place, Plan, RowWise, Stage, Target, TopK};
 
-use crate::generate::{Chain, Fitting, Kernel, kernel};
+use crate::generate::{Chain, Fitting, Kernel, Kernels};
+use crate::weight_stream::WeightStream;
 use overtake_device::{Facts, Fallback, Settings};
 
 /// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
 pub(crate) const MOST_QUEUES: usize = 4;
 
+/// For each compute unit, the steps of a stage that takes about as long as a few launches.
+const LIGHT_WORK: u64 = 1 << 21;
+
 pub struct LaunchPlan {
     /// For one chunk, or for one tile of a chain.
     pub plan: Plan,
-    /// One for each stage, or one for a whole chain.
+    /// Each runs a stage, some stages of a wave, or a whole chain.
     pub kernels: Vec<Kernel>,
     /// The words for each stage's template.
     pub templates: Vec<String>,
@@ -25,14 +29,35 @@ pub struct LaunchPlan {
     pub chunk_rows: usize,
     pub in_place: bool,
     pub burst: usize,
+    /// Empty unless some residents stay on the host.
+    pub weight_stream: WeightStream,
     /// By buffer: the device memory that it takes for one chunk.
     pub(crate) bytes: Vec<usize>,
 }
 
 /// The plan that a device runs for a program, uncut.
 pub fn plan(program: &Program, facts: &Facts) -> Plan {
-    let top_k = TopK::TwoPass { allocation_limit: facts.allocation_limit as usize };
-    Plan::new(program, Target { top_k, multiplies_halves: true, ..Target::default() })
+    Plan::new(program, target(facts, &Settings::default()))
+}
+
+fn target(facts: &Facts, settings: &Settings) -> Target {
+    // Two pieces of a streamed index must fit beside the scratch.
+    let piece = settings.stream_weights_in.map_or(usize::MAX, |room| room / 4);
+    // A launch of many stages would need all their weights at once, and a CPU's launches are cheap.
+    let has_waves = facts.local_bytes > 0
+        && settings.stream_weights_in.is_none()
+        && settings.fallback.is_none();
+    let light = std::env::var("LIGHT")
+        .ok()
+        .and_then(|t| t.parse::<u32>().ok())
+        .map_or(LIGHT_WORK, |p| 1 << p);
+    Target {
+        top_k: TopK::TwoPass { allocation_limit: piece.min(facts.allocation_limit as usize) },
+        multiplies_halves: true,
+        finishes_grouped_products: true,
+        light_work: has_waves.then_some(light * facts.compute_units as u64),
+        ..Target::default()
+    }
 }
 
 impl LaunchPlan {
@@ -54,10 +79,16 @@ impl LaunchPlan {
                 "each call needs the last one's state, so calls cannot overlap",
             ));
         }
+        let is_plain = chunks == 1 && !settings.in_place && settings.chain_rows.is_none();
+        if settings.stream_weights_in.is_some() && !is_plain {
+            return Err(impossible("streamed weights need a whole batch, copied, and no chain"));
+        }
         let batch = row_wise.as_ref().map_or(1, RowWise::batch);
+        let mut target = target(facts, settings);
+        target.light_work.take_if(|_| settings.chain_rows.is_some());
         let plan_for = |rows: usize| match &row_wise {
-            Some(row_wise) if rows < batch => plan(&row_wise.with_rows(rows), facts),
-            _ => plan(program, facts),
+            Some(row_wise) if rows < batch => Plan::new(&row_wise.with_rows(rows), target),
+            _ => Plan::new(program, target),
         };
         let chain_rows = settings.chain_rows.map(|rows| rows.min(batch));
         let tile = chain_rows.unwrap_or(1);
@@ -69,14 +100,54 @@ impl LaunchPlan {
             (vec![chain.kernel], chain.stages, chain.bytes)
         } else {
             let whole = plan_for(batch);
-            let pairs = plan.stages.iter().zip(counterparts(&plan, &whole));
-            let kernels: Vec<_> =
-                pairs.map(|(chunk, whole)| kernel(&plan, chunk, whole, fitting)).collect();
-            let templates = kernels.iter().map(|kernel| kernel.schedule.clone()).collect();
-            (kernels, templates, plan.buffers.iter().map(|buffer| buffer.bytes()).collect())
+            let kernels = Kernels::write(&plan, counterparts(&plan, &whole), fitting);
+            (
+                kernels.all,
+                kernels.templates,
+                plan.buffers.iter().map(|buffer| buffer.bytes()).collect(),
+            )
         };
         let in_place = settings.in_place;
-        Ok(Self { plan, kernels, templates, chain_rows, batch, chunk_rows, in_place, burst, bytes })
+        let weight_stream = WeightStream::default();
+        let resident = Self {
+            plan,
+            kernels,
+            templates,
+            chain_rows,
+            batch,
+            chunk_rows,
+            in_place,
+            burst,
+            weight_stream,
+            bytes,
+        };
+        Ok(match settings.stream_weights_in {
+            Some(room) if resident.device_bytes() > room as u64 => resident.streamed_within(room),
+            _ => resident,
+        })
+    }
+
+    /// The same, with as many residents on the host as it takes to fit `room` bytes.
+    fn streamed_within(mut self, room: usize) -> Self {
+        let is_weight = |place| matches!(place, Place::Resident(_) | Place::State(_));
+        let others = self.plan.buffers.iter().filter(|buffer| !is_weight(buffer.place));
+        let room = room.saturating_sub(others.map(|buffer| buffer.bytes()).sum());
+        self.weight_stream = WeightStream::within(&self.plan, &self.kernels, room);
+        self.weight_stream.buffers().into_iter().for_each(|buffer| self.bytes[buffer] = 0);
+        self
+    }
+
+    /// Those of the residents that stay on the host.
+    pub fn host_weight_bytes(&self) -> u64 {
+        self.weight_stream
+            .buffers()
+            .into_iter()
+            .map(|id| self.plan.buffers[id].bytes() as u64)
+            .sum()
+    }
+
+    pub fn streams_weights(&self) -> bool {
+        !self.weight_stream.visits.is_empty()
     }
 
     /// The launch plan, if the device can also run it.
@@ -99,7 +170,11 @@ impl LaunchPlan {
 
     /// Each has device buffers of its own, so that nothing orders one queue's work after another's.
     pub fn queues(&self) -> usize {
-        if self.in_place { 1 } else { MOST_QUEUES.min(self.burst * self.chunks()) }
+        if self.in_place || self.streams_weights() {
+            1
+        } else {
+            MOST_QUEUES.min(self.burst * self.chunks())
+        }
     }
 
     /// The device memory that holds what lies between stages.
@@ -117,18 +192,29 @@ impl LaunchPlan {
             _ => self.queues(),
         };
         let each = self.plan.buffers.iter().zip(&self.bytes);
-        each.map(|(buffer, &bytes)| (copies(buffer.place) * bytes) as u64).sum()
+        let buffers = each.map(|(buffer, &bytes)| copies(buffer.place) * bytes);
+        buffers.chain(self.weight_stream.slots.iter().copied()).map(|bytes| bytes as u64).sum()
     }
 
     /// [`Self::device_bytes`], if the device can run it.
-    pub(crate) fn admit(&self, facts: &Facts) -> Result<u64, EngineError> {
+    pub fn admit(&self, facts: &Facts) -> Result<u64, EngineError> {
         let Facts { memory_bytes, allocation_limit, .. } = *facts;
         let total = self.device_bytes();
-        let largest = self.bytes.iter().max().map_or(0, |&bytes| bytes as u64);
+        let largest = self
+            .bytes
+            .iter()
+            .chain(&self.weight_stream.slots)
+            .max()
+            .map_or(0, |&bytes| bytes as u64);
         let reason = if total > memory_bytes {
             let needs = text::bytes(total);
             let has = text::bytes(memory_bytes);
-            format!("it needs {needs} of device memory, and the device has {has}")
+            let even = if self.streams_weights() {
+                " even with one layer's weights there at a time"
+            } else {
+                ""
+            };
+            format!("it needs {needs} of device memory{even}, and the device has {has}")
         } else if largest > allocation_limit {
             let needs = text::bytes(largest);
             let has = text::bytes(allocation_limit);

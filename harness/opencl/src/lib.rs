@@ -17,7 +17,9 @@ mod phases;
 mod probe;
 mod search;
 mod session;
+mod streamed;
 mod warm_up;
+mod weight_stream;
 
 pub use devices::devices;
 pub use engine::OpenCl;

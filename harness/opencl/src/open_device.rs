@@ -195,6 +195,10 @@ impl OpenDevice {
 }
 
 impl Queue {
+    pub fn is_profiled(&self) -> bool {
+        self.profiled
+    }
+
     /// Rusticl 22.3's `clFinish` returns at once if every command has been flushed already. So it is
     /// given one more to wait for.
     pub fn finish_flushed(&self) -> Result<(), ClError> {
@@ -205,6 +209,19 @@ impl Queue {
             })
         };
         barrier.and(self.raw.finish())
+    }
+
+    /// An event that follows all the commands so far. Another queue may wait for it.
+    pub fn marker(&self) -> Result<Event, ClError> {
+        // SAFETY: the marker waits for no list of events.
+        let event = unsafe { self.raw.enqueue_marker_with_wait_list(&[]) }?;
+        self.raw.flush().map(|()| event)
+    }
+
+    /// Holds later commands back until the event.
+    pub fn wait_for(&self, event: &Event) -> Result<(), ClError> {
+        // SAFETY: the event is alive, and the driver keeps it for as long as it needs it.
+        unsafe { self.raw.enqueue_barrier_with_wait_list(&[event.get()]) }.map(drop)
     }
 
     /// # Safety

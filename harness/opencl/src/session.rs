@@ -20,7 +20,11 @@ use crate::host::{HostBuffer, write_now};
 use crate::launch_plan::LaunchPlan;
 use crate::open_device::{OpenDevice, Queue, ticks};
 use crate::phases::{self, Phase};
+use crate::streamed::{HostWeights, Route};
 use crate::warm_up::WarmUp;
+
+/// The plain queue that streamed weights go up on. Their kernels have the first.
+const WEIGHTS_QUEUE: usize = 1;
 
 /// What all of an engine's sessions share.
 pub(crate) struct Hardware {
@@ -38,6 +42,7 @@ pub(crate) struct OnDevice {
     /// For each batch of a burst in turn.
     inputs: Vec<Hosted>,
     outputs: Vec<Hosted>,
+    host_weights: HostWeights,
     setup: Setup,
 }
 
@@ -90,9 +95,10 @@ impl OnDevice {
                     buffers[*id] = host.lendable();
                 }
             }
-            buffer_sets.push(BufferSet::new(buffers.clone(), &launch_plan.kernels, compiled)?);
+            buffer_sets.push(BufferSet::new(&card, buffers.clone(), &launch_plan, compiled)?);
         }
-        Ok(Self { card, warm_up, launch_plan, buffer_sets, inputs, outputs, setup })
+        let host_weights = HostWeights::new(&card, host_memory, &launch_plan, residents)?;
+        Ok(Self { card, warm_up, launch_plan, buffer_sets, inputs, outputs, host_weights, setup })
     }
 
     /// Queues these phases of some pieces, and waits for them.
@@ -106,7 +112,7 @@ impl OnDevice {
         self.run(queues, pieces, |session, queue, piece| {
             phases.iter().try_for_each(|&phase| {
                 // SAFETY: `run` drains the queues before the host buffers can be touched.
-                unsafe { session.enqueue(queue, piece, phase, |event| keep(phase, event)) }
+                unsafe { session.enqueue(queue, piece, phase, &mut keep) }
             })
         })
     }
@@ -119,7 +125,9 @@ impl OnDevice {
         mut enqueue: impl FnMut(&mut Self, &Queue, usize) -> Result<(), ClError>,
     ) -> Result<(), EngineError> {
         // A driver may hold commands back until it is told that no more will join them.
-        let flushes = self.buffer_sets.len() > 1;
+        let flushes = self.buffer_sets.len() > 1 || self.launch_plan.streams_weights();
+        let card = Rc::clone(&self.card);
+        let uploads = self.launch_plan.streams_weights().then_some(&card.plain[WEIGHTS_QUEUE]);
         let queued = pieces.into_iter().try_for_each(|piece| {
             let queue = &queues[piece % queues.len()];
             enqueue(self, queue, piece)?;
@@ -127,6 +135,7 @@ impl OnDevice {
         });
         let finished = queues
             .iter()
+            .chain(uploads)
             .map(|queue| if flushes { queue.finish_flushed() } else { queue.raw.finish() });
         finished.fold(queued, Result::and).map_err(failed("running a call"))
     }
@@ -151,7 +160,7 @@ impl OnDevice {
                             session.card.launch(queue, empty, 1, Some(&1)).map(drop)
                         })?;
                     } else if Some(phase) == transfer {
-                        session.enqueue(queue, piece, phase, drop)?;
+                        session.enqueue(queue, piece, phase, |_, event| drop(event))?;
                     }
                 }
             }
@@ -160,8 +169,33 @@ impl OnDevice {
         Ok(start.elapsed().as_nanos() as u64)
     }
 
+    /// Runs the kernels with their weights' transfers, and waits for each command to add up its time.
+    fn time_streamed_kernels(&mut self, split: &mut Split) -> Result<(), EngineError> {
+        let Self { card, launch_plan, buffer_sets, host_weights, .. } = self;
+        let kernels = card.first();
+        let route =
+            Route { card, launch_plan, buffer_set: &buffer_sets[0], kernels, uploads: None };
+        let mut start = Instant::now();
+        let mut waited = Ok(());
+        let wait = |phase, _| {
+            let finished = kernels.raw.finish();
+            if waited.is_ok() {
+                waited = finished;
+            }
+            let part = match phase {
+                Phase::Upload => &mut split.upload,
+                Phase::Kernel => &mut split.kernel,
+                Phase::Readback => &mut split.readback,
+            };
+            *part += std::mem::replace(&mut start, Instant::now()).elapsed().as_nanos() as u64;
+        };
+        // SAFETY: the queue finishes after each command.
+        let queued = unsafe { host_weights.enqueue(route, wait) };
+        queued.and(waited).map_err(failed("running a call"))
+    }
+
     /// The pieces that are in flight together, one to a queue.
-    fn waves(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+    fn flights(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let pieces = self.pieces();
         let queues = self.launch_plan.queues();
         (0..pieces).step_by(queues).map(move |first| first..pieces.min(first + queues))
@@ -181,9 +215,9 @@ impl OnDevice {
         queue: &Queue,
         piece: usize,
         phase: Phase,
-        mut keep: impl FnMut(Option<Event>),
+        mut keep: impl FnMut(Phase, Option<Event>),
     ) -> Result<(), ClError> {
-        let Self { card, launch_plan: call, buffer_sets, inputs, outputs, .. } = self;
+        let Self { card, launch_plan: call, buffer_sets, inputs, outputs, host_weights, .. } = self;
         let buffer_set = &buffer_sets[piece % buffer_sets.len()];
         let nth = piece / call.chunks();
         let rows = call.rows(piece % call.chunks());
@@ -195,28 +229,37 @@ impl OnDevice {
         match phase {
             Phase::Upload if call.in_place => {
                 for Hosted { host, .. } in inputs.iter_mut().chain(outputs) {
-                    keep(host.lend(queue)?);
+                    keep(phase, host.lend(queue)?);
                 }
             }
             Phase::Upload => {
                 for Hosted { id, host, bytes } in inputs {
                     // SAFETY: the caller leaves the host buffer to the driver.
-                    keep(unsafe {
+                    keep(phase, unsafe {
                         card.upload(queue, buffer_set.buffer(*id), &host.bytes()[part(*bytes)])
                     }?);
                 }
             }
-            Phase::Kernel => buffer_set.launch(card, queue, &call.kernels, keep)?,
+            Phase::Kernel if call.streams_weights() => {
+                let uploads = (!queue.is_profiled()).then_some(&card.plain[WEIGHTS_QUEUE]);
+                let route = Route { card, launch_plan: call, buffer_set, kernels: queue, uploads };
+                // SAFETY: as above, and `run` drains the queue of uploads too.
+                unsafe { host_weights.enqueue(route, keep) }?;
+            }
+            Phase::Kernel => {
+                let all = 0..call.kernels.len();
+                buffer_set.launch(card, queue, &call.kernels, all, |event| keep(phase, event))?;
+            }
             Phase::Readback if call.in_place => {
                 for Hosted { host, .. } in inputs.iter_mut().chain(outputs) {
                     // SAFETY: as above.
-                    keep(unsafe { host.reclaim(queue) }?);
+                    keep(phase, unsafe { host.reclaim(queue) }?);
                 }
             }
             Phase::Readback => {
                 for Hosted { id, host, bytes } in outputs {
                     // SAFETY: as above, and no two pieces have the same rows.
-                    keep(unsafe {
+                    keep(phase, unsafe {
                         card.read(queue, buffer_set.buffer(*id), &mut host.bytes()[part(*bytes)])
                     }?);
                 }
@@ -280,10 +323,10 @@ impl Session for OnDevice {
         let card = Rc::clone(&self.card);
         let mut events = Vec::new();
         let queues = &card.profiled[..self.launch_plan.queues()];
-        for wave in self.waves() {
+        for flight in self.flights() {
             for phases in Phase::ALL.chunks(if queues.len() > 1 { 1 } else { Phase::ALL.len() }) {
                 let keep = |phase, event| events.push((phase, event));
-                self.run_phases(queues, wave.clone(), phases, keep)?;
+                self.run_phases(queues, flight.clone(), phases, keep)?;
             }
         }
         Ok(phases::total(
@@ -297,15 +340,19 @@ impl Session for OnDevice {
         let queues = &card.plain[..self.launch_plan.queues()];
         let empty = self.warm_up.empty()?;
         let mut split = Split::default();
-        for wave in self.waves() {
+        for flight in self.flights() {
             split.upload +=
-                self.time_beside_launches(queues, wave.clone(), Some(Phase::Upload), &empty)?;
-            let start = Instant::now();
-            self.run_phases(queues, wave.clone(), &[Phase::Kernel], |_, event| drop(event))?;
-            split.kernel += start.elapsed().as_nanos() as u64;
+                self.time_beside_launches(queues, flight.clone(), Some(Phase::Upload), &empty)?;
+            if self.launch_plan.streams_weights() {
+                self.time_streamed_kernels(&mut split)?;
+            } else {
+                let start = Instant::now();
+                self.run_phases(queues, flight.clone(), &[Phase::Kernel], |_, event| drop(event))?;
+                split.kernel += start.elapsed().as_nanos() as u64;
+            }
             split.readback +=
-                self.time_beside_launches(queues, wave.clone(), Some(Phase::Readback), &empty)?;
-            split.launch += self.time_beside_launches(queues, wave, None, &empty)?;
+                self.time_beside_launches(queues, flight.clone(), Some(Phase::Readback), &empty)?;
+            split.launch += self.time_beside_launches(queues, flight, None, &empty)?;
         }
         Ok(Some(split))
     }
@@ -324,7 +371,12 @@ impl Session for OnDevice {
     fn reset(&mut self, residents: &[&[u8]]) -> Result<(), EngineError> {
         for (id, buffer) in self.launch_plan.plan.buffers.iter().enumerate() {
             if let Place::State(index) = buffer.place {
-                write_now(&self.card, self.buffer_sets[0].buffer(id), residents[index])?;
+                match self.host_weights.get(id) {
+                    Some(streamed) => streamed.copy_from_slice(residents[index]),
+                    None => {
+                        write_now(&self.card, self.buffer_sets[0].buffer(id), residents[index])?
+                    }
+                }
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use crate::{Buffer, BufferId, Place, Plan};
 
 /// Takes a plan with one buffer per value.
-pub(crate) fn reuse(Plan { precision, buffers: values, mut stages }: Plan) -> Plan {
+pub(crate) fn reuse(Plan { precision, buffers: values, mut stages, waves }: Plan) -> Plan {
     let mut last_use = vec![None; values.len()];
     for (index, stage) in stages.iter().enumerate() {
         stage
@@ -23,6 +23,8 @@ pub(crate) fn reuse(Plan { precision, buffers: values, mut stages }: Plan) -> Pl
         }
     }
     let mut free: Vec<BufferId> = Vec::new();
+    let mut dying = Vec::new();
+    let mut wave_ends = waves.iter().map(|wave| wave.stages().end).peekable();
     for (index, stage) in stages.iter_mut().enumerate() {
         // The target is placed before the reads are freed, so that it is none of them.
         let touched: Vec<BufferId> = stage.reads().into_iter().chain([stage.target]).collect();
@@ -34,9 +36,13 @@ pub(crate) fn reuse(Plan { precision, buffers: values, mut stages }: Plan) -> Pl
         let dead = |&value: &usize| {
             values[value].place == Place::Scratch && last_use[value] == Some(index)
         };
-        free.extend(touched.into_iter().filter(dead).filter_map(|value| home[value]));
+        dying.extend(touched.into_iter().filter(dead).filter_map(|value| home[value]));
+        // A wave's stages run at once, so none may take a buffer from another.
+        if wave_ends.next_if_eq(&(index + 1)).is_some() {
+            free.append(&mut dying);
+        }
     }
-    Plan { precision, buffers, stages }
+    Plan { precision, buffers, stages, waves }
 }
 
 /// The free buffer that must grow least, and among those the smallest; or a new one.

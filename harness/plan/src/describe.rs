@@ -1,9 +1,9 @@
 //! A plan in words, for `bench explain`.
 
 use overtake_array::Program;
-use overtake_array::ir::{Binary, Reduction, Scalar};
+use overtake_array::ir::{Binary, Combine, Reduction, Scalar};
 
-use crate::{BufferId, Expr, Head, Place, Plan, Pooled, Product, Stage, Term};
+use crate::{BufferId, Expr, Grouped, Head, Place, Plan, Pooled, Product, Scatter, Stage, Term};
 
 impl Plan {
     /// The program's name for a buffer, or `t0`, `t1`… for scratch.
@@ -29,6 +29,15 @@ impl Plan {
             None => String::new(),
             Some(Head::Previous) => name(stage.target),
             Some(Head::Product(p)) => product(p),
+            Some(Head::Grouped(grouped)) => {
+                format!("{}[{}]", product(&grouped.product), name(grouped.groups))
+            }
+            Some(Head::Grouping(grouping)) => format!("groups({})", name(grouping.ids)),
+            Some(Head::Scatter(Scatter { combine, ids, body, .. })) => {
+                let sign = if *combine == Combine::Add { "+=" } else { "=" };
+                let rows = formula(body, "", &name);
+                return format!("{}[{}] {sign} {rows}", name(stage.target), name(*ids));
+            }
             Some(Head::Reduce(r)) => call(r.function, &[&formula(&r.body, "", &name)]),
             Some(Head::Attention(a)) => {
                 let weights = formula(&a.body, &product(&a.scores), &name);
@@ -65,6 +74,14 @@ impl Plan {
         let matrices = match &stage.head {
             None | Some(Head::Reduce(_) | Head::Rank(_)) => 0,
             Some(Head::Previous) => stored,
+            Some(Head::Scatter(scatter)) => stored + bytes(scatter.ids, stage.rows),
+            Some(Head::Grouping(grouping)) => bytes(grouping.ids, grouping.count),
+            Some(Head::Grouped(Grouped { product: p, groups })) => {
+                let chosen = p.batches.min(p.m) * p.k * stage.columns;
+                bytes(p.left.buffer, p.m * p.k)
+                    + bytes(p.right.buffer, chosen)
+                    + bytes(*groups, p.m)
+            }
             Some(Head::Product(p)) => operands(p, stage.columns),
             Some(Head::Pooled(Pooled { product, length, .. })) => operands(product, *length),
             Some(Head::Attention(a)) => {
@@ -72,8 +89,7 @@ impl Plan {
                 operands(&a.scores, a.keys) + bytes(a.values.buffer, values)
             }
         };
-        let body = stage.head.as_ref().and_then(Head::body);
-        let head = matrices + body.map_or(0, |(body, length)| loads(body, length));
+        let head = matrices + stage.body().map_or(0, |(body, length)| loads(body, length));
         (head + loads(&stage.expr, stage.columns) + stored) as u64
     }
 

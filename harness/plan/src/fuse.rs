@@ -13,12 +13,15 @@ const LONGEST_UNROLLED: usize = 8;
 /// Reductions within each other, as a pool's two axes are, are written out together up to so many terms.
 const MOST_TERMS: usize = 16;
 
+/// So few scores, as a router has, are stored and then ranked. Pools would only add stages.
+const LONGEST_STORED_SCORES: usize = 256;
+
 /// One expression of the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Group {
     /// Ends in this stored value. It may start from one product or reduction, or be row-wise.
     Epilogue(Value),
-    /// Feeds this operand of a reduction or a join.
+    /// Feeds this operand of a reduction, a join or a scatter.
     Prologue(Value, usize),
     /// Ends in the value whose top k is taken.
     Ranking(Value, usize),
@@ -73,7 +76,10 @@ pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
                     (cell_for_cell || of_its_row).then_some(group)
                 }
                 Op::Reduce { .. } if across => Some(group),
-                Op::Reduce { .. } | Op::Concat { .. } => Some(Group::Prologue(value, position)),
+                Op::Scatter { .. } if position == 1 => None,
+                Op::Reduce { .. } | Op::Concat { .. } | Op::Scatter { .. } => {
+                    Some(Group::Prologue(value, position))
+                }
                 Op::TopK { k, .. } if program.precision() != Precision::F64 => {
                     Some(Group::Ranking(operand, k))
                 }
@@ -113,7 +119,11 @@ impl Fusion {
                     |_| matches!(outer, Op::Concat { parts, .. } if parts[position] == value),
                 )
             }
-            (Op::Matmul { .. }, Some(Group::Ranking(ranked, _))) if ranked == value => only,
+            (Op::Matmul { .. }, Some(Group::Ranking(ranked, _)))
+                if ranked == value && node.shape.last() > Some(&LONGEST_STORED_SCORES) =>
+            {
+                only
+            }
             (Op::Reduce { .. }, Some(Group::Epilogue(root)))
                 if open(root) && summary == Some(&program.node(root).shape) =>
             {
@@ -126,14 +136,15 @@ impl Fusion {
                 self.terms[value.0] = within(outer);
                 only
             }
-            (Op::Matmul { .. } | Op::Reduce { .. }, Some(Group::Epilogue(root)))
-                if open(root) && !self.row_wise[root.0] && can_head(node, program.node(root)) =>
-            {
+            (
+                Op::Matmul { .. } | Op::GatherMatmul { .. } | Op::Reduce { .. },
+                Some(Group::Epilogue(root)),
+            ) if open(root) && !self.row_wise[root.0] && can_head(node, program.node(root)) => {
                 self.head[root.0] = Some(value);
                 self.terms[value.0] = length;
                 only
             }
-            (Op::Matmul { .. } | Op::Reduce { .. }, _) => {
+            (Op::Matmul { .. } | Op::GatherMatmul { .. } | Op::Reduce { .. }, _) => {
                 self.head[value.0] = Some(value);
                 self.terms[value.0] = length;
                 None

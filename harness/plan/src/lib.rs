@@ -11,20 +11,22 @@ mod describe;
 mod expr;
 mod fuse;
 mod im2col;
+mod in_place;
 pub mod key;
 mod layout;
 mod lower;
 mod rows;
 mod stage;
-mod state;
 mod target;
 mod users;
+mod waves;
 
 pub use access::{Access, Axis, RowStarts};
 pub use expr::{Expr, Step, Term};
 pub use rows::RowWise;
 pub use stage::{
-    Attention, Buffer, BufferId, Head, Im2col, Matrix, Place, Plan, Pooled, Product, Rank, Reduce,
-    Stage,
+    Attention, Buffer, BufferId, Grouped, Grouping, Head, Im2col, Matrix, Place, Plan, Pooled,
+    Product, Rank, Reduce, Scatter, Stage,
 };
 pub use target::{Target, TopK};
+pub use waves::Wave;

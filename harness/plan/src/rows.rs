@@ -146,6 +146,11 @@ impl RowWise {
                 (Some(1..), None) => Ok(Some(axis - 1 + shape_of(*ids).len())),
                 _ => Err(Mixed),
             },
+            Op::Scatter { .. } => Err(Mixed),
+            Op::GatherMatmul { left, right, ids } => {
+                let axes = [*left, *right, *ids].map(axis_of);
+                holds(axes == [Some(axis), None, Some(axis)], axis)
+            }
             Op::Matmul { left, right } => {
                 let rank = node.shape.len();
                 let right_rank = shape_of(*right).len();

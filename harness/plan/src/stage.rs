@@ -1,9 +1,9 @@
 //! The plan: what a back end must run, in order.
 
-use overtake_array::ir::Reduction;
+use overtake_array::ir::{Combine, Reduction};
 use overtake_array::{DType, Precision, Value};
 
-use crate::{Access, Expr, Term};
+use crate::{Access, Expr, Term, Wave};
 
 /// An index into [`Plan::buffers`].
 pub type BufferId = usize;
@@ -13,6 +13,8 @@ pub struct Plan {
     pub precision: Precision,
     pub buffers: Vec<Buffer>,
     pub stages: Vec<Stage>,
+    /// They hold each stage once, in order.
+    pub waves: Vec<Wave>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +47,8 @@ pub enum Place {
 }
 
 /// One pass over a grid of rows and columns. Each cell runs the head, if any, then `expr`, and
-/// stores the result. A stage reads the buffer that it writes only through [`Head::Previous`].
+/// stores the result. A stage reads the buffer that it writes only through [`Head::Previous`] or
+/// [`Head::Scatter`].
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub rows: usize,
@@ -70,6 +73,38 @@ pub enum Head {
     Attention(Attention),
     Rank(Rank),
     Pooled(Pooled),
+    Scatter(Scatter),
+    Grouping(Grouping),
+    Grouped(Grouped),
+}
+
+/// Sends each row of `body` to the row of the target that its id names. The target already holds the
+/// table, densely. The stage has a row for each id, and its `expr` is the identity.
+#[derive(Clone, Debug)]
+pub struct Scatter {
+    pub combine: Combine,
+    /// They lie densely from its start, as in the next.
+    pub ids: BufferId,
+    pub table_rows: usize,
+    pub body: Expr,
+}
+
+/// Sorts `count` ids by the matrix that they choose. The stage is one row of integers: where each
+/// matrix's group starts and where the last one ends, and then the ids' positions, group by group.
+#[derive(Clone, Debug)]
+pub struct Grouping {
+    pub ids: BufferId,
+    pub count: usize,
+    pub matrices: usize,
+}
+
+/// A product in which each row chooses its right side, by the `groups` that a [`Grouping`] wrote. The
+/// product has a batch for each matrix, and `m` rows in all. Those are contiguous, and `left.batch`
+/// says where each starts.
+#[derive(Clone, Debug)]
+pub struct Grouped {
+    pub product: Product,
+    pub groups: BufferId,
 }
 
 /// `batches` products of `m × k` by `k × columns`, stacked: the stage has `batches · m` rows.
@@ -157,18 +192,42 @@ impl Pooled {
 }
 
 impl Head {
-    /// The head's own expression, and the columns of its grid.
-    pub fn body(&self) -> Option<(&Expr, usize)> {
+    /// The head's own expression, and the columns of its grid, in a stage of so many `columns`.
+    pub fn body(&self, columns: usize) -> Option<(&Expr, usize)> {
         match self {
+            Self::Scatter(Scatter { body, .. }) => Some((body, columns)),
             Self::Reduce(Reduce { body, length, .. })
             | Self::Rank(Rank { body, length })
             | Self::Attention(Attention { body, keys: length, .. }) => Some((body, *length)),
-            Self::Previous | Self::Product(_) | Self::Pooled(_) => None,
+            Self::Previous
+            | Self::Product(_)
+            | Self::Pooled(_)
+            | Self::Grouping(_)
+            | Self::Grouped(_) => None,
         }
     }
 }
 
 impl Stage {
+    /// Its head's own expression, and the columns of that grid.
+    pub fn body(&self) -> Option<(&Expr, usize)> {
+        self.head.as_ref()?.body(self.columns)
+    }
+
+    /// Whether each cell rests only on elements that its place decides, or that an id does.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self.head, None | Some(Head::Previous)) && !self.expr.is_row_wise()
+    }
+
+    /// Whether it builds on what its target held.
+    pub fn reads_target(&self) -> bool {
+        matches!(self.head, Some(Head::Previous | Head::Scatter(_)))
+    }
+
+    pub fn work(&self) -> u64 {
+        ((self.rows * self.columns) as u64).saturating_mul(self.work_per_cell())
+    }
+
     /// The buffers that the stage reads, each once, in order of first use.
     pub fn reads(&self) -> Vec<BufferId> {
         let mut reads = Vec::new();
@@ -189,7 +248,9 @@ impl Stage {
         };
         let head = match &self.head {
             None | Some(Head::Previous) => 0,
-            Some(Head::Product(product)) => 2 * product.k,
+            Some(Head::Product(product) | Head::Grouped(Grouped { product, .. })) => 2 * product.k,
+            Some(Head::Scatter(scatter)) => scatter.body.steps.len() + 1,
+            Some(Head::Grouping(_)) => 4,
             Some(Head::Pooled(p)) => 2 * p.product.k * p.pool.div_ceil(self.columns / p.pools()),
             Some(Head::Reduce(Reduce { length, body, .. }) | Head::Rank(Rank { length, body })) => {
                 length * (body.steps.len() + 1)
@@ -206,6 +267,13 @@ impl Stage {
             None | Some(Head::Previous) => vec![],
             Some(Head::Product(product) | Head::Pooled(Pooled { product, .. })) => {
                 vec![&mut product.left.buffer, &mut product.right.buffer]
+            }
+            Some(Head::Grouped(Grouped { product, groups })) => {
+                vec![&mut product.left.buffer, &mut product.right.buffer, groups]
+            }
+            Some(Head::Grouping(Grouping { ids, .. })) => vec![ids],
+            Some(Head::Scatter(Scatter { ids, body, .. })) => {
+                std::iter::once(ids).chain(body.buffers_mut()).collect()
             }
             Some(Head::Reduce(Reduce { body, .. }) | Head::Rank(Rank { body, .. })) => {
                 body.buffers_mut().collect()

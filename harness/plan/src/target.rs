@@ -15,6 +15,12 @@ pub struct Target {
     /// Whether a [`Pooled`](crate::Pooled) product of few rows reads a resident in any format, as a
     /// plain product does.
     pub pools_narrow_residents: bool,
+    /// Whether a [`Grouped`](crate::Grouped) product can end in elementwise work. If not, a second
+    /// stage does that in place.
+    pub finishes_grouped_products: bool,
+    /// If stages can share a launch: the most [work](crate::Stage::work) of one that gains by that,
+    /// unless it is elementwise. If not, each [`Wave`](crate::Wave) is one stage.
+    pub light_work: Option<u64>,
 }
 
 /// How the top k of a product is found without storing the product.

@@ -10,15 +10,18 @@ mod document;
 pub mod export;
 pub mod files;
 pub mod import;
+mod memory;
 mod peer_tables;
 mod plot;
 mod publish;
 mod result_table;
 mod store;
 mod terminal;
+mod twins;
 mod verdict;
 mod words;
 
+pub use memory::smallest_card;
 pub use publish::Report;
 pub use result_table::ResultTable;
 pub use store::Store;

@@ -1,5 +1,5 @@
-//! The tables that say whether a run's sides were fast: against their peers, against themselves
-//! unfused, and against the device's measured limits. The terminal and the report show the same ones.
+//! The tables that say whether a run's sides were fast: against their peers,
+//! and against the device's measured limits. The terminal and the report show the same ones.
 
 use overtake_array::{EngineRole, Point};
 use overtake_measure::analysis::{self, Cell, Outcome, Share, Summary};
@@ -9,6 +9,7 @@ use crate::document::{Block, Table};
 use crate::result_table::{Status, size_columns};
 use crate::terminal::layout::Align::{self, Left, Right};
 use crate::words::{factor, per_second, size};
+use crate::{memory, twins};
 
 /// Each device's shares of its limits, with a caption.
 pub(crate) fn limits(summary: &Summary) -> Vec<(String, Block)> {
@@ -16,11 +17,11 @@ pub(crate) fn limits(summary: &Summary) -> Vec<(String, Block)> {
     devices.filter_map(|engine| rates(summary, engine)).collect()
 }
 
-/// Those that only a flag brings: of peers, of `--no-fuse` and of `--stream`.
+/// Those that only some runs have: of peers, of twins, of memory and of `--stream`.
 pub(crate) fn asked_for(summary: &Summary) -> Vec<(String, Block)> {
     let mut all = Vec::from_iter(peers(summary));
-    let first_of = |role| summary.with_role(role).next();
-    all.extend(fusion(summary, [first_of(EngineRole::Tuned), first_of(EngineRole::Device)]));
+    all.extend(twins::tables(summary));
+    all.extend(memory::tables(summary));
     let devices = summary.with_role(EngineRole::Device).filter(|_| is_stream(summary));
     all.extend(devices.filter_map(|engine| rates(summary, engine)));
     all
@@ -67,44 +68,6 @@ fn peers(summary: &Summary) -> Option<(String, Block)> {
     (!pairs.is_empty()).then(|| (caption.to_owned(), Block::Table(table)))
 }
 
-/// `engines` are the CPU's and the device's.
-fn fusion(summary: &Summary, engines: [Option<&str>; 2]) -> Option<(String, Block)> {
-    let [cpu, device] = engines.map(Option::unwrap_or_default);
-    let twin = |point: &Point| point.clone().with(Point::UNFUSED, 1);
-    let points = summary.points.iter().map(|(point, _)| point);
-    let fused: Vec<&Point> =
-        points.filter(|&p| *p != twin(p) && summary.cost(&twin(p)).is_some()).collect();
-    let mut flags = shown_flags(summary);
-    flags.retain(|&flag| flag != Point::UNFUSED);
-    let names = [
-        format!("{cpu} call"),
-        format!("{device} call"),
-        "its kernels".into(),
-        "unfused".into(),
-        "ratio".into(),
-    ];
-    let table = table(&flags, &fused, names.map(|name| (name, Right)).into(), |point| {
-        let both =
-            |engine| summary.figures(point, engine).zip(summary.figures(&twin(point), engine));
-        let call = |engine| {
-            let gain = both(engine)
-                .and_then(|(as_fused, twin)| analysis::speedup(&twin.rounds, &as_fused.rounds))?;
-            Some(factor(gain.median, gain.interval))
-        };
-        let kernels = both(device)
-            .and_then(|(as_fused, twin)| Some((as_fused.profiled?.kernel, twin.profiled?.kernel)));
-        vec![
-            call(cpu),
-            call(device),
-            kernels.map(|(as_fused, _)| as_fused.to_string()),
-            kernels.map(|(_, twin)| twin.to_string()),
-            kernels.map(|(as_fused, twin)| factor(twin.as_f64() / as_fused.as_f64(), None)),
-        ]
-    });
-    let caption = "What fusion bought: how many times as fast a call is as the same call unfused, with its 95% interval; and the kernels alone, by the device's timer:";
-    (!fused.is_empty()).then(|| (caption.to_owned(), Block::Table(table)))
-}
-
 fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
     let streamed = is_stream(summary);
     let limited = summary.points.iter().any(|(point, _)| summary.share(point, engine).is_some());
@@ -139,7 +102,7 @@ fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
         .then(|| (format!("{rates}{}:", if limited { &shares } else { "" }), Block::Table(table)))
 }
 
-fn percent(Share { share, .. }: Share) -> String {
+pub(crate) fn percent(Share { share, .. }: Share) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
@@ -165,7 +128,7 @@ pub(crate) fn by_point(
     table(&shown_flags(summary), &points, columns, cells)
 }
 
-fn table(
+pub(crate) fn table(
     flags: &[&str],
     points: &[&Point],
     columns: Vec<(String, Align)>,

@@ -90,11 +90,7 @@ pub(crate) fn formats(summary: &Summary) -> Option<String> {
 /// A point's cell in the column of one flag.
 pub(crate) fn size(point: &Point, flag: &str) -> Option<String> {
     let size = point.get(flag)?;
-    Some(if [Point::UNFUSED, Point::WHOLE_RUN].contains(&flag) {
-        "yes".to_owned()
-    } else {
-        text::count(size)
-    })
+    Some(if Point::is_switch(flag) { "yes".to_owned() } else { text::count(size) })
 }
 
 /// The CPU that a run's verdicts are about.

@@ -9,7 +9,8 @@ use overtake_files::{ArrayFile, Stored};
 use serde_json::Value;
 
 use super::config::Config;
-use crate::weights::fitting;
+use crate::training::is_moment;
+use crate::weights::{fitting, refusal};
 
 const CONFIG: &str = "config.json";
 const WHOLE: &str = "model.safetensors";
@@ -60,6 +61,9 @@ impl Checkpoint {
 
     pub fn read(&self, program: &Program) -> Result<Vec<Array>, WorkloadError> {
         let read = |port: &Port| {
+            if is_moment(port) {
+                return Ok(port.zeros());
+            }
             let unusable = |problem| refusal(&self.folder, &format!("{}: {problem}", port.name));
             self.find(port)?.read(port.dtype).map_err(unusable)
         };
@@ -100,8 +104,4 @@ fn json(path: &Path) -> Result<Value, String> {
     }
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     serde_json::from_slice(text).map_err(|error| format!("it is not JSON in UTF-8 ({error})"))
-}
-
-fn refusal(folder: &Path, problem: &str) -> WorkloadError {
-    WorkloadError::Invalid(format!("--weights {}: {problem}", folder.display()))
 }

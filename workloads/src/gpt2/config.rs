@@ -49,6 +49,12 @@ impl Default for Config {
 }
 
 impl Config {
+    /// GPT-2's own, but for these sizes.
+    pub fn sized(width: usize, layers: usize, vocabulary: usize, heads: usize) -> Self {
+        let inner = width.saturating_mul(4);
+        Self { vocabulary, positions: 1024, width, inner, layers, heads, ..Self::default() }
+    }
+
     pub fn new(json: &Value) -> Result<Self, String> {
         match &json["model_type"] {
             kind if kind == "gpt2" => {}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use overtake_plan::{Head, Plan, Product, Stage};
+use overtake_plan::{Grouped, Head, Plan, Product, Stage};
 
 use crate::blas::gemm::direct;
 use crate::blas::grid::part::Part;
@@ -31,6 +31,9 @@ pub(super) fn kernels(plan: &Plan, stage: &Stage, part: &Part, is_packed: bool) 
         Some(Head::Product(_)) if is_packed => vec![Kernels::Packed],
         Some(Head::Product(product)) => vec![of(product, part.rows.len(), part.columns.len())],
         Some(Head::Pooled(pooled)) => vec![of(&pooled.product, pooled.product.m, pooled.pool)],
+        Some(Head::Grouped(Grouped { product, .. })) => {
+            vec![of(product, product.m.div_ceil(product.batches), stage.columns)]
+        }
         Some(Head::Attention(attention)) => {
             let scores = &attention.scores;
             let is_small = direct::is_small([scores.m, attention.keys, stage.columns]);

@@ -1,7 +1,7 @@
 //! The arrangements of threads and tiles that the sweep times.
 
 use overtake_array::{Cost, Program, Schedule};
-use overtake_plan::{Head, RowWise};
+use overtake_plan::{Grouped, Head, RowWise};
 
 use super::split::THREAD_OPERATIONS;
 use super::target;
@@ -63,6 +63,9 @@ pub(crate) fn candidates(
     let by_library = plan.stages.iter().filter_map(|stage| match &stage.head {
         Some(Head::Product(p)) if !plan.is_mixed(p) => {
             Some((p.m * p.k).saturating_mul(stage.columns))
+        }
+        Some(Head::Grouped(Grouped { product: p, .. })) => {
+            Some((p.m.div_ceil(p.batches) * p.k).saturating_mul(stage.columns))
         }
         _ => None,
     });

@@ -33,12 +33,14 @@ const WHOLE: Cut = Cut { parts: 1, grain: 1 };
 /// Parts that cover the stage once. `packed` says that it multiplies by a packed matrix.
 pub(super) fn parts(stage: &Stage, threads: usize, packed: bool) -> Vec<Part> {
     let Stage { rows, columns, .. } = *stage;
-    let work = ((rows * columns) as u64).saturating_mul(stage.work_per_cell());
+    let work = stage.work();
     let threads = threads.min((work / THREAD_OPERATIONS) as usize).max(1);
     let (down, across) = match &stage.head {
         Some(Head::Pooled(pooled)) => {
             (WHOLE, Cut { parts: pooled.pools(), grain: columns / pooled.pools() })
         }
+        Some(Head::Grouping(_)) => (WHOLE, WHOLE),
+        Some(Head::Scatter(_)) => (WHOLE, Cut { parts: threads, grain: COLUMN_GRAIN }),
         Some(Head::Product(_)) if packed => {
             // Parts cost no packing, so spare ones even out the threads.
             let turns = if threads > 1 { work / threads as u64 / PACKED_OPERATIONS } else { 1 };

@@ -11,6 +11,8 @@ pub(crate) fn plan(program: &Program, threads: usize) -> Plan {
         widens_residents: true,
         implicit_im2col: true,
         pools_narrow_residents: true,
+        finishes_grouped_products: false,
+        light_work: None,
     };
     Plan::new(program, target)
 }

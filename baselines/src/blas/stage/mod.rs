@@ -2,6 +2,7 @@
 
 mod attention;
 mod im2col;
+mod indexed;
 mod product;
 mod rank;
 mod workspace;
@@ -9,7 +10,7 @@ mod workspace;
 use bytemuck::Pod;
 use overtake_array::ir::Reduction;
 use overtake_array::{Array, DType, Precision};
-use overtake_plan::{Head, Plan, Pooled, Reduce, Stage};
+use overtake_plan::{Grouped, Head, Plan, Pooled, Reduce, Stage};
 
 use crate::blas::elementwise::evaluation::Evaluation;
 use crate::blas::elementwise::registers::Registers;
@@ -31,7 +32,7 @@ pub(super) fn workspace(plans: &[Plan]) -> Workspace {
     });
     Workspace {
         expr: Registers::new(stages().map(|stage| (&stage.expr, stage.columns))),
-        body: Registers::new(stages().filter_map(|stage| stage.head.as_ref()?.body())),
+        body: Registers::new(stages().filter_map(Stage::body)),
         block: Array::zeros(DType::Int, &[block.fold(STRIP, usize::max)]),
         rows: Array::zeros(DType::Int, &[plans.iter().flat_map(left_sides).max().unwrap_or(0)]),
     }
@@ -42,6 +43,9 @@ fn left_sides(plan: &Plan) -> impl Iterator<Item = usize> {
         Some(Head::Product(product)) if product.im2col.is_some() => Some(im2col::room(product)),
         Some(Head::Product(product) | Head::Pooled(Pooled { product, .. })) => {
             plan.is_mixed(product).then(|| mixed::room(product))
+        }
+        Some(Head::Grouped(Grouped { product, .. })) => {
+            Some(crate::indexed::room(product.m, product.k, stage.columns))
         }
         _ => None,
     })
@@ -74,6 +78,13 @@ fn run_in<R: Real>(
         None | Some(Head::Previous | Head::Reduce(_)) => {}
         Some(Head::Product(head)) => {
             product::run::<R>(head, packed, stage, part, reads, target, workspace)
+        }
+        Some(Head::Scatter(head)) => {
+            indexed::scatter::<R>(head, stage, part, reads, target, workspace)
+        }
+        Some(Head::Grouping(head)) => indexed::group(head, stage, reads, target),
+        Some(Head::Grouped(head)) => {
+            indexed::multiply_groups::<R>(head, stage, part, reads, target, workspace)
         }
         Some(Head::Attention(head)) => {
             attention::run::<R>(head, stage, part, reads, target, workspace)

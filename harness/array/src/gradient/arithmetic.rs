@@ -1,9 +1,9 @@
 //! The derivatives of arithmetic. Each prefers an operation's result to its operand, which a ReLU
 //! after a product then never has to store.
 
-use super::Layer;
+use super::Share;
 use crate::builder::Built;
-use crate::ir::{Binary, Unary};
+use crate::ir::{Binary, Op, Unary};
 use crate::{Builder, ProgramError, Value};
 
 impl Builder {
@@ -98,43 +98,39 @@ impl Builder {
             let turned = self.turned(right)?;
             return self.matmul(gradient, turned);
         }
-        // A matrix that all the rows share gets their sum, as one tall product.
-        let (left, gradient) = match self.shape(right).len() {
-            2 => (self.as_matrix(left)?, self.as_matrix(gradient)?),
-            _ => (left, gradient),
-        };
+        let rows = self.shape(left)[self.last_axis(left)? - 1];
+        if matches!(*self.shape(right), [k, n] if k * n > rows) {
+            // A matrix that all the rows share gets their sum, as one tall product. One that is stored
+            // transposed gets it in that order.
+            let left = self.as_matrix(left)?;
+            let gradient = self.as_matrix(gradient)?;
+            if matches!(self.node(right)?.op, Op::Transpose { .. }) {
+                let turned = self.turned(gradient)?;
+                let stored = self.matmul(turned, left)?;
+                return self.turned(stored);
+            }
+            let turned = self.turned(left)?;
+            return self.matmul(turned, gradient);
+        }
+        // A small one, such as a filter, gets a product for each batch, which are then summed. A single
+        // product would have too few results to share out.
         let turned = self.turned(left)?;
         self.matmul(turned, gradient)
     }
 
-    /// The layer's operand, and its gradient.
-    pub(super) fn through_layer(
+    pub(super) fn through_gathered_product(
         &mut self,
-        layer: Layer,
-        result: Value,
+        [left, right, ids]: [Value; 3],
+        nth: usize,
         gradient: Value,
-    ) -> Result<(Value, Value), ProgramError> {
-        let last = self.last_axis(result)?;
-        let along = self.mul(gradient, result)?;
-        Ok(match layer {
-            Layer::Softmax { of } => {
-                let along = self.sum(along, last)?;
-                let rest = self.sub(gradient, along)?;
-                (of, self.mul(rest, result)?)
-            }
-            Layer::LogSoftmax { of } => {
-                let shares = self.exp(result)?;
-                let total = self.sum(gradient, last)?;
-                let taken = self.mul(shares, total)?;
-                (of, self.sub(gradient, taken)?)
-            }
-            Layer::RmsNorm { of, epsilon } => {
-                let along = self.mean(along, last)?;
-                let along = self.mul(result, along)?;
-                let rest = self.sub(gradient, along)?;
-                let root = self.root_mean_square(of, epsilon)?;
-                (of, self.divided_by_row(rest, root)?)
-            }
-        })
+    ) -> Result<Share, ProgramError> {
+        if nth == 0 {
+            let turned = self.turned(right)?;
+            return Ok(Share::Whole(self.gather_matmul(gradient, turned, ids)?));
+        }
+        let columns = self.reshape(left, &[self.shape(left), &[1]].concat())?;
+        let n = self.shape(right)[2];
+        let rows = self.reshape(gradient, &[self.shape(ids), &[1, n]].concat())?;
+        Ok(Share::Rows { ids, rows: self.mul(columns, rows)? })
     }
 }

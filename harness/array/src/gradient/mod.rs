@@ -2,32 +2,35 @@
 //! engine knows of it.
 
 mod arithmetic;
+mod checkpoint;
+mod layer;
 mod movement;
 
 use crate::builder::Built;
 use crate::infer::require;
-use crate::ir::{Op, Ranked, Reduction};
+use crate::ir::{Combine, Op, Ranked, Reduction};
 use crate::{Builder, DType, ProgramError, Value};
+use checkpoint::Recomputed;
+pub(crate) use layer::Layer;
 use movement::Place;
 
-/// A layer with a derivative of its own, which needs nothing from within the layer. Forward and
-/// backward then each stay one pass over a row.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Layer {
-    Softmax { of: Value },
-    LogSoftmax { of: Value },
-    RmsNorm { of: Value, epsilon: f64 },
+/// One user's share of a value's gradient.
+#[derive(Clone, Copy)]
+enum Share {
+    Whole(Value),
+    Slice(Value, Place),
+    /// To be added at these ids.
+    Rows {
+        ids: Value,
+        rows: Value,
+    },
 }
-
-/// One user's share of a value's gradient: all of its shape, or a slice of it.
-type Share = (Value, Option<Place>);
 
 impl Builder {
     /// The gradient of the sum of `of`'s elements with respect to each of `by`.
     ///
     /// Integers, comparisons and `floor` pass nothing back. Where `max` or `min` has a tie, the right
-    /// operand takes the gradient; in `largest`, the first position does. A gather's gradient is a
-    /// product with a one-hot matrix, so its cost grows with the table's rows.
+    /// operand takes the gradient; in `largest`, the first position does.
     pub fn gradients(&mut self, of: Value, by: &[Value]) -> Result<Vec<Value>, ProgramError> {
         for &value in by.iter().chain([&of]) {
             require!(self.node(value)?.dtype == DType::Float, "only floats have gradients");
@@ -41,22 +44,26 @@ impl Builder {
         }
 
         let mut shares: Vec<Vec<Share>> = vec![Vec::new(); count];
-        shares[of.0].push((self.filled(1.0, of)?, None));
+        shares[of.0].push(Share::Whole(self.filled(1.0, of)?));
+        let mut recomputed = Recomputed::default();
         let mut found = vec![None; count];
         for value in (0..count).rev().map(Value).filter(|value| depends[value.0]) {
             let Some(gradient) = self.total(std::mem::take(&mut shares[value.0]), value)? else {
                 continue;
             };
             found[value.0] = Some(gradient);
+            self.recompute(value, &mut recomputed)?;
+            let result = recomputed.get(value);
             if let Some(&layer) = self.layers.get(&value) {
-                let (operand, share) = self.through_layer(layer, value, gradient)?;
-                shares[operand.0].push((share, None));
+                let share = self.through_layer(layer, result, gradient, &recomputed)?;
+                shares[layer.operand().0].push(Share::Whole(share));
                 continue;
             }
-            let op = self.node(value)?.op.clone();
-            for (nth, operand) in op.operands().into_iter().enumerate() {
+            let operands = self.node(value)?.op.operands();
+            let op = recomputed.op(&self.node(value)?.op);
+            for (nth, operand) in operands.into_iter().enumerate() {
                 if depends[operand.0] {
-                    shares[operand.0].extend(self.through(&op, value, nth, gradient)?);
+                    shares[operand.0].extend(self.through(&op, result, nth, gradient)?);
                 }
             }
         }
@@ -90,7 +97,7 @@ impl Builder {
                 Some(self.transpose(gradient, &back)?)
             }
             Op::Slice { axis, start, step, .. } => {
-                return Ok(vec![(gradient, Some(Place { axis, start, step }))]);
+                return Ok(vec![Share::Slice(gradient, Place { axis, start, step })]);
             }
             Op::Windows { axis, size, step, .. } => {
                 return self.through_windows(axis, size, step, gradient);
@@ -99,7 +106,19 @@ impl Builder {
                 let start: usize = parts[..nth].iter().map(|&part| self.shape(part)[axis]).sum();
                 Some(self.slice(gradient, axis, start..start + shape[axis], 1)?)
             }
-            Op::Gather { ids, .. } => Some(self.through_gather(&shape, ids, gradient)?),
+            Op::Gather { ids, .. } => return Ok(vec![Share::Rows { ids, rows: gradient }]),
+            Op::Scatter { combine: Combine::Add, .. } if nth == 0 => Some(gradient),
+            Op::Scatter { ids, combine: Combine::Add, .. } => Some(self.gather(gradient, ids)?),
+            Op::Scatter { ids, rows, .. } => {
+                Some(self.through_replacing(ids, rows, nth, gradient)?)
+            }
+            Op::GatherMatmul { left, right, ids } => {
+                return Ok(vec![self.through_gathered_product(
+                    [left, right, ids],
+                    nth,
+                    gradient,
+                )?]);
+            }
             Op::Matmul { left, right } => {
                 Some(self.through_product([left, right], nth, gradient)?)
             }
@@ -108,7 +127,7 @@ impl Builder {
             Op::TopK { of, k, .. } => Some(self.through_top_k(of, k, gradient)?),
         };
         let share = share.map(|share| self.summed_to(share, &shape)).transpose()?;
-        Ok(Vec::from_iter(share.map(|share| (share, None))))
+        Ok(Vec::from_iter(share.map(Share::Whole)))
     }
 
     /// An array of one number, in the shape of `like`.

@@ -17,38 +17,66 @@ impl Builder {
     /// The sum of the shares of `value`'s gradient, if it has any.
     pub(super) fn total(
         &mut self,
-        mut shares: Vec<Share>,
+        shares: Vec<Share>,
         value: Value,
     ) -> Result<Option<Value>, ProgramError> {
-        shares.sort_by_key(|(_, place)| place.map(|place| place.start));
         let shape = self.shape(value).to_vec();
-        let slices = shares.partition_point(|share| share.1.is_none());
-        // Slices that cover an axis once, as queries, keys and values do, are only joined.
-        if let Some(&(_, Some(Place { axis, .. }))) = shares.get(slices) {
-            let end = shares[slices..].iter().try_fold(0, |end, &(part, place)| {
-                let follows = place.is_some_and(|p| (p.axis, p.start, p.step) == (axis, end, 1));
-                follows.then(|| end + self.shape(part)[axis])
-            });
-            if end == Some(shape[axis]) {
-                let parts: Vec<Value> = shares.drain(slices..).map(|(part, _)| part).collect();
-                shares.push((self.concat(&parts, axis)?, None));
+        let mut wholes = Vec::new();
+        let mut slices = Vec::new();
+        let mut scattered = Vec::new();
+        for share in shares {
+            match share {
+                Share::Whole(whole) => wholes.push(whole),
+                Share::Slice(part, place) => slices.push((part, place)),
+                Share::Rows { ids, rows } => scattered.push((ids, rows)),
             }
         }
+        slices.sort_by_key(|(_, place)| place.start);
+        wholes.extend(self.assembled(&slices, &shape)?);
         let mut total = None;
-        for (share, place) in shares {
-            let whole = place.map_or(Ok(share), |place| self.placed(share, place, &shape))?;
+        for whole in wholes {
             total = Some(total.map_or(Ok(whole), |total| self.add(total, whole))?);
+        }
+        for (ids, rows) in scattered {
+            let table = total.map_or_else(|| self.filled(0.0, value), Ok)?;
+            total = Some(self.scatter_add(table, ids, rows)?);
         }
         Ok(total)
     }
 
+    /// Arrays of this shape that add up to the slices, which are in order.
+    fn assembled(
+        &mut self,
+        slices: &[(Value, Place)],
+        shape: &[usize],
+    ) -> Result<Vec<Value>, ProgramError> {
+        let Some(&(_, Place { axis, .. })) = slices.first() else { return Ok(Vec::new()) };
+        let end = slices.iter().try_fold(0, |end, &(part, place)| {
+            let follows = (place.axis, place.start, place.step) == (axis, end, 1);
+            follows.then(|| end + self.shape(part)[axis])
+        });
+        // Slices that cover an axis once, as queries, keys and values do, are only joined.
+        if end == Some(shape[axis]) {
+            let parts: Vec<Value> = slices.iter().map(|&(part, _)| part).collect();
+            return Ok(vec![self.concat(&parts, axis)?]);
+        }
+        slices.iter().map(|&(part, place)| self.placed(part, place, shape)).collect()
+    }
+
     /// Undoes broadcasting: the sum along each axis that `shape` lacks or has as 1.
     pub(super) fn summed_to(&mut self, mut value: Value, shape: &[usize]) -> Built {
-        let value_shape = self.shape(value).to_vec();
+        let mut value_shape = self.shape(value).to_vec();
         if value_shape == shape {
             return Ok(value);
         }
-        let added = value_shape.len() - shape.len();
+        let mut added = value_shape.len() - shape.len();
+        if added > 1 {
+            // The axes that it lacks are summed as one.
+            value_shape =
+                [&[value_shape[..added].iter().product()], &value_shape[added..]].concat();
+            value = self.reshape(value, &value_shape)?;
+            added = 1;
+        }
         for (axis, &extent) in value_shape.iter().enumerate() {
             if extent > axis.checked_sub(added).map_or(1, |axis| shape[axis]) {
                 value = self.sum(value, axis)?;
@@ -96,23 +124,42 @@ impl Builder {
         shape.remove(axis + 1);
         let share = |start| {
             let part = self.slice(gradient, axis + 1, start..start + 1, 1)?;
-            Ok((self.reshape(part, &shape)?, Some(Place { axis, start, step })))
+            Ok(Share::Slice(self.reshape(part, &shape)?, Place { axis, start, step }))
         };
         (0..size).map(share).collect()
     }
 
-    pub(super) fn through_gather(&mut self, table: &[usize], ids: Value, gradient: Value) -> Built {
-        let first = self.int(0)?;
-        let last = self.int(table[0] as i64 - 1)?;
+    /// A replaced row of the table passes nothing back, and nor does a row that a later one replaces.
+    pub(super) fn through_replacing(
+        &mut self,
+        ids: Value,
+        rows: Value,
+        nth: usize,
+        gradient: Value,
+    ) -> Built {
+        if nth == 0 {
+            let zeros = self.filled(0.0, rows)?;
+            return self.scatter(gradient, ids, zeros);
+        }
+        let mut shape = self.shape(ids).to_vec();
         let count = self.node(ids)?.elements();
-        let ids = self.reshape(ids, &[count])?;
-        let ids = self.max(ids, first)?;
-        let ids = self.min(ids, last)?;
-        let taken = self.one_hot(ids, table[0])?;
-        let by_row = self.turned(taken)?;
-        let rows = self.reshape(gradient, &[count, table[1..].iter().product()])?;
-        let sums = self.matmul(by_row, rows)?;
-        self.reshape(sums, table)
+        let table_rows = self.shape(gradient)[0];
+        let last = self.int(table_rows as i64 - 1)?;
+        let first = self.int(0)?;
+        let places = self.max(ids, first)?;
+        let places = self.min(places, last)?;
+        let own = self.reshape(places, &[count, 1])?;
+        let others = self.reshape(places, &[count])?;
+        let is_same = self.equal(own, others)?;
+        let order = self.iota(count)?;
+        let own_order = self.reshape(order, &[count, 1])?;
+        let is_later = self.less(own_order, order)?;
+        let replaces = self.mul(is_same, is_later)?;
+        let is_replaced = self.largest(replaces, 1)?;
+        shape.resize(self.shape(rows).len(), 1);
+        let is_replaced = self.reshape(is_replaced, &shape)?;
+        let taken = self.gather(gradient, ids)?;
+        self.masked(is_replaced, false, taken)
     }
 
     pub(super) fn through_largest(&mut self, of: Value, axis: usize, gradient: Value) -> Built {

@@ -3,6 +3,7 @@
 mod commands;
 mod discovery;
 mod folder;
+mod memory;
 mod peers;
 mod precompile;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use commands::Given;
 pub use discovery::{all_devices, find_devices};
 pub use folder::{FolderFlags, MACHINE_VARIABLE};
+pub use memory::MemoryFlag;
 use overtake_array::{DeviceKind, Environment, HostMemory, Point, Precision, Workload};
 use overtake_command::Tool;
 use overtake_device::{Chosen, DeviceChoice, capable};
@@ -45,6 +47,8 @@ pub struct EngineFlags {
     /// Where a device's inputs and outputs sit: pinned, or pageable
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = host_memory)]
     pub host_memory: HostMemory,
+    #[command(flatten)]
+    memory: MemoryFlag,
     /// Add an engine that speaks the worker protocol; no shell is involved
     #[arg(long, value_name = "NAME=COMMAND", value_parser = Given::worker)]
     engine_command: Vec<Given>,
@@ -73,6 +77,7 @@ impl EngineFlags {
         Self {
             device,
             host_memory,
+            memory: MemoryFlag::default(),
             engine_command: Vec::new(),
             command: Vec::new(),
             timeout,
@@ -184,6 +189,12 @@ impl EngineFlags {
     /// One lineup for each chosen device. With no `names`, every engine but the peers takes part.
     pub fn lineups(&self, names: &[String], precision: Precision) -> Result<Vec<Lineup>, Refusal> {
         let chosen = self.chosen_engines(names)?;
+        let uncapped = chosen.iter().find(|&&name| name != OPENCL && self.is_on_device(name));
+        if let Some(name) = uncapped.filter(|_| self.memory.cap.is_some()) {
+            return Err(Refusal(format!(
+                "--device-memory holds only {OPENCL} to it; leave {name} out"
+            )));
+        }
         let mut devices: Vec<Option<Chosen>> = self
             .devices_for(&chosen, !names.is_empty(), precision)?
             .into_iter()
@@ -214,7 +225,9 @@ impl EngineFlags {
 
     /// Adds MLX, if it is installed and runs on this lineup's kind of device.
     pub fn add_mlx(&self, lineup: &mut Lineup) {
-        let Some(device) = &lineup.device else { return };
+        let Some(device) = lineup.device.as_ref().filter(|_| self.memory.cap.is_none()) else {
+            return;
+        };
         let is_taken = lineup.specs.iter().any(|spec| spec.name == MLX);
         if !is_taken && peers::mlx_device(self.timeout) == Some(device.facts.kind) {
             lineup.specs.push(peers::spec(MLX, Some(device), self.host_memory));
@@ -266,6 +279,7 @@ impl EngineFlags {
         let mut devices = find_devices(choice, self.timeout)?;
         if chosen.contains(&OPENCL) {
             self.folder.attach_files(&mut devices)?;
+            self.memory.apply(&mut devices)?;
             devices = capable(devices, precision, output::notice).map_err(Refusal)?;
         }
         let needs_device = |name: &&&str| {
@@ -306,6 +320,7 @@ impl EngineFlags {
             let index = index.to_string();
             let memory = self.host_memory.to_string();
             command.extend(["--index", &index, "--host-memory", &memory].map(OsString::from));
+            command.extend(self.memory.cap.map(|cap| format!("--device-memory={cap}").into()));
             let usable = std::thread::available_parallelism().map_or(1, usize::from);
             let has_every_core = facts.kind == DeviceKind::Cpu && usable == facts.compute_units;
             if has_every_core && std::env::var_os(PIN_THREADS).is_none() {

@@ -92,6 +92,16 @@ impl WorkloadFlags {
         kept
     }
 
+    /// The names of the sizes and settings that were typed.
+    pub fn typed(&self) -> impl Iterator<Item = &String> {
+        self.sizes.keys().chain(self.settings.keys())
+    }
+
+    /// The same, with no size or setting typed.
+    pub fn untyped(&self) -> Self {
+        Self { sizes: BTreeMap::new(), settings: BTreeMap::new(), ..self.clone() }
+    }
+
     /// Makes the relative paths among them start from `folder`.
     pub fn rebase(&mut self, folder: &Path) {
         let settings = abouts().into_iter().flat_map(|about| about.settings);
@@ -128,7 +138,7 @@ impl WorkloadFlags {
     /// Refuses a flag that none of these workloads has.
     pub fn require_known(&self, abouts: &[About]) -> Result<(), Refusal> {
         let known: BTreeSet<String> = abouts.iter().flat_map(spellings).collect();
-        let mut typed = self.sizes.keys().chain(self.settings.keys()).map(|n| self.spelling(n));
+        let mut typed = self.typed().map(|n| self.spelling(n));
         let Some(unknown) = typed.find(|flag| !known.contains(flag)) else { return Ok(()) };
         let workloads: Vec<&str> = abouts.iter().map(|about| about.name.as_str()).collect();
         let workloads = workloads.join(" or ");
@@ -227,7 +237,7 @@ impl WorkloadFlags {
         let mut typed = self.sizes.clone();
         let sweep_of = |typed: &BTreeMap<String, String>| {
             Sweep::new(&about, typed)
-                .map(|sweep| if self.unfused { sweep.with_unfused() } else { sweep })
+                .map(|sweep| if self.unfused { sweep.with_twins(Point::UNFUSED) } else { sweep })
         };
         let mut sweep = sweep_of(&typed)?;
         workload.notices(&sweep.points()[0]).iter().for_each(|notice| output::notice(notice));

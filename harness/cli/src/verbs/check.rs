@@ -13,7 +13,7 @@ use overtake_report::{grid, paragraph};
 
 use crate::engines::EngineFlags;
 use crate::progress::Progress;
-use crate::selection::{WorkloadFlags, widest};
+use crate::selection::{Opened, WorkloadFlags, widest};
 use crate::{Outcome, Status, output};
 
 const COLUMNS: [(&str, Align); 6] = [
@@ -150,25 +150,50 @@ fn cases(args: &Args) -> Result<Vec<Case>, Refusal> {
     args.selection
         .require_known(&all.iter().map(|opened| opened.workload.about()).collect::<Vec<_>>())?;
     let mut cases = Vec::new();
+    // Workloads share flags, and one's --weights or --context need not suit another.
+    let mut taken = BTreeSet::new();
+    let mut unsuited = Vec::new();
     for (name, opened) in names.iter().zip(all) {
-        let precision = opened.precision;
-        let workload = args.selection.configured(opened)?;
-        let about = workload.about();
-        let mut as_typed = Some(workload);
-        for (flags, choice) in args.selection.with_each_choice(&about) {
-            let workload = match as_typed.take().filter(|_| choice.is_none()) {
-                Some(workload) => workload,
-                None => flags.configured(flags.open(name, None)?)?,
-            };
-            let mut points = points(&*workload, &flags.known_to(&about).sizes)?;
-            workload.notices(&points[0]).iter().for_each(|notice| output::notice(notice));
-            workload.rehearse(&points[0], None)?;
-            if flags.unfused {
-                points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();
+        let flags = args.selection.known_to(&opened.workload.about());
+        match cases_of(name, opened, &args.selection) {
+            Ok(found) => {
+                cases.extend(found);
+                taken.extend(flags.typed().cloned());
             }
-            let name = choice.map_or(name.clone(), |choice| format!("{name} {choice}"));
-            cases.push(Case { name, workload, precision, points });
+            Err(refusal) => unsuited.push((name, flags, refusal)),
         }
+    }
+    for (name, flags, refusal) in unsuited {
+        if flags.typed().count() == 0 || flags.typed().any(|flag| !taken.contains(flag)) {
+            return Err(refusal);
+        }
+        output::notice(&format!("{name} is checked with its defaults, since {}", refusal.0));
+        let defaults = args.selection.untyped();
+        cases.extend(cases_of(name, defaults.open_or_script(name)?, &defaults)?);
+    }
+    Ok(cases)
+}
+
+/// One workload's, under each choice of its settings.
+fn cases_of(name: &str, opened: Opened, selection: &WorkloadFlags) -> Result<Vec<Case>, Refusal> {
+    let precision = opened.precision;
+    let workload = selection.configured(opened)?;
+    let about = workload.about();
+    let mut as_typed = Some(workload);
+    let mut cases = Vec::new();
+    for (flags, choice) in selection.with_each_choice(&about) {
+        let workload = match as_typed.take().filter(|_| choice.is_none()) {
+            Some(workload) => workload,
+            None => flags.configured(flags.open(name, None)?)?,
+        };
+        let mut points = points(&*workload, &flags.known_to(&about).sizes)?;
+        workload.notices(&points[0]).iter().for_each(|notice| output::notice(notice));
+        workload.rehearse(&points[0], None)?;
+        if flags.unfused {
+            points = points.into_iter().map(|point| point.with(Point::UNFUSED, 1)).collect();
+        }
+        let name = choice.map_or(name.to_owned(), |choice| format!("{name} {choice}"));
+        cases.push(Case { name, workload, precision, points });
     }
     Ok(cases)
 }

@@ -2,7 +2,7 @@
 
 use overtake_array::{Cost, Port, Program, text};
 use overtake_opencl::{Facts, Kernel, LaunchPlan};
-use overtake_plan::{Head, Pooled, Product, RowWise, Stage};
+use overtake_plan::{Grouped, Head, Place, Pooled, Product, RowWise, Stage};
 use overtake_report::{Align, grid, paragraph};
 
 use super::{Inspected, Inspection};
@@ -14,7 +14,7 @@ pub fn run(args: &Inspection) -> Outcome {
     let plan = &call.plan;
     let cost = program.cost();
     let mut text = paragraph(&format!("{title}, with kernels for {}", facts.name));
-    text += &format!("\n{}\n", arrays(program));
+    text += &format!("\n{}\n", arrays(program, call));
     text.extend(pipeline(call, &cost, *offered).iter().map(|line| paragraph(line)));
     text += "\n";
     for (index, stage) in plan.stages.iter().enumerate() {
@@ -25,8 +25,13 @@ pub fn run(args: &Inspection) -> Outcome {
             work(stage),
             text::bytes(plan.stage_bytes(stage))
         ));
+        let kernel = call.kernels.iter().find(|kernel| kernel.stages.contains(&index));
         let launch_words =
-            call.chain_rows.is_none().then(|| format!("; {}", launched(&call.kernels[index])));
+            kernel.filter(|_| call.chain_rows.is_none()).map(|kernel| match kernel.stages[..] {
+                [first, ..] if first != index => format!("; in the launch of stage {}", first + 1),
+                [_] => format!("; {}", launched(kernel)),
+                _ => format!("; a {}, {}", kernel.schedule, launched(kernel)),
+            });
         text += &paragraph(&format!(
             "  opencl: {}{}",
             call.templates[index],
@@ -34,12 +39,26 @@ pub fn run(args: &Inspection) -> Outcome {
         ));
     }
     let launches = call.chunks() * call.kernels.iter().flat_map(Kernel::launches).count();
-    let [up, back, scratch, resident] =
-        [cost.fresh_bytes, cost.output_bytes, call.scratch_bytes(), cost.resident_bytes]
-            .map(text::bytes);
+    let uploaded = cost.fresh_bytes + call.weight_stream.uploaded_bytes();
+    let [up, back, scratch, resident] = [
+        uploaded,
+        cost.output_bytes + call.weight_stream.returned_bytes(),
+        call.scratch_bytes(),
+        cost.resident_bytes,
+    ]
+    .map(text::bytes);
     let numbers: usize =
         program.residents().iter().map(|port| port.shape.iter().product::<usize>()).sum();
-    let intensity = cost.operations as f64 / cost.fresh_bytes.max(1) as f64;
+    let numbers = text::counted(numbers as u64, "number");
+    let intensity = cost.operations as f64 / uploaded.max(1) as f64;
+    let weights = match call.streams_weights() {
+        true => format!(
+            "{} resident, {} that streamed weights pass through",
+            text::bytes(cost.resident_bytes.saturating_sub(call.host_weight_bytes())),
+            text::bytes(call.weight_stream.slots.iter().sum::<usize>() as u64)
+        ),
+        false => format!("{numbers} in {resident} resident"),
+    };
     let totals = [
         format!("Launches: {launches}. Operations: {}.", text::count(cost.operations)),
         format!(
@@ -47,10 +66,14 @@ pub fn run(args: &Inspection) -> Outcome {
             text::figure(intensity)
         ),
         format!(
-            "On the device: {} in {resident} resident, and {scratch} of scratch; {} in all.",
-            text::counted(numbers as u64, "number"),
+            "On the device: {weights}, and {scratch} of scratch; {} in all.",
             text::bytes(call.device_bytes())
         ),
+        match overtake_report::smallest_card(call.device_bytes()) {
+            _ if call.streams_weights() => streamed(call),
+            Some(gigabytes) => format!("That fits a card of {gigabytes} GB or more."),
+            None => "That fits no card of up to 24 GB.".to_owned(),
+        },
         match RowWise::analyse(program) {
             Some(_) => {
                 "Rows are independent, so the batch may be cut into tiles or chunks.".to_owned()
@@ -97,6 +120,11 @@ fn pipeline(call: &LaunchPlan, cost: &Cost, offered: usize) -> Vec<String> {
         _ if call.in_place => format!(
             "Pipeline: {kernels} on the host's own buffers. Memory is unified, so nothing is copied."
         ),
+        _ if call.streams_weights() => {
+            format!(
+                "Pipeline: {steps}. Streamed weights go up on a second queue, under the kernels before theirs."
+            )
+        }
         (1, 1) => format!("Pipeline: {steps}."),
         (1, batches) => format!("Pipeline: {batches} batches, {overlap}. Each is: {steps}."),
         _ => format!(
@@ -127,13 +155,39 @@ fn launched(kernel: &Kernel) -> String {
     format!("{groups} of {} in {launches}", kernel.group)
 }
 
-fn arrays(program: &Program) -> String {
-    let role = |port: &Port| {
+fn streamed(call: &LaunchPlan) -> String {
+    let stream = &call.weight_stream;
+    format!(
+        "On the host: {} of weights, which a call streams in {} through {}.",
+        text::bytes(call.host_weight_bytes()),
+        text::counted(stream.visits.len() as u64, "upload"),
+        text::counted(stream.slots.len() as u64, "buffer"),
+    )
+}
+
+fn arrays(program: &Program, call: &LaunchPlan) -> String {
+    let streamed = call.weight_stream.buffers();
+    let role = |(index, port): (usize, &Port)| {
         let updated = program.updates().iter().any(|update| update.state == port.value);
-        if updated { "state" } else { "resident" }
+        let buffers = call.plan.buffers.iter().enumerate();
+        let pieces = buffers.filter(|(_, buffer)| {
+            [Place::Resident(index), Place::State(index)].contains(&buffer.place)
+        });
+        let (moving, staying): (Vec<_>, Vec<_>) = pieces.partition(|(id, _)| streamed.contains(id));
+        match (updated, moving.is_empty(), staying.is_empty()) {
+            (true, true, _) => "state",
+            (true, false, _) => "streamed state",
+            (false, true, _) => "resident",
+            (false, false, true) => "streamed",
+            (false, false, false) => "partly streamed",
+        }
     };
     let fresh = program.fresh().into_iter().map(|port| ("fresh", port));
-    let residents = program.residents().into_iter().map(|port| (role(&port), port));
+    let residents = program
+        .residents()
+        .into_iter()
+        .enumerate()
+        .map(|(index, port)| (role((index, &port)), port));
     let outputs = program.outputs().into_iter().map(|port| ("output", port));
     let rows = fresh.chain(residents).chain(outputs).map(|(role, port)| {
         let shape = format!("{}{:?}", port.dtype, port.shape);
@@ -169,6 +223,22 @@ fn work(stage: &Stage) -> String {
         Some(Head::Product(p)) => product(p, stage.columns),
         Some(Head::Pooled(Pooled { product: p, length, .. })) => {
             format!("{}, never stored", product(p, *length))
+        }
+        Some(Head::Scatter(s)) => {
+            format!("scatters {rows} of {} among {}", count(stage.columns), count(s.table_rows))
+        }
+        Some(Head::Grouping(g)) => format!(
+            "sorts {} into {}",
+            text::counted(g.count as u64, "id"),
+            text::counted(g.matrices as u64, "group")
+        ),
+        Some(Head::Grouped(Grouped { product: p, .. })) => {
+            format!(
+                "{rows} of {0}, each by one of {1} matrices of {0} × {2}",
+                count(p.k),
+                count(p.batches),
+                count(stage.columns)
+            )
         }
         Some(Head::Attention(a)) => format!("attention of {rows} over {} keys", count(a.keys)),
         Some(Head::Rank(r)) => {

@@ -9,11 +9,11 @@ pub fn run(args: &Inspection) -> Outcome {
     let plan = &call.plan;
     let comment = |text: String| format!("// {}\n", text.replace(char::is_control, " "));
     let mut text = comment(format!("{title}, for {}.", facts.name));
-    for (index, kernel) in call.kernels.iter().enumerate() {
+    for kernel in &call.kernels {
         let buffers = kernel.buffers.iter().map(|&buffer| plan.buffer_name(program, buffer));
         let names: Vec<String> = buffers.chain(kernel.numbers()).collect();
         text += "\n";
-        for at in if call.chain_rows.is_some() { 0..plan.stages.len() } else { index..index + 1 } {
+        for &at in &kernel.stages {
             let formula = plan.formula(program, &plan.stages[at]);
             text += &comment(format!("==== Stage {}: {formula} ====", at + 1));
             text.extend(

@@ -20,6 +20,7 @@ pub mod report;
 pub mod run;
 pub mod show;
 pub mod suite;
+pub mod train;
 pub mod tune;
 pub mod worker;
 
@@ -37,7 +38,7 @@ use overtake_plan::Stage;
 use overtake_report::ResultTable;
 
 use crate::Status;
-use crate::engines::{self, FolderFlags};
+use crate::engines::{self, FolderFlags, MemoryFlag};
 use crate::model::is_onnx;
 use crate::selection::WorkloadFlags;
 use crate::source::is_xetal;
@@ -64,6 +65,8 @@ pub struct Inspection {
     /// Where the device's inputs and outputs sit: pinned, or pageable
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = engines::host_memory)]
     host_memory: HostMemory,
+    #[command(flatten)]
+    memory: MemoryFlag,
     #[command(flatten)]
     stream: StreamFlag,
     #[command(flatten)]
@@ -93,8 +96,10 @@ impl Inspection {
         let mut devices = engines::find_devices(self.device, DISCOVERY_TIMEOUT)?;
         self.folder.attach_files(&mut devices)?;
         let devices = capable(devices, choice.precision, crate::output::notice).map_err(Refusal)?;
-        let (facts, machine) = (devices.into_iter().next())
+        let (facts, mut machine) = (devices.into_iter().next())
             .map_or_else(|| (generic(), Machine::default()), |d| (d.facts, d.machine));
+        machine.memory_cap = self.memory.cap;
+        let facts = machine.amended(&facts).map_err(Refusal)?;
         let candidates =
             Candidates { facts: &facts, machine: &machine, host_memory: self.host_memory };
         let candidates =
@@ -104,6 +109,9 @@ impl Inspection {
             .ok_or_else(|| Refusal(format!("{} has state, so it cannot stream", self.workload)))?;
         let call =
             LaunchPlan::new(&program, &facts, first).map_err(|error| Refusal(error.to_string()))?;
+        if self.memory.cap.is_some() {
+            call.admit(&facts).map_err(|error| Refusal(format!("--device-memory: {error}")))?;
+        }
         let fused = choice.workload.program(&point.clone().without(Point::UNFUSED))?;
         let name = choice.workload.about().name;
         let origins = choice.workload.origins(&point);

@@ -113,6 +113,9 @@ impl Args {
         let name = self.workload.as_deref().unwrap_or_default();
         let _spinner = Progress::while_reading(name);
         let mut choice = self.selection.choose(name, self.inputs.as_deref())?;
+        if choice.workload.about().has_dense_form {
+            choice.sweep = choice.sweep.with_twins(Point::DENSE_FORM);
+        }
         if let Some(batches) = self.stream.batches {
             choice.sweep = choice.sweep.streamed(batches);
         }

@@ -12,7 +12,7 @@ use overtake_measure::worker::{COLD_VARIABLE, THREADS_VARIABLE};
 use overtake_opencl::OpenCl;
 use overtake_worker::serve;
 
-use crate::engines::{MACHINE_VARIABLE, cache_folder};
+use crate::engines::{MACHINE_VARIABLE, MemoryFlag, cache_folder};
 use crate::foreign_programs::ProgramRecorder;
 use crate::{Outcome, Status, engines};
 
@@ -25,6 +25,8 @@ pub struct Args {
     /// pinned, or pageable
     #[arg(long, default_value = "pinned", value_parser = engines::host_memory)]
     host_memory: HostMemory,
+    #[command(flatten)]
+    memory: MemoryFlag,
     /// Where the recorder writes
     #[arg(long, value_name = "FILE", required_if_eq("engine", "recorder"))]
     to: Option<PathBuf>,
@@ -67,10 +69,11 @@ fn start(args: &Args) -> Result<Box<dyn Engine>, EngineError> {
         }
         BuiltIn::Opencl => {
             let mut engine = OpenCl::new(args.index, args.host_memory)?;
-            if let Some(path) = std::env::var_os(MACHINE_VARIABLE) {
-                let machine = read_machine(path.as_ref()).map_err(EngineError::Failed)?;
-                engine.follow(machine.unwrap_or_default())?;
-            }
+            let file = std::env::var_os(MACHINE_VARIABLE).map(|path| read_machine(path.as_ref()));
+            let mut machine =
+                file.transpose().map_err(EngineError::Failed)?.flatten().unwrap_or_default();
+            machine.memory_cap = args.memory.cap;
+            engine.follow(machine)?;
             if std::env::var_os(COLD_VARIABLE).is_some() {
                 engine
                     .defeat_caches(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());

@@ -34,6 +34,9 @@ pub struct Machine {
     pub measured: Measured,
     tile: Vec<TunedTile>,
     call: Vec<TunedCall>,
+    /// From `--device-memory`, and never from a file.
+    #[serde(skip)]
+    pub memory_cap: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -142,6 +145,7 @@ impl Machine {
         facts.item_registers = size(stated.item_registers, facts.item_registers);
         facts.local_bytes = stated.local_bytes.map_or(facts.local_bytes, |n| n as u64);
         facts.memory_bytes = stated.memory_bytes.map_or(facts.memory_bytes, |n| n as u64);
+        facts.memory_bytes = facts.memory_bytes.min(self.memory_cap.unwrap_or(u64::MAX));
         facts.allocation_limit =
             stated.allocation_limit.map_or(facts.allocation_limit, |n| n as u64);
         facts.f64 = stated.f64.unwrap_or(facts.f64);

@@ -122,7 +122,10 @@ fn finding(summary: &Summary, engine: &str, rival: Rival, series: &[(Point, Cost
                     false => None,
                 };
                 let setup_share = setup.map(|setup| setup.as_f64() / device.time.median);
-                let loss = loss(size, cost, [device, cpu], launch.map(Nanos::rounded));
+                let mut cost = *cost;
+                cost.fresh_bytes =
+                    cost.fresh_bytes.saturating_add(summary.streamed_bytes(point, engine));
+                let loss = loss(size, &cost, [device, cpu], launch.map(Nanos::rounded));
                 last_loss = Some(Loss { setup_share, ..loss });
             }
             Verdict::Tie => {}

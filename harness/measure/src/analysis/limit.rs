@@ -72,6 +72,12 @@ impl Summary {
         Some(&self.points[*self.order.get(point)?].1)
     }
 
+    /// The bytes of weights that go up in a call.
+    pub fn streamed_bytes(&self, point: &Point, engine: &str) -> u64 {
+        let each = self.figures(point, engine).and_then(|figures| figures.streamed_bytes);
+        each.unwrap_or(0).saturating_mul(stream::burst(point).unwrap_or(1) as u64)
+    }
+
     pub fn share(&self, point: &Point, engine: &str) -> Option<Share> {
         self.share_of(point, engine, self.figures(point, engine)?.time.median)
     }
@@ -80,8 +86,10 @@ impl Summary {
     pub(super) fn share_of(&self, point: &Point, engine: &str, nanos: f64) -> Option<Share> {
         let device = self.device(engine)?;
         let copies = !device.unified_memory || device.host_memory == HostMemory::Pageable;
+        let mut cost = *self.cost(point)?;
+        cost.fresh_bytes = cost.fresh_bytes.saturating_add(self.streamed_bytes(point, engine));
         let (limit, floor) =
-            binding(&self.limits(engine)?, self.cost(point)?, self.least_bytes(point)?, copies)?;
+            binding(&self.limits(engine)?, &cost, self.least_bytes(point)?, copies)?;
         Some(Share { limit, share: floor / nanos })
     }
 }

@@ -154,6 +154,9 @@ pub enum Entry {
         /// The memory that a session under the chosen schedule holds on its device.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         device_bytes: Option<u64>,
+        /// The bytes of residents that stay on the host, and go up for each batch.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        streamed_bytes: Option<u64>,
         /// What really ran, in the engine's words.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         method: Option<String>,

@@ -49,7 +49,7 @@ impl Run<'_> {
             let lead = leader.and_then(|leader| leader.cells.get(point));
             match self.sweep_schedules(engine, point, lead) {
                 Ok(Swept { piloted, opened, dropped }) => {
-                    let Opened { stages, device_bytes, method, .. } = opened;
+                    let Opened { stages, device_bytes, streamed_bytes, method, .. } = opened;
                     // The run's warnings count the others.
                     if let Some(first) = dropped.first().filter(|_| !engine.has_dropped) {
                         self.observer.notice(&format!("{name} at {point}: {first}"));
@@ -66,6 +66,7 @@ impl Run<'_> {
                         tried,
                         dropped,
                         device_bytes,
+                        streamed_bytes,
                         method,
                     })?;
                     engine.cells.insert(point.clone(), piloted);

@@ -299,7 +299,7 @@ impl<'a> SharedArrays<'a> {
 
     fn key(&self, point: &Point, residents: &[Port]) -> Key {
         (
-            point.clone().without(Point::BATCH).without(Point::UNFUSED),
+            point.clone().without(Point::BATCH).without(Point::UNFUSED).without(Point::DENSE_FORM),
             residents.iter().map(|port| port.shape.clone()).collect(),
             self.workload.residents_digest(point),
         )

@@ -6,6 +6,7 @@ use overtake_plan::{BufferId, Head, Place, Plan};
 use super::expression::Writer;
 use super::functions::stored_name;
 use super::kernel::Kernel;
+use super::namespace::numbered;
 use super::placement::Placement;
 use super::stage::{defines, needs_wide_indices, opening, specialised};
 use super::template::{Fitting, Template};
@@ -16,27 +17,6 @@ const MOST_BUFFERS: usize = 100;
 
 /// Local memory that is left to the driver, which keeps some for itself.
 const DRIVERS_BYTES: usize = 256;
-
-/// The functions and types that each stage defines for itself.
-const OWN_NAMES: [&str; 17] = [
-    "work",
-    "head_t",
-    "result_t",
-    "keep",
-    "result",
-    "place",
-    "finish",
-    "finish_four",
-    "finish_vector",
-    "vector_t",
-    "cell",
-    "element",
-    "reduce_across",
-    "score",
-    "partial_t",
-    "single",
-    "join",
-];
 
 pub(crate) struct Chain {
     pub kernel: Kernel,
@@ -50,8 +30,16 @@ impl Chain {
     /// `plan` is for one of `tiles`. `None` if its stages cannot share a kernel.
     pub fn write(plan: &Plan, tiles: usize, fitting: Fitting<'_>) -> Option<Self> {
         let fits = |stage: &overtake_plan::Stage| {
-            !matches!(stage.head, Some(Head::Rank(_) | Head::Pooled(_)))
-                && !matches!(&stage.head, Some(Head::Product(product)) if plan.is_mixed(product))
+            !matches!(
+                stage.head,
+                Some(
+                    Head::Rank(_)
+                        | Head::Pooled(_)
+                        | Head::Scatter(_)
+                        | Head::Grouping(_)
+                        | Head::Grouped(_)
+                )
+            ) && !matches!(&stage.head, Some(Head::Product(product)) if plan.is_mixed(product))
                 && !needs_wide_indices(plan, stage)
         };
         let small = plan.stages.len() <= MOST_STAGES && plan.buffers.len() <= MOST_BUFFERS;
@@ -83,6 +71,7 @@ impl Chain {
         let kernel = Kernel {
             source: source(plan, &placements, shared, fitting),
             schedule: format!("chain of {} stages", plan.stages.len()),
+            stages: (0..plan.stages.len()).collect(),
             buffers: (0..placements.len())
                 .filter(|&id| placements[id] != Placement::Local)
                 .collect(),
@@ -141,9 +130,7 @@ fn source(plan: &Plan, placements: &[Placement], shared: usize, fitting: Fitting
     let mut source = opening(false, plan.precision, fitting.facts);
     let mut calls = Vec::new();
     for ((template, text, buffers), number) in stages(plan, placements, fitting).zip(1..) {
-        let renamed = defines(&OWN_NAMES.map(|name| (name, format!("{name}_{number}"))));
-        let text = renamed + &text;
-        source += &format!("// ---- Stage {number} ----\n\n{text}\n{}\n", undefined(&text));
+        source += &format!("// ---- Stage {number} ----\n\n{}\n", numbered(&text, number));
         let buffers: String = buffers.iter().map(|id| format!("b{id}, ")).collect();
         let Template { groups, size, .. } = template;
         calls.push(format!(
@@ -178,11 +165,4 @@ fn source(plan: &Plan, placements: &[Placement], shared: usize, fitting: Fitting
         ("STAGES", calls.join(" \\\n    ")),
     ]);
     format!("{source}{constants}\n{}", include_str!("../kernels/chain.cl"))
-}
-
-/// An `#undef` for each of the text's macros.
-fn undefined(text: &str) -> String {
-    let names =
-        text.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
-    names.map(|name| format!("#undef {name}\n")).collect()
 }

@@ -23,6 +23,17 @@ pub enum Number {
     WideIndex(u64),
 }
 
+impl Number {
+    /// Its declaration, as a kernel's number at this place.
+    pub(super) fn parameter(self, at: usize) -> String {
+        match self {
+            Self::Float(_) | Self::Double(_) => format!("const real n{at}"),
+            Self::Long(_) => format!("const long n{at}"),
+            Self::Index(_) | Self::WideIndex(_) => format!("const index_t n{at}"),
+        }
+    }
+}
+
 /// Names buffers by their position and passes most numbers as arguments, so that like stages get
 /// the same source and no user's text reaches the compiler. Divisors stay in the source, where the
 /// compiler makes them cheap.
@@ -99,11 +110,8 @@ impl<'a> Writer<'a> {
             let dtype = stored_name(self.plan.buffers[buffer].dtype);
             format!("{} {access}{dtype} *qualifier {}", self.space(buffer), self.name(buffer))
         });
-        let numbers = self.numbers().into_iter().enumerate().map(|(at, number)| match number {
-            Number::Float(_) | Number::Double(_) => format!("const real n{at}"),
-            Number::Long(_) => format!("const long n{at}"),
-            Number::Index(_) | Number::WideIndex(_) => format!("const index_t n{at}"),
-        });
+        let numbers =
+            self.numbers().into_iter().enumerate().map(|(at, number)| number.parameter(at));
         buffers.chain(numbers).collect::<Vec<_>>().join(", \\\n    ")
     }
 

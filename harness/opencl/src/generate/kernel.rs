@@ -16,6 +16,8 @@ pub struct Kernel {
     pub source: String,
     /// The template and its parameters, in words.
     pub schedule: String,
+    /// Those of the plan that it runs.
+    pub stages: Vec<usize>,
     pub buffers: Vec<BufferId>,
     pub(crate) numbers: Vec<Number>,
     pub size: u64,

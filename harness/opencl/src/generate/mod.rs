@@ -6,17 +6,20 @@
 mod chain;
 mod expression;
 mod functions;
+mod indexed;
 mod kernel;
+mod namespace;
 mod placement;
 mod product;
 mod rows;
 mod stage;
 mod template;
+mod wave;
 
 pub(crate) use chain::Chain;
 pub(crate) use expression::Number;
 pub(crate) use kernel::KERNEL_NAME;
 pub use kernel::Kernel;
 pub(crate) use product::{likely_tiles, shapes};
-pub(crate) use stage::kernel;
 pub(crate) use template::Fitting;
+pub(crate) use wave::Kernels;

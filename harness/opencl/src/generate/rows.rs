@@ -16,6 +16,9 @@ const ATTENTION_LANES: usize = 16;
 /// Rows to a group where each has one item, as on a CPU: enough groups for every core.
 const LONE_ROWS: usize = 16;
 
+/// Items that read neighbouring rows of a reduction together: the least that memory hands over at once.
+const NEIGHBOURS: usize = 8;
+
 /// The stage has `rows`, and the uncut batch's has `all_rows`.
 pub(super) fn reduce(
     reduce: &Reduce,
@@ -28,6 +31,8 @@ pub(super) fn reduce(
     let apart = reduce.body.accesses.iter().any(|access| access.column_stride > 1);
     let alone = facts.local_bytes == 0 || (apart && all_rows >= group * facts.compute_units);
     let lanes = if alone { 1 } else { floor_power_of_two(reduce.length.div_ceil(4).min(group)) };
+    let is_across_rows = apart && all_rows >= NEIGHBOURS && group >= NEIGHBOURS && lanes > 1;
+    let lanes = if is_across_rows { lanes.min(group / NEIGHBOURS) } else { lanes };
     // A CPU would run the items that only repeat the last row.
     let group = if facts.local_bytes == 0 {
         group.min(4 * LONE_ROWS).min(all_rows.next_power_of_two())
@@ -48,6 +53,7 @@ pub(super) fn reduce(
             (function, "1".to_owned()),
             ("LENGTH", reduce.length.to_string()),
             ("LANES", lanes.to_string()),
+            ("APART", if is_across_rows { group / lanes } else { 1 }.to_string()),
             ("element_t", type_name(dtype).to_owned()),
             ("ADD(a, b)", format!("({add})")),
         ],

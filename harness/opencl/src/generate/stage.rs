@@ -3,40 +3,69 @@
 use overtake_array::ir::Reduction;
 use overtake_array::{DType, Precision};
 use overtake_device::Facts;
-use overtake_plan::{Expr, Head, Plan, Stage, Term};
+use overtake_plan::{BufferId, Expr, Head, Plan, Stage, Term};
 
-use super::expression::Writer;
+use super::expression::{Number, Writer};
 use super::kernel::{KERNEL_NAME, Kernel};
 use super::template::{Fitting, Template, numbers};
-use super::{functions, product, rows};
+use super::{functions, indexed, product, rows};
 
 /// The cells that an item of a large elementwise stage takes.
 const MAP_TURNS: usize = 4;
 
-/// The kernel for a stage, in groups of at most `facts.group_limit`. `whole` is the same stage of
-/// the uncut batch. The template is chosen for that, so that no cut changes an answer's rounding.
-pub(crate) fn kernel(plan: &Plan, stage: &Stage, whole: &Stage, fitting: Fitting<'_>) -> Kernel {
-    let wide = needs_wide_indices(plan, stage);
-    let writer = Writer::new(plan, stage, wide, None);
-    let (template, text) = specialised(stage, whole, fitting, &writer);
-    let shared = defines(&[("SHARED", template.shared.max(1).next_multiple_of(4).to_string())]);
-    let steps = (template.cells_per_group as u64).saturating_mul(stage.work_per_cell());
-    Kernel {
-        source: [
-            &opening(wide, plan.precision, fitting.facts),
-            &text,
-            "\n",
-            &shared,
-            include_str!("../kernels/stage.cl"),
-        ]
-        .concat(),
-        schedule: template.schedule,
-        buffers: writer.buffers(),
-        numbers: writer.numbers(),
-        size: template.size as u64,
-        group: template.group,
-        groups: template.groups,
-        groups_per_launch: fitting.groups_per_launch(template.group, steps),
+/// A stage's function `work`, and what calling it takes.
+pub(super) struct Written {
+    pub stage: usize,
+    pub template: Template,
+    pub text: String,
+    pub buffers: Vec<BufferId>,
+    pub numbers: Vec<Number>,
+    pub has_wide_indices: bool,
+    pub groups_per_launch: usize,
+}
+
+impl Written {
+    /// `whole` is the same stage of the uncut batch. The template is chosen for that, so that no cut
+    /// changes an answer's rounding.
+    pub fn new(plan: &Plan, index: usize, whole: &Stage, fitting: Fitting<'_>) -> Self {
+        let stage = &plan.stages[index];
+        let has_wide_indices = needs_wide_indices(plan, stage);
+        let writer = Writer::new(plan, stage, has_wide_indices, None);
+        let (template, text) = specialised(stage, whole, fitting, &writer);
+        let steps = (template.cells_per_group as u64).saturating_mul(stage.work_per_cell());
+        Self {
+            stage: index,
+            groups_per_launch: fitting.groups_per_launch(template.group, steps),
+            template,
+            text,
+            buffers: writer.buffers(),
+            numbers: writer.numbers(),
+            has_wide_indices,
+        }
+    }
+
+    /// The kernel of this stage alone.
+    pub fn kernel(&self, plan: &Plan, facts: &Facts) -> Kernel {
+        let template = &self.template;
+        let shared = defines(&[("SHARED", template.shared.max(1).next_multiple_of(4).to_string())]);
+        Kernel {
+            source: [
+                &opening(self.has_wide_indices, plan.precision, facts),
+                &self.text,
+                "\n",
+                &shared,
+                include_str!("../kernels/stage.cl"),
+            ]
+            .concat(),
+            schedule: template.schedule.clone(),
+            stages: vec![self.stage],
+            buffers: self.buffers.clone(),
+            numbers: self.numbers.clone(),
+            size: template.size as u64,
+            group: template.group,
+            groups: template.groups,
+            groups_per_launch: self.groups_per_launch,
+        }
     }
 }
 
@@ -76,7 +105,7 @@ pub(super) fn specialised(
             (rows::row_wise(stage, facts, group), writer.cell(&stage.expr) + &store)
         }
         None | Some(Head::Previous) => (map(stage, fitting, writer), finish(stage.expr.dtype())),
-        Some(Head::Product(_) | Head::Pooled(_)) => {
+        Some(Head::Product(_) | Head::Pooled(_) | Head::Grouped(_)) => {
             (product::fit(stage, whole, fitting, writer), finish(DType::Float))
         }
         Some(Head::Reduce(r)) => {
@@ -88,6 +117,11 @@ pub(super) fn specialised(
             rows::attention(a, stage, facts, group, writer),
             writer.cell(&a.body) + &finish(DType::Float),
         ),
+        Some(Head::Scatter(s)) => (
+            indexed::scatter(s, stage, fitting, writer),
+            writer.element(&s.body) + &finish(DType::Float),
+        ),
+        Some(Head::Grouping(g)) => (indexed::grouping(g, fitting, writer), String::new()),
         Some(Head::Rank(r)) => (
             rows::rank(r, stage, facts, group, writer),
             writer.element(&r.body) + &finish(DType::Int),
@@ -137,7 +171,7 @@ fn map(stage: &Stage, fitting: Fitting<'_>, writer: &Writer<'_>) -> Template {
 
 /// 32-bit indices are faster on every card; they serve while no position can reach 2^31.
 pub(super) fn needs_wide_indices(plan: &Plan, stage: &Stage) -> bool {
-    let (body, length) = stage.head.as_ref().and_then(Head::body).unzip();
+    let (body, length) = stage.body().unzip();
     let length = length.unwrap_or(0).max(stage.columns);
     let buffers = stage.reads().into_iter().chain([stage.target]);
     let positions = body.into_iter().chain([&stage.expr]).flat_map(|expr| {

@@ -50,10 +50,10 @@ void finish_vector(BUFFERS(), index_t row, index_t column, vector_t heads) {
 #endif
 }
 
-void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
-    const index_t groups_down = (m + HEIGHT - 1) / HEIGHT;
-    const index_t batch = group / GROUPS_ACROSS / groups_down;
-    const index_t top = group / GROUPS_ACROSS % groups_down * HEIGHT;
+void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
+    const band_t band = band_of(PASS, rows, group / GROUPS_ACROSS, HEIGHT);
+    const index_t batch = band.batch, top = band.top, m = band.m;
+    if (IS_EMPTY(band)) return;
     const index_t first_column = group % GROUPS_ACROSS * BREADTH;
     const uint item = get_local_id(0), lane = item % LANES;
     const uint team = item / LANES % TEAMS, slice = item / (LANES * TEAMS);
@@ -68,8 +68,7 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
         vector_t sums[ROWS];
         EACH(r, ROWS) {
             const index_t row = top + r * TEAMS + team;
-            left[r] = LEFT + LEFT_START(batch) + slice * RUN * LEFT_ACROSS +
-                      (WHOLE_ROWS ? row : min(row, m - 1)) * LEFT_DOWN;
+            left[r] = LEFT + LEFT_ROW(band, WHOLE_ROWS ? row : min(row, m - 1)) + slice * RUN * LEFT_ACROSS;
             sums[r] = 0.0f;
         }
         UNROLL_BY(UNROLL)
@@ -81,7 +80,7 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
         // compile them. So a whole tile has no tests, and a ragged one stops at its edge.
 #if WIDTH > 4 && ROWS > 1 && SLICES == 1
         if (top + HEIGHT <= m && column < N) {
-            EACH(r, ROWS) finish_vector(PASS, batch * m + top + r * TEAMS + team, column, sums[r]);
+            EACH(r, ROWS) finish_vector(PASS, STAGE_ROW(band, top + r * TEAMS + team), column, sums[r]);
             return;
         }
 #endif
@@ -90,7 +89,7 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
             if (SLICES > 1)
                 partials[((slice * ROWS + r) * TEAMS + team) * LANES + lane] = sums[r];
             else if (row < m && column < N)
-                finish_vector(PASS, batch * m + row, column, sums[r]);
+                finish_vector(PASS, STAGE_ROW(band, row), column, sums[r]);
             else if (WIDTH > 4)
                 break;
         }
@@ -104,7 +103,7 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
         if (at < HEIGHT * BREADTH && row < m && column < N) {
             real sum = 0.0f;
             for (uint s = 0; s < SLICES; s++) sum += shared[s * HEIGHT * BREADTH + at];
-            finish(PASS, batch * m + row, column, sum);
+            finish(PASS, STAGE_ROW(band, row), column, sum);
         }
     }
 #endif

@@ -26,7 +26,7 @@
 
 typedef struct {
     uint edge, width;
-    index_t k_stride, edge_stride;
+    index_t k_stride;
 } operand_t;
 
 // Where run number `run` starts within a tile: at which k, and at which row or column.
@@ -36,11 +36,10 @@ uint2 start_of(operand_t side, uint run) {
                               : (uint2)(at / side.edge, at % side.edge);
 }
 
-// Past the operand's edge its last rows or columns are read again, for results that are never stored.
-index_t source_of(operand_t side, uint run, index_t first, index_t length) {
-    const uint2 at = start_of(side, run);
-    const index_t last = length - (side.k_stride == 1 ? 1 : side.width);
-    return at.x * side.k_stride + min(first + at.y, last) * side.edge_stride;
+// The row or column in which a run starts. Past the operand's edge its last ones are read again, for
+// results that are never stored.
+index_t line_of(operand_t side, uint run, index_t first, index_t length) {
+    return min(first + start_of(side, run).y, length - (side.k_stride == 1 ? 1 : side.width));
 }
 
 // Past the end of K an operand is zero.
@@ -96,17 +95,18 @@ void put(operand_t side, uint run, real4 floats, __local real *tile) {
 #define STEPS (DEPTH / SLICES)
 #define ROW_OF(r) (((r) / 4 * DOWN + down) * 4 + (r) % 4)
 
-void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
-    const index_t groups_down = (m + TILE_ROWS - 1) / TILE_ROWS;
-    const index_t batch = group / GROUPS_ACROSS / groups_down;
+void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
 #if POOL > 1
     // Neighbouring groups share their columns, which are then read from memory once.
-    const index_t top = group % groups_down * TILE_ROWS;
-    const index_t first_column = group / groups_down * TILE_COLUMNS;
+    const index_t bands = (rows + TILE_ROWS - 1) / TILE_ROWS;
+    const band_t band = {0, group % bands * TILE_ROWS, rows, 0};
+    const index_t first_column = group / bands * TILE_COLUMNS;
 #else
-    const index_t top = group / GROUPS_ACROSS % groups_down * TILE_ROWS;
+    const band_t band = band_of(PASS, rows, group / GROUPS_ACROSS, TILE_ROWS);
     const index_t first_column = group % GROUPS_ACROSS * TILE_COLUMNS;
 #endif
+    const index_t batch = band.batch, top = band.top, m = band.m;
+    if (IS_EMPTY(band)) return;
     // Items that run in step form a patch PATCH wide, which reads less than a line of them would.
     const uint item = get_local_id(0), slice = item / (DOWN * ACROSS);
     const uint member = item % (DOWN * ACROSS);
@@ -115,13 +115,19 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
     const uint own_left = slice * STEPS * LEFT_PITCH + 4 * down;
     const uint own_right = DEPTH * LEFT_PITCH + slice * STEPS * RIGHT_PITCH + 4 * across;
 
-    const operand_t left = {TILE_ROWS, LEFT_WIDTH, LEFT_ACROSS, LEFT_DOWN};
-    const operand_t right = {TILE_COLUMNS, RIGHT_WIDTH, RIGHT_DOWN, RIGHT_ACROSS};
+    const operand_t left = {TILE_ROWS, LEFT_WIDTH, LEFT_ACROSS};
+    const operand_t right = {TILE_COLUMNS, RIGHT_WIDTH, RIGHT_DOWN};
     __global const STORED *from_left[LEFT_FETCHES], *from_right[RIGHT_FETCHES];
-    EACH(f, LEFT_FETCHES)
-        from_left[f] = LEFT + LEFT_START(batch) + source_of(left, f * GROUP + item, top, m);
-    EACH(f, RIGHT_FETCHES)
-        from_right[f] = RIGHT + RIGHT_START(batch) + source_of(right, f * GROUP + item, first_column, N);
+    EACH(f, LEFT_FETCHES) {
+        const uint run = f * GROUP + item;
+        const index_t row = line_of(left, run, top, m);
+        from_left[f] = LEFT + LEFT_ROW(band, row) + start_of(left, run).x * left.k_stride;
+    }
+    EACH(f, RIGHT_FETCHES) {
+        const uint run = f * GROUP + item;
+        const index_t column = line_of(right, run, first_column, N);
+        from_right[f] = RIGHT + RIGHT_START(batch) + (column * RIGHT_ACROSS + start_of(right, run).x * right.k_stride);
+    }
 
     real4 next_left[LEFT_FETCHES], next_right[RIGHT_FETCHES];
     real4 a[2][ITEM_ROWS / 4], b[2][BLOCKS], sums[ITEM_ROWS][BLOCKS];
@@ -184,7 +190,7 @@ void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
 #else
     EACH(r, ITEM_ROWS) EACH(c, BLOCKS) {
         const index_t row = top + ROW_OF(r), column = first_column + (c * ACROSS + across) * 4;
-        if (slice == 0 && row < m) finish_four(PASS, batch * m + row, column, N, sums[r][c]);
+        if (slice == 0 && row < m) finish_four(PASS, STAGE_ROW(band, row), column, N, sums[r][c]);
     }
 #endif
 }

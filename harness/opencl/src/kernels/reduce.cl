@@ -1,5 +1,6 @@
 // Reduces each of `rows` rows of LENGTH elements. LANES work-items share a row: each folds every
 // LANES-th element, and a tree in local memory joins them. One of SUM, MAX or ARGMAX is defined.
+// A row's items are APART from each other: 1, or where neighbouring rows lie side by side, the group's rows.
 
 // A lane sums this many elements at a time. Alike terms would all round the same way in a long sum.
 #define RUN 128
@@ -33,8 +34,8 @@ partial_t join(partial_t a, partial_t b) {
 }
 
 void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
-    const uint item = get_local_id(0), lane = item % LANES;
-    const index_t own_row = group * (GROUP / LANES) + item / LANES;
+    const uint item = get_local_id(0), lane = item / APART % LANES;
+    const index_t own_row = group * (GROUP / LANES) + (APART > 1 ? item % APART : item / LANES);
     // Items past the end repeat the last row, because all must reach the barriers.
     const index_t row = min(own_row, rows - 1);
 
@@ -62,7 +63,7 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
     partials[item] = partial;
     for (uint reach = LANES / 2; reach > 0; reach /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (lane < reach) partials[item] = partial = join(partial, partials[item + reach]);
+        if (lane < reach) partials[item] = partial = join(partial, partials[item + reach * APART]);
     }
 #endif
 

@@ -1,6 +1,7 @@
 //! Walks a program in order, giving each value a layout and each stored value a stage.
 
 mod draft;
+mod indexed;
 mod product;
 mod rank;
 mod reduce;
@@ -14,7 +15,9 @@ use overtake_array::{Program, Value};
 
 use crate::fuse::{Fusion, fuse};
 use crate::layout::{Layout, Source};
-use crate::{BufferId, Head, Place, Plan, Stage, Target, attention, buffers, im2col, state, users};
+use crate::{
+    BufferId, Head, Place, Plan, Stage, Target, attention, buffers, im2col, in_place, users, waves,
+};
 use draft::Draft;
 
 impl Plan {
@@ -24,11 +27,17 @@ impl Plan {
             program,
             target,
             rankings: HashMap::new(),
+            groupings: HashMap::new(),
             fusion: fuse(program, &users),
             users,
             layouts: vec![None; program.nodes().len()],
             outputs: Vec::new(),
-            plan: Plan { precision: program.precision(), buffers: Vec::new(), stages: Vec::new() },
+            plan: Plan {
+                precision: program.precision(),
+                buffers: Vec::new(),
+                stages: Vec::new(),
+                waves: Vec::new(),
+            },
         };
         lowering.bind_ports();
         for (index, node) in program.nodes().iter().enumerate() {
@@ -47,7 +56,10 @@ impl Plan {
                 im2col::fuse(&mut lowering.plan);
             }
         }
-        state::update_in_place(&mut lowering.plan);
+        in_place::scatter(&mut lowering.plan);
+        in_place::update_state(&mut lowering.plan);
+        let light_work = target.light_work.filter(|_| !program.is_unfused());
+        lowering.plan.waves = waves::find(&lowering.plan, light_work);
         buffers::reuse(lowering.plan)
     }
 }
@@ -59,6 +71,8 @@ struct Lowering<'a> {
     users: Vec<Vec<Value>>,
     /// A value's top k, which its ids and its values share.
     rankings: HashMap<(Value, usize), rank::Ranking>,
+    /// The groups of some ids among so many matrices, which their products share.
+    groupings: HashMap<(Value, usize), BufferId>,
     /// By value; `None` while it is fused or not yet reached.
     layouts: Vec<Option<Layout>>,
     /// The outputs that no stage has written yet.
@@ -112,6 +126,7 @@ impl Lowering<'_> {
                 whole
             }
             &Op::TopK { of, k, gives } => self.top_k(value, of, k, gives),
+            &Op::Scatter { table, ids, rows, combine } => self.scatter([table, ids, rows], combine),
             &Op::Matmul { left, right } => self.bare_product(value, left, right),
             _ => {
                 let (target, store) = self.destination(value);
@@ -210,6 +225,15 @@ impl Lowering<'_> {
         let (head, split) = match self.program.node(head).op {
             Op::Matmul { left, right } => {
                 (Head::Product(self.product(left, right, true)), rank - 1)
+            }
+            Op::GatherMatmul { left, right, ids } => {
+                let grouped = Head::Grouped(self.grouped(left, right, ids));
+                if self.target.finishes_grouped_products || head == root {
+                    (grouped, rank - 1)
+                } else {
+                    self.push(Some(grouped), Draft::of(self, head), target, store, rank - 1);
+                    (Head::Previous, rank - 1)
+                }
             }
             Op::Reduce { function, of, axis } => {
                 (Head::Reduce(self.reduce(function, of, axis)), rank)

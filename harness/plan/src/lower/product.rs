@@ -54,6 +54,11 @@ impl Lowering<'_> {
         }
     }
 
+    /// A stack of matrices along one axis.
+    pub(super) fn stack(&mut self, value: Value) -> Matrix {
+        matrix(&self.operand(value, false), 1, 1).expect("an operand fits with no axis merged")
+    }
+
     /// The value's own layout if a product can read it, and otherwise that of a copy.
     fn operand(&mut self, value: Value, may_mix: bool) -> Layout {
         let layout = self.layout(value);

@@ -18,14 +18,17 @@ impl Lowering<'_> {
     pub(super) fn destination(&mut self, value: Value) -> (BufferId, Layout) {
         let program = self.program;
         let node = self.program.node(value);
-        let multiplies = self.fusion.head[value.0]
-            .is_some_and(|head| matches!(program.node(head).op, Op::Matmul { .. }));
+        let multiplies = self.fusion.head[value.0].is_some_and(|head| {
+            matches!(program.node(head).op, Op::Matmul { .. } | Op::GatherMatmul { .. })
+        });
         let suits = !multiplies || self.real() == self.plan.precision.stored();
         let buffer = match self.outputs.iter().position(|&(output, _)| output == value) {
             _ if program.updates().iter().any(|update| update.value == value) => {
                 self.wide_scratch(node.dtype, &node.shape)
             }
             Some(index) if suits => self.outputs.remove(index).1,
+            // A lone number, such as an optimiser's rate, may be too small for a half.
+            _ if node.shape.is_empty() => self.wide_scratch(node.dtype, &node.shape),
             _ => self.scratch(node.dtype, &node.shape),
         };
         (buffer, self.dense(buffer, value))

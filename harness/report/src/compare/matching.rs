@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use overtake_array::Point;
-use overtake_array::text::slug;
+use overtake_array::text::{self, slug};
 use overtake_measure::analysis::{Cell, Outcome, Summary};
 
 use super::{Base, Owed, Terms};
@@ -17,7 +17,7 @@ pub(crate) struct Held<'a> {
 }
 
 /// What must be the same for two times to be compared: each thing's name, and its value.
-pub(crate) type Circumstances = [(&'static str, String); 8];
+pub(crate) type Circumstances = [(&'static str, String); 9];
 
 const VERSION: &str = "workload version";
 
@@ -57,6 +57,7 @@ fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
     let header = &summary.header;
     let host_memory =
         summary.device(engine).map_or(header.host_memory, |device| device.host_memory);
+    let cap = summary.device(engine).and_then(|device| device.memory_cap);
     let or = |given: &Option<String>, otherwise: &str| given.as_deref().unwrap_or(otherwise).into();
     [
         ("machine", slug(&header.machine)),
@@ -65,6 +66,7 @@ fn circumstances(summary: &Summary, engine: &str) -> Circumstances {
         (VERSION, header.workload_version.to_string()),
         ("precision", header.precision.clone()),
         ("host memory", host_memory.to_string()),
+        ("device memory", cap.map_or("all".to_owned(), text::bytes)),
         ("data", or(&header.data, "the workload's own")),
         ("inputs", or(&header.inputs, "the workload's own")),
     ]

@@ -3,16 +3,21 @@
 use overtake_array::{HostMemory, Point, text};
 use overtake_measure::{OPENCL, stream};
 
-use crate::ResultTable;
 use crate::result_table::{Series, Timing};
+use crate::{ResultTable, memory};
 
-/// What `--baseline` and `--threads` made of a run.
+/// What `--baseline`, `--threads` and `--device-memory` made of a run.
 pub(super) fn choices(result_table: &ResultTable) -> Option<String> {
-    let header = &result_table.summary()?.header;
+    let summary = result_table.summary()?;
+    let header = &summary.header;
     let baseline = header.baseline.as_ref().map(|name| format!("against {name}"));
     let cap =
         header.thread_cap.map(|cap| format!("at most {}", text::counted(cap as u64, "thread")));
-    baseline.into_iter().chain(cap).reduce(|first, second| format!("{first}, {second}"))
+    baseline
+        .into_iter()
+        .chain(cap)
+        .chain(memory::cap(summary))
+        .reduce(|first, second| format!("{first}, {second}"))
 }
 
 /// How it differs from `opencl` in f32, on pinned memory and with no flags.

@@ -77,7 +77,11 @@ fn heading(summary: &Summary, view: View) -> String {
     )];
     let constants =
         Some(summary.named(summary.constants()).to_string()).filter(|sizes| !sizes.is_empty());
-    let given: Vec<String> = constants.into_iter().chain(header.data.clone()).collect();
+    let given: Vec<String> = constants
+        .into_iter()
+        .chain(header.data.clone())
+        .chain(crate::memory::cap(summary))
+        .collect();
     lines.extend((!given.is_empty()).then(|| format!("with {}", given.join("; "))));
     lines.push(format!("CPU: {}", words::cpu(summary)));
     let shown =

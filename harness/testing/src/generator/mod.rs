@@ -1,5 +1,6 @@
 //! Seeded random programs at awkward sizes.
 
+mod indexed;
 mod rows;
 
 use overtake_array::DType::{Float, Int};
@@ -67,6 +68,9 @@ pub fn program(seed: u64, most_elements: usize) -> Result<Program, ProgramError>
         g.b.update(state, next)?;
         g.b.output("before", state)?;
     }
+    if seed % 12 == 3 {
+        g.scatter_into_state(last)?;
+    }
     g.b.output("last", last.value)?;
     let other = g.pick();
     g.b.output("other", other.value)?;
@@ -76,7 +80,7 @@ pub fn program(seed: u64, most_elements: usize) -> Result<Program, ProgramError>
 impl Generator {
     fn step(&mut self) -> Made {
         let x = self.pick();
-        match self.random.below(17) {
+        match self.random.below(20) {
             0..3 => self.unary(x),
             3..6 => self.binary(x),
             6 => self.select(x),
@@ -86,7 +90,9 @@ impl Generator {
             12 => self.join(x),
             13 => self.gather(x),
             14..16 => self.row_wise(x),
-            _ => self.top_k(x),
+            16 => self.top_k(x),
+            17..19 => self.scatter(x),
+            _ => self.gather_matmul(x),
         }
     }
 
@@ -247,23 +253,6 @@ impl Generator {
         let part = self.b.slice(x.value, axis, 0..1 + self.random.below(shape[axis]), 1)?;
         let part = self.b.abs(part)?;
         Ok(Some(Known { value: self.b.concat(&[part, x.value], axis)?, ..x }))
-    }
-
-    /// Some ids fall outside the table.
-    fn gather(&mut self, x: Known) -> Made {
-        let shape = self.shape(x);
-        let width = self.extent();
-        let (table, ids) = if self.b.dtype(x.value) == Int {
-            if shape.len() > 3 || !self.fits(&[&shape[..], &[width]].concat()) {
-                return Ok(None);
-            }
-            (self.resident(Float, &[6, width])?, x.value)
-        } else if self.free_axis == 0 && self.fits(&[&shape[1..], &[width]].concat()) {
-            (x.value, self.resident(Int, &[width])?)
-        } else {
-            return Ok(None);
-        };
-        Ok(Some(Known { value: self.b.gather(table, ids)?, ..x }))
     }
 
     /// Something that broadcasts to the shape of `x`.

@@ -99,6 +99,7 @@ impl Worker {
                     stages: setup.stages,
                     method: setup.method,
                     device_bytes: setup.device_bytes,
+                    streamed_bytes: setup.streamed_bytes,
                 })
             }
             Request::Block { slots, exercise_ns, series } => {

@@ -131,6 +131,8 @@ impl Layout {
             text: concat!(
                 include_str!("../../kernels/vector.cl"),
                 "\n",
+                include_str!("../../kernels/band.cl"),
+                "\n",
                 include_str!("../../kernels/product_direct.cl")
             ),
             schedule: format!(
@@ -150,7 +152,7 @@ impl Layout {
             ]),
             size: p.m,
             group,
-            groups: self.groups(chunk.shape()),
+            groups: chunk.work_groups(teams * rows, lanes * width),
             cells_per_group: teams * rows * width * lanes,
             shared: self.shared(),
         }

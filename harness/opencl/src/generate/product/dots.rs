@@ -12,7 +12,7 @@ const SPAN: usize = 64;
 /// A shorter inner product does not repay adding up its lanes.
 const SHORTEST_DOT: usize = 32;
 
-pub(super) fn suits(Multiplication { product, n, pool }: Multiplication<'_>) -> bool {
+pub(super) fn suits(Multiplication { product, n, pool, .. }: Multiplication<'_>) -> bool {
     pool > 1 || product.right.row_stride == 1 && product.k >= SHORTEST_DOT && n >= SPAN / 4
 }
 

@@ -13,7 +13,7 @@ use overtake_plan::{Product, Stage};
 pub(crate) use tiled::{likely_tiles, shapes};
 
 use super::expression::Writer;
-use super::template::{Fitting, Template};
+use super::template::{Fitting, Template, numbers};
 
 pub(super) fn fit(
     stage: &Stage,
@@ -22,11 +22,13 @@ pub(super) fn fit(
     writer: &Writer<'_>,
 ) -> Template {
     let chunk = Multiplication::of(stage).expect("the stage is a product");
-    let Multiplication { product, n, pool } = chunk;
+    let Multiplication { product, n, pool, groups } = chunk;
     let whole = Multiplication::of(whole).unwrap_or(chunk);
     let halves = writer.plan.precision == Precision::F16;
     let mut template = match tiled::choose(whole, fitting) {
         _ if writer.is_chained() => direct::within_group(chunk, fitting, writer),
+        Some(tile) if groups.is_some() => tiled::template(chunk, tile, fitting, writer),
+        None if groups.is_some() => direct::over_device(chunk, whole.shape(), fitting, writer),
         _ if long::suits(whole, writer) => long::template(chunk, fitting, writer),
         Some(_) if halves && let Some(edge) = matrix::edge(whole, fitting) => {
             matrix::template(chunk, edge, writer)
@@ -39,6 +41,14 @@ pub(super) fn fit(
     template.constants.push(("POOL", pool.to_string()));
     // Indexes of every length then share a kernel.
     template.constants.push(("N", if pool > 1 { writer.index(n) } else { n.to_string() }));
+    if let Some(groups) = groups {
+        template.schedule += ", by groups of rows";
+        template.constants.push(("GROUPS", writer.name(groups)));
+        let first_step = product.batches.next_power_of_two() / 2;
+        template
+            .constants
+            .extend(numbers([("MATRICES", product.batches), ("FIRST_STEP", first_step)]));
+    }
     if pool > 1 {
         template.schedule += &format!(", pools of {pool}");
         template.cells_per_group /= pool;

@@ -119,7 +119,11 @@ pub(super) fn template(
     // As near to square as a power of two allows: 8 across for a wave of 32.
     let square = 1 << fitting.facts.group_width.max(1).ilog2().div_ceil(2);
     Template {
-        text: include_str!("../../kernels/product_tiled.cl"),
+        text: concat!(
+            include_str!("../../kernels/band.cl"),
+            "\n",
+            include_str!("../../kernels/product_tiled.cl")
+        ),
         schedule: format!("tiled product, {tile}"),
         constants: numbers([
             ("TILE_ROWS", rows),
@@ -134,7 +138,7 @@ pub(super) fn template(
         ]),
         size: p.m,
         group: tile.group(),
-        groups: groups(chunk.shape(), tile),
+        groups: chunk.work_groups(rows, columns),
         cells_per_group: rows * columns,
         shared: shared(&tile, chunk.pool),
     }

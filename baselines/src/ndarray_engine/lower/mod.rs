@@ -1,8 +1,10 @@
 //! From a program to steps on numbered buffers. Nothing is allocated here.
 
+mod indexed;
+
 use std::collections::HashMap;
 
-use overtake_array::ir::{Node, Op, Ranked, Role, Scalar, Unary};
+use overtake_array::ir::{Node, Op, Ranked, Role, Scalar, Unary, Update};
 use overtake_array::{Array, DType, Port, Program, Value};
 
 use super::chain::{Chain, Function, Link};
@@ -76,6 +78,7 @@ pub(super) fn lower(program: &Program) -> Lowered {
         real: program.precision().wide(),
         views: HashMap::new(),
         rankings: HashMap::new(),
+        updates: program.updates().to_vec(),
         chain: Chain::default(),
         is_unfused: program.is_unfused(),
         now: 0,
@@ -100,6 +103,7 @@ struct Lowering {
     views: HashMap<Value, View>,
     /// The best ids of some scores, by k. A top-k's ids and its values share them.
     rankings: HashMap<(Value, usize), View>,
+    updates: Vec<Update>,
     /// The latest elementwise steps, which are not in `lowered` yet.
     chain: Chain,
     is_unfused: bool,
@@ -141,6 +145,9 @@ impl Lowering {
         let mut pairs = Vec::new();
         for update in program.updates() {
             let mut new = self.views[&update.value].clone();
+            if new == self.views[&update.state] {
+                continue;
+            }
             if matches!(self.buffer(&new).contents, Contents::State(_)) {
                 new = self.copy_as(&new, Contents::Scratch);
             }
@@ -190,19 +197,9 @@ impl Lowering {
                 self.link(Function::Select, vec![out, mask, a, b])
             }
             Op::Concat { axis, .. } => self.concat(&given, axis, dtype, shape),
-            Op::Gather { .. } => {
-                let [table, ids] = [0, 1].map(|nth| self.dense(&given[nth]));
-                let rows = table.axes[0].length;
-                let work = Work::Gather {
-                    table: table.buffer,
-                    rows,
-                    width: table.elements() / rows,
-                    ids: ids.buffer,
-                    count: ids.elements(),
-                };
-                let out = self.result(dtype, shape, &given);
-                self.emit(&out, work)
-            }
+            Op::Gather { .. } => self.gather(&given, dtype, shape),
+            Op::Scatter { combine, .. } => self.scatter(value, combine, &given),
+            Op::GatherMatmul { .. } => self.gathered_product(&given, shape),
             Op::Matmul { .. } => {
                 let product = self.product(&given[0], &given[1]);
                 let out = self.result(dtype, shape, &given);
@@ -236,11 +233,12 @@ impl Lowering {
             [k, _] => self.reshaped(left, &[left.elements() / k.length, k.length]),
             _ => left.clone(),
         };
-        let [left, right] = [&left, right].map(|view| {
-            let copied = || Matrices::of(&self.dense(view));
-            Matrices::of(view).or_else(copied).expect("BLAS reads a row-major matrix")
-        });
-        Product { left, right }
+        Product { left: self.matrices(&left), right: self.matrices(right) }
+    }
+
+    fn matrices(&mut self, view: &View) -> Matrices {
+        let copied = || Matrices::of(&self.dense(view));
+        Matrices::of(view).or_else(copied).expect("BLAS reads a row-major matrix")
     }
 
     fn top_k(&mut self, of: Value, k: usize, gives: Ranked, shape: &[usize]) -> View {
