@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use ndarray::{ArrayView1, Axis, Zip};
+use ndarray::{ArrayView1, ArrayViewD, Axis, Zip};
 use overtake_array::ir::{Binary, Ranked, Reduction, Unary};
 
 use super::real::{Arithmetic, Real};
@@ -10,7 +10,7 @@ use super::tensor::Tensor::{self, Floats, Ints};
 use super::tensor::{Elements, shaped, spread};
 
 /// An array of this many elements is worth sharing among threads.
-const THREADED_ELEMENTS: usize = 1 << 18;
+pub(super) const THREADED_ELEMENTS: usize = 1 << 18;
 
 pub(super) fn unary<A: Arithmetic>(
     math: &A,
@@ -36,15 +36,14 @@ pub(super) fn binary<A: Arithmetic>(
     let a = match left {
         Floats(a) => a,
         Ints(a) => {
-            return Ints(pairwise(math, [&a, &right.ints()], shape, |x, y| {
-                integer(function, x, y)
-            }));
+            return Ints(pairwise(math, [a, right.ints()], shape, |x, y| integer(function, x, y)));
         }
     };
-    let both = [&a, &right.floats()];
+    let both = [a, right.floats()];
     // The commonest functions get loops of their own.
     Floats(match function {
         Binary::Add => pairwise(math, both, shape, |x, y| math.binary(Binary::Add, x, y)),
+        Binary::Sub => pairwise(math, both, shape, |x, y| math.binary(Binary::Sub, x, y)),
         Binary::Mul => pairwise(math, both, shape, |x, y| math.binary(Binary::Mul, x, y)),
         Binary::Max => pairwise(math, both, shape, |x, y| math.binary(Binary::Max, x, y)),
         _ => pairwise(math, both, shape, |x, y| math.binary(function, x, y)),
@@ -62,17 +61,41 @@ fn each<T: Copy + Sync, U: Send>(
     }
 }
 
+/// The result takes the place of an operand that nothing else holds. New memory for a large one would
+/// take longer than its arithmetic.
 fn pairwise<T: Copy + Send + Sync>(
     math: &impl Arithmetic,
-    [a, b]: [&Elements<T>; 2],
+    [a, b]: [Elements<T>; 2],
     shape: &[usize],
     function: impl Fn(T, T) -> T + Sync,
 ) -> Elements<T> {
-    let pairs = Zip::from(spread(a, shape)).and(spread(b, shape));
-    match math.is_threaded() && pairs.size() >= THREADED_ELEMENTS {
+    let is_threaded = math.is_threaded() && shape.iter().product::<usize>() >= THREADED_ELEMENTS;
+    let is_spare = |operand: &Elements<T>| operand.is_unique() && operand.shape() == shape;
+    if is_spare(&a) {
+        return overwritten(a, &b, is_threaded, function);
+    } else if is_spare(&b) {
+        return overwritten(b, &a, is_threaded, |y, x| function(x, y));
+    }
+    let pairs = Zip::from(spread(&a, shape)).and(spread(&b, shape));
+    match is_threaded {
         true => pairs.par_map_collect(|&x, &y| function(x, y)).into(),
         false => pairs.map_collect(|&x, &y| function(x, y)).into(),
     }
+}
+
+fn overwritten<T: Copy + Send + Sync>(
+    mut own: Elements<T>,
+    other: &Elements<T>,
+    is_threaded: bool,
+    function: impl Fn(T, T) -> T + Sync,
+) -> Elements<T> {
+    let other = spread(other, own.shape());
+    let pairs = Zip::from(&mut own).and(other);
+    match is_threaded {
+        true => pairs.par_for_each(|x, &y| *x = function(*x, y)),
+        false => pairs.for_each(|x, &y| *x = function(*x, y)),
+    }
+    own
 }
 
 fn integer(function: Binary, x: i64, y: i64) -> i64 {
@@ -93,24 +116,39 @@ fn integer(function: Binary, x: i64, y: i64) -> i64 {
     }
 }
 
-pub(super) fn select<R: Real>(
-    mask: Tensor<R>,
-    then: Tensor<R>,
-    otherwise: Tensor<R>,
+pub(super) fn select<A: Arithmetic>(
+    math: &A,
+    mask: Tensor<A::Real>,
+    then: Tensor<A::Real>,
+    otherwise: Tensor<A::Real>,
     shape: &[usize],
-) -> Tensor<R> {
-    fn choose<T: Copy>(mask: &Elements<bool>, a: &Elements<T>, b: &Elements<T>) -> Elements<T> {
-        let cells = Zip::from(mask).and(spread(a, mask.shape())).and(spread(b, mask.shape()));
+) -> Tensor<A::Real> {
+    fn choose<T: Copy>(mask: ArrayViewD<bool>, a: &Elements<T>, b: &Elements<T>) -> Elements<T> {
+        let cells = Zip::from(&mask).and(spread(a, mask.shape())).and(spread(b, mask.shape()));
         cells.map_collect(|&chosen, &x, &y| if chosen { x } else { y }).into()
     }
     let mask = match mask {
-        Floats(mask) => spread(&mask, shape).mapv(|x| x.value() != 0.0).into(),
-        Ints(mask) => spread(&mask, shape).mapv(|n| n != 0).into(),
+        Floats(mask) => each(math, &mask, |x| x.value() != 0.0),
+        Ints(mask) => each(math, &mask, |n| n != 0),
     };
     match then {
-        Floats(then) => Floats(choose(&mask, &then, &otherwise.floats())),
-        Ints(then) => Ints(choose(&mask, &then, &otherwise.ints())),
+        Floats(then) => Floats(choose(spread(&mask, shape), &then, &otherwise.floats())),
+        Ints(then) => Ints(choose(spread(&mask, shape), &then, &otherwise.ints())),
     }
+}
+
+/// One result for each lane along the axis, which stays.
+fn along<T: Sync, U: Send>(
+    math: &impl Arithmetic,
+    of: &Elements<T>,
+    axis: Axis,
+    function: impl Fn(ArrayView1<T>) -> U + Sync + Send,
+) -> Elements<U> {
+    let results = match math.is_threaded() && of.len() >= THREADED_ELEMENTS {
+        true => Zip::from(of.lanes(axis)).par_map_collect(function),
+        false => of.map_axis(axis, function),
+    };
+    results.insert_axis(axis).into()
 }
 
 pub(super) fn reduce<A: Arithmetic>(
@@ -119,25 +157,24 @@ pub(super) fn reduce<A: Arithmetic>(
     of: Tensor<A::Real>,
     axis: Axis,
 ) -> Tensor<A::Real> {
-    fn along<T, U>(a: &Elements<T>, axis: Axis, f: impl FnMut(ArrayView1<T>) -> U) -> Elements<U> {
-        a.map_axis(axis, f).insert_axis(axis).into()
-    }
     fn first_largest<T: Ord>(lane: ArrayView1<T>) -> usize {
         (0..lane.len()).fold(0, |best, at| if lane[at] > lane[best] { at } else { best })
     }
     match (function, &of) {
-        (Reduction::Sum, Floats(a)) => Floats(along(a, axis, |lane| math.sum(lane))),
+        (Reduction::Sum, Floats(a)) => Floats(along(math, a, axis, |lane| math.sum(lane))),
         (Reduction::Sum, Ints(a)) => {
-            Ints(along(a, axis, |lane| lane.fold(0, |sum: i64, &n| sum.wrapping_add(n))))
+            Ints(along(math, a, axis, |lane| lane.fold(0, |sum: i64, &n| sum.wrapping_add(n))))
         }
-        (Reduction::Max, Floats(a)) => Floats(along(a, axis, |lane| {
+        (Reduction::Max, Floats(a)) => Floats(along(math, a, axis, |lane| {
             lane.fold(lane[0], |largest, &x| math.binary(Binary::Max, largest, x))
         })),
-        (Reduction::Max, Ints(a)) => Ints(along(a, axis, |lane| lane[first_largest(lane)])),
+        (Reduction::Max, Ints(a)) => Ints(along(math, a, axis, |lane| lane[first_largest(lane)])),
         (Reduction::ArgMax, Floats(a)) => {
-            Ints(along(a, axis, |lane| best_first(lane, 1, |x| math.compared(x))[0] as i64))
+            Ints(along(math, a, axis, |lane| best_first(lane, 1, |x| math.compared(x))[0] as i64))
         }
-        (Reduction::ArgMax, Ints(a)) => Ints(along(a, axis, |lane| first_largest(lane) as i64)),
+        (Reduction::ArgMax, Ints(a)) => {
+            Ints(along(math, a, axis, |lane| first_largest(lane) as i64))
+        }
     }
 }
 

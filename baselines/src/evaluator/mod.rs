@@ -24,14 +24,17 @@ use real::{Arithmetic, Plain, Real};
 pub use session::Evaluator;
 use stored::Stored;
 pub use tensor::Tensor;
-use tensor::{Elements, moved};
+use tensor::{CHECKED, Elements, moved};
 
 /// A program with its resident arrays.
 pub struct Reference<'a, A: Arithmetic = Plain> {
     program: Program,
-    residents: Vec<Held<'a, A::Real>>,
+    /// State is absent only while a call replaces it.
+    residents: Vec<Option<Held<'a, A::Real>>>,
     arithmetic: A,
 }
+
+type Watch<'w, R> = &'w mut dyn FnMut(Value, &Tensor<R>);
 
 #[derive(Clone)]
 enum Held<'a, R> {
@@ -43,7 +46,7 @@ impl<R: Real> Held<'_, R> {
     fn wide(self) -> Tensor<R> {
         match self {
             Self::Wide(tensor) => tensor,
-            Self::Stored(stored) => Tensor::Floats(stored.wide()),
+            Self::Stored(stored) => Tensor::Floats(stored.wide_on_threads()),
         }
     }
 }
@@ -59,7 +62,7 @@ impl<'a> Reference<'a> {
         let ports = program.residents().into_iter().zip(residents);
         let residents = ports.map(|(port, bytes)| Held::Wide(Tensor::widen(&port, bytes)));
         let arithmetic = Plain { is_threaded: false };
-        Self { program: program.clone(), residents: residents.collect(), arithmetic }
+        Self { program: program.clone(), residents: residents.map(Some).collect(), arithmetic }
     }
 }
 
@@ -69,7 +72,8 @@ impl<'a, A: Arithmetic> Reference<'a, A> {
             DType::Int => Held::Wide(Tensor::widen(&port, bytes)),
             _ => Held::Stored(Stored::new(&port, bytes)),
         };
-        let residents = program.residents().into_iter().zip(residents).map(hold).collect();
+        let residents =
+            program.residents().into_iter().zip(residents).map(hold).map(Some).collect();
         Self { program: program.clone(), residents, arithmetic }
     }
 
@@ -78,77 +82,108 @@ impl<'a, A: Arithmetic> Reference<'a, A> {
         self.evaluate_watched(fresh, wanted, &mut |_, _| {})
     }
 
-    /// Makes a call: replaces the state, and returns the `wanted` values. `watch` sees the result
-    /// of each operation.
+    /// The same, where `watch` sees the result of each operation.
+    pub fn evaluate_watched(
+        &self,
+        fresh: &[&[u8]],
+        wanted: &[Value],
+        watch: Watch<'_, A::Real>,
+    ) -> Vec<Tensor<A::Real>> {
+        self.run(self.residents.clone(), fresh, wanted, watch)
+    }
+
+    /// As [`Self::evaluate_watched`], and it replaces the state.
     pub fn advance(
         &mut self,
         fresh: &[&[u8]],
         wanted: &[Value],
-        watch: &mut dyn FnMut(Value, &Tensor<A::Real>),
+        watch: Watch<'_, A::Real>,
     ) -> Vec<Tensor<A::Real>> {
         let ports = self.program.residents();
         let updates = self.program.updates();
+        let place = |state| ports.iter().position(|port| port.value == state).expect(CHECKED);
+        let residents = self.residents.clone();
+        // The call then holds the old state alone, and can free it or write over it.
+        updates.iter().for_each(|update| self.residents[place(update.state)] = None);
         let all = wanted.iter().copied().chain(updates.iter().map(|update| update.value));
-        let mut results = self.evaluate_watched(fresh, &all.collect::<Vec<_>>(), watch);
+        let mut results = self.run(residents, fresh, &all.collect::<Vec<_>>(), watch);
         for (update, result) in updates.iter().zip(results.split_off(wanted.len())) {
-            if let Some(index) = ports.iter().position(|port| port.value == update.state) {
-                self.residents[index] = Held::Wide(result);
-            }
+            self.residents[place(update.state)] = Some(Held::Wide(result));
         }
         results
     }
 
-    fn evaluate_watched(
+    fn run(
         &self,
+        residents: Vec<Option<Held<'a, A::Real>>>,
         fresh: &[&[u8]],
         wanted: &[Value],
-        watch: &mut dyn FnMut(Value, &Tensor<A::Real>),
+        watch: Watch<'_, A::Real>,
     ) -> Vec<Tensor<A::Real>> {
         let program = &self.program;
         let mut values: Vec<Option<Held<'a, A::Real>>> = vec![None; program.nodes().len()];
         for (port, bytes) in program.fresh().iter().zip(fresh) {
             values[port.value.0] = Some(Held::Wide(Tensor::widen(port, bytes)));
         }
-        for (port, held) in program.residents().iter().zip(&self.residents) {
-            values[port.value.0] = Some(held.clone());
+        for (port, held) in program.residents().iter().zip(residents) {
+            values[port.value.0] = held;
         }
         let at = |values: &[Option<Held<'a, A::Real>>], value: Value| {
             values[value.0].clone().expect("a value lives until its last use")
         };
         let needed = program.needed_for(wanted);
         for (index, dead) in deaths(program, wanted).into_iter().enumerate() {
-            if values[index].is_none() && needed[index] {
-                let result = self.step(program.node(Value(index)), |value| at(&values, value));
+            let node = program.node(Value(index));
+            let is_due = values[index].is_none() && needed[index];
+            let operands = is_due
+                .then(|| Vec::from_iter(node.op.operands().into_iter().map(|v| at(&values, v))));
+            // An operand that nothing else holds may be written over.
+            dead.into_iter().for_each(|value| values[value.0] = None);
+            if let Some(operands) = operands {
+                let result = self.step(node, Operands(operands.into_iter()));
                 if let Held::Wide(tensor) = &result {
                     watch(Value(index), tensor);
                 }
                 values[index] = Some(result);
             }
-            dead.into_iter().for_each(|value| values[value.0] = None);
         }
         wanted.iter().map(|&value| at(&values, value).wide()).collect()
     }
 
     /// The operations that can read a stored array in place; `apply` has the rest.
-    fn step(&self, node: &Node, at: impl Fn(Value) -> Held<'a, A::Real>) -> Held<'a, A::Real> {
+    fn step(&self, node: &Node, mut given: Operands<'a, A::Real>) -> Held<'a, A::Real> {
         let shape = &node.shape[..];
         Held::Wide(match node.op {
-            Op::Transpose { of, .. } | Op::Slice { of, .. } => match at(of) {
+            Op::Transpose { .. } | Op::Slice { .. } => match given.held() {
                 Held::Stored(stored) => return Held::Stored(stored.view(&node.op)),
                 Held::Wide(tensor) => moved!(tensor, |a| view(&node.op, a)),
             },
-            Op::Matmul { left, right } => {
-                product::matmul(&self.arithmetic, &at(left).wide().floats(), at(right), shape)
+            Op::Matmul { .. } => {
+                product::matmul(&self.arithmetic, &given.next().floats(), given.held(), shape)
             }
-            Op::Gather { table, ids } => {
-                let ids = at(ids).wide().ints();
-                match at(table) {
+            Op::Gather { .. } => {
+                let table = given.held();
+                let ids = given.next().ints();
+                match table {
                     Held::Stored(table) => Tensor::Floats(table.gather(&ids, shape)),
                     Held::Wide(table) => moved!(table, |a| indexed::gather(a.view(), &ids, shape)),
                 }
             }
-            _ => apply(&self.arithmetic, node, |value| at(value).wide()),
+            _ => apply(&self.arithmetic, node, given),
         })
+    }
+}
+
+/// An operation's operands, which it takes in order.
+struct Operands<'a, R>(std::vec::IntoIter<Held<'a, R>>);
+
+impl<'a, R: Real> Operands<'a, R> {
+    fn held(&mut self) -> Held<'a, R> {
+        self.0.next().expect(CHECKED)
+    }
+
+    fn next(&mut self) -> Tensor<R> {
+        self.held().wide()
     }
 }
 
@@ -166,7 +201,7 @@ fn view<S: RawData>(op: &Op, of: ArrayBase<S, IxDyn>) -> ArrayBase<S, IxDyn> {
 fn apply<A: Arithmetic>(
     math: &A,
     node: &Node,
-    at: impl Fn(Value) -> Tensor<A::Real>,
+    mut given: Operands<'_, A::Real>,
 ) -> Tensor<A::Real> {
     let shape = &node.shape[..];
     match &node.op {
@@ -176,32 +211,35 @@ fn apply<A: Arithmetic>(
         }
         Op::Constant { value: Scalar::Int(n) } => Tensor::Ints(Elements::from_elem(shape, *n)),
         Op::Iota { .. } => Tensor::Ints(Elements::from_shape_fn(shape, |at| at[0] as i64)),
-        Op::Unary { function, of } => arithmetic::unary(math, *function, at(*of)),
-        Op::Binary { function, left, right } => {
-            arithmetic::binary(math, *function, at(*left), at(*right), shape)
+        Op::Unary { function, .. } => arithmetic::unary(math, *function, given.next()),
+        Op::Binary { function, .. } => {
+            arithmetic::binary(math, *function, given.next(), given.next(), shape)
         }
-        Op::Select { mask, then, otherwise } => {
-            arithmetic::select(at(*mask), at(*then), at(*otherwise), shape)
+        Op::Select { .. } => {
+            arithmetic::select(math, given.next(), given.next(), given.next(), shape)
         }
-        &Op::TopK { of, k, gives } => arithmetic::top_k(math, at(of).floats(), k, gives, shape),
-        Op::Reduce { function, of, axis } => {
-            arithmetic::reduce(math, *function, at(*of), Axis(*axis))
+        &Op::TopK { k, gives, .. } => {
+            arithmetic::top_k(math, given.next().floats(), k, gives, shape)
         }
-        Op::Broadcast { of, .. } => moved!(at(*of), |a| tensor::spread(&a, shape).to_shared()),
-        Op::Reshape { of, .. } => moved!(at(*of), |a| tensor::reshaped(a, shape)),
-        &Op::Windows { of, axis, size, step } => moved!(at(of), |a| {
+        Op::Reduce { function, axis, .. } => {
+            arithmetic::reduce(math, *function, given.next(), Axis(*axis))
+        }
+        Op::Broadcast { .. } => moved!(given.next(), |a| tensor::spread(&a, shape).to_shared()),
+        Op::Reshape { .. } => moved!(given.next(), |a| tensor::reshaped(a, shape)),
+        &Op::Windows { axis, size, step, .. } => moved!(given.next(), |a| {
             let positions = (0..shape[axis]).flat_map(|window| window * step..window * step + size);
             let picked = a.select(Axis(axis), &positions.collect::<Vec<_>>());
             tensor::shaped(picked.iter().copied(), shape)
         }),
-        Op::Concat { parts, axis } => tensor::join(parts.iter().map(|&p| at(p)).collect(), *axis),
-        &Op::Scatter { table, ids, rows, combine } => {
-            let [table, rows] = [table, rows].map(|value| at(value).floats());
-            Tensor::Floats(indexed::scatter(math, combine, table, &at(ids).ints(), rows))
+        Op::Concat { axis, .. } => tensor::join(given.0.map(Held::wide).collect(), *axis),
+        &Op::Scatter { combine, .. } => {
+            let table = given.next().floats();
+            let ids = given.next().ints();
+            Tensor::Floats(indexed::scatter(math, combine, table, &ids, given.next().floats()))
         }
-        &Op::GatherMatmul { left, right, ids } => {
-            let [left, right] = [left, right].map(|value| at(value).floats());
-            Tensor::Floats(indexed::gather_matmul(math, left, &right, &at(ids).ints(), shape))
+        Op::GatherMatmul { .. } => {
+            let [left, right] = [(); 2].map(|()| given.next().floats());
+            Tensor::Floats(indexed::gather_matmul(math, left, &right, &given.next().ints(), shape))
         }
         Op::Transpose { .. } | Op::Slice { .. } | Op::Matmul { .. } | Op::Gather { .. } => {
             unreachable!("`step` has these")

@@ -11,6 +11,9 @@ use super::tensor::{CHECKED, Elements, Tensor};
 /// The rows and columns of the product that one thread takes at a time.
 const TILE: [usize; 2] = [512, 256];
 
+/// The rows of a tile, where taller ones would leave threads idle.
+const LOW_TILE: usize = 128;
+
 /// Multiply-adds that are worth sharing among threads.
 const THREADED_WORK: usize = 1 << 23;
 
@@ -42,9 +45,11 @@ pub(super) fn matmul<A: Arithmetic>(
         }
     };
     let m = left.nrows() / rights.len();
+    let tiles = rights.len() * m.div_ceil(TILE[0]) * n.div_ceil(TILE[1]);
+    let height = if tiles < rayon::current_num_threads() { LOW_TILE } else { TILE[0] };
     let one = |a: ArrayView2<'_, _>, b: &Matrix<'_, _>, mut c: ArrayViewMut2<'_, _>| {
-        let bands = a.axis_chunks_iter(Axis(0), TILE[0]).into_par_iter();
-        bands.zip(c.axis_chunks_iter_mut(Axis(0), TILE[0])).for_each(|(a, mut c)| {
+        let bands = a.axis_chunks_iter(Axis(0), height).into_par_iter();
+        bands.zip(c.axis_chunks_iter_mut(Axis(0), height)).for_each(|(a, mut c)| {
             let tiles = c.axis_chunks_iter_mut(Axis(1), TILE[1]).into_par_iter().enumerate();
             tiles.for_each(|(nth, c)| math.multiply(a, b, nth * TILE[1], c));
         });

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use ndarray::Array2;
+use ndarray::parallel::prelude::*;
 use overtake_array::ir::Op;
 use overtake_array::{DType, Port};
 
+use super::arithmetic::THREADED_ELEMENTS;
 use super::real::Real;
 use super::tensor::{CHECKED, Elements, shaped};
 
@@ -48,6 +50,21 @@ impl<'a> Stored<'a> {
         let mut elements = Vec::with_capacity(shape.iter().product());
         self.append(self.first, &self.axes, &mut elements);
         shaped(elements, &shape)
+    }
+
+    /// [`Self::wide`], on every core where it is large and dense.
+    pub fn wide_on_threads<R: Real>(&self) -> Elements<R> {
+        let shape: Vec<usize> = self.axes.iter().map(|&(extent, _)| extent).collect();
+        let count = shape.iter().product();
+        let is_dense = (0..shape.len())
+            .all(|axis| self.axes[axis].1 == shape[axis + 1..].iter().product::<usize>());
+        if !is_dense || count < THREADED_ELEMENTS {
+            return self.wide();
+        }
+        let elements = (0..count)
+            .into_par_iter()
+            .map(|at| R::exact(self.dtype.read(self.bytes, self.first + at)));
+        Elements::from_shape_vec(shape, elements.collect()).expect(CHECKED)
     }
 
     pub fn gather<R: Real>(&self, ids: &Elements<i64>, shape: &[usize]) -> Elements<R> {

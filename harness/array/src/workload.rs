@@ -1,5 +1,6 @@
 //! What every workload offers: a program for each size, its inputs, and perhaps a score.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
@@ -118,8 +119,21 @@ pub enum WorkloadError {
 }
 
 /// A value for each of a workload's flags.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Point(BTreeMap<String, u64>);
+
+/// By its flags, but a dense form comes after every point of the workload's own.
+impl Ord for Point {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.get(Self::DENSE_FORM), &self.0).cmp(&(other.get(Self::DENSE_FORM), &other.0))
+    }
+}
+
+impl PartialOrd for Point {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Point {
     /// The name of the flag that counts the rows of a call's fresh inputs.

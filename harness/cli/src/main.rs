@@ -1,5 +1,7 @@
 //! `bench`: for this workload on this machine, from what size does the GPU beat a tuned CPU?
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod doctor;
 mod engines;
 mod foreign_programs;

@@ -12,8 +12,8 @@ use overtake_device::{Facts, Fallback, Settings};
 /// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
 pub(crate) const MOST_QUEUES: usize = 4;
 
-/// For each compute unit, the steps of a stage that takes about as long as a few launches.
-const LIGHT_WORK: u64 = 1 << 21;
+/// For each compute unit, the steps of a stage that takes about as long as ten launches.
+const LIGHT_WORK: u64 = 1 << 24;
 
 pub struct LaunchPlan {
     /// For one chunk, or for one tile of a chain.
@@ -47,15 +47,11 @@ fn target(facts: &Facts, settings: &Settings) -> Target {
     let has_waves = facts.local_bytes > 0
         && settings.stream_weights_in.is_none()
         && settings.fallback.is_none();
-    let light = std::env::var("LIGHT")
-        .ok()
-        .and_then(|t| t.parse::<u32>().ok())
-        .map_or(LIGHT_WORK, |p| 1 << p);
     Target {
         top_k: TopK::TwoPass { allocation_limit: piece.min(facts.allocation_limit as usize) },
         multiplies_halves: true,
         finishes_grouped_products: true,
-        light_work: has_waves.then_some(light * facts.compute_units as u64),
+        light_work: has_waves.then_some(LIGHT_WORK * facts.compute_units as u64),
         ..Target::default()
     }
 }

@@ -17,6 +17,7 @@ pub fn sentence(summary: &Summary, finding: &Finding) -> String {
     let series = match &varying.to_string()[..] {
         "" => String::new(),
         Point::UNFUSED => " without fusion".to_owned(),
+        _ if varying.iter().eq([(Point::DENSE_FORM, 1)]) => " for the dense form".to_owned(),
         sizes => format!(" at {sizes}"),
     };
     let series =

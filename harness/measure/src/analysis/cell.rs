@@ -51,8 +51,6 @@ pub struct Figures {
     /// A typical profiled call, by the device's timer.
     pub profiled: Option<Phases>,
     pub device_bytes: Option<u64>,
-    /// The residents' bytes that go up for each batch.
-    pub streamed_bytes: Option<u64>,
     /// The worst that its checked calls had, as a share of the output's scale.
     pub error: f32,
     /// The device's timer gave a rate that the device cannot reach, so its phases are withheld.
@@ -81,7 +79,6 @@ struct Evidence<'a> {
     blocks: Vec<&'a Block>,
     schedule: Option<&'a Schedule>,
     device_bytes: Option<u64>,
-    streamed_bytes: Option<u64>,
     method: Option<&'a String>,
     missing: Option<&'a MissingCell>,
 }
@@ -107,13 +104,10 @@ pub(super) fn cells(record: &Record, summary: &Summary) -> Vec<Cell> {
     for entry in &record.entries {
         match entry {
             Entry::Block(b) => evidence.entry((&b.point, &b.engine)).or_default().blocks.push(b),
-            Entry::Schedule {
-                engine, point, chosen, device_bytes, streamed_bytes, method, ..
-            } => {
+            Entry::Schedule { engine, point, chosen, device_bytes, method, .. } => {
                 let so_far = evidence.entry((point, engine)).or_default();
                 so_far.schedule = Some(chosen);
                 so_far.device_bytes = *device_bytes;
-                so_far.streamed_bytes = *streamed_bytes;
                 so_far.method = method.as_ref();
             }
             Entry::Missing { engine, point, missing } => {
@@ -204,7 +198,6 @@ fn figures(
         attribution,
         profiled,
         device_bytes: evidence.device_bytes,
-        streamed_bytes: evidence.streamed_bytes,
         error: evidence.blocks.iter().map(|block| block.checked.worst_error).fold(0.0, f32::max),
         impossible_phases,
     }))

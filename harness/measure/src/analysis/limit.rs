@@ -74,7 +74,7 @@ impl Summary {
 
     /// The bytes of weights that go up in a call.
     pub fn streamed_bytes(&self, point: &Point, engine: &str) -> u64 {
-        let each = self.figures(point, engine).and_then(|figures| figures.streamed_bytes);
+        let each = self.streamed.get(engine).and_then(|points| points.get(point)).copied();
         each.unwrap_or(0).saturating_mul(stream::burst(point).unwrap_or(1) as u64)
     }
 

@@ -56,6 +56,8 @@ pub struct Summary {
     order: BTreeMap<Point, usize>,
     items: BTreeMap<Point, u64>,
     read_bytes: BTreeMap<Point, u64>,
+    /// By engine and point: the weights that go up for each batch.
+    streamed: BTreeMap<String, BTreeMap<Point, u64>>,
 }
 
 impl Summary {
@@ -75,6 +77,7 @@ impl Summary {
             order: BTreeMap::new(),
             items: BTreeMap::new(),
             read_bytes: BTreeMap::new(),
+            streamed: BTreeMap::new(),
         };
         let mut points = BTreeMap::new();
         for entry in &record.entries {
@@ -91,6 +94,13 @@ impl Summary {
                 }
                 Entry::ColdSetup { engine, point, setup } => {
                     summary.cold_setups.push((engine.clone(), point.clone(), *setup));
+                }
+                Entry::Schedule { engine, point, streamed_bytes: Some(bytes), .. } => {
+                    summary
+                        .streamed
+                        .entry(engine.clone())
+                        .or_default()
+                        .insert(point.clone(), *bytes);
                 }
                 Entry::Block(block) => summary.checked += block.checked,
                 _ => {}

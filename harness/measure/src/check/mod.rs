@@ -156,10 +156,14 @@ impl<'a> Checker<'a> {
         let mut reference = Reference::with(rounding, &program, &self.residents);
         let wanted: Vec<Value> = self.bases.iter().map(|basis| basis.value).collect();
         let mut all: Vec<_> = self.bases.iter().map(|&b| Expected::new(b, precision)).collect();
-        for step in steps {
+        for (nth, step) in (1..).zip(steps) {
             let inputs: Vec<&[u8]> = step.iter().map(Vec::as_slice).collect();
-            for (expected, answer) in all.iter_mut().zip(reference.advance(&inputs, &wanted, watch))
-            {
+            // No output shows the last step's update, which is most of a training step's work.
+            let answers = match nth == steps.len() {
+                true => reference.evaluate_watched(&inputs, &wanted, watch),
+                false => reference.advance(&inputs, &wanted, watch),
+            };
+            for (expected, answer) in all.iter_mut().zip(answers) {
                 expected.extend(&answer, &rounding);
             }
         }
