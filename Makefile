@@ -36,7 +36,7 @@ endif
 LINTERS = target/linters
 TORCH = target/torch
 BROWSER_TOOLS = target/browser
-PYTHON_SOURCE = baselines/peers .ci/calibrate_gate.py
+PYTHON_SOURCE = baselines/peers baselines/by_hand .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
 .PHONY: bench suite build quick test test-torch test-site test-onnx report regress counts counts-update nightly accept publish

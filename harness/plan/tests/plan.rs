@@ -237,6 +237,48 @@ fn state_is_replaced_in_place_unless_its_old_contents_are_still_needed() {
 }
 
 #[test]
+fn a_scatter_into_state_writes_only_its_rows_unless_the_old_ones_are_still_needed() {
+    let stages = |read_later: bool| {
+        formulas(&program(&[2, 8], |b, x| {
+            let cache = b.state("cache", Float, &[100, 8])?;
+            let ids = b.fresh("ids", Int, &[2])?;
+            let next = b.scatter(cache, ids, x)?;
+            b.update(cache, next)?;
+            b.sum(if read_later { cache } else { next }, 1)
+        }))
+    };
+    assert_eq!(stages(false), ["cache[ids] = x", "y = sum(cache)"]);
+    assert_eq!(stages(true), ["t0 = cache", "t0[ids] = x", "y = sum(cache)", "cache = t0"]);
+}
+
+#[test]
+fn an_embeddings_gradient_is_a_scatter_and_no_product() {
+    let gradient = program(&[3, 8], |b, x| {
+        let table = b.resident("table", Float, &[1000, 8])?;
+        let ids = b.fresh("ids", Int, &[3])?;
+        let rows = b.gather(table, ids)?;
+        let loss = b.mul(rows, x)?;
+        Ok(b.gradients(loss, &[table])?[0])
+    });
+    assert_eq!(formulas(&gradient), ["y = 0", "y[ids] += x"]);
+}
+
+#[test]
+fn light_stages_share_a_wave_unless_one_waits_for_another() {
+    let branches = program(&[8, 8], |b, x| {
+        let square = b.matmul(x, x)?;
+        let sums = b.sum(x, 0)?;
+        b.matmul(sums, square)
+    });
+    let waves = |light_work| {
+        let plan = Plan::new(&branches, Target { light_work, ..Target::default() });
+        plan.waves.iter().map(|wave| wave.stages().len()).collect::<Vec<_>>()
+    };
+    assert_eq!(waves(Some(1 << 20)), [2, 1]);
+    assert_eq!([waves(Some(100)), waves(None)], [[1; 3]; 2]);
+}
+
+#[test]
 fn a_long_row_is_reduced_in_runs() {
     let plan = Plan::new(&program(&[100_003], |b, x| b.sum(x, 0)), Target::default());
     assert!(plan.stages.iter().map(|stage| stage.rows).eq([24, 1, 1]));

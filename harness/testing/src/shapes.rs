@@ -1,6 +1,6 @@
 //! Programs of one chosen shape, each aimed at a template.
 
-use overtake_array::DType::Float;
+use overtake_array::DType::{Float, Int};
 use overtake_array::{Builder, DType, Precision, Program, ProgramError};
 
 /// `batches` products with a bias and a ReLU. A flag stores that side transposed.
@@ -21,6 +21,18 @@ pub fn product(
     let right = side("b", k, n, transposed[1])?;
     let bias = b.resident("bias", Float, &[n])?;
     let y = b.dense(left, right, bias)?;
+    let y = b.relu(y)?;
+    b.output("y", y)?;
+    b.finish()
+}
+
+/// Each of `m` rows by the one of some `matrices` that its id chooses, and a ReLU.
+pub fn routed([matrices, m, k, n]: [usize; 4]) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let rows = b.fresh("rows", Float, &[m, k])?;
+    let ids = b.fresh("ids", Int, &[m])?;
+    let stack = b.resident("stack", Float, &[matrices, k, n])?;
+    let y = b.gather_matmul(rows, stack, ids)?;
     let y = b.relu(y)?;
     b.output("y", y)?;
     b.finish()

@@ -72,7 +72,7 @@ np.save('x', x); np.save('high', x + (x == 26)); np.save('negative', x - 1); np.
     Ok(())
 }
 
-fn with_checkpoints() -> Tested<Sandbox> {
+pub fn with_checkpoints() -> Tested<Sandbox> {
     let sandbox = Sandbox::new()?;
     sandbox.numpy(
         "from models import *

@@ -11,6 +11,7 @@ use crate::trial::workload;
 const STEP: f64 = 1e-6;
 
 type Body = fn(&mut Builder, Value, Value) -> Result<Value, ProgramError>;
+type Scatter = fn(&mut Builder, Value, Value, Value) -> Result<Value, ProgramError>;
 
 fn numbers(program: &Program, [fresh, residents]: [&[Array]; 2], value: Value) -> Vec<f64> {
     match &Reference::new(program, &bytes(residents)).evaluate(&bytes(fresh), &[value])[0] {
@@ -40,6 +41,14 @@ fn assert_near(name: &str, found: &[f64], expected: &[f64]) {
     for (found, expected) in found.iter().zip(expected) {
         assert!((found - expected).abs() < 1e-6 * scale, "{name}: {found} against {expected}");
     }
+}
+
+/// Five rows go into a table of ten. Some of their ids repeat, and some lie outside.
+fn scattered(b: &mut Builder, x: Value, y: Value, scatter: Scatter) -> Result<Value, ProgramError> {
+    let ids = b.fresh("ids", Int, &[5])?;
+    let table = b.reshape(x, &[10, 4])?;
+    let rows = b.broadcast(y, &[5, 4])?;
+    scatter(b, table, ids, rows)
 }
 
 #[test]
@@ -113,6 +122,40 @@ fn every_operation_and_layer() -> Tested {
             let factors = b.gather(y, ids)?;
             b.mul(rows, factors)
         }),
+        ("scatter-add", |b, x, y| scattered(b, x, y, Builder::scatter_add)),
+        ("scatter", |b, x, y| scattered(b, x, y, Builder::scatter)),
+        ("gathered products", |b, x, y| {
+            let ids = b.fresh("ids", Int, &[3, 7])?;
+            let row = b.reshape(y, &[5])?;
+            let factors = b.fresh("factors", Float, &[3, 7, 5])?;
+            let rows = b.mul(factors, row)?;
+            b.gather_matmul(rows, x, ids)
+        }),
+        ("overlapping windows, pooled", |b, x, y| {
+            let x = b.mul(x, y)?;
+            let x = b.windows(x, 2, 2, 1)?;
+            let x = b.windows(x, 1, 3, 1)?;
+            let x = b.largest(x, 4)?;
+            b.largest(x, 2)
+        }),
+        ("GELU", |b, x, y| {
+            let x = b.mul(x, y)?;
+            b.gelu(x)
+        }),
+        ("cross-entropy", |b, x, y| {
+            let targets = b.fresh("targets", Int, &[2, 5])?;
+            let classes = b.int(4)?;
+            let targets = b.modulo(targets, classes)?;
+            let logits = b.mul(x, y)?;
+            b.cross_entropy(logits, targets)
+        }),
+        ("a checkpoint within a checkpoint", |b, x, y| {
+            b.checkpoint(|b| {
+                let normed = b.layer_norm(x, 0.1)?;
+                let gated = b.gelu(normed)?;
+                b.mul(gated, y)
+            })
+        }),
         ("products", |b, x, y| {
             let turned = b.transpose(x, &[0, 2, 1])?;
             let square = b.matmul(x, turned)?;
@@ -159,19 +202,70 @@ fn every_operation_and_layer() -> Tested {
     Ok(())
 }
 
+fn in_f64(name: &str, sizes: &[(&str, u64)]) -> Tested<(Program, Vec<Array>)> {
+    let (program, first) = workload(name, sizes)?;
+    let program = program.with_precision(Precision::F64)?;
+    let mut state: Vec<Array> = program.residents().iter().map(|port| port.zeros()).collect();
+    for (wide, narrow) in state.iter_mut().zip(&first) {
+        wide.convert_from(narrow).map_err(|_| "too large")?;
+    }
+    Ok((program, state))
+}
+
+/// After one step, a first moment is a tenth of the gradient of the losses' sum. Each weight's is
+/// held against the loss's slope in a random direction.
+#[test]
+fn the_cnn_and_gpt2_descend_their_losses_gradients() -> Tested {
+    let gpt2 = [("width", 8), ("layers", 2), ("batch", 2), ("context", 5), ("vocab", 7)];
+    let mut random = SplitMix64::new(3);
+    for (name, sizes, losses) in
+        [("cnn-train", &[("batch", 3)][..], 3.0), ("gpt2-train", &gpt2, 8.0)]
+    {
+        let (program, mut state) = in_f64(name, sizes)?;
+        let ports = program.residents();
+        let mut fresh = random_arrays(&program.fresh(), &mut random);
+        fresh
+            .last_mut()
+            .ok_or("no ids")?
+            .ints_mut()
+            .iter_mut()
+            .for_each(|id| *id = id.rem_euclid(7));
+        let weights = ports.iter().take_while(|port| !port.name.starts_with("adam.")).count();
+        // Biases of zero and gains of one would hide faults.
+        for (weight, noise) in state.iter_mut().zip(random_arrays(&ports[..weights], &mut random)) {
+            move_along(weight, &noise, 0.02);
+        }
+        for (index, way) in random_arrays(&ports[..weights], &mut random).iter().enumerate() {
+            let [above, below] = [STEP, -STEP].map(|step| {
+                let mut moved = state.clone();
+                move_along(&mut moved[index], way, step / 10.0);
+                numbers(&program, [&fresh, &moved], program.outputs()[0].value)[0]
+            });
+            let moment = format!("adam.first.{}", ports[index].name);
+            let port = ports.iter().find(|port| port.name == moment).ok_or("no moment")?;
+            let update = program.updates().iter().find(|update| update.state == port.value);
+            let first = numbers(&program, [&fresh, &state], update.ok_or("no update")?.value);
+            let along = first.iter().enumerate().map(|(at, m)| m * Double.read(way.bytes(), at));
+            let expected = losses * (above - below) / (2.0 * STEP);
+            assert_near(&moment, &[along.sum()], &[expected]);
+        }
+    }
+    Ok(())
+}
+
+fn move_along(array: &mut Array, way: &Array, distance: f64) {
+    let cells = array.bytes_mut();
+    for at in 0..cells.len() / 8 {
+        Double.write(cells, at, Double.read(cells, at) + distance * Double.read(way.bytes(), at));
+    }
+}
+
 #[test]
 fn a_training_step_is_adam_on_the_losses_gradient() -> Tested {
     let sizes =
         [("width", 4), ("layers", 2), ("batch", 2), ("context", 3), ("vocab", 5), ("heads", 2)];
-    let (program, first) = workload("train-step", &sizes)?;
-    let program = program.with_precision(Precision::F64)?;
+    let (program, mut state) = in_f64("train-step", &sizes)?;
     let ports = program.residents();
-    let mut state: Vec<Array> = ports.iter().map(|port| port.zeros()).collect();
-    state
-        .iter_mut()
-        .zip(&first)
-        .try_for_each(|(wide, narrow)| wide.convert_from(narrow))
-        .map_err(|_| "too large")?;
     let weights = ports.iter().take_while(|port| !port.name.starts_with("adam.")).count();
     let mut moments: Vec<_> =
         state.iter().map(|array| vec![[0.0; 2]; array.bytes().len() / 8]).collect();

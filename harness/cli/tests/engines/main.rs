@@ -11,10 +11,12 @@ mod mutations;
 mod oclgrind;
 mod peers;
 mod released;
+mod routing;
 mod schedules;
 mod selection;
 mod semantics;
 mod trial;
+mod weight_streams;
 
 #[path = "../support/mod.rs"]
 mod support;

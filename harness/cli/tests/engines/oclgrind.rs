@@ -90,6 +90,14 @@ fn selection_and_attention_are_clean() -> Tested {
 }
 
 #[test]
+fn grouped_products_and_streamed_weights_are_clean() -> Tested {
+    assert_clean(&[], &[shapes::routed([3, 259, 9, 60])?, shapes::routed([11, 67, 5, 3])?])?;
+    let decode = workload("decode", &[("width", 16), ("layers", 4)])?.0;
+    let quarter = Settings { stream_weights_in: Some(9000), ..Settings::default() };
+    assert_clean_under(&[], &[decode], &quarter.schedule())
+}
+
+#[test]
 fn other_formats_are_clean() -> Tested {
     let mut programs = vec![shapes::long_rows(33_001)?, shapes::states(2100, 4)?];
     for precision in [Precision::F16, Precision::F64] {

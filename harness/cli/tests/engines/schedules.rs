@@ -5,6 +5,7 @@ use overtake_baselines::{Blas, Ndarray};
 use overtake_device::{Fallback, Machine, Settings};
 use overtake_measure::check::Checker;
 use overtake_opencl::{Candidates, Facts, LaunchPlan};
+use overtake_plan::Place;
 use overtake_testing::{agree, bytes, call, programs, random_arrays, shapes};
 
 use crate::support::Tested;
@@ -212,6 +213,21 @@ fn the_search_turns_every_knob_and_tries_no_call_twice() -> Tested {
     );
     // Tiles set their own groups, so another size would make the same call.
     assert!(all.iter().all(|s| s.group.is_none()));
+    Ok(())
+}
+
+#[test]
+fn an_optimisers_updates_share_one_launch() -> Tested {
+    let sizes = [("width", 16), ("layers", 1), ("batch", 64), ("context", 16), ("vocab", 27)];
+    let (program, _) = workload("train-step", &sizes)?;
+    let call = LaunchPlan::new(&program, &Facts::generic(), &Settings::default())?;
+    let is_large_state = |&stage: &usize| {
+        let target = &call.plan.buffers[call.plan.stages[stage].target];
+        matches!(target.place, Place::State(_)) && target.elements > 1
+    };
+    let updating = call.kernels.iter().filter(|kernel| kernel.stages.iter().any(is_large_state));
+    assert_eq!(updating.count(), 1);
+    assert!(2 * call.kernels.len() < call.plan.stages.len(), "{}", call.kernels.len());
     Ok(())
 }
 

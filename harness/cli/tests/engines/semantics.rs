@@ -80,6 +80,27 @@ fn argmax_takes_the_first_of_equals_and_ids_stay_in_their_table() -> Tested {
 }
 
 #[test]
+fn a_scatter_adds_all_the_rows_of_an_id_or_keeps_the_last() -> Tested {
+    let mut b = Builder::new();
+    let table = b.fresh("table", Float, &[4, 2])?;
+    let ids = b.fresh("ids", Int, &[5])?;
+    let rows = b.fresh("rows", Float, &[5, 2])?;
+    let added = b.scatter_add(table, ids, rows)?;
+    let replaced = b.scatter(table, ids, rows)?;
+    for (name, value) in [("added", added), ("replaced", replaced)] {
+        let whole = b.to_int(value)?;
+        b.output(name, whole)?;
+    }
+    let inputs = [
+        Array::from_floats(&[4, 2], &[100.0, 200.0, 300.0, 400.0, 500.0, 600.0, 700.0, 800.0]),
+        Array::from_ints(&[5], &[2, i64::MIN, 2, 1 << 32, 0]),
+        Array::from_floats(&[5, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0]),
+    ];
+    let added = [112, 214, 300, 400, 506, 608, 707, 808];
+    assert_ints(&b.finish()?, &inputs, &[&added, &[9, 10, 300, 400, 5, 6, 7, 8]])
+}
+
+#[test]
 fn a_nan_passes_through_every_operation_that_could_drop_it() -> Tested {
     // Row r holds a NaN at the rth of these places, and the last row has none.
     for (length, places) in [(5, [0, 2, 4]), (67, [0, 17, 66]), (9001, [0, 4500, 9000])] {

@@ -1,6 +1,7 @@
 """The workloads' models in plain NumPy, written from their definitions and not from their array
 programs; and the files that users would bring."""
 
+import gzip
 import json
 import struct
 from pathlib import Path
@@ -38,6 +39,13 @@ def brain(array):
 def save_fvecs(path, rows):
     lengths = np.full((len(rows), 1), rows.shape[1], "i4").view("f4")
     np.hstack([lengths, rows.astype("f4")]).tofile(path)
+
+
+def save_idx(path, array):
+    file = struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape)
+    file += array.astype("u1").tobytes()
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(gzip.compress(file) if path.endswith(".gz") else file)
 
 
 def assert_close(path, expected, share=1e-5):

@@ -42,9 +42,12 @@ index_t line_of(operand_t side, uint run, index_t first, index_t length) {
     return min(first + start_of(side, run).y, length - (side.k_stride == 1 ? 1 : side.width));
 }
 
-// Past the end of K an operand is zero.
-real4 fetched(operand_t side, uint run, __global const STORED *source, index_t k) {
-    if (K % DEPTH != 0 && k + start_of(side, run).x >= K) return (real4)(0.0f);
+// Where DEPTH does not divide K, the short step comes first, so that the loop has no bounds to test.
+#define FIRST_DEPTH ((K - 1) % DEPTH + 1)
+
+// Past the step's `depth` an operand is zero.
+real4 fetched(operand_t side, uint run, __global const STORED *source, index_t k, uint depth) {
+    if (depth < DEPTH && start_of(side, run).x >= depth) return (real4)(0.0f);
     source += k * side.k_stride;
     return side.width == 4 ? LOAD_FOUR(__global, source) : (real4)(LOAD_ONE(source));
 }
@@ -67,9 +70,9 @@ void put(operand_t side, uint run, real4 floats, __local real *tile) {
 #define LEFT_FETCHES FETCHES(TILE_ROWS, LEFT_WIDTH)
 #define RIGHT_FETCHES FETCHES(TILE_COLUMNS, RIGHT_WIDTH)
 
-#define FETCH(k)                                                                             \
-    EACH(f, LEFT_FETCHES) next_left[f] = fetched(left, f * GROUP + item, from_left[f], k);   \
-    EACH(f, RIGHT_FETCHES) next_right[f] = fetched(right, f * GROUP + item, from_right[f], k);
+#define FETCH(k, depth)                                                                           \
+    EACH(f, LEFT_FETCHES) next_left[f] = fetched(left, f * GROUP + item, from_left[f], k, depth); \
+    EACH(f, RIGHT_FETCHES) next_right[f] = fetched(right, f * GROUP + item, from_right[f], k, depth);
 
 #define PUT(tiles)                                                          \
     EACH(f, LEFT_FETCHES) put(left, f * GROUP + item, next_left[f], tiles); \
@@ -133,13 +136,13 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
     real4 a[2][ITEM_ROWS / 4], b[2][BLOCKS], sums[ITEM_ROWS][BLOCKS];
     EACH(r, ITEM_ROWS) EACH(c, BLOCKS) sums[r][c] = 0.0f;
 
-    FETCH(0)
+    FETCH(0, FIRST_DEPTH)
     PUT(shared)
     barrier(CLK_LOCAL_MEM_FENCE);
     TAKE(0, shared, 0)
     uint current = 0;
-    for (index_t k = DEPTH; k < K; k += DEPTH) {
-        FETCH(k)
+    for (index_t k = FIRST_DEPTH; k < K; k += DEPTH) {
+        FETCH(k, DEPTH)
         EACH(step, STEPS - 1) {
             TAKE((step + 1) % 2, shared + current, step + 1)
             MULTIPLY(step % 2)
