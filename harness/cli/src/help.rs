@@ -21,7 +21,7 @@ pub fn overview(command: &Command) -> String {
     let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set());
     let lines: String =
         verbs.map(|verb| format!("  {:12} {}\n", verb.get_name(), about(verb))).collect();
-    format!("{}\nUsage: {USAGE}\n\n{lines}\n{EXAMPLES}\n", about(command))
+    format!("{}\nUsage: {USAGE}\n\n{lines}{EXAMPLES}\n", about(command))
 }
 
 /// The help for a command line that asks for it and names one workload; `None` if it names none.

@@ -33,6 +33,10 @@ pub struct Facts {
     /// Whether kernels can multiply matrices of halves by PTX's `mma.sync` of 16 × 8 × 16.
     #[serde(default)]
     pub matrix_instruction: bool,
+    /// Whether a group runs as loops between its barriers, as it does where no memory is local.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub emulates_groups: bool,
 }
 
 /// What is assumed of a card whose driver does not say.
@@ -68,6 +72,7 @@ impl Facts {
             f64: false,
             f16: false,
             matrix_instruction: false,
+            emulates_groups: false,
         }
     }
 

@@ -72,6 +72,12 @@ impl OpenCl {
         self.card.tally.take()
     }
 
+    /// Compiles kernels and tallies their launches, but runs none. They may be another device's.
+    #[doc(hidden)]
+    pub fn withhold_launches(&mut self) {
+        self.card.withholds_launches.set(true);
+    }
+
     /// Makes every kernel new to the driver, whose cache would otherwise hide what compiling costs.
     #[doc(hidden)]
     pub fn defeat_caches(&mut self, nonce: u128) {

@@ -36,6 +36,8 @@ pub(crate) struct OpenDevice {
     pub plain: Vec<Queue>,
     pub profiled: Vec<Queue>,
     pub tally: Cell<Tally>,
+    /// Launches are then tallied, and go no further.
+    pub withholds_launches: Cell<bool>,
 }
 
 /// An in-order queue. Only a profiled one gives events, since asking for one slows a command.
@@ -60,7 +62,13 @@ impl OpenDevice {
         let queues = |profiled| (0..MOST_QUEUES).map(|_| queue(profiled)).collect::<Result<_, _>>();
         let plain = queues(false)?;
         let profiled = queues(true)?;
-        Ok(Self { context, plain, profiled, tally: Cell::default() })
+        Ok(Self {
+            context,
+            plain,
+            profiled,
+            tally: Cell::default(),
+            withholds_launches: false.into(),
+        })
     }
 
     /// The queue for work that is waited for at once.
@@ -173,6 +181,9 @@ impl OpenDevice {
         group: Option<&usize>,
     ) -> Queued {
         self.tally.update(|so_far| Tally { launches: so_far.launches + 1, ..so_far });
+        if self.withholds_launches.get() {
+            return Ok(None);
+        }
         let raw = queue.raw.get();
         let group = group.map_or(null(), std::ptr::from_ref);
         // SAFETY: the caller vouches for the kernel, and the sizes outlive the call.

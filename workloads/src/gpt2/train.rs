@@ -82,7 +82,7 @@ impl Workload for Gpt2Train {
             Some(_) => vec![shape.with(Point::BATCH, 3).with("context", positions.min(19) as u64)],
             None => sizes::points(
                 [Point::BATCH, "context", "width", "layers", "vocab"],
-                &[[3, 19, 48, 2, 1031]],
+                &[[2, 5, 12, 1, 11], [3, 19, 48, 2, 1031]],
             ),
         };
         about

@@ -96,7 +96,7 @@ mod tests {
         assert_eq!(
             Vec::from_iter(covered).join(", "),
             "attention, chain, direct product, elementwise, f16, f64, inner products, long products, \
-             matrix instruction, ranking, reduction, row-wise, tiled product"
+             matrix instruction, ranking, reduction, row-wise, scatter, tiled product, wave"
         );
     }
 }

@@ -99,6 +99,7 @@ fn count(device: usize, workload: &dyn Workload, point: &Point) -> Result<[u64; 
     let mut inputs: Vec<Array> = program.fresh().iter().map(|port| port.zeros()).collect();
     let mut engine = OpenCl::new(device, HostMemory::Pinned)?;
     *engine.facts_mut() = Facts::generic();
+    engine.withhold_launches();
     let mut random = SplitMix64::new(1);
     let mut opens = Vec::new();
     let mut calls = Vec::new();

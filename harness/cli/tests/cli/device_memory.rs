@@ -25,8 +25,8 @@ fn a_capped_run_streams_and_says_so_and_is_not_compared_with_a_whole_card() -> T
 
     let records = sandbox.records();
     let paths = shlex::try_join(records.iter().filter_map(|path| path.to_str()))?;
-    let compared = sandbox.bench(&format!("compare {paths}"))?.exits(2);
-    assert_says(&(compared.stdout + &compared.stderr), "device memory");
+    let compared = sandbox.bench(&format!("compare {paths}"))?.exits(1);
+    assert_says(&compared.stdout, "Not comparable (device memory all against 300 kB)");
     Ok(())
 }
 

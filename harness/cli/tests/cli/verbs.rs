@@ -46,7 +46,7 @@ fn list_devices_eval_explain_and_kernel() -> Tested {
         assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100), "{}", ran.stdout);
     }
     for (arguments, kernels) in
-        [("world-model --batch 64", 1), ("retrieval --dim 432 --docs 5000", 6)]
+        [("world-model --batch 64", 1), ("retrieval --dim 432 --docs 5000", 5)]
     {
         let source = sandbox.bench(&format!("kernel {arguments} --device none"))?.exits(0).stdout;
         assert_eq!(source.matches("__kernel").count(), kernels);

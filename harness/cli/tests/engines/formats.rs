@@ -2,14 +2,14 @@
 
 use overtake_array::DType::{Half, Int4, Int8, Ternary};
 use overtake_array::Precision::{F16, F32, F64};
-use overtake_array::{Engine, HostMemory, Program};
+use overtake_array::{Engine, HostMemory, Program, Schedule};
 use overtake_baselines::Blas;
 use overtake_device::Settings;
 use overtake_opencl::{Facts, LaunchPlan, OpenCl};
 use overtake_testing::{converted, first_agrees, programs, shapes, templates};
 
 use crate::support::{Tested, assert_says};
-use crate::trial::{as_card, opencl};
+use crate::trial::{as_card, opencl, planned_and_agreed};
 
 /// A device without f64, as Apple's are, must refuse it by name.
 fn agrees_or_lacks_f64(mut device: OpenCl, programs: &[Program]) -> Tested {
@@ -85,8 +85,10 @@ fn long_rows_and_state_in_place() -> Tested {
     let programs =
         [shapes::long_rows(1 << 15)?, shapes::long_rows(40_009)?, shapes::states(1031, 33)?];
     first_agrees(&mut opencl(HostMemory::Pinned)?, &programs)?;
-    let stages = first_agrees(&mut as_card(2)?, &programs)?;
-    assert!(stages[2].ends_with("4 cells an item"), "{stages:?}");
+    let mut card = as_card(2)?;
+    first_agrees(&mut card, &programs[..2])?;
+    let stages = planned_and_agreed(&mut card, &programs[2], &Schedule::default())?;
+    assert!(stages[0].ends_with("4 cells an item"), "{stages:?}");
     Ok(())
 }
 

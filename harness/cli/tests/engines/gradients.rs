@@ -233,7 +233,7 @@ fn the_cnn_and_gpt2_descend_their_losses_gradients() -> Tested {
         let weights = ports.iter().take_while(|port| !port.name.starts_with("adam.")).count();
         // Biases of zero and gains of one would hide faults.
         for (weight, noise) in state.iter_mut().zip(random_arrays(&ports[..weights], &mut random)) {
-            move_along(weight, &noise, 0.02);
+            move_along(weight, &noise, 0.2);
         }
         for (index, way) in random_arrays(&ports[..weights], &mut random).iter().enumerate() {
             let [above, below] = [STEP, -STEP].map(|step| {

@@ -39,7 +39,8 @@ pub fn planned_and_agreed(
     program: &Program,
     schedule: &Schedule,
 ) -> Tested<Vec<String>> {
-    let (_, ran) = agree(engine, program, schedule)?;
+    let (_, mut ran) = agree(engine, program, schedule)?;
+    ran.retain(|words| !words.starts_with("wave of "));
     let mut facts = engine.facts_mut().clone();
     let mut plans = Vec::new();
     while facts.group_limit > 0 && plans.last() != Some(&ran) {

@@ -19,6 +19,14 @@ pub(super) struct Template {
     pub shared: usize,
 }
 
+impl Template {
+    /// Whether some of a kernel's groups may branch around it. PoCL's loops go wrong where they
+    /// branch around a barrier.
+    pub fn may_be_skipped(&self, facts: &Facts) -> bool {
+        self.shared == 0 || !facts.emulates_groups
+    }
+}
+
 /// What kernels are fitted to.
 #[derive(Clone, Copy)]
 pub(crate) struct Fitting<'a> {

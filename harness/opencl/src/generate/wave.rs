@@ -30,7 +30,9 @@ impl Kernels {
             let mut launches: Vec<Launch<'_>> = Vec::new();
             for run in wave.runs.iter().map(|run| &written[run.clone()]) {
                 let alone = Launch { plan, runs: vec![run] };
-                if !alone.is_possible() {
+                let may_branch =
+                    run.iter().all(|stage| stage.template.may_be_skipped(fitting.facts));
+                if !(may_branch && alone.is_possible()) {
                     all.extend(run.iter().map(|stage| stage.kernel(plan, fitting.facts)));
                 } else if !launches.iter_mut().any(|launch| launch.admit(run)) {
                     launches.push(alone);

@@ -16,10 +16,12 @@ band_t band_of(BUFFERS(), index_t m, index_t nth, uint height) {
     }
     const index_t first = GROUPS[batch];
     const band_t band = {batch, (nth - first / height - batch) * height, GROUPS[batch + 1] - first, first};
-    return band;
+    // A group that has no rows and cannot leave reads the first row, and stores nothing.
+    const band_t idle = {0, 1, 1, 0};
+    return MAY_LEAVE || band.top < band.m ? band : idle;
 }
 
-#define IS_EMPTY(band) (band.top >= band.m)
+#define IS_EMPTY(band) (MAY_LEAVE && band.top >= band.m)
 #define STAGE_ROW(band, row) ((index_t)GROUPS[MATRICES + 1 + band.first + (row)])
 #define LEFT_ROW(band, row) LEFT_START(STAGE_ROW(band, row))
 #else

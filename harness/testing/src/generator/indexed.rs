@@ -38,10 +38,12 @@ impl Generator {
         };
         let replaces = self.random.below(2) == 0;
         let scatter = if replaces { Builder::scatter } else { Builder::scatter_add };
-        Ok(Some(Known {
-            value: scatter(&mut self.b, table, ids, rows)?,
-            exact: x.exact && replaces,
-        }))
+        let mut value = scatter(&mut self.b, table, ids, rows)?;
+        // The other steps need two axes.
+        if let [length] = *self.b.shape(value) {
+            value = self.b.reshape(value, &[length, 1])?;
+        }
+        Ok(Some(Known { value, exact: x.exact && replaces }))
     }
 
     pub(super) fn gather_matmul(&mut self, x: Known) -> Made {

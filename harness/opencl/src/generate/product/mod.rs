@@ -45,9 +45,12 @@ pub(super) fn fit(
         template.schedule += ", by groups of rows";
         template.constants.push(("GROUPS", writer.name(groups)));
         let first_step = product.batches.next_power_of_two() / 2;
-        template
-            .constants
-            .extend(numbers([("MATRICES", product.batches), ("FIRST_STEP", first_step)]));
+        let may_leave = template.may_be_skipped(fitting.facts);
+        template.constants.extend(numbers([
+            ("MATRICES", product.batches),
+            ("FIRST_STEP", first_step),
+            ("MAY_LEAVE", may_leave.into()),
+        ]));
     }
     if pool > 1 {
         template.schedule += &format!(", pools of {pool}");
