@@ -17,6 +17,9 @@ const LONGEST_GAP: usize = 2;
 /// than its room.
 const SMALL_PART: usize = 256;
 
+/// The room for weights that stay is found to within the largest over this.
+const SEARCH_PART: usize = 8;
+
 #[derive(Clone, Debug, Default)]
 pub struct WeightStream {
     /// In order of their first kernels.
@@ -52,17 +55,13 @@ impl WeightStream {
             all.iter().filter(|v| v.bytes > largest / SMALL_PART).cloned().collect();
         // Where two layers do not fit, each upload waits for the kernels before it.
         for overlaps in [true, false] {
-            let Some(mut spare) = room.checked_sub(taken(&Self::new(large.clone(), overlaps)))
-            else {
-                continue;
-            };
-            loop {
-                let stream = Self::new(without_kept(&large, spare), overlaps);
-                match taken(&stream).checked_sub(room) {
-                    Some(excess @ 1..) => spare = spare.saturating_sub(excess),
-                    _ => return stream,
-                }
-            }
+            let bare = Self::new(large.clone(), overlaps);
+            let Some(spare) = room.checked_sub(taken(&bare)) else { continue };
+            // Keeping a weight may shrink the slots or grow them, so the room is searched from above.
+            let most = spare + bare.slots.iter().sum::<usize>();
+            let kept = (0..=most).rev().step_by(largest / SEARCH_PART + 1);
+            let mut streams = kept.map(|kept| Self::new(without_kept(&large, kept), overlaps));
+            return streams.find(|stream| taken(stream) <= room).unwrap_or(bare);
         }
         Self::new(large, false)
     }

@@ -32,7 +32,7 @@ impl Workload for CnnTrain {
         let mut about = About::new("cnn-train", 1, "pictures", summary, vec![batch]);
         about.settings = vec![Pictures::setting()];
         about.data = Some(pictures::describe("random first weights", self.pictures.as_ref()));
-        about.awkward = sizes::batches(&[7]);
+        about.awkward = sizes::batches(&[2, 7]);
         about
     }
 

@@ -49,7 +49,7 @@ fn each_product_template_pools() -> Tested {
             "tiled product, 64×128×16, 8×8 an item, 2 slices, pools of 64",
         ),
         ([5, 36, 4099, 2], true, "inner products, 4×4 an item, 8 × 4 along K, pools of 16"),
-        ([1, 7, 130, 130], false, "inner products, 1×4 an item, 8 × 1 along K, pools of 4"),
+        ([1, 7, 258, 258], false, "inner products, 1×4 an item, 8 × 1 along K, pools of 4"),
     ];
     let mut card = as_card(1)?;
     for (sizes, by_row, template) in cases {
