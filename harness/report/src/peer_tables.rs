@@ -128,6 +128,7 @@ pub(crate) fn by_point(
     table(&shown_flags(summary), &points, columns, cells)
 }
 
+/// A point with nothing to show gets no row.
 pub(crate) fn table(
     flags: &[&str],
     points: &[&Point],
@@ -137,10 +138,11 @@ pub(crate) fn table(
     let names = columns.iter().map(|(name, align)| (name.as_str(), *align));
     let mut table = Table::new(flags.iter().map(|&flag| (flag, Right)).chain(names));
     for point in points {
-        let sizes = flags.iter().map(|flag| size(point, flag));
-        table
-            .rows
-            .push(sizes.chain(cells(point)).map(|cell| cell.unwrap_or_default().into()).collect());
+        let cells = cells(point);
+        if cells.iter().any(Option::is_some) {
+            let row = flags.iter().map(|flag| size(point, flag)).chain(cells);
+            table.rows.push(row.map(|cell| cell.unwrap_or_default().into()).collect());
+        }
     }
     table.trimmed()
 }

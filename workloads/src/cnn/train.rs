@@ -28,7 +28,7 @@ impl Workload for CnnTrain {
     fn about(&self) -> About {
         let summary =
             "Trains the CNN for one step: forward, backward and Adam, with its weights resident";
-        let batch = Flag::batch("1..1024", &[USUAL_BATCH]);
+        let batch = Flag::batch("1..256", &[USUAL_BATCH]);
         let mut about = About::new("cnn-train", 1, "pictures", summary, vec![batch]);
         about.settings = vec![Pictures::setting()];
         about.data = Some(pictures::describe("random first weights", self.pictures.as_ref()));

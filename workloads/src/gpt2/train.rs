@@ -60,9 +60,9 @@ impl Workload for Gpt2Train {
         let positions = config.map_or(usize::MAX, |config| config.positions);
         let mut context = context_flag(positions.min(32));
         if config.is_none() {
-            context.default += ",128";
+            context.default += ",64";
         }
-        let mut flags = vec![Flag::batch("1..8", &[]), context];
+        let mut flags = vec![Flag::batch("1..4", &[]), context];
         for mut flag in gpt::flags("", "") {
             if let Some(size) = shape.get(&flag.name) {
                 flag.default = size.to_string();
