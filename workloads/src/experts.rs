@@ -39,7 +39,7 @@ impl Workload for Experts {
             Self::Sparse => {
                 let summary =
                     "Gives the answers of experts, with only the chosen networks computing";
-                let batch = Flag::batch("1,4,16,64,256,1024,4096", &[]);
+                let batch = Flag::batch("1,8,64,512,4096", &[]);
                 let flags = vec![batch, width, experts("4,16,64")];
                 let mut about = About::new("sparse-experts", 1, "tokens", summary, flags);
                 about.awkward = sizes::points(FLAGS, &[[7, 13, 67], [1031, 64, 5]]);
