@@ -1,11 +1,11 @@
-"""A fine-tuning step of GPT-2 as a PyTorch user would write it, to hold `gpt2-train` against. It has
-autograd, fused attention and fused Adam, in true f32 and with no dropout.
+"""A fine-tuning step of GPT-2 as a PyTorch user would write it, to hold `gpt2-train` against.
+It has autograd, fused attention and fused Adam, in true f32 and with no dropout.
 
     python3 gpt2_train.py time DIR --batch 8 --context 128
     python3 gpt2_train.py follow DIR --inputs ids.npy --batch 2
 
-`time` needs a CUDA card, and prints a step's time and its peak memory. `follow` prints the losses of
-Hugging Face's own model over the file's batches, as `bench train` does.
+`time` needs a CUDA card, and prints a step's time and its peak memory. `follow` prints the losses
+of Hugging Face's own model over the file's batches, as `bench train` does.
 """
 
 import argparse

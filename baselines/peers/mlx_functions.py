@@ -90,7 +90,9 @@ def scatter(combine: str, table: mx.array, ids: mx.array, rows: mx.array) -> mx.
     ids = mx.clip(ids, 0, table.shape[0] - 1).reshape(-1)
     rows = rows.reshape(ids.size, *table.shape[1:])
     if combine == "add":
-        return table.astype(mx.float32 if table.dtype == mx.float16 else table.dtype).at[ids].add(rows)
+        return (
+            table.astype(mx.float32 if table.dtype == mx.float16 else table.dtype).at[ids].add(rows)
+        )
     # Of rows with one id, an assignment may keep any. So the last is looked up.
     lasts = mx.full(table.shape[0], -1).at[ids].maximum(mx.arange(ids.size))
     is_replaced = (lasts >= 0).reshape(-1, *[1] * (table.ndim - 1))

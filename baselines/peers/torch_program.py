@@ -13,7 +13,16 @@ from torch.nn import functional
 
 import patterns
 from patterns import HIDDEN, Found, Matcher
-from torch_functions import addmm, floored, gather, gather_matmul, normed, scatter, stable_top_k, view
+from torch_functions import (
+    addmm,
+    floored,
+    gather,
+    gather_matmul,
+    normed,
+    scatter,
+    stable_top_k,
+    view,
+)
 from worker import Json, operands
 
 VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")

@@ -17,7 +17,7 @@ pub(crate) fn clamped(id: i64, count: usize) -> usize {
 
 pub(crate) fn scatter_row<R: Real>(combine: Combine, row: &[R], cells: &mut [R]) {
     match combine {
-        Combine::Add => cells.iter_mut().zip(row).for_each(|(cell, &x)| *cell = *cell + x),
+        Combine::Add => cells.iter_mut().zip(row).for_each(|(cell, &x)| *cell += x),
         Combine::Replace => cells.copy_from_slice(row),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::gradient::Layer;
+use crate::gradient::Composite;
 use crate::infer::{self, require};
 use crate::ir::{
     Binary, Combine, Node, Op, Output, Ranked, Reduction, Role, Scalar, Unary, Update, Value,
@@ -21,7 +21,7 @@ pub struct Builder {
     updates: Vec<Update>,
     precision: Precision,
     /// By result: the layers whose derivatives are simpler than those of their parts.
-    pub(crate) layers: HashMap<Value, Layer>,
+    pub(crate) layers: HashMap<Value, Composite>,
     /// By result: the first value of a [`Builder::checkpoint`].
     pub(crate) checkpoints: HashMap<Value, Value>,
 }

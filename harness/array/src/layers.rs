@@ -2,7 +2,7 @@
 //! more than that.
 
 use crate::builder::Built;
-use crate::gradient::Layer;
+use crate::gradient::Composite;
 use crate::infer::require;
 use crate::{Builder, ProgramError, Value};
 
@@ -37,7 +37,7 @@ impl Builder {
     pub fn softmax(&mut self, of: Value) -> Built {
         let [_, weights, total] = self.exponentials(of)?;
         let result = self.divided_by_row(weights, total)?;
-        self.layers.insert(result, Layer::Softmax { of });
+        self.layers.insert(result, Composite::Softmax { of });
         Ok(result)
     }
 
@@ -46,7 +46,7 @@ impl Builder {
         let [below, _, total] = self.exponentials(of)?;
         let spread = self.log(total)?;
         let result = self.sub(below, spread)?;
-        self.layers.insert(result, Layer::LogSoftmax { of });
+        self.layers.insert(result, Composite::LogSoftmax { of });
         Ok(result)
     }
 
@@ -63,7 +63,7 @@ impl Builder {
     pub fn rms_norm(&mut self, of: Value, epsilon: f64) -> Built {
         let root = self.root_mean_square(of, epsilon)?;
         let result = self.divided_by_row(of, root)?;
-        self.layers.insert(result, Layer::RmsNorm { of, epsilon });
+        self.layers.insert(result, Composite::RmsNorm { of, epsilon });
         Ok(result)
     }
 
@@ -93,7 +93,7 @@ impl Builder {
     pub fn layer_norm(&mut self, of: Value, epsilon: f64) -> Built {
         let centred = self.centred(of)?;
         let result = self.rms_norm(centred, epsilon)?;
-        self.layers.insert(result, Layer::LayerNorm { of, epsilon });
+        self.layers.insert(result, Composite::LayerNorm { of, epsilon });
         Ok(result)
     }
 
@@ -138,7 +138,7 @@ impl Builder {
         let spread = self.log(total)?;
         let gap = self.sub(largest, chosen)?;
         let result = self.add(spread, gap)?;
-        self.layers.insert(result, Layer::CrossEntropy { of: logits, targets, largest, total });
+        self.layers.insert(result, Composite::CrossEntropy { of: logits, targets, largest, total });
         Ok(result)
     }
 

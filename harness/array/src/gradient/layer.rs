@@ -6,7 +6,7 @@ use crate::builder::Built;
 use crate::{Builder, Value};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Layer {
+pub(crate) enum Composite {
     Softmax {
         of: Value,
     },
@@ -30,7 +30,7 @@ pub(crate) enum Layer {
     },
 }
 
-impl Layer {
+impl Composite {
     pub(super) fn operand(self) -> Value {
         match self {
             Self::Softmax { of }
@@ -46,7 +46,7 @@ impl Builder {
     /// The gradient of the layer's operand.
     pub(super) fn through_layer(
         &mut self,
-        layer: Layer,
+        layer: Composite,
         result: Value,
         gradient: Value,
         recomputed: &Recomputed,
@@ -54,24 +54,24 @@ impl Builder {
         let last = self.last_axis(result)?;
         let of = recomputed.get(layer.operand());
         match layer {
-            Layer::Softmax { .. } => {
+            Composite::Softmax { .. } => {
                 let along = self.mul(gradient, result)?;
                 let along = self.sum(along, last)?;
                 let rest = self.sub(gradient, along)?;
                 self.mul(rest, result)
             }
-            Layer::LogSoftmax { .. } => {
+            Composite::LogSoftmax { .. } => {
                 let shares = self.exp(result)?;
                 let total = self.sum(gradient, last)?;
                 let taken = self.mul(shares, total)?;
                 self.sub(gradient, taken)
             }
-            Layer::RmsNorm { epsilon, .. } => {
+            Composite::RmsNorm { epsilon, .. } => {
                 let rest = self.across_result(gradient, result)?;
                 let root = self.root_mean_square(of, epsilon)?;
                 self.divided_by_row(rest, root)
             }
-            Layer::LayerNorm { epsilon, .. } => {
+            Composite::LayerNorm { epsilon, .. } => {
                 let rest = self.across_result(gradient, result)?;
                 let mean = self.mean(gradient, last)?;
                 let rest = self.sub(rest, mean)?;
@@ -79,7 +79,7 @@ impl Builder {
                 let root = self.root_mean_square(centred, epsilon)?;
                 self.divided_by_row(rest, root)
             }
-            Layer::CrossEntropy { targets, largest, total, .. } => {
+            Composite::CrossEntropy { targets, largest, total, .. } => {
                 let below = self.sub(of, recomputed.get(largest))?;
                 let weights = self.exp(below)?;
                 let shares = self.div(weights, recomputed.get(total))?;

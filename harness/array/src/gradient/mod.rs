@@ -11,7 +11,7 @@ use crate::infer::require;
 use crate::ir::{Combine, Op, Ranked, Reduction};
 use crate::{Builder, DType, ProgramError, Value};
 use checkpoint::Recomputed;
-pub(crate) use layer::Layer;
+pub(crate) use layer::Composite;
 use movement::Place;
 
 /// One user's share of a value's gradient.
