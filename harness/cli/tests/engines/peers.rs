@@ -90,9 +90,9 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
         ),
         (
             workload("train-step", &[&gpt[..], &[("layers", 1)]].concat())?,
-            "_softmax_backward_data 1, add 14, addcmul 11, addmm 2, amax 1, cat 1, clamp 2, clone 1, \
-             div 11, eq 2, exp 2, index_select 1, lerp 16, log 1, matmul 20, maximum 1, minimum 1, \
-             mul 24, neg 2, rms_norm 3, softmax 1, sqrt 11, sub 2, sum 11, threshold_backward 1",
+            "_softmax_backward_data 1, add 15, addcmul 10, addmm 2, amax 1, cat 1, clamp 3, clone 2, \
+             div 12, eq 2, exp 2, index_add_ 1, index_select 1, lerp 16, log 1, matmul 19, mul 24, \
+             ne 1, rms_norm 3, softmax 1, sqrt 11, sub 4, sum 10, threshold_backward 1, where 1",
         ),
     ];
     cases
