@@ -33,7 +33,7 @@ pub struct Facts {
     /// Whether kernels can multiply matrices of halves by PTX's `mma.sync` of 16 × 8 × 16.
     #[serde(default)]
     pub matrix_instruction: bool,
-    /// Whether a group runs as loops between its barriers, as it does where no memory is local.
+    /// Whether a group runs as loops between its barriers, as on PoCL, whatever it says of itself.
     #[doc(hidden)]
     #[serde(default)]
     pub emulates_groups: bool,

@@ -76,7 +76,7 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     facts.group_width = width.map_or(if dedicated { USUAL_GROUP_WIDTH } else { 1 }, |n| n as usize);
     facts.item_registers = capability.map_or(USUAL_REGISTERS, registers);
     facts.local_bytes = if dedicated { device.local_mem_size()? } else { 0 };
-    facts.emulates_groups = !dedicated;
+    facts.emulates_groups = version.to_lowercase().contains("pocl");
     facts.vector_width = device.native_vector_width_float()?.max(1) as usize;
     facts.memory_bytes = device.global_mem_size()?;
     facts.allocation_limit = device.max_mem_alloc_size()?;

@@ -31,7 +31,9 @@ fn opencl_with_the_devices_own_kernels() -> Tested {
 
 #[test]
 fn opencl_with_a_cards_kernels() -> Tested {
-    let programs = programs(60)?;
+    let mut programs = programs(60)?;
+    // Few random programs rank.
+    programs.push(shapes::search([3, 5, 67, 4], false)?);
     let stages = all_agree(&mut as_card(2)?, &programs[programs.len() / 2..])?;
     for template in ["elementwise", "reduction", "direct product", "row-wise", "ranking"] {
         assert!(stages.iter().any(|words| words.starts_with(template)), "{stages:?}");
