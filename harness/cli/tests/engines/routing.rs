@@ -6,7 +6,7 @@ use overtake_measure::check::Checker;
 use overtake_testing::{bytes, call, random_arrays, shapes};
 
 use crate::support::Tested;
-use crate::trial::{as_card, opencl, workload};
+use crate::trial::{as_card, opencl, planned_and_agreed, workload};
 
 const MATRICES: usize = 11;
 const ROWS: usize = 1031;
@@ -33,7 +33,6 @@ fn any_routing_gets_the_right_answer_however_uneven() -> Tested {
         let program = shapes::routed([MATRICES, ROWS, 37, columns])?;
         let stack = random_arrays(&program.residents(), &mut random);
         let checker = Checker::new(&program, bytes(&stack));
-        let mut card_stages = Vec::new();
         for engine in &mut engines {
             for schedule in engine.schedules(&program) {
                 let mut session = engine.open(&program, &bytes(&stack), &schedule)?;
@@ -44,10 +43,10 @@ fn any_routing_gets_the_right_answer_however_uneven() -> Tested {
                     let judged = checker.judge(&[(bytes(&inputs), bytes(&outputs))]);
                     judged.map_err(|missing| format!("routing {nth}, {schedule:?}: {missing}"))?;
                 }
-                card_stages.extend(session.setup().stages);
             }
         }
-        assert!(card_stages.iter().any(|words| words.starts_with(template)), "{card_stages:?}");
+        let stages = planned_and_agreed(&mut as_card(2)?, &program, &Schedule::default())?;
+        assert!(stages.iter().any(|words| words.starts_with(template)), "{stages:?}");
     }
     Ok(())
 }
