@@ -35,11 +35,12 @@ endif
 
 LINTERS = target/linters
 TORCH = target/torch
+EXPORTERS = target/exporters
 BROWSER_TOOLS = target/browser
 PYTHON_SOURCE = baselines/peers baselines/by_hand .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench suite build quick test test-torch test-site test-onnx report regress counts counts-update nightly accept publish
+.PHONY: bench suite build quick test test-torch test-site test-onnx test-onnx-models report regress counts counts-update nightly accept publish
 .PHONY: mlx test-mlx test-profiles check-profiles test-arm calibrate lint check-workflows check-macos check-install
 
 bench: build
@@ -109,8 +110,22 @@ $(BROWSER_TOOLS)/bin/playwright:
 	python3 -m venv $(BROWSER_TOOLS)
 	$(BROWSER_TOOLS)/bin/pip install --quiet --disable-pip-version-check 'playwright==1.66.*'
 
-test-onnx: build $(TORCH)/onnx
-	$(TORCH)/bin/python $(PYTHON_TESTS)/onnx_cases.py $(BENCH) --device "$$DEVICE"
+# It takes the tests' own binary, which CI has built already.
+test-onnx: ENGINES = evaluator,blas,opencl
+test-onnx: $(TORCH)/onnx
+	@sh harness/setup.sh test
+	$(CARGO) test --workspace --locked --no-run --target-dir target
+	$(TORCH)/bin/python -B $(PYTHON_TESTS)/onnx_cases.py target/debug/bench \
+		--engines "$(ENGINES)" --device "$$DEVICE" $(if $(UPDATE),--update)
+
+test-onnx-models: build $(EXPORTERS)/ready
+	$(EXPORTERS)/bin/python -B $(PYTHON_TESTS)/onnx_real.py $(BENCH) target/models --device "$$DEVICE"
+
+$(EXPORTERS)/ready: $(TORCH)/onnx
+	$(TORCH)/bin/python -m venv --system-site-packages $(EXPORTERS)
+	$(EXPORTERS)/bin/pip install --quiet --disable-pip-version-check \
+		'optimum-onnx==0.1.*' 'transformers==4.57.*' 'skl2onnx==1.20.*' 'scikit-learn==1.7.*'
+	touch $@
 
 $(TORCH)/onnx: $(TORCH)/ready
 	$(TORCH)/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore \

@@ -15,9 +15,10 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_program import Lowered
-from worker import Array, Json, Session, Worker, stored, timed
+from worker import NARROW_INTS, Array, Json, Session, Worker, stored, timed
 
 FORMATS = {
+    **{name: name for name in NARROW_INTS},
     "f16": "f16 at --precision f16 without state, else widened",
     **{name: f"{name} in MLX's quantised products" for name in ("int8", "int4", "ternary")},
 }
@@ -34,12 +35,12 @@ class MlxSession(Session):
         is_half = program.get("precision") == "f16" and not program["updates"]
         lowered = Lowered(program, residents, mx.float16 if is_half else mx.float32)
 
-        def hosted(value: int) -> Array:
+        def hosted(value: int, port: Json | None = None) -> Array:
             node = program["nodes"][value]
-            return np.zeros(node["shape"], stored(program, node))
+            return np.zeros(node["shape"], stored(program, node, port))
 
         self.inputs = [hosted(value) for value in lowered.fresh]
-        self.outputs = [hosted(value) for value in lowered.outputs]
+        self.outputs = [hosted(port["value"], port) for port in program["outputs"]]
         types = [getattr(mx, output.dtype.name) for output in self.outputs]
 
         def run(inputs: list[mx.array], states: list[mx.array]) -> list[list[mx.array]]:

@@ -17,6 +17,7 @@ ELEMENTWISE: dict[str, Function] = {
     "cos": mx.cos,
     "atan": mx.arctan,
     "neg": mx.negative,
+    "to_half": lambda of: of.astype(mx.float16).astype(of.dtype),
     "add": mx.add,
     "sub": mx.subtract,
     "mul": mx.multiply,

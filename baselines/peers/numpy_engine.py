@@ -122,7 +122,7 @@ class NumpySession(Session):
             self.values.append(next(unbound).astype(dtype) if is_bound else self.bind(node))
         for output in program["outputs"]:
             value = self.values[output["value"]]
-            dtype = stored(program, program["nodes"][output["value"]])
+            dtype = stored(program, program["nodes"][output["value"]], output)
             ready = output["value"] in self.computed and value.dtype == dtype
             self.outputs.append(value if ready else self.copied(value, dtype))
         # No state changes until each new value is safe from that: one may be a view of it.
@@ -144,7 +144,7 @@ class NumpySession(Session):
 
     def copied(self, array: Array, dtype: type[np.generic] | None = None) -> Array:
         copy: Array = np.empty(array.shape, dtype or array.dtype)
-        self.steps.append(partial(np.copyto, copy, array))
+        self.steps.append(partial(np.copyto, copy, array, "unsafe"))
         return copy
 
     def bind(self, node: Json) -> Array:
@@ -217,6 +217,8 @@ class NumpySession(Session):
                 return [lambda: np.copyto(out, np.where(given[0], given[1], given[2]))]
             case _, "to_float" | "to_int":
                 return [partial(np.copyto, out, given[0], "unsafe")]
+            case _, "to_half":
+                return [lambda: np.copyto(out, given[0].astype(np.float16))]
             case _, "sigmoid":
                 one = np.ones((), out.dtype)
                 return [

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
-from worker import Array, Json, Session, Worker, stored, thread_ladder
+from worker import NARROW_INTS, Array, Json, Session, Worker, stored, thread_ladder
 
 MODEL_VARIABLE = "OVERTAKE_MODEL_FILE"
 ERRORS_ONLY = 3
@@ -27,54 +27,100 @@ def dtype(declared: str) -> np.dtype[np.generic]:
 
 
 class RuntimeSession(Session):
-    """Inputs and outputs are bound once. One of a type that programs lack, such as int32, is
-    converted within the call."""
+    """Inputs and outputs are bound once. One of a type that programs lack, such as int16, is
+    converted within the call. A resident cache is bound to an array of its own, and what replaces
+    it is left to ONNX Runtime."""
 
-    def __init__(self, program: Json, model: onnxruntime.InferenceSession) -> None:
+    def __init__(
+        self, program: Json, residents: list[Array], model: onnxruntime.InferenceSession
+    ) -> None:
         self.model, self.binding = model, model.io_binding()
-        self.inputs, self.outputs = [], []
         self.before: list[partial[None]] = []
         self.after: list[partial[None]] = []
-        types = {port.name: port.type for port in model.get_inputs() + model.get_outputs()}
-        require_precision(program.get("precision", "f32"), list(types.values()))
+        self.types = {port.name: port.type for port in model.get_inputs() + model.get_outputs()}
+        require_precision(program, list(self.types.values()))
+        nodes = program["nodes"]
+        fresh = [node for node in nodes if node["op"].get("role") == "fresh"]
+        self.inputs = [np.zeros(node["shape"], stored(program, node)) for node in fresh]
+        given = {node["op"]["name"]: x for node, x in zip(fresh, self.inputs, strict=True)}
+        names = [node["op"]["name"] for node in nodes if node["op"].get("role") == "resident"]
+        kept = zip(names, residents, strict=True)
+        given |= {name: array.copy() for name, array in kept if name in self.types}
+        self.given = with_empty_caches(given, model)
+        for name, array in self.given.items():
+            self.bind(name, array, is_input=True)
 
-        def bound(name: str, node: Json, is_input: bool) -> Array:
-            shared: Array = np.zeros(node["shape"], stored(program, node))
-            buffer = shared.astype(dtype(types[name]), copy=False)
-            bind = self.binding.bind_input if is_input else self.binding.bind_output
-            bind(name, "cpu", 0, buffer.dtype, buffer.shape, buffer.ctypes.data)
-            if buffer is not shared and is_input:
-                self.before.append(partial(np.copyto, buffer, shared, "unsafe"))
-            elif buffer is not shared:
-                self.after.append(partial(np.copyto, shared, buffer, "unsafe"))
-            return shared
+        ports = {port["name"]: (nodes[port["value"]], port) for port in program["outputs"]}
+        self.outputs = [
+            np.zeros(n["shape"], stored(program, n, port)) for n, port in ports.values()
+        ]
+        # ONNX Runtime makes a classifier's maps itself.
+        self.has_maps = not all(self.types[name].startswith("tensor") for name in ports)
+        for name, array in zip(ports, self.outputs, strict=True):
+            if not self.has_maps:
+                self.bind(name, array, is_input=False)
+        for port in model.get_outputs():
+            if port.name not in ports:
+                self.binding.bind_output(port.name)
 
-        for node in program["nodes"]:
-            if node["op"].get("role") == "fresh":
-                self.inputs.append(bound(node["op"]["name"], node, True))
-        for output in program["outputs"]:
-            self.outputs.append(bound(output["name"], program["nodes"][output["value"]], False))
+    def bind(self, name: str, shared: Array, is_input: bool) -> None:
+        wanted = dtype(self.types[name])
+        is_truth = wanted == np.bool_ and shared.itemsize == 1
+        buffer = shared if is_truth else shared.astype(wanted, copy=False)
+        bind = self.binding.bind_input if is_input else self.binding.bind_output
+        bind(name, "cpu", 0, wanted, buffer.shape, buffer.ctypes.data)
+        if buffer is not shared and is_input:
+            self.before.append(partial(np.copyto, buffer, shared, "unsafe"))
+        elif buffer is not shared:
+            self.after.append(partial(np.copyto, shared, buffer, "unsafe"))
 
     def call(self) -> None:
         for step in self.before:
             step()
+        if self.has_maps:
+            return self.call_unbound()
         self.model.run_with_iobinding(self.binding)
         for step in self.after:
             step()
+
+    def call_unbound(self) -> None:
+        for array, result in zip(self.outputs, self.model.run(None, self.given), strict=True):
+            array[...] = [[*row.values()] for row in result] if isinstance(result, list) else result
 
     def reset(self) -> None:
         """A model has no state."""
 
 
-def require_precision(wanted: str, types: list[str]) -> None:
+def with_empty_caches(
+    given: dict[str, Array], model: onnxruntime.InferenceSession
+) -> dict[str, Array]:
+    """A program has no input for a cache of no tokens, nor for the switch that says so."""
+    lengths = {
+        dimension: length
+        for port in model.get_inputs()
+        if port.name in given
+        for dimension, length in zip(port.shape, given[port.name].shape, strict=True)
+    }
+    lacking = [port for port in model.get_inputs() if port.name not in given]
+    reads_cache = all(port.type == "tensor(bool)" for port in lacking)
+    for port in lacking:
+        shape = [n if isinstance(n, int) else lengths.get(n, 0) for n in port.shape]
+        given[port.name] = np.full(shape, reads_cache, dtype(port.type))
+    return given
+
+
+def require_precision(program: Json, types: list[str]) -> None:
+    wanted = {program.get("precision", "f32")}
+    wanted |= {"f16" for node in program["nodes"] if node["op"].get("function") == "to_half"}
     formats = {REALS[name] for name in map(element, types) if name in REALS}
-    if formats and wanted not in formats:
+    if formats and not wanted & formats:
         raise ValueError(f"ONNX Runtime runs this file in {min(formats)}; leave out --precision")
 
 
 class RuntimeWorker(Worker):
     def identity(self) -> Json:
-        formats = {"f64": "f64", "f16": "f16 as the file has it"}
+        formats = {name: name for name in ("f64", *NARROW_INTS)}
+        formats |= {name: f"{name} as the file has it" for name in ("f16", "int8")}
         library = f"ONNX Runtime {onnxruntime.__version__}"
         return {"library": library, "formats": formats}
 
@@ -98,7 +144,7 @@ class RuntimeWorker(Worker):
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers = ["CPUExecutionProvider"]
         model = onnxruntime.InferenceSession(os.environ[MODEL_VARIABLE], options, providers)
-        return RuntimeSession(program, model)
+        return RuntimeSession(program, residents, model)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 
 A pattern is a name, which matches any value and binds it, or a tuple of an operation's function or
 kind and the patterns of its operands. `("as", name, pattern)` does both. The patterns are the forms
-that Overtake's builder gives its layers.
+that Overtake's builder gives its layers, and those that ONNX exporters write.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from worker import Json, operands
@@ -27,6 +28,11 @@ def mean(of: Pattern, name: str) -> Pattern:
     return ("mul", ("as", name, ("sum", of)), number(f"{name}_factor"))
 
 
+def quotient(of: Pattern, name: str) -> Pattern:
+    """A mean, as an exporter writes it."""
+    return ("div", ("as", name, ("sum", of)), number(f"{name}_count"))
+
+
 def softmax(of: Pattern) -> Pattern:
     below = ("sub", ("as", "logits", of), ("as", "largest", ("largest", "logits")))
     total = ("as", "total", ("sum", "weights"))
@@ -42,8 +48,25 @@ SOFTMAX = softmax("x")
 RMS_NORM = rms_norm("x")
 LAYER_NORM = rms_norm(("sub", "x", mean("x", "sum")))
 GAINED_LAYER_NORM = ("add", ("mul", LAYER_NORM, "gain"), "bias")
-SCORES = ("add", ("mul", ("matmul", "queries", "keys"), number("scale")), "mask")
-ATTENTION = ("matmul", softmax(SCORES), "values")
+CENTRED = ("as", "centred", ("sub", "x", quotient("x", "sum")))
+VARIANCE = ("add", quotient(("mul", "centred", "centred"), "squares"), number("epsilon"))
+EXPORTED_LAYER_NORM = ("add", ("mul", ("div", CENTRED, ("sqrt", VARIANCE)), "gain"), "bias")
+PRODUCT = ("matmul", "queries", "keys")
+SCALED = (("mul", PRODUCT, number("scale")), ("div", PRODUCT, number("divisor")), PRODUCT)
+SCORES = (*(("add", scaled, "mask") for scaled in SCALED), *SCALED)
+ATTENTIONS = [("matmul", softmax(scores), "values") for scores in SCORES]
+ERRORS = (("erf", ("mul", "x", number("factor"))), ("erf", ("div", "x", number("divisor"))))
+GELUS = [
+    form
+    for rise in (("add", error, number("one")) for error in ERRORS)
+    for form in (
+        ("mul", ("mul", "x", number("half")), rise),
+        ("mul", ("mul", "x", rise), number("half")),
+        ("mul", "x", ("mul", rise, number("half"))),
+    )
+]
+SILU = ("mul", "x", ("sigmoid", "x"))
+CLIP = ("min", ("max", "x", number("min")), number("max"))
 DENSE = ("add", ("as", "product", ("matmul", "x", "weights")), "bias")
 TWICE_BIASED = ("add", DENSE, "more")
 LERP = ("add", "old", ("mul", ("sub", "target", "old"), number("factor")))
@@ -81,7 +104,7 @@ class Matcher:
 
     def find_attention(self, value: int) -> Found | None:
         """Over [batch, heads, rows, columns], with keys that are already transposed."""
-        found = self.match(ATTENTION, value)
+        found = self.first(ATTENTIONS, value)
         if not (found and self.along_rows(found, "largest", "total")):
             return None
         queries, keys, values = (self.shape(found[name]) for name in ("queries", "keys", "values"))
@@ -92,13 +115,19 @@ class Matcher:
     def find_layer_norm(self, value: int) -> Found | None:
         """It has a "gain" and a "bias", or neither."""
         row = self.shape(value)[-1:]
-        for pattern in (GAINED_LAYER_NORM, LAYER_NORM):
+        for pattern in (GAINED_LAYER_NORM, EXPORTED_LAYER_NORM, LAYER_NORM):
             found = self.match(pattern, value)
             if found and self.along_rows(found, "sum", "squares"):
                 more = [self.shape(found[name]) for name in ("gain", "bias") if name in found]
                 if all(shape == row for shape in [*more, self.shape(found["x"])[-1:]]):
                     return found
         return None
+
+    def find_gelu(self, value: int) -> Found | None:
+        found = self.first(GELUS, value)
+        wanted = {"one": 1, "half": 0.5, "factor": 0.5**0.5, "divisor": 2**0.5}
+        numbers = [(self.number(found[n]), x) for n, x in wanted.items() if found and n in found]
+        return found if all(abs(given - x) < 1e-7 for given, x in numbers) else None
 
     def find_rms_norm(self, value: int) -> Found | None:
         found = self.match(RMS_NORM, value)
@@ -110,6 +139,9 @@ class Matcher:
         ids = {v for v, op in enumerate(ops) if op.get("gives") == "ids" and op["of"] == scores}
         used = [v for op in ops for v in operands(op)] + [value for _, value in self.updates]
         return bool(ids.intersection(used))
+
+    def first(self, patterns: Sequence[Pattern], root: int) -> Found | None:
+        return next(filter(None, (self.match(pattern, root) for pattern in patterns)), None)
 
     def match(self, pattern: Pattern, root: int) -> Found | None:
         """The bindings, unless something else needs a value that the pattern would swallow."""
@@ -139,6 +171,8 @@ class Matcher:
             op = self.nodes[found[name]]["op"]
             shape, factor = self.shape(op["of"]), found.get(f"{name}_factor")
             if op["axis"] != len(shape) - 1 or (factor and self.number(factor) != 1 / shape[-1]):
+                return False
+            if (count := found.get(f"{name}_count")) and self.number(count) != shape[-1]:
                 return False
         return "one" not in found or self.number(found["one"]) == 1
 

@@ -21,6 +21,8 @@ from worker import Array, Json, Session, Worker, stored, sysctl, thread_ladder, 
 # glibc would hand each large tensor back to the system, and every call would fault its pages in.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
+# The setting under which pictures have their channels first, as cuDNN may prefer.
+PLANAR = "channels_first"
 
 PACKED = ("int8", "int4", "ternary")
 GPU_FORMATS = {**widened(*PACKED), "f16": "f16 at --precision f16 without state, else widened"}
@@ -35,21 +37,28 @@ def arithmetic(program: Json, device: torch.device) -> torch.dtype:
 
 class TorchSession(Session):
     def __init__(
-        self, program: Json, residents: list[Array], device: torch.device, pinned: bool
+        self,
+        program: Json,
+        residents: list[Array],
+        device: torch.device,
+        pinned: bool,
+        schedule: Json,
     ) -> None:
         copies = [torch.from_numpy(array).to(device, copy=True) for array in residents]
-        self.compiled = compiled = Compiled(program, copies, device, arithmetic(program, device))
+        planar = PLANAR in schedule.get("settings", {})
+        compiled = Compiled(program, copies, device, arithmetic(program, device), planar)
+        self.compiled = compiled
         states = [compiled.values[state] for state, _ in compiled.updates]
         self.states = [(state, state.clone()) for state in states]
         self.square = torch.ones(256, 256, device=device)
 
-        def hosted(value: int) -> Tensor:
+        def hosted(value: int, port: Json | None = None) -> Tensor:
             node = program["nodes"][value]
-            dtype = getattr(torch, stored(program, node).__name__)
+            dtype = getattr(torch, stored(program, node, port).__name__)
             return torch.zeros(node["shape"], dtype=dtype, pin_memory=pinned)
 
         self.host_inputs = [hosted(value) for value in compiled.fresh]
-        self.host_outputs = [hosted(value) for value in compiled.outputs]
+        self.host_outputs = [hosted(port["value"], port) for port in program["outputs"]]
         self.inputs = [tensor.numpy() for tensor in self.host_inputs]
         self.outputs = [tensor.numpy() for tensor in self.host_outputs]
 
@@ -59,10 +68,11 @@ class TorchSession(Session):
 
 
 class OnCpu(TorchSession):
-    def __init__(self, program: Json, residents: list[Array]) -> None:
-        super().__init__(program, residents, torch.device("cpu"), pinned=False)
-        outs = zip(self.compiled.outputs, self.host_outputs, strict=True)
-        self.outs = {value: host for value, host in outs if host.dtype != torch.float16}
+    def __init__(self, program: Json, residents: list[Array], schedule: Json) -> None:
+        super().__init__(program, residents, torch.device("cpu"), False, schedule)
+        compiled = self.compiled
+        outs = zip(compiled.outputs, self.host_outputs, strict=True)
+        self.outs = {value: host for value, host in outs if host.dtype in compiled.dtypes.values()}
 
     def call(self) -> None:
         results = self.compiled.run(self.host_inputs, self.outs)
@@ -76,9 +86,14 @@ class OnCpu(TorchSession):
 
 class OnGpu(TorchSession):
     def __init__(
-        self, program: Json, residents: list[Array], device: torch.device, pinned: bool
+        self,
+        program: Json,
+        residents: list[Array],
+        device: torch.device,
+        pinned: bool,
+        schedule: Json,
     ) -> None:
-        super().__init__(program, residents, device, pinned)
+        super().__init__(program, residents, device, pinned, schedule)
         self.pinned = pinned
         self.wait = torch.mps.synchronize
         if device.type == "cuda":
@@ -145,7 +160,7 @@ class CpuWorker(Worker):
 
     def open(self, program: Json, residents: list[Array], schedule: Json) -> Session:
         torch.set_num_threads(schedule.get("threads") or torch.get_num_threads())
-        return OnCpu(program, residents)
+        return OnCpu(program, residents, schedule)
 
 
 class MpsWorker(Worker):
@@ -163,7 +178,7 @@ class MpsWorker(Worker):
         }
 
     def open(self, program: Json, residents: list[Array], schedule: Json) -> Session:
-        return OnGpu(program, residents, torch.device("mps"), pinned=False)
+        return OnGpu(program, residents, torch.device("mps"), False, schedule)
 
 
 class CudaWorker(Worker):
@@ -176,6 +191,7 @@ class CudaWorker(Worker):
         self.startup_ns = time.perf_counter_ns() - start
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
         self.events = [torch.cuda.Event(enable_timing=True) for _ in range(4)]
 
     def identity(self) -> Json:
@@ -190,10 +206,14 @@ class CudaWorker(Worker):
     def schedules(self, program: Json) -> list[Json]:
         # A graph cannot wait for the counts that a gathered product needs.
         waits = any(node["op"]["kind"] == "gather_matmul" for node in program["nodes"])
-        return [{}] if waits else [{"settings": {"graph": 1}}, {}]
+        if waits:
+            return [{}]
+        convolves = any(node["op"]["kind"] == "windows" for node in program["nodes"])
+        planar = [{"settings": {"graph": 1, PLANAR: 1}}] if convolves else []
+        return [{"settings": {"graph": 1}}, *planar, {}]
 
     def open(self, program: Json, residents: list[Array], schedule: Json) -> Session:
-        session = OnGpu(program, residents, self.device, self.host_memory == "pinned")
+        session = OnGpu(program, residents, self.device, self.host_memory == "pinned", schedule)
         if schedule.get("settings", {}).get("graph"):
             session.capture()
         session.wait()

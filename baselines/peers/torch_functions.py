@@ -7,6 +7,8 @@ from torch import Tensor
 
 from worker import Json
 
+VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")
+
 
 def view(op: Json) -> Callable[[Tensor], Tensor]:
     """Only a reshape may turn out to be a copy."""

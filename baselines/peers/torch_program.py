@@ -1,5 +1,6 @@
 """An array program as the PyTorch calls that an expert would write: `addmm` with its activation,
-fused attention, softmax and norms, steps in place, and nothing repeated that no input changes.
+convolutions, fused attention, softmax and norms, steps in place, and nothing repeated that no
+input changes.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from torch.nn import functional
 import patterns
 from patterns import HIDDEN, Found, Matcher
 from torch_functions import (
+    VIEWS,
     addmm,
     floored,
     gather,
@@ -23,9 +25,8 @@ from torch_functions import (
     stable_top_k,
     view,
 )
+from torch_windows import Windows
 from worker import Json, operands
-
-VIEWS = ("broadcast", "reshape", "transpose", "slice", "windows")
 
 # Those that take `out=`, of their operands' type.
 ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
@@ -62,6 +63,7 @@ class Compiled(Matcher):
         residents: list[Tensor],
         device: torch.device,
         real: torch.dtype = torch.float32,
+        planar: bool = False,
     ) -> None:
         super().__init__(program)
         self.device, self.dtypes = device, {"float": real, "int": torch.int64}
@@ -75,6 +77,7 @@ class Compiled(Matcher):
             elif value not in self.varying:
                 step = self.plain(value)
                 self.values[value] = step.call(*[self.values[v] for v in step.given])
+        self.windows = Windows(self, self.values, planar)
         pending = list(self.results)
         while pending:
             value = pending.pop()
@@ -161,14 +164,25 @@ class Compiled(Matcher):
             return self.attention(found)
         if found := self.find_softmax(value):
             return Step(partial(torch.softmax, dim=-1), [found["x"]])
-        return (
-            self.norm(value) or self.dense(value) or self.backward(value) or self.elementwise(value)
+        if layer := self.windows.find(value):
+            return Step(layer[0], [layer[1]])
+        kinds = (
+            self.norm,
+            self.dense,
+            self.scaled,
+            self.backward,
+            self.activation,
+            self.elementwise,
         )
+        return next(filter(None, (kind(value) for kind in kinds)), None)
 
     def attention(self, found: Found) -> Step:
-        given, mask = [found[name] for name in ("queries", "keys", "values")], found["mask"]
+        given = [found[name] for name in ("queries", "keys", "values")]
         scores = self.shape(found["logits"])
-        attend = partial(functional.scaled_dot_product_attention, scale=self.number(found["scale"]))
+        scale, divisor = (self.number(found[n]) if n in found else 1 for n in ("scale", "divisor"))
+        attend = partial(functional.scaled_dot_product_attention, scale=scale / divisor)
+        if (mask := found.get("mask")) is None:
+            return Step(lambda q, k, v: attend(q, k.mT, v), given)
         if mask not in self.varying and self.shape(mask) == scores[2:]:
             later = torch.ones(scores[2:], dtype=torch.bool, device=self.device).triu(1)
             if torch.where(later, self.values[mask] <= HIDDEN, self.values[mask] == 0).all():
@@ -195,6 +209,8 @@ class Compiled(Matcher):
             x, weights, bias = (found[name] for name in ("x", "weights", "bias"))
             if len(self.shape(weights)) != 2 or self.shape(found["product"]) != shape:
                 continue
+            if self.windows.find(found["product"]):
+                return None
             biases = [found[name] for name in ("bias", "more") if name in found]
             is_row = all(self.shape(b) in (shape[-1:], [1, shape[-1]]) for b in biases)
             call = partial(addmm, shape, "zero" in found)
@@ -204,6 +220,29 @@ class Compiled(Matcher):
             if biases == [bias] and self.shape(bias) in (shape, shape[-1:]):
                 return Step(call, [bias, x, weights], writes=True)
         return None
+
+    def scaled(self, value: int) -> Step | None:
+        """A layer times a number, which its weights and its bias can take."""
+        found, shape = (
+            self.match(("mul", patterns.DENSE, patterns.number("factor")), value),
+            self.shape(value),
+        )
+        if (
+            not found
+            or self.varying & {found["weights"], found["bias"]}
+            or self.windows.find(found["product"])
+        ):
+            return None
+        weights, bias = (
+            self.number(found["factor"]) * self.values[found[name]] for name in ("weights", "bias")
+        )
+        if (
+            weights.dim() != 2
+            or self.shape(found["product"]) != shape
+            or list(bias.shape) != shape[-1:]
+        ):
+            return None
+        return Step(lambda x: addmm(shape, False, bias, x, weights), [found["x"]])
 
     def backward(self, value: int) -> Step | None:
         for pattern in (patterns.RELU_BACKWARD, patterns.SOFTMAX_BACKWARD):
@@ -218,6 +257,16 @@ class Compiled(Matcher):
                 and self.number(found["zero"]) == self.number(found["otherwise"]) == 0
             ):
                 return Step(lambda g, y: torch.ops.aten.threshold_backward(g, y, 0), given)
+        return None
+
+    def activation(self, value: int) -> Step | None:
+        if found := self.find_gelu(value):
+            return Step(functional.gelu, [found["x"]])
+        if found := self.match(patterns.SILU, value):
+            return Step(functional.silu, [found["x"]])
+        if found := self.match(patterns.CLIP, value):
+            clip = partial(torch.clamp, **{n: self.number(found[n]) for n in ("min", "max")})
+            return Step(clip, [found["x"]], writes=True, in_place=True)
         return None
 
     def elementwise(self, value: int) -> Step | None:
@@ -262,6 +311,8 @@ class Compiled(Matcher):
                 return Step(gather_matmul, given)
             case "select", _:
                 return Step(lambda mask, a, b: torch.where(mask != 0, a, b), given)
+            case _, "to_half":
+                return Step(lambda x: x.to(torch.float16).to(dtype), given)
             case _, "to_float" | "to_int":
                 return Step(lambda x: x.to(dtype), given)
             case _, "div" | "mod" if dtype == torch.int64:

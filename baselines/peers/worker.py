@@ -22,6 +22,14 @@ PROTOCOL = 1
 POISON = 0x7FF7
 DTYPES: dict[str, type[np.generic]] = {"float": np.float32, "int": np.int64}
 PRECISIONS: dict[str, type[np.generic]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+# The narrow integers of inputs and outputs. A truth is a byte, which poison may fill too.
+NARROW_INTS: dict[str, type[np.generic]] = {
+    "u8": np.uint8,
+    "i8": np.int8,
+    "i32": np.int32,
+    "bool": np.uint8,
+}
+OWN_TYPES: dict[str, type[np.generic]] = {"half": np.float16, "int8": np.int8, **NARROW_INTS}
 # Each packed format's bits, and what is added to its numbers.
 PACKED = {"int4": (4, 8), "ternary": (2, 1)}
 OPERAND_FIELDS = ("of", "left", "right", "mask", "then", "otherwise", "table", "ids", "rows")
@@ -39,14 +47,16 @@ def wide(program: Json) -> type[np.generic]:
     return np.float64 if program.get("precision") == "f64" else np.float32
 
 
-def stored(program: Json, node: Json) -> type[np.generic]:
-    """The type in which a value is a fresh input or an output."""
-    return np.int64 if node["dtype"] == "int" else PRECISIONS[program.get("precision", "f32")]
+def stored(program: Json, node: Json, port: Json | None = None) -> type[np.generic]:
+    """The type of an input; or with the `port` that names it, of an output."""
+    usual = np.int64 if node["dtype"] == "int" else PRECISIONS[program.get("precision", "f32")]
+    return OWN_TYPES.get((port or node["op"]).get("dtype", ""), usual)
 
 
 def widened(*types: str) -> dict[str, str]:
     """An identity's `formats`, for an engine that converts these types before any arithmetic."""
-    return {"f64": "f64", **{name: f"{name} widened for arithmetic" for name in types}}
+    exact = {name: name for name in ("f64", *NARROW_INTS)}
+    return {**exact, **{name: f"{name} widened for arithmetic" for name in types}}
 
 
 def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
@@ -59,8 +69,7 @@ def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
         unpacked: Array = fields.reshape(-1)[:count].astype(np.int8) - added
         return unpacked.reshape(shape)
     is_wide = dtype == "float" and node["op"]["role"] == "state"
-    usual = wide(program) if is_wide else stored(program, node)
-    return np.ndarray(shape, {"half": np.float16, "int8": np.int8}.get(dtype, usual), file, offset)
+    return np.ndarray(shape, wide(program) if is_wide else stored(program, node), file, offset)
 
 
 @cache
@@ -113,7 +122,8 @@ class Session(ABC):
     def poison(self) -> None:
         """Spoils the last call's outputs, so that they cannot pass for the next one's."""
         for output in self.outputs:
-            output.reshape(-1).view(np.uint16).fill(POISON)
+            unit = np.uint16 if output.itemsize > 1 else np.uint8
+            output.reshape(-1).view(unit).fill(POISON & np.iinfo(unit).max)
 
     def exercise(self) -> None:  # noqa: B027
         """A moment's work that is no call, repeated to raise clocks and wake threads."""

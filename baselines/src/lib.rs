@@ -9,6 +9,8 @@ mod ndarray_engine;
 mod vector;
 
 pub use blas::Blas;
+#[doc(hidden)]
+pub use blas::by_stages;
 pub use evaluator::Evaluator;
 #[doc(hidden)]
 pub use evaluator::{Bounded, Reference, Rounding, Tensor, Trial, best_first, working_bytes};
@@ -16,7 +18,7 @@ pub use ndarray_engine::Ndarray;
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.
 #[doc(hidden)]
-pub const PEER_MODULES: [(&str, &str); 10] = [
+pub const PEER_MODULES: [(&str, &str); 11] = [
     ("worker", include_str!("../peers/worker.py")),
     ("mlx_engine", include_str!("../peers/mlx_engine.py")),
     ("mlx_functions", include_str!("../peers/mlx_functions.py")),
@@ -26,6 +28,7 @@ pub const PEER_MODULES: [(&str, &str); 10] = [
     ("patterns", include_str!("../peers/patterns.py")),
     ("torch_functions", include_str!("../peers/torch_functions.py")),
     ("torch_program", include_str!("../peers/torch_program.py")),
+    ("torch_windows", include_str!("../peers/torch_windows.py")),
     ("torch_engine", include_str!("../peers/torch_engine.py")),
 ];
 

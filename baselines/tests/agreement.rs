@@ -100,8 +100,10 @@ fn blas_however_the_stages_are_split() -> Tested {
 fn blas_gathers_windows_across_the_edges_of_its_blocks() -> Tested {
     let mut blas = Blas::default();
     // The last has more rows than a library's block holds.
-    for sizes in [[2, 13, 64, 70], [3, 5, 7, 9], [1, 22, 250, 8]] {
-        let program = shapes::convolution(sizes)?;
+    let plain = [[2, 13, 64, 70], [3, 5, 7, 9], [1, 22, 250, 8]].map(shapes::convolution);
+    let padded = [[2, 13, 3, 70], [3, 5, 16, 16], [1, 23, 9, 5]].map(shapes::convolutions);
+    for program in plain.into_iter().chain(padded) {
+        let program = program?;
         for schedule in blas.schedules(&program) {
             agree(&mut blas, &program, &schedule).map_err(|e| format!("{schedule:?}: {e}"))?;
         }
@@ -118,6 +120,13 @@ fn the_cpu_engines_in_f16_and_f64() -> Tested {
         first_agrees(&mut Evaluator::default(), &programs[..20])?;
     }
     Ok(())
+}
+
+#[test]
+fn narrow_inputs_and_outputs() -> Tested {
+    let programs = [shapes::narrow_ports(3, 7)?, shapes::narrow_ports(259, 68)?];
+    first_agrees(&mut Evaluator::default(), &programs)?;
+    cpu_agrees(&programs)
 }
 
 #[test]

@@ -19,6 +19,7 @@ use overtake_array::{Engine, EngineError, EngineRole, Identity, Program, Schedul
 
 use crate::library::{self, Threads};
 use gemm::packed;
+pub use session::schedule::by_stages;
 use session::{schedule, target};
 
 /// The tuned CPU engine: OpenBLAS or Accelerate, and kernels and threads of its own where those
@@ -41,6 +42,7 @@ impl Engine for Blas {
     fn identity(&self) -> Identity {
         let mut identity = library::identity();
         identity.role = Some(EngineRole::Tuned);
+        identity.take_narrow_ints();
         let mut formats =
             vec![(Half, "f16 computed in f32".to_owned()), (Double, "f64".to_owned())];
         formats.extend(

@@ -19,7 +19,7 @@ use memory::deaths;
 pub use memory::working_bytes;
 use ndarray::{ArrayBase, Axis, IxDyn, RawData, Slice};
 use overtake_array::ir::{Node, Op, Scalar};
-use overtake_array::{DType, Port, Program, Value};
+use overtake_array::{Port, Program, Value};
 use real::{Arithmetic, Plain, Real};
 pub use session::Evaluator;
 use stored::Stored;
@@ -68,9 +68,9 @@ impl<'a> Reference<'a> {
 
 impl<'a, A: Arithmetic> Reference<'a, A> {
     pub fn with(arithmetic: A, program: &Program, residents: &[&'a [u8]]) -> Self {
-        let hold = |(port, &bytes): (Port, &&'a [u8])| match port.dtype {
-            DType::Int => Held::Wide(Tensor::widen(&port, bytes)),
-            _ => Held::Stored(Stored::new(&port, bytes)),
+        let hold = |(port, &bytes): (Port, &&'a [u8])| match port.dtype.is_int() {
+            true => Held::Wide(Tensor::widen(&port, bytes)),
+            false => Held::Stored(Stored::new(&port, bytes)),
         };
         let residents =
             program.residents().into_iter().zip(residents).map(hold).map(Some).collect();

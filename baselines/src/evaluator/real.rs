@@ -109,6 +109,7 @@ pub(super) fn unary(function: Unary, x: f64) -> f64 {
         Unary::Cos => x.cos(),
         Unary::Atan => x.atan(),
         Unary::Floor => x.floor(),
+        Unary::ToHalf => half::f16::from_f64(x).into(),
         Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
     }
 }

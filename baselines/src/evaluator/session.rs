@@ -17,6 +17,7 @@ impl Engine for Evaluator {
         let mut identity = Identity::default();
         identity.library = "Overtake's own f64 reference, not X_eTaL's".to_owned();
         identity.role = Some(EngineRole::Reference);
+        identity.take_narrow_ints();
         for dtype in [Half, Double, Int8, Int4, Ternary] {
             let words =
                 if dtype == Double { "f64".to_owned() } else { format!("{dtype} widened to f64") };

@@ -29,8 +29,8 @@ pub(super) use moved;
 
 impl<R: Real> Tensor<R> {
     pub(super) fn widen(port: &Port, bytes: &[u8]) -> Self {
-        if port.dtype == DType::Int {
-            let ints = bytes.as_chunks().0.iter().map(|&b| i64::from_ne_bytes(b));
+        if port.dtype.is_int() {
+            let ints = (0..port.shape.iter().product()).map(|at| port.dtype.read_int(bytes, at));
             return Self::Ints(shaped(ints, &port.shape));
         }
         Self::Floats(Stored::new(port, bytes).wide())
@@ -43,8 +43,7 @@ impl<R: Real> Tensor<R> {
                 floats.iter().enumerate().for_each(|(at, &x)| dtype.write(bytes, at, x.value()));
             }
             Self::Ints(ints) => {
-                let cells = bytes.as_chunks_mut().0.iter_mut();
-                cells.zip(ints).for_each(|(cell, n)| *cell = n.to_ne_bytes());
+                ints.iter().enumerate().for_each(|(at, &n)| dtype.write_int(bytes, at, n));
             }
         }
     }

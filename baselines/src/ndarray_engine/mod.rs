@@ -37,6 +37,7 @@ impl Engine for Ndarray {
     fn identity(&self) -> Identity {
         let mut identity = library::identity();
         identity.role = Some(EngineRole::Library);
+        identity.take_narrow_ints();
         identity.formats.insert(Double.to_string(), "f64".to_owned());
         for dtype in [Half, Int8, Int4, Ternary] {
             identity.formats.insert(dtype.to_string(), format!("{dtype} widened for arithmetic"));

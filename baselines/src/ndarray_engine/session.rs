@@ -11,7 +11,7 @@ use super::elementwise;
 use super::lower::{Contents, Lowered, lower};
 use super::reduce::{self, Candidate};
 use super::step::{Sources, Step, Work};
-use crate::vector::convert::{Narrow, to_halves};
+use crate::vector::convert::{Narrow, narrow_ints, to_halves};
 use crate::vector::math::{self, Number, Real};
 use crate::{indexed, library};
 
@@ -175,6 +175,12 @@ fn move_or_combine<R: Real, T: Number>(work: &Work, sources: Sources<'_>, target
 fn convert<R: Real>(sources: Sources<'_>, of: usize, to: DType, bytes: &mut [u8], elements: usize) {
     let bytes = &mut bytes[..to.bytes(elements)];
     match (sources.dtype(of), to) {
+        (Some(DType::Int), _) if to.is_int() => {
+            narrow_ints(&sources.get(of)[..elements], to, bytes)
+        }
+        (Some(dtype), DType::Int) if dtype.is_int() => {
+            Narrow { dtype, bytes: sources.get(of) }.widen_ints(0, 1, cast_slice_mut(bytes))
+        }
         (Some(DType::Int), _) => math::to_float::<R>(sources.get(of), cast_slice_mut(bytes)),
         (_, DType::Int) => math::to_int::<R>(sources.get(of), cast_slice_mut(bytes)),
         (_, DType::Half) => to_halves(&sources.get(of)[..elements], cast_slice_mut(bytes)),

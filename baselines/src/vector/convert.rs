@@ -7,7 +7,7 @@ use overtake_array::{Array, DType};
 
 use super::math::{Real, vectorised};
 
-/// Some real numbers as they are stored.
+/// Some numbers as they are stored.
 #[derive(Clone, Copy)]
 pub(crate) struct Narrow<'a> {
     pub dtype: DType,
@@ -15,14 +15,21 @@ pub(crate) struct Narrow<'a> {
 }
 
 impl Narrow<'_> {
-    /// All of them, as an array of f32 or f64.
+    /// All of them, as an array of f32, f64 or i64.
     pub fn widened(self, dtype: DType, shape: &[usize]) -> Array {
         let mut wide = Array::zeros(dtype, shape);
         match dtype {
+            DType::Int => self.widen_ints(0, 1, wide.ints_mut()),
             DType::Double => self.widen::<f64>(0, 1, bytemuck::cast_slice_mut(wide.bytes_mut())),
             _ => self.widen(0, 1, wide.floats_mut()),
         }
         wide
+    }
+
+    /// As [`Self::widen`] does for reals.
+    pub fn widen_ints(self, first: usize, stride: usize, cells: &mut [i64]) {
+        let each = cells.iter_mut().enumerate();
+        each.for_each(|(at, cell)| *cell = self.dtype.read_int(self.bytes, first + at * stride));
     }
 
     /// Fills `cells` with every `stride`th number from `first` on.
@@ -41,6 +48,10 @@ impl Narrow<'_> {
             *cell = R::of(self.dtype.read(self.bytes, first + at * stride));
         }
     }
+}
+
+pub(crate) fn narrow_ints(ints: &[i64], dtype: DType, bytes: &mut [u8]) {
+    ints.iter().enumerate().for_each(|(at, &n)| dtype.write_int(bytes, at, n));
 }
 
 vectorised! {

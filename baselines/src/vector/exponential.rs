@@ -1,6 +1,8 @@
 //! e^x and what is built on it. They have no branch and call no library, so that the loops around
 //! them vectorise.
 
+use super::simd::Vector;
+
 macro_rules! exponentials {
     ($name:ident, $real:ident, $signed:ty, $series:expr, $smallest:literal, $saturated:literal) => {
         pub mod $name {
@@ -59,6 +61,32 @@ macro_rules! exponentials {
 exponentials!(single, f32, i32, super::short_series, -87.0, 10.0);
 exponentials!(double, f64, i64, super::long_series, -708.0, 20.0);
 
+/// The same as [`single::sigmoid`] within registers, where fused multiplications halve its work.
+///
+/// # Safety
+/// The vector's instruction set is enabled.
+#[allow(unsafe_code)]
+#[inline(always)]
+pub(crate) unsafe fn sigmoid<V: Vector>(x: V) -> V {
+    // Adding this rounds to an integer, and leaves it in the low bits with an exponent's bias.
+    const ROUNDER: f32 = ((3 << 22) + 127) as f32;
+    // SAFETY: the caller vouches for the instruction set.
+    unsafe {
+        // At the lower bound the power is infinite, and the result 0.
+        let x = V::smaller(V::splat(30.0), V::larger(V::splat(-89.0), x));
+        let shifted = V::plus_product(V::splat(ROUNDER), x, V::splat(-std::f32::consts::LOG2_E));
+        let n = V::minus(shifted, V::splat(ROUNDER));
+        // e^−x is 2^n e^−r.
+        let r = V::plus_product(x, n, V::splat(355.0 / 512.0));
+        let r = V::plus_product(r, n, V::splat(-2.121_944_4e-4));
+        let mut series = V::splat(1.0 / 720.0);
+        for divisor in [-120.0, 24.0, -6.0, 2.0, -1.0, 1.0] {
+            series = V::plus_product(V::splat(1.0 / divisor), series, r);
+        }
+        V::over(V::splat(1.0), V::plus_product(V::splat(1.0), series, V::exponent_of(shifted)))
+    }
+}
+
 /// Taylor's series of e^r − 1 to r^7, in pairs that do not wait for each other.
 #[inline(always)]
 fn short_series(r: f32) -> f32 {
@@ -79,6 +107,7 @@ fn long_series(r: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use super::super::simd::{InstructionSet, MOST_LANES, Routine, Vector};
     use super::{double, single};
 
     fn exact(x: f64) -> [f64; 3] {
@@ -98,6 +127,34 @@ mod tests {
             for (ours, exact) in [double::exp, double::tanh, double::sigmoid].iter().zip(exact(x)) {
                 assert!((ours(x) - exact).abs() <= 1e-15 * exact.abs(), "{x}: {exact}");
             }
+        }
+    }
+
+    struct Sigmoid(f32);
+
+    #[allow(unsafe_code)]
+    impl Routine for Sigmoid {
+        type Output = f32;
+
+        #[inline(always)]
+        unsafe fn run<V: Vector>(self) -> f32 {
+            let mut lanes = [0.0; MOST_LANES];
+            // SAFETY: the caller vouches for the instruction set, and no vector has more lanes.
+            unsafe { super::sigmoid(V::splat(self.0)).store(lanes.as_mut_ptr()) };
+            lanes[0]
+        }
+    }
+
+    #[test]
+    fn the_sigmoid_in_registers_is_as_close() {
+        for instructions in InstructionSet::available() {
+            let ours = |x| instructions.run(Sigmoid(x));
+            for x in (-87_000..88_700).map(|n| n as f32 / 1000.0) {
+                let [.., exact] = exact(x.into());
+                assert!((f64::from(ours(x)) - exact).abs() <= 4e-7 * exact, "{x}: {exact}");
+            }
+            assert_eq!([f32::NEG_INFINITY, f32::INFINITY].map(ours), [0.0, 1.0]);
+            assert!(ours(f32::NAN).is_nan());
         }
     }
 

@@ -59,6 +59,7 @@ pub(crate) trait Real: Number + NdFloat {
     fn quick_tanh(self) -> Self;
     fn sigmoid(self) -> Self;
     fn quick_erf(self) -> Self;
+    fn nearest_half(self) -> Self;
     /// These two take an angle within [`trigonometry::REACH`].
     fn quick_sin(self) -> Self;
     fn quick_cos(self) -> Self;
@@ -103,6 +104,15 @@ macro_rules! real {
             #[inline(always)]
             fn quick_erf(self) -> Self {
                 erf::$functions(self)
+            }
+
+            #[inline(always)]
+            fn nearest_half(self) -> Self {
+                // Beside this, a number keeps only the bits that a half has of it.
+                let power = Self::from_bits(self.to_bits() & Self::INFINITY.to_bits());
+                let large = power.clamp(1.0 / 16384.0, 65536.0) / 1024.0 / Self::EPSILON;
+                let size = (self.abs() + large) - large;
+                if size > 65504.0 { Self::INFINITY } else { size }.copysign(self)
             }
 
             #[inline(always)]
@@ -195,6 +205,7 @@ vectorised! {
             Unary::Cos => apply(a, out, R::cos),
             Unary::Atan => apply(a, out, R::quick_atan),
             Unary::Floor => apply(a, out, R::floor),
+            Unary::ToHalf => apply(a, out, R::nearest_half),
             Unary::ToFloat | Unary::ToInt => unreachable!("a conversion changes the type"),
         }
     }

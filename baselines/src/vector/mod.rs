@@ -2,7 +2,7 @@
 
 pub(crate) mod convert;
 mod erf;
-mod exponential;
+pub(crate) mod exponential;
 pub(crate) mod math;
 pub(crate) mod simd;
 mod trigonometry;

@@ -1,5 +1,6 @@
 //! How a workload describes itself to the command line and to the record.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::Point;
@@ -30,9 +31,10 @@ pub struct About {
     pub source: Option<PathBuf>,
     #[doc(hidden)]
     pub function: Option<String>,
-    /// The fresh inputs that have no row for each item. A file of inputs holds each once.
+    /// The fresh inputs whose rows do not lie along their first axis, each with the axis that they do lie
+    /// along. One without any goes whole to every call, and a file of inputs holds it once.
     #[doc(hidden)]
-    pub whole_inputs: Vec<String>,
+    pub batch_axes: BTreeMap<String, Option<usize>>,
     /// Whether its arrays have no batch axis. Its one point then has their first axis as its batch.
     #[doc(hidden)]
     pub is_unbatched: bool,
@@ -55,7 +57,7 @@ impl About {
             model: None,
             source: None,
             function: None,
-            whole_inputs: Vec::new(),
+            batch_axes: BTreeMap::new(),
             is_unbatched: false,
             has_dense_form: false,
         }
@@ -80,6 +82,9 @@ pub struct Flag {
     /// Whether it is a model's dimension, which is typed as `--dim NAME=SIZES`.
     #[doc(hidden)]
     pub is_dimension: bool,
+    /// Whether it may be 0, as the depth of a cache may.
+    #[doc(hidden)]
+    pub may_be_zero: bool,
 }
 
 impl Flag {
@@ -92,6 +97,7 @@ impl Flag {
             follows_inputs: false,
             is_fixed: false,
             is_dimension: false,
+            may_be_zero: false,
         }
     }
 

@@ -1,5 +1,7 @@
 //! Arrays in host memory.
 
+use std::ops::Range;
+
 use half::slice::HalfFloatSliceExt;
 
 use crate::DType;
@@ -81,6 +83,29 @@ impl Array {
     pub fn ints_mut(&mut self) -> &mut [i64] {
         assert_eq!(self.dtype, DType::Int);
         bytemuck::cast_slice_mut(self.bytes_mut())
+    }
+
+    /// The elements of an array of any integer type.
+    #[doc(hidden)]
+    pub fn whole_numbers(&self) -> impl Iterator<Item = i64> {
+        let bytes = self.bytes();
+        (0..self.shape.iter().product()).map(move |at| self.dtype.read_int(bytes, at))
+    }
+
+    /// The bytes at these positions along an axis: one run for each position along the axes before it.
+    #[doc(hidden)]
+    pub fn runs(&self, axis: usize, positions: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let step = self.dtype.bytes(self.shape[axis + 1..].iter().product());
+        let lines = self.bytes().chunks(step * self.shape[axis]);
+        lines.map(move |line| &line[positions.start * step..positions.end * step])
+    }
+
+    /// Takes as many positions along an axis of `other` as it has itself, from `first` on.
+    #[doc(hidden)]
+    pub fn copy_along(&mut self, other: &Self, axis: usize, first: usize) {
+        let runs = other.runs(axis, first..first + self.shape[axis]);
+        let length = self.dtype.bytes(self.shape[axis..].iter().product());
+        self.bytes_mut().chunks_mut(length).zip(runs).for_each(|(to, run)| to.copy_from_slice(run));
     }
 
     /// Takes the numbers of an array of the same shape, each rounded to this one's type. The error

@@ -169,9 +169,22 @@ impl Builder {
 
     /// Returns `value` to the host on every call.
     pub fn output(&mut self, name: &str, value: Value) -> Result<(), ProgramError> {
-        self.node(value)?;
+        self.output_as(name, value, None)
+    }
+
+    /// The same, stored as halves or as narrow integers. Integers must fit.
+    #[doc(hidden)]
+    pub fn output_as(
+        &mut self,
+        name: &str,
+        value: Value,
+        dtype: Option<DType>,
+    ) -> Result<(), ProgramError> {
+        let kind = self.node(value)?.dtype;
+        let suits = |dtype: DType| dtype.is_narrow_port() && dtype.in_program() == kind;
+        require!(dtype.is_none_or(suits), "{name} is {kind}, and cannot be stored so");
         require!(self.outputs.iter().all(|o| o.name != name), "two outputs are named {name:?}");
-        self.outputs.push(Output { name: name.to_owned(), value });
+        self.outputs.push(Output { name: name.to_owned(), value, dtype });
         Ok(())
     }
 

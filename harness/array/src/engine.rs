@@ -77,6 +77,12 @@ pub trait Session {
         self.call().map(|()| None)
     }
 
+    /// A call on the last inputs, with the time of each stage. It is empty where they cannot be told apart.
+    #[doc(hidden)]
+    fn time_stages(&mut self) -> Result<Vec<StageTime>, EngineError> {
+        Ok(Vec::new())
+    }
+
     /// Fills with `pattern` any copy of the outputs that [`Session::output`] does not reach.
     fn poison(&mut self, _pattern: [u8; 4]) -> Result<(), EngineError> {
         Ok(())
@@ -142,6 +148,15 @@ pub struct Identity {
     /// The types beyond f32 and i64 that it takes, by name, each with what it does with them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub formats: BTreeMap<String, String>,
+}
+
+impl Identity {
+    /// Declares the narrow integers, for an engine that reads and writes them as they are.
+    #[doc(hidden)]
+    pub fn take_narrow_ints(&mut self) {
+        let names = crate::DType::NARROW_INTS.map(|dtype| dtype.to_string());
+        self.formats.extend(names.map(|name| (name.clone(), name)));
+    }
 }
 
 /// What an engine's times are used for.
@@ -303,12 +318,28 @@ impl Schedule {
     #[doc(hidden)]
     pub const STREAM_WEIGHTS_IN: &str = "stream_weights_in";
 
+    /// The setting under which a discrete card's kernels work on host memory, through the link.
+    #[doc(hidden)]
+    pub const OVER_LINK: &str = "over_link";
+
     /// Whether a call's phases run at the same time, so that they add up to more than the call.
     pub fn overlaps_phases(&self) -> bool {
         self.burst.is_some()
             || self.settings.contains_key(Self::STREAM_WEIGHTS_IN)
+            || self.settings.contains_key(Self::OVER_LINK)
             || self.settings.get(Self::CHUNKS).is_some_and(|&chunks| chunks > 1)
     }
+}
+
+/// What one stage of an engine's plan took, or several that share a launch.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageTime {
+    pub stages: Vec<usize>,
+    /// In words.
+    pub work: String,
+    pub computes: Vec<crate::Value>,
+    pub time: std::time::Duration,
 }
 
 /// A profiled call's phases in ticks of the device's timer, whose unit is not assumed.

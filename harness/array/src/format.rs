@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// What an array's elements mean, and how they are stored.
 ///
-/// Within a program every value is `Float` or `Int`. The others are ways to store real numbers:
-/// those of a [`Precision`], and those of packed weights.
+/// Within a program every value is `Float` or `Int`. The others are ways to store them: those of a
+/// [`Precision`], those of packed weights, and the narrow integers of a model's inputs and outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -23,16 +23,44 @@ pub enum DType {
     Int4,
     /// -1, 0 or 1, each stored plus 1 in two bits. The first is in a byte's low bits.
     Ternary,
+    /// An integer in a byte. Unlike [`DType::Int8`], it is read as an `Int`, and so are the next.
+    U8,
+    I8,
+    I32,
+    /// 0 or 1, in a byte.
+    Bool,
 }
 
 impl DType {
+    #[doc(hidden)]
+    pub const NARROW_INTS: [Self; 4] = [Self::U8, Self::I8, Self::I32, Self::Bool];
+
+    /// Whether a program reads it as an `Int`, and not as a `Float`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_int(self) -> bool {
+        matches!(self, Self::Int | Self::U8 | Self::I8 | Self::I32 | Self::Bool)
+    }
+
+    /// Whether an input or an output may have it in place of the program's own types.
+    #[doc(hidden)]
+    pub fn is_narrow_port(self) -> bool {
+        self == Self::Half || Self::NARROW_INTS.contains(&self)
+    }
+
+    /// The type of its values within a program.
+    #[doc(hidden)]
+    pub fn in_program(self) -> Self {
+        if self.is_int() { Self::Int } else { Self::Float }
+    }
+
     /// Bits per stored element.
     pub fn bits(self) -> usize {
         match self {
             Self::Int | Self::Double => 64,
-            Self::Float => 32,
+            Self::Float | Self::I32 => 32,
             Self::Half => 16,
-            Self::Int8 => 8,
+            Self::Int8 | Self::U8 | Self::I8 | Self::Bool => 8,
             Self::Int4 => 4,
             Self::Ternary => 2,
         }
@@ -62,12 +90,45 @@ impl DType {
             Self::Int => i64::from_ne_bytes(bytes.as_chunks().0[at]) as f64,
             Self::Half => f16::from_ne_bytes(bytes.as_chunks().0[at]).into(),
             Self::Double => f64::from_ne_bytes(bytes.as_chunks().0[at]),
-            Self::Int8 => (bytes[at] as i8).into(),
+            Self::Int8 | Self::I8 => (bytes[at] as i8).into(),
+            Self::U8 | Self::Bool => bytes[at].into(),
+            Self::I32 => i32::from_ne_bytes(bytes.as_chunks().0[at]).into(),
             Self::Int4 => f64::from(bytes[at / 2] >> (at % 2 * 4) & 15) - f64::from(self.offset()),
             Self::Ternary => {
                 f64::from(bytes[at / 4] >> (at % 4 * 2) & 3) - f64::from(self.offset())
             }
         }
+    }
+
+    /// The element of an integer type at a position.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn read_int(self, bytes: &[u8], at: usize) -> i64 {
+        match self {
+            Self::I8 => (bytes[at] as i8).into(),
+            Self::U8 | Self::Bool => bytes[at].into(),
+            Self::I32 => i32::from_ne_bytes(bytes.as_chunks().0[at]).into(),
+            _ => i64::from_ne_bytes(bytes.as_chunks().0[at]),
+        }
+    }
+
+    /// Stores as many of the low bits of `n` as an integer type has.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn write_int(self, bytes: &mut [u8], at: usize, n: i64) {
+        match self {
+            Self::U8 | Self::I8 | Self::Bool => bytes[at] = n as u8,
+            Self::I32 => bytes.as_chunks_mut().0[at] = (n as i32).to_ne_bytes(),
+            _ => bytes.as_chunks_mut().0[at] = n.to_ne_bytes(),
+        }
+    }
+
+    /// Whether an integer type holds `n`.
+    #[doc(hidden)]
+    pub fn holds(self, n: i64) -> bool {
+        let mut cell = [0; 8];
+        self.write_int(&mut cell, 0, n);
+        self.read_int(&cell, 0) == n && (self != Self::Bool || n <= 1)
     }
 
     /// Stores the nearest element to `x`. A float that is too large becomes infinite.
@@ -87,7 +148,9 @@ impl DType {
             Self::Ternary => pack(1.0),
             Self::Int8 => bytes[at] = x.round() as i8 as u8,
             Self::Float => bytes.as_chunks_mut().0[at] = (x as f32).to_ne_bytes(),
-            Self::Int => bytes.as_chunks_mut().0[at] = (x as i64).to_ne_bytes(),
+            Self::Int | Self::U8 | Self::I8 | Self::I32 | Self::Bool => {
+                self.write_int(bytes, at, x as i64)
+            }
             Self::Half => bytes.as_chunks_mut().0[at] = f16::from_f64(x).to_ne_bytes(),
             Self::Double => bytes.as_chunks_mut().0[at] = x.to_ne_bytes(),
         }
@@ -101,9 +164,11 @@ impl DType {
             Self::Int => i64::MAX as f64,
             Self::Half => f16::MAX.into(),
             Self::Double => f64::MAX,
-            Self::Int8 => 128.0,
+            Self::I32 => 2f64.powi(31),
+            Self::U8 => 255.0,
+            Self::Int8 | Self::I8 => 128.0,
             Self::Int4 => 8.0,
-            Self::Ternary => 1.0,
+            Self::Ternary | Self::Bool => 1.0,
         }
     }
 }
@@ -118,6 +183,10 @@ impl std::fmt::Display for DType {
             Self::Int8 => "int8",
             Self::Int4 => "int4",
             Self::Ternary => "ternary",
+            Self::U8 => "u8",
+            Self::I8 => "i8",
+            Self::I32 => "i32",
+            Self::Bool => "bool",
         })
     }
 }

@@ -29,7 +29,7 @@ impl Formatted {
 
 /// The type in which the workload makes and reads such an array.
 fn plain(array: &Array) -> DType {
-    if array.dtype() == DType::Int { DType::Int } else { DType::Float }
+    array.dtype().in_program()
 }
 
 fn converted(array: &Array, dtype: DType) -> Result<Array, f64> {

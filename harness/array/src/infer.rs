@@ -49,8 +49,9 @@ fn result<'a>(
         Op::Input { dtype: dtype @ (Float | Int), shape, .. } => (*dtype, shape.clone()),
         Op::Input { name, role, dtype, shape } => {
             require!(*dtype != DType::Double, "{name} cannot be f64; give the program a precision");
-            require!(*role == Role::Resident, "{name} cannot be {dtype}, unless it is resident");
-            (Float, shape.clone())
+            let may_be = *role == Role::Resident || *role == Role::Fresh && dtype.is_narrow_port();
+            require!(may_be, "{name} cannot be {dtype}, unless it is resident");
+            (dtype.in_program(), shape.clone())
         }
         Op::Constant { value: Scalar::Int(_) } => (Int, vec![]),
         Op::Constant { value: Scalar::Float(_) } => (Float, vec![]),

@@ -30,6 +30,8 @@ pub enum Unary {
     Sin,
     Cos,
     Atan,
+    /// The nearest f16, for the parts of a wider program that are in that format.
+    ToHalf,
 }
 
 /// An elementwise function of two arrays of one type.
@@ -127,6 +129,18 @@ impl Op {
         self.clone().operands_mut().into_iter().map(|v| *v).collect()
     }
 
+    /// The array that it only shows another way, if that is all it does.
+    pub fn viewed(&self) -> Option<Value> {
+        match *self {
+            Self::Broadcast { of, .. }
+            | Self::Reshape { of, .. }
+            | Self::Transpose { of, .. }
+            | Self::Slice { of, .. }
+            | Self::Windows { of, .. } => Some(of),
+            _ => None,
+        }
+    }
+
     pub fn operands_mut(&mut self) -> Vec<&mut Value> {
         match self {
             Self::Input { .. } | Self::Constant { .. } | Self::Iota { .. } => vec![],
@@ -166,6 +180,9 @@ impl Node {
 pub struct Output {
     pub name: String,
     pub value: Value,
+    /// How it is stored, unless that is as the program's other values are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dtype: Option<DType>,
 }
 
 /// After each call, `state` holds `value`.

@@ -40,6 +40,8 @@ pub use about::{About, Flag, Setting};
 pub use array::Array;
 pub use builder::Builder;
 pub use cost::Cost;
+#[doc(hidden)]
+pub use engine::StageTime;
 pub use engine::{
     Device, DeviceKind, Engine, EngineError, EngineRole, Environment, Handicap, HostMemory,
     Identity, Limits, Schedule, Session, Setup, Split, Ticks,

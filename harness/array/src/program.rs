@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Binary, Node, Op, Output, Role, Update, Value};
+use crate::ir::{Binary, Node, Op, Output, Role, Unary, Update, Value};
 use crate::{Array, Builder, DType, Precision, ProgramError};
 
 /// An array program with static shapes. It holds no data, and is always well typed.
@@ -51,11 +51,18 @@ impl Program {
     }
 
     pub fn outputs(&self) -> Vec<Port> {
-        self.outputs.iter().map(|o| self.port(&o.name, o.value, self.precision.stored())).collect()
+        self.outputs.iter().map(|o| self.port(&o.name, o.value, o.dtype)).collect()
     }
 
     pub fn precision(&self) -> Precision {
         self.precision
+    }
+
+    /// The precision of its least exact part, which its answers are held to.
+    #[doc(hidden)]
+    pub fn coarsest(&self) -> Precision {
+        let rounds = |node: &Node| matches!(node.op, Op::Unary { function: Unary::ToHalf, .. });
+        if self.nodes.iter().any(rounds) { Precision::F16 } else { self.precision }
     }
 
     /// The same program in another format, unless one of its constants is too large for that.
@@ -77,8 +84,9 @@ impl Program {
     #[doc(hidden)]
     pub fn formats(&self) -> Vec<DType> {
         let mut formats = vec![self.precision.stored()];
-        for port in self.residents() {
-            formats.extend(Some(port.dtype).filter(|dtype| !formats.contains(dtype)));
+        let ports = self.inputs(|_| true).into_iter().chain(self.outputs());
+        for dtype in ports.map(|port| port.dtype).chain([self.coarsest().stored()]) {
+            formats.extend(Some(dtype).filter(|dtype| !formats.contains(dtype)));
         }
         formats.retain(|dtype| !matches!(dtype, DType::Float | DType::Int));
         formats
@@ -141,7 +149,7 @@ impl Program {
             builder.push(op)?;
         }
         for output in &self.outputs {
-            builder.output(&output.name, output.value)?;
+            builder.output_as(&output.name, output.value, output.dtype)?;
         }
         for update in &self.updates {
             builder.update(update.state, update.value)?;
@@ -152,22 +160,23 @@ impl Program {
     fn inputs(&self, wanted: impl Fn(Role) -> bool) -> Vec<Port> {
         let ports = self.nodes.iter().enumerate().filter_map(|(index, node)| match &node.op {
             Op::Input { name, role, dtype, .. } if wanted(*role) => {
-                let real = match (dtype, role) {
-                    (DType::Float, Role::State) => self.precision.wide(),
-                    (DType::Float, _) => self.precision.stored(),
-                    _ => *dtype,
+                let stored = match (dtype, role) {
+                    (DType::Float, Role::State) => Some(self.precision.wide()),
+                    (DType::Float, _) => None,
+                    _ => Some(*dtype),
                 };
-                Some(self.port(name, Value(index), real))
+                Some(self.port(name, Value(index), stored))
             }
             _ => None,
         });
         ports.collect()
     }
 
-    /// `real` is its type, if it holds real numbers.
-    fn port(&self, name: &str, value: Value, real: DType) -> Port {
+    /// `stored` is its type, unless that is the usual one.
+    fn port(&self, name: &str, value: Value, stored: Option<DType>) -> Port {
         let node = self.node(value);
-        let dtype = if node.dtype == DType::Float { real } else { node.dtype };
+        let usual = if node.dtype == DType::Float { self.precision.stored() } else { node.dtype };
+        let dtype = stored.unwrap_or(usual);
         Port { name: name.to_owned(), dtype, shape: node.shape.clone(), value }
     }
 }

@@ -64,7 +64,7 @@ enum Verb {
     /// Train a model for many steps, and save its weights
     Train(verbs::train::Args),
     /// Show a workload's stages, launches and bytes
-    Explain(verbs::Inspection),
+    Explain(explain::Args),
     /// Print a workload's generated OpenCL source
     Kernel(verbs::Inspection),
     /// Measure a device's limits, and write its machine file

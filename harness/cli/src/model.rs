@@ -1,6 +1,7 @@
 //! An ONNX file as a workload, and the flags that set its dimensions and its inputs' range.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
@@ -51,4 +52,46 @@ pub fn open(name: &str, options: &Options) -> Result<Model, Refusal> {
     let model = Model::open(name.as_ref(), options).map_err(Refusal)?;
     model.notices().iter().for_each(|notice| output::notice(notice));
     Ok(model)
+}
+
+/// What to do with a Hugging Face folder that was given as a workload.
+pub fn advice_on_folder(name: &str) -> Option<String> {
+    let folder = Path::new(name);
+    folder.join("config.json").is_file().then_some(())?;
+    let quoted = |path: &Path| Some(shlex::try_quote(path.to_str()?).ok()?.into_owned());
+    let exports = ["model.onnx", "onnx/model.onnx"].map(|file| folder.join(file));
+    Some(match exports.iter().find(|file| file.is_file()) {
+        Some(file) => {
+            format!("{name} is a Hugging Face folder; name its ONNX file, {}", quoted(file)?)
+        }
+        None => format!(
+            "{name} is a Hugging Face folder; export it to ONNX first, and name the .onnx file:\n  \
+             optimum-cli export onnx --model {} --task {} {}",
+            quoted(folder)?,
+            task(folder),
+            quoted(&folder.join("onnx"))?
+        ),
+    })
+}
+
+/// Optimum cannot tell the task of a local folder, so it follows here from the model's class.
+fn task(folder: &Path) -> &'static str {
+    const TASKS: [(&str, &str); 9] = [
+        ("ForCausalLM", "text-generation-with-past"),
+        ("LMHeadModel", "text-generation-with-past"),
+        ("WhisperFor", "automatic-speech-recognition-with-past"),
+        ("ForConditionalGeneration", "text2text-generation-with-past"),
+        ("ForSequenceClassification", "text-classification"),
+        ("ForTokenClassification", "token-classification"),
+        ("ForImageClassification", "image-classification"),
+        ("ForMaskedLM", "fill-mask"),
+        ("ForCTC", "automatic-speech-recognition"),
+    ];
+    let config = std::fs::read(folder.join("config.json")).unwrap_or_default();
+    let config: serde_json::Value = serde_json::from_slice(&config).unwrap_or_default();
+    let class = config["architectures"][0].as_str().unwrap_or_default();
+    TASKS
+        .iter()
+        .find(|(mark, _)| class.contains(mark))
+        .map_or("feature-extraction", |&(_, task)| task)
 }

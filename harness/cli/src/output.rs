@@ -76,6 +76,9 @@ pub fn notice(text: &str) {
     let _ = writeln!(io::stderr(), "{}", text.replace(char::is_control, " "));
 }
 
+/// The cause is one line. Details may follow it, each on an indented line.
 pub fn error(text: &str) {
-    notice(&format!("error: {text}"));
+    let mut lines = text.split("\n  ");
+    notice(&format!("error: {}", lines.next().unwrap_or_default()));
+    lines.for_each(|detail| notice(&format!("  {detail}")));
 }

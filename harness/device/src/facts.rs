@@ -37,6 +37,10 @@ pub struct Facts {
     #[doc(hidden)]
     #[serde(default)]
     pub emulates_groups: bool,
+    /// Whether a discrete card's driver can make buffers that stay in host memory while kernels use them.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub host_buffers: bool,
 }
 
 /// What is assumed of a card whose driver does not say.
@@ -73,6 +77,7 @@ impl Facts {
             f16: false,
             matrix_instruction: false,
             emulates_groups: false,
+            host_buffers: false,
         }
     }
 

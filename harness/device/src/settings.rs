@@ -19,6 +19,8 @@ pub struct Settings {
     pub vector_width: Option<usize>,
     /// Kernels use the host's own buffers, so nothing is copied.
     pub in_place: bool,
+    /// The same on a discrete card, whose kernels then read and write them through the link.
+    pub over_link: bool,
     /// Residents stay on the host and cross the link in each call, as far as it takes to fit so many bytes.
     pub stream_weights_in: Option<usize>,
     pub tiles: BTreeMap<Shape, Tile>,
@@ -159,6 +161,7 @@ impl From<&Schedule> for Settings {
             group: get("group"),
             vector_width: get("vector_width"),
             in_place: get("in_place").is_some(),
+            over_link: get(Schedule::OVER_LINK).is_some(),
             stream_weights_in: get(Schedule::STREAM_WEIGHTS_IN),
             tiles: tiles.collect(),
             burst: schedule.burst,
@@ -176,6 +179,7 @@ impl Settings {
             ("group", self.group),
             ("vector_width", self.vector_width),
             ("in_place", self.in_place.then_some(1)),
+            (Schedule::OVER_LINK, self.over_link.then_some(1)),
             (Schedule::STREAM_WEIGHTS_IN, self.stream_weights_in),
             ("fallback", self.fallback.map(|level| level as usize)),
         ];
@@ -196,9 +200,13 @@ impl Settings {
 
 impl std::fmt::Display for Settings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let named = self
-            .named()
-            .map(|(name, n)| if name == "in_place" { name.into() } else { format!("{name} {n}") });
+        let named = self.named().map(|(name, n)| {
+            if ["in_place", Schedule::OVER_LINK].contains(&name) {
+                name.into()
+            } else {
+                format!("{name} {n}")
+            }
+        });
         let tiles =
             (!self.tiles.is_empty()).then(|| text::counted(self.tiles.len() as u64, "tuned tile"));
         match &named.chain(tiles).collect::<Vec<_>>()[..] {
@@ -220,6 +228,7 @@ mod tests {
             group: Some(64),
             vector_width: Some(4),
             in_place: true,
+            over_link: true,
             stream_weights_in: Some(1 << 32),
             tiles: [([1, 2, 3, 4].into(), [64, 96, 16, 4, 12, 2].into())].into(),
             burst: Some(32),

@@ -59,13 +59,19 @@ pub(crate) fn store(number: Number, dtype: DType, cell: &mut [u8]) -> Result<(),
         (Number::Real(x), _) if !x.is_finite() => {
             return Err(format!("{x}; replace it, as numpy.nan_to_num does, or drop the row"));
         }
-        (Number::Real(x), DType::Int) if x.fract() != 0.0 => {
+        (Number::Real(x), _) if dtype.is_int() && x.fract() != 0.0 => {
             return Err(format!("{x}, and this input takes whole numbers; round it"));
         }
-        (Number::Real(x), DType::Int) => return store(Number::Whole(x as i128), dtype, cell),
-        (Number::Whole(n), DType::Int) => {
-            let n = i64::try_from(n).map_err(|_| format!("{n}, which does not fit i64"))?;
-            cell.copy_from_slice(&n.to_ne_bytes());
+        (Number::Real(x), _) if dtype.is_int() => {
+            return store(Number::Whole(x as i128), dtype, cell);
+        }
+        (Number::Whole(n), _) if dtype.is_int() => {
+            let held = i64::try_from(n).ok().filter(|&n| dtype.holds(n));
+            dtype.write_int(
+                cell,
+                0,
+                held.ok_or_else(|| format!("{n}, which does not fit {dtype}"))?,
+            );
         }
         (Number::Real(x), _) if x.abs() > dtype.largest() => {
             return Err(format!("{x:e}, which does not fit {dtype}; scale it down"));

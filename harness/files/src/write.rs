@@ -23,6 +23,12 @@ pub fn write_npy(file: impl Write, array: &Array) -> io::Result<()> {
         DType::Int => typed(file, array.shape(), array.ints()),
         DType::Half => typed::<half::f16>(file, array.shape(), bytemuck::cast_slice(array.bytes())),
         DType::Double => typed::<f64>(file, array.shape(), bytemuck::cast_slice(array.bytes())),
+        DType::U8 => typed(file, array.shape(), array.bytes()),
+        DType::I8 => typed::<i8>(file, array.shape(), bytemuck::cast_slice(array.bytes())),
+        DType::I32 => typed::<i32>(file, array.shape(), bytemuck::cast_slice(array.bytes())),
+        DType::Bool => {
+            typed(file, array.shape(), &Vec::from_iter(array.whole_numbers().map(|n| n != 0)))
+        }
         packed => Err(io::Error::other(format!("NumPy has no {packed}"))),
     }
 }

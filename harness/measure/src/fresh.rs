@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use overtake_array::{Array, DType, Point, Port, SplitMix64, Workload};
+use overtake_array::{Array, Point, Port, SplitMix64, Workload};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
@@ -77,7 +77,7 @@ impl<'a> Feed<'a> {
     fn replace_recurring_rows(&mut self, workload: &dyn Workload) {
         let rows = self.point.batch() as usize;
         let has_rows_of_ids = |array: &Array| {
-            array.dtype() == DType::Int
+            array.dtype().is_int()
                 && matches!(array.shape(), [first_axis, _, ..] if *first_axis == rows)
         };
         if !self.batch.iter().all(has_rows_of_ids) {
@@ -182,7 +182,7 @@ mod tests {
             let mut feed = Feed::new(source, &point, &ports, 0);
             let mut seen = HashSet::new();
             let rows = ports[0].shape[0];
-            let batches = if ports[0].dtype == DType::Int { 3 } else { 100 };
+            let batches = if ports[0].dtype.is_int() { 3 } else { 100 };
             let name = about.name;
             for _ in 0..batches {
                 let batch = feed.next().ok_or("no batch")?;

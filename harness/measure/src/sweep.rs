@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use overtake_array::{About, Point, text};
+use overtake_array::{About, Flag, Point, text};
 
 use crate::Refusal;
 
@@ -39,7 +39,7 @@ impl Sweep {
             let default = Some(&flag.default).filter(|default| !default.is_empty());
             let given = typed.get(&flag.name).filter(|_| !flag.is_fixed);
             let Some(text) = given.or(default) else { continue };
-            let parsed = parse(text, &flag.landmarks)
+            let parsed = parse(text, flag)
                 .map_err(|problem| Refusal(format!("{}: {problem}", flag.typed(text))))?;
             sizes.insert(flag.name.clone(), parsed);
         }
@@ -142,7 +142,8 @@ impl Sweep {
     }
 }
 
-fn parse(text: &str, landmarks: &[u64]) -> Result<Sizes, String> {
+fn parse(text: &str, Flag { landmarks, may_be_zero, .. }: &Flag) -> Result<Sizes, String> {
+    let size = |text: &str| if *may_be_zero && text.trim() == "0" { Ok(0) } else { size(text) };
     let mut sizes = Sizes::default();
     for item in text.split(',') {
         let Some((first, last)) = item.split_once("..") else {
@@ -157,7 +158,7 @@ fn parse(text: &str, landmarks: &[u64]) -> Result<Sizes, String> {
         let is_inside = |size: &u64| (first..last).contains(size);
         sizes.values.extend((0..64).map(|power| 1 << power).filter(is_inside));
         sizes.named.extend(landmarks.iter().copied().filter(is_inside).chain([first, last]));
-        sizes.ranges.push(first..=last);
+        sizes.ranges.push(first.max(1)..=last);
     }
     sizes.values.extend(&sizes.named);
     Ok(sizes)
@@ -183,8 +184,6 @@ fn size(text: &str) -> Result<u64, String> {
 
 #[cfg(test)]
 mod tests {
-    use overtake_array::Flag;
-
     use super::*;
 
     fn sweep(typed: &[(&str, &str)]) -> Result<Sweep, Refusal> {

@@ -23,6 +23,10 @@ const MOST_CHUNKS: u64 = MOST_QUEUES as u64;
 /// Below this, copying may take less time than lending buffers to the device and back.
 const SMALL_BYTES: u64 = 256 << 10;
 
+/// With more operations for each transferred byte, a call is not bound by its transfers, and its kernels are
+/// likely to read an input many times.
+const LINK_INTENSITY: u64 = 1 << 9;
+
 /// What the choice of schedules rests on.
 #[derive(Clone, Copy)]
 pub struct Candidates<'a> {
@@ -36,6 +40,11 @@ impl Candidates<'_> {
     /// A tuned schedule stands alone. Without a `burst` there is at least one.
     pub fn of(&self, program: &Program, burst: Option<usize>) -> Vec<Settings> {
         let tuned = self.machine.call(program, self.host_memory).filter(|_| burst.is_none());
+        // A machine file has one word for both ways of working on the host's buffers.
+        let tuned = tuned.map(|tuned| match self.can_reach_host() {
+            true => Settings { in_place: false, over_link: tuned.in_place, ..tuned },
+            false => tuned,
+        });
         let finished = |all: Vec<Settings>| -> Vec<Settings> {
             let all =
                 all.into_iter().map(|guess| self.with_tiles(program, Settings { burst, ..guess }));
@@ -86,6 +95,10 @@ impl Candidates<'_> {
 
     pub(crate) fn can_lend(&self) -> bool {
         self.facts.unified_memory && self.host_memory == HostMemory::Pinned
+    }
+
+    pub(crate) fn can_reach_host(&self) -> bool {
+        self.facts.host_buffers && self.host_memory == HostMemory::Pinned
     }
 
     pub(crate) fn can_chain(&self, program: &Program) -> bool {
@@ -140,6 +153,15 @@ impl Candidates<'_> {
             chains.insert(usize::from(!light), Some(rows));
         }
         let each = |chain_rows| transfers.iter().map(move |t| Settings { chain_rows, ..t.clone() });
-        chains.into_iter().flat_map(each).collect()
+        let mut guesses: Vec<Settings> = chains.into_iter().flat_map(each).collect();
+        let moved = cost.fresh_bytes + cost.output_bytes;
+        let gains_over_link = self.can_reach_host()
+            && !streamed
+            && cost.operations <= moved.saturating_mul(LINK_INTENSITY);
+        if gains_over_link {
+            let chain_rows = guesses[0].chain_rows;
+            guesses.push(Settings { over_link: true, chain_rows, ..Settings::default() });
+        }
+        guesses
     }
 }

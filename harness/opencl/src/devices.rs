@@ -81,6 +81,7 @@ fn facts(device: Device) -> Result<Facts, ClError> {
     facts.memory_bytes = device.global_mem_size()?;
     facts.allocation_limit = device.max_mem_alloc_size()?;
     facts.unified_memory = device.host_unified_memory().unwrap_or(false);
+    facts.host_buffers = has("cl_nv_create_buffer") && !facts.unified_memory;
     facts.f64 = has("cl_khr_fp64");
     facts.f16 = has("cl_khr_fp16");
     // `mma.sync` of 16 × 8 × 16 came with compute capability 8.

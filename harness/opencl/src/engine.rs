@@ -103,6 +103,7 @@ impl Engine for OpenCl {
         identity.device = Some(device);
         identity.role = Some(EngineRole::Device);
         identity.splits_calls = true;
+        identity.take_narrow_ints();
         let mut formats = vec![(Half, "f16 summed in f32".to_owned())];
         formats.extend(self.facts.f64.then(|| (Double, "f64".to_owned())));
         formats.extend(
@@ -144,6 +145,7 @@ impl Engine for OpenCl {
         let mut settings = Settings::from(schedule);
         // A caller's own memory cannot be lent to kernels.
         settings.in_place &= self.host_memory == HostMemory::Pinned;
+        settings.over_link &= self.host_memory == HostMemory::Pinned;
         let arrange = |facts: &Facts| LaunchPlan::admitted(program, facts, &settings);
         let fitted =
             fitted(&self.facts, arrange, |source| self.compiler.compile(&self.card, source));

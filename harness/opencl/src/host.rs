@@ -31,8 +31,13 @@ enum Memory {
     Pageable(Array),
 }
 
+impl Memory {
+    fn pinned(buffer: Buffer<u8>, bytes: usize) -> Self {
+        Self::Pinned { buffer: Rc::new(buffer), start: std::ptr::null_mut(), bytes }
+    }
+}
+
 impl HostBuffer {
-    /// Every page is written once, since untouched pages copy faster than real data.
     pub fn new(
         card: &Rc<OpenDevice>,
         kind: HostMemory,
@@ -43,11 +48,21 @@ impl HostBuffer {
             HostMemory::Pageable => {
                 Memory::Pageable(Array::zeros(dtype, &[bytes / dtype.bytes(1)]))
             }
-            HostMemory::Pinned => {
-                let buffer = card.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
-                Memory::Pinned { buffer: Rc::new(buffer), start: std::ptr::null_mut(), bytes }
-            }
+            HostMemory::Pinned => Memory::pinned(
+                card.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?,
+                bytes,
+            ),
         };
+        Self::mapped(card, memory)
+    }
+
+    /// One that stays on the host even while it is lent to a discrete card's kernels.
+    pub fn staying(card: &Rc<OpenDevice>, bytes: usize) -> Result<Self, EngineError> {
+        Self::mapped(card, Memory::pinned(card.buffer_on_host(bytes)?, bytes))
+    }
+
+    /// Every page is written once, since untouched pages copy faster than real data.
+    fn mapped(card: &Rc<OpenDevice>, memory: Memory) -> Result<Self, EngineError> {
         let mut buffer = Self { card: Rc::clone(card), memory };
         // SAFETY: the queue finishes before the bytes are touched.
         let mapped = unsafe { buffer.reclaim(card.first()) };

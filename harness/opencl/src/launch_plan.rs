@@ -5,7 +5,7 @@ use std::ops::Range;
 use overtake_array::{EngineError, Program, text};
 use overtake_plan::{Place, Plan, RowWise, Stage, Target, TopK};
 
-use crate::generate::{Chain, Fitting, Kernel, Kernels};
+use crate::generate::{Chain, Fitting, Kernel, Kernels, longest_depth};
 use crate::weight_stream::WeightStream;
 use overtake_device::{Facts, Fallback, Settings};
 
@@ -28,6 +28,8 @@ pub struct LaunchPlan {
     /// The last chunk may hold fewer. Its kernels then also run on the rows left by an earlier one.
     pub chunk_rows: usize,
     pub in_place: bool,
+    /// Whether it works in place on a discrete card, whose kernels then reach host memory over the link.
+    pub over_link: bool,
     pub burst: usize,
     /// Empty unless some residents stay on the host.
     pub weight_stream: WeightStream,
@@ -37,7 +39,7 @@ pub struct LaunchPlan {
 
 /// The plan that a device runs for a program, uncut.
 pub fn plan(program: &Program, facts: &Facts) -> Plan {
-    Plan::new(program, target(facts, &Settings::default()))
+    Plan::new(program, target(&facts.counted_in(program.precision()), &Settings::default()))
 }
 
 fn target(facts: &Facts, settings: &Settings) -> Target {
@@ -47,11 +49,16 @@ fn target(facts: &Facts, settings: &Settings) -> Target {
     let has_waves = facts.local_bytes > 0
         && settings.stream_weights_in.is_none()
         && settings.fallback.is_none();
+    // A chain's scratch lies in local memory, and its groups take whole rows.
+    let is_chained = settings.chain_rows.is_some();
     Target {
         top_k: TopK::TwoPass { allocation_limit: piece.min(facts.allocation_limit as usize) },
         multiplies_halves: true,
         finishes_grouped_products: true,
-        light_work: has_waves.then_some(LIGHT_WORK * facts.compute_units as u64),
+        implicit_im2col: true,
+        keeps_halos: !is_chained,
+        long_attention_depth: if is_chained { 0 } else { longest_depth(facts) },
+        light_work: (has_waves && !is_chained).then_some(LIGHT_WORK * facts.compute_units as u64),
         ..Target::default()
     }
 }
@@ -66,7 +73,8 @@ impl LaunchPlan {
         let program = unfused.as_ref().unwrap_or(program);
         let fitting = Fitting { facts: &facts.counted_in(program.precision()), settings };
         let row_wise = RowWise::analyse(program);
-        let chunks = if settings.in_place { 1 } else { settings.chunks.unwrap_or(1) };
+        let in_place = settings.in_place || settings.over_link;
+        let chunks = if in_place { 1 } else { settings.chunks.unwrap_or(1) };
         let burst = settings.burst.unwrap_or(1);
         if row_wise.is_none() && (chunks > 1 || settings.chain_rows.is_some()) {
             return Err(impossible("the program's rows mix, so its batch cannot be cut"));
@@ -75,13 +83,17 @@ impl LaunchPlan {
                 "each call needs the last one's state, so calls cannot overlap",
             ));
         }
-        let is_plain = chunks == 1 && !settings.in_place && settings.chain_rows.is_none();
+        if settings.over_link && (burst > 1 || !facts.host_buffers) {
+            return Err(impossible(
+                "kernels work over the link on single batches, where the driver can",
+            ));
+        }
+        let is_plain = chunks == 1 && !in_place && settings.chain_rows.is_none();
         if settings.stream_weights_in.is_some() && !is_plain {
             return Err(impossible("streamed weights need a whole batch, copied, and no chain"));
         }
         let batch = row_wise.as_ref().map_or(1, RowWise::batch);
-        let mut target = target(facts, settings);
-        target.light_work.take_if(|_| settings.chain_rows.is_some());
+        let target = target(fitting.facts, settings);
         let plan_for = |rows: usize| match &row_wise {
             Some(row_wise) if rows < batch => Plan::new(&row_wise.with_rows(rows), target),
             _ => Plan::new(program, target),
@@ -103,7 +115,6 @@ impl LaunchPlan {
                 plan.buffers.iter().map(|buffer| buffer.bytes()).collect(),
             )
         };
-        let in_place = settings.in_place;
         let weight_stream = WeightStream::default();
         let resident = Self {
             plan,
@@ -113,6 +124,7 @@ impl LaunchPlan {
             batch,
             chunk_rows,
             in_place,
+            over_link: settings.over_link,
             burst,
             weight_stream,
             bytes,

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
@@ -11,9 +12,9 @@ use opencl3::device::Device;
 use opencl3::error_codes::{CL_SUCCESS, ClError, DLOPEN_FUNCTION_NOT_AVAILABLE};
 use opencl3::event::Event;
 use opencl3::kernel::Kernel;
-use opencl3::memory::{Buffer, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
-use opencl3::types::{CL_NON_BLOCKING, cl_event, cl_int};
+use opencl3::types::{CL_NON_BLOCKING, cl_context, cl_event, cl_int, cl_mem};
 use overtake_array::EngineError;
 
 use crate::failed;
@@ -82,11 +83,42 @@ impl OpenDevice {
             .map_err(failed("allocating a buffer"))
     }
 
-    /// Returns once the buffer's first `bytes` hold the pattern, or for an odd count of halves, the
-    /// pattern's first half.
+    /// A buffer that stays in pinned host memory, by the extension `cl_nv_create_buffer`.
+    pub fn buffer_on_host(&self, bytes: usize) -> Result<Buffer<u8>, EngineError> {
+        type Create =
+            unsafe extern "C" fn(cl_context, u64, u64, usize, *mut c_void, *mut cl_int) -> cl_mem;
+        const LOCATION_HOST: u64 = 1;
+        let create = || {
+            let platform = Device::new(self.context.default_device()).platform()?;
+            let driver = cl3::load_library().as_ref().ok();
+            let name = c"clCreateBufferNV".as_ptr();
+            let address = driver
+                .and_then(|driver| driver.clGetExtensionFunctionAddressForPlatform(platform, name));
+            let address = address.filter(|address| !address.is_null());
+            let address = address.ok_or(ClError(DLOPEN_FUNCTION_NOT_AVAILABLE))?;
+            let mut status = CL_SUCCESS;
+            // SAFETY: the extension gives the function this type, and no host pointer is passed.
+            let memory = unsafe {
+                let create = std::mem::transmute::<*mut c_void, Create>(address);
+                create(
+                    self.context.get(),
+                    CL_MEM_READ_WRITE,
+                    LOCATION_HOST,
+                    bytes,
+                    null_mut(),
+                    &mut status,
+                )
+            };
+            if status == CL_SUCCESS { Ok(Buffer::new(memory)) } else { Err(ClError(status)) }
+        };
+        create().map_err(failed("allocating a buffer on the host"))
+    }
+
+    /// Returns once the buffer's first `bytes` hold the pattern, or as much of its start as divides
+    /// them.
     pub fn fill(&self, buffer: &Buffer<u8>, pattern: [u8; 4], bytes: usize) -> Result<(), ClError> {
         let queue = &self.first().raw;
-        let size = if bytes.is_multiple_of(4) { 4 } else { 2 };
+        let size = 1 << (bytes | 4).trailing_zeros();
         // SAFETY: the pattern is copied before the call returns, and the driver checks the length.
         unsafe {
             self.first().command(|driver, event| {

@@ -77,7 +77,9 @@ impl Candidates<'_> {
                 let cost = program.cost();
                 let most = ((cost.fresh_bytes + cost.output_bytes) / LEAST_CHUNK_BYTES).max(1);
                 let counts = [1, 2, 3, 4, 6, 8, 12, 16].into_iter().filter(|&n| n as u64 <= most);
-                counts.map(|n| changed(&|s| s.chunks = Some(n).filter(|&n| n > 1))).collect()
+                let moved = |chunks, over_link| Settings { chunks, over_link, ..best.clone() };
+                let copied = counts.map(|n| moved(Some(n).filter(|&n| n > 1), false));
+                copied.chain(self.can_reach_host().then(|| moved(None, true))).collect()
             }
             Knob::Tile(shape) if best.chain_rows.is_none() => {
                 let tiles = likely_tiles(&plan(program, self.facts), shape, self.facts)

@@ -4,13 +4,15 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use opencl3::error_codes::ClError;
 use opencl3::event::Event;
 use opencl3::kernel::Kernel;
 use opencl3::memory::{CL_MEM_READ_ONLY, CL_MEM_READ_WRITE};
-use overtake_array::{EngineError, HostMemory, Port, Program, Session, Setup, Split, Ticks};
+use overtake_array::{
+    EngineError, HostMemory, Port, Program, Session, Setup, Split, StageTime, Ticks,
+};
 use overtake_plan::{BufferId, Place};
 
 use crate::buffer_set::{BufferSet, Buffers};
@@ -39,6 +41,9 @@ pub(crate) struct OnDevice {
     launch_plan: LaunchPlan,
     /// One for each queue; or in place, for each batch of a burst.
     buffer_sets: Vec<BufferSet>,
+    /// For kernels that work over the link, a set with copies on the device. Their transfers have no time of
+    /// their own, so a call that is to show its phases uses this one.
+    copying: Option<BufferSet>,
     /// For each batch of a burst in turn.
     inputs: Vec<Hosted>,
     outputs: Vec<Hosted>,
@@ -63,13 +68,16 @@ impl OnDevice {
         compiled: &[Compiled],
         setup: Setup,
     ) -> Result<Self, EngineError> {
-        let LaunchPlan { plan, in_place, burst, bytes, .. } = &launch_plan;
+        let LaunchPlan { plan, in_place, over_link, burst, bytes, .. } = &launch_plan;
         let hosted = |ports: Vec<Port>, place: fn(usize) -> Place| {
             let each = (0..*burst).flat_map(|_| ports.iter().enumerate()).map(|(index, port)| {
                 let id = plan.buffers.iter().position(|buffer| buffer.place == place(index));
                 let id = id.expect("every port has a buffer");
                 let length = if *in_place { bytes[id] } else { port.bytes() };
-                let host = HostBuffer::new(&card, host_memory, port.dtype, length)?;
+                let host = match over_link {
+                    true => HostBuffer::staying(&card, length)?,
+                    false => HostBuffer::new(&card, host_memory, port.dtype, length)?,
+                };
                 Ok(Hosted { id, host, bytes: port.bytes() })
             });
             each.collect::<Result<Vec<_>, EngineError>>()
@@ -97,8 +105,79 @@ impl OnDevice {
             }
             buffer_sets.push(BufferSet::new(&card, buffers.clone(), &launch_plan, compiled)?);
         }
+        let mut copying = None;
+        if *over_link {
+            for &Hosted { id, .. } in inputs.iter().chain(&outputs) {
+                buffers[id] =
+                    Some(Rc::new(allocate(&card, &plan.buffers[id], bytes[id], residents)?));
+            }
+            copying = Some(BufferSet::new(&card, buffers, &launch_plan, compiled)?);
+        }
         let host_weights = HostWeights::new(&card, host_memory, &launch_plan, residents)?;
-        Ok(Self { card, warm_up, launch_plan, buffer_sets, inputs, outputs, host_weights, setup })
+        Ok(Self {
+            card,
+            warm_up,
+            launch_plan,
+            buffer_sets,
+            copying,
+            inputs,
+            outputs,
+            host_weights,
+            setup,
+        })
+    }
+
+    /// Makes a call that shows its phases.
+    fn in_phases<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
+        let swap = |session: &mut Self| {
+            if let Some(copying) = &mut session.copying {
+                std::mem::swap(copying, &mut session.buffer_sets[0]);
+                session.launch_plan.in_place ^= true;
+            }
+        };
+        swap(self);
+        let result = call(self);
+        swap(self);
+        result
+    }
+
+    /// Pieces that are in flight together keep in step, so that the phases do not overlap and add up.
+    fn call_with_events(&mut self) -> Result<Option<Ticks>, EngineError> {
+        let card = Rc::clone(&self.card);
+        let mut events = Vec::new();
+        let queues = &card.profiled[..self.launch_plan.queues()];
+        for flight in self.flights() {
+            for phases in Phase::ALL.chunks(if queues.len() > 1 { 1 } else { Phase::ALL.len() }) {
+                let keep = |phase, event| events.push((phase, event));
+                self.run_phases(queues, flight.clone(), phases, keep)?;
+            }
+        }
+        Ok(phases::total(
+            events.iter().map(|(phase, event)| (*phase, event.as_ref().and_then(ticks))),
+        ))
+    }
+
+    /// It uses the same queues as a plain call, and asks for no events.
+    fn call_in_parts(&mut self) -> Result<Option<Split>, EngineError> {
+        let card = Rc::clone(&self.card);
+        let queues = &card.plain[..self.launch_plan.queues()];
+        let empty = self.warm_up.empty()?;
+        let mut split = Split::default();
+        for flight in self.flights() {
+            split.upload +=
+                self.time_beside_launches(queues, flight.clone(), Some(Phase::Upload), &empty)?;
+            if self.launch_plan.streams_weights() {
+                self.time_streamed_kernels(&mut split)?;
+            } else {
+                let start = Instant::now();
+                self.run_phases(queues, flight.clone(), &[Phase::Kernel], |_, event| drop(event))?;
+                split.kernel += start.elapsed().as_nanos() as u64;
+            }
+            split.readback +=
+                self.time_beside_launches(queues, flight.clone(), Some(Phase::Readback), &empty)?;
+            split.launch += self.time_beside_launches(queues, flight, None, &empty)?;
+        }
+        Ok(Some(split))
     }
 
     /// Queues these phases of some pieces, and waits for them.
@@ -274,7 +353,7 @@ fn set(all: usize, burst: usize, nth: usize) -> Range<usize> {
     all / burst * nth..all / burst * (nth + 1)
 }
 
-/// A device buffer that holds its resident. An input starts as zeros, for the rows that only fill a tile.
+/// A device buffer that holds its resident or its halo. An input starts as zeros, for the rows that only fill a tile.
 fn allocate(
     card: &OpenDevice,
     buffer: &overtake_plan::Buffer,
@@ -295,6 +374,9 @@ fn allocate(
         }
         Place::Fresh(_) => {
             card.fill(&on_device, [0; 4], bytes).map_err(failed("clearing an input"))?
+        }
+        Place::Scratch if let Some(filled) = buffer.filled() => {
+            write_now(card, &on_device, filled.bytes())?
         }
         Place::Output(_) | Place::Scratch => {}
     }
@@ -318,48 +400,45 @@ impl Session for OnDevice {
         self.run_phases(queues, all, &Phase::ALL, |_, event| drop(event))
     }
 
-    /// Pieces that are in flight together keep in step, so that the phases do not overlap and add up.
     fn profiled_call(&mut self) -> Result<Option<Ticks>, EngineError> {
-        let card = Rc::clone(&self.card);
-        let mut events = Vec::new();
-        let queues = &card.profiled[..self.launch_plan.queues()];
-        for flight in self.flights() {
-            for phases in Phase::ALL.chunks(if queues.len() > 1 { 1 } else { Phase::ALL.len() }) {
-                let keep = |phase, event| events.push((phase, event));
-                self.run_phases(queues, flight.clone(), phases, keep)?;
-            }
-        }
-        Ok(phases::total(
-            events.iter().map(|(phase, event)| (*phase, event.as_ref().and_then(ticks))),
-        ))
+        self.in_phases(Self::call_with_events)
     }
 
-    /// It uses the same queues as a plain call, and asks for no events.
     fn split_call(&mut self) -> Result<Option<Split>, EngineError> {
+        self.in_phases(Self::call_in_parts)
+    }
+
+    /// Of the first piece. Its times are ticks of the device's timer, which the caller scales.
+    fn time_stages(&mut self) -> Result<Vec<StageTime>, EngineError> {
         let card = Rc::clone(&self.card);
-        let queues = &card.plain[..self.launch_plan.queues()];
-        let empty = self.warm_up.empty()?;
-        let mut split = Split::default();
-        for flight in self.flights() {
-            split.upload +=
-                self.time_beside_launches(queues, flight.clone(), Some(Phase::Upload), &empty)?;
-            if self.launch_plan.streams_weights() {
-                self.time_streamed_kernels(&mut split)?;
-            } else {
-                let start = Instant::now();
-                self.run_phases(queues, flight.clone(), &[Phase::Kernel], |_, event| drop(event))?;
-                split.kernel += start.elapsed().as_nanos() as u64;
-            }
-            split.readback +=
-                self.time_beside_launches(queues, flight.clone(), Some(Phase::Readback), &empty)?;
-            split.launch += self.time_beside_launches(queues, flight, None, &empty)?;
-        }
-        Ok(Some(split))
+        let mut spans = Vec::new();
+        self.in_phases(|session| {
+            session.run_phases(&card.profiled[..1], 0..1, &Phase::ALL, |phase, event| {
+                spans.extend((phase == Phase::Kernel).then_some(event));
+            })
+        })?;
+        let mut spans = spans.iter().map(|event| event.as_ref().and_then(ticks));
+        let LaunchPlan { plan, kernels, .. } = &self.launch_plan;
+        let each = kernels.iter().map(|kernel| {
+            let own = spans.by_ref().take(kernel.launches().count());
+            let ticks: Option<u64> = own.map(|span| Some(span?.count() as u64)).sum();
+            let stages = || kernel.stages.iter().map(|&stage| &plan.stages[stage]);
+            Some(StageTime {
+                stages: kernel.stages.clone(),
+                work: match kernel.stages[..] {
+                    [only] => format!("{}; {}", plan.stages[only].summary(), kernel.schedule),
+                    _ => kernel.schedule.clone(),
+                },
+                computes: stages().flat_map(|stage| &stage.computes).copied().collect(),
+                time: Duration::from_nanos(ticks?),
+            })
+        });
+        Ok(each.collect::<Option<_>>().unwrap_or_default())
     }
 
     fn poison(&mut self, pattern: [u8; 4]) -> Result<(), EngineError> {
         let LaunchPlan { in_place, burst, bytes, .. } = &self.launch_plan;
-        for buffer_set in self.buffer_sets.iter().filter(|_| !in_place) {
+        for buffer_set in self.buffer_sets.iter().filter(|_| !in_place).chain(&self.copying) {
             for &Hosted { id, .. } in &self.outputs[set(self.outputs.len(), *burst, 0)] {
                 let filled = self.card.fill(buffer_set.buffer(id), pattern, bytes[id]);
                 filled.map_err(failed("poisoning an output"))?;

@@ -82,6 +82,34 @@ impl Access {
             }
     }
 
+    /// Its innermost `rows` rows, from 0, and where each such block starts. `None` if they end partway
+    /// through an axis.
+    pub(crate) fn split(&self, mut rows: usize) -> Option<(Self, Self)> {
+        let mut inner = Vec::new();
+        let mut outer = Vec::new();
+        for &Axis { extent, stride } in &self.row_axes {
+            let taken = extent.min(rows);
+            (rows.is_multiple_of(taken) && extent.is_multiple_of(taken)).then_some(())?;
+            rows /= taken;
+            inner.extend((taken > 1).then_some(Axis { extent: taken, stride }));
+            outer.extend(
+                (taken < extent).then_some(Axis { extent: extent / taken, stride: stride * taken }),
+            );
+        }
+        let of = |offset, row_axes| Self { offset, row_axes, column_stride: 0 };
+        (rows == 1).then(|| (of(0, inner), of(self.offset, outer)))
+    }
+
+    /// How many rows from `row` on are evenly spaced, and how far apart.
+    #[inline]
+    pub fn line(&self, row: usize) -> Axis {
+        match self.row_axes[..] {
+            [] => Axis { extent: usize::MAX, stride: 0 },
+            [only] => Axis { extent: usize::MAX, ..only },
+            [inner, ..] => Axis { extent: inner.extent - row % inner.extent, ..inner },
+        }
+    }
+
     /// Whether every row reads the same elements, as for a bias.
     pub fn repeats_rows(&self) -> bool {
         self.row_axes.iter().all(|axis| axis.stride == 0)

@@ -65,6 +65,7 @@ fn owners(values: &[Buffer], lives: &[Option<RangeInclusive<usize>>]) -> Vec<Buf
         let (first, last) = life.into_inner();
         let suits = |shared: &&mut Shared| {
             values[shared.owner].dtype == values[value].dtype
+                && values[shared.owner].halo == values[value].halo
                 && shared.busy.range(..=last).next_back().is_none_or(|(_, &end)| end < first)
         };
         match all.iter_mut().rfind(suits) {

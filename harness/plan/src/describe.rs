@@ -1,7 +1,9 @@
 //! A plan in words, for `bench explain`.
 
-use overtake_array::Program;
+use std::collections::BTreeMap;
+
 use overtake_array::ir::{Binary, Combine, Reduction, Scalar};
+use overtake_array::{Program, text};
 
 use crate::{BufferId, Expr, Grouped, Head, Place, Plan, Pooled, Product, Scatter, Stage, Term};
 
@@ -55,20 +57,28 @@ impl Plan {
     pub fn stage_bytes(&self, stage: &Stage) -> u64 {
         let bytes = |buffer: BufferId, elements| self.buffers[buffer].dtype.bytes(elements);
         let loads = |expr: &Expr, columns: usize| -> usize {
-            let each = expr.steps.iter().map(|step| match step.term {
+            let each = expr.steps.iter().filter_map(|step| match step.term {
                 Term::Load { buffer, access } => {
                     let access = &expr.accesses[access];
                     let moving = access.row_axes.iter().filter(|axis| axis.stride > 0);
                     let rows: usize = moving.map(|axis| axis.extent).product();
-                    bytes(buffer, rows * if access.column_stride > 0 { columns } else { 1 })
+                    let across = if access.column_stride > 0 { columns } else { 1 };
+                    Some((buffer, bytes(buffer, rows * across)))
                 }
-                Term::Gather { buffer, .. } => bytes(buffer, stage.rows * columns),
-                _ => 0,
+                Term::Gather { buffer, .. } => Some((buffer, bytes(buffer, stage.rows * columns))),
+                _ => None,
             });
-            each.sum()
+            // A filter's taps read the same elements again and again.
+            let mut moved: BTreeMap<BufferId, usize> = BTreeMap::new();
+            each.for_each(|(buffer, bytes)| *moved.entry(buffer).or_default() += bytes);
+            moved.into_iter().map(|(buffer, bytes)| bytes.min(self.buffers[buffer].bytes())).sum()
         };
         let operands = |p: &Product, n: usize| {
-            bytes(p.left.buffer, p.batches * p.k * p.m) + bytes(p.right.buffer, p.batches * p.k * n)
+            // Windows overlap, and so may count more elements than there are.
+            let most =
+                if p.im2col.is_some() { self.buffers[p.left.buffer].elements } else { usize::MAX };
+            bytes(p.left.buffer, most.min(p.batches * p.k * p.m))
+                + bytes(p.right.buffer, p.batches * p.k * n)
         };
         let stored = bytes(stage.target, stage.rows * stage.columns);
         let matrices = match &stage.head {
@@ -96,6 +106,53 @@ impl Plan {
     /// [`Plan::stage_bytes`] of all the stages.
     pub fn moved_bytes(&self) -> u64 {
         self.stages.iter().map(|stage| self.stage_bytes(stage)).sum()
+    }
+}
+
+impl Stage {
+    /// What it does, and how much of it.
+    pub fn summary(&self) -> String {
+        let count = |n: usize| text::count(n as u64);
+        let rows = text::counted(self.rows as u64, "row");
+        let cells = text::counted((self.rows * self.columns) as u64, "cell");
+        let product = |p: &Product, n: usize| {
+            let products = text::counted(p.batches as u64, "product");
+            format!("{products} of {} × {1} by {1} × {2}", count(p.m), count(p.k), count(n))
+        };
+        match &self.head {
+            None if self.expr.is_row_wise() => {
+                format!("row-wise over {rows} of {}", count(self.columns))
+            }
+            None => format!("elementwise over {cells}"),
+            Some(Head::Previous) => {
+                format!("elementwise over {cells}, in place")
+            }
+            Some(Head::Reduce(r)) => format!("reduces {rows} of {}", count(r.length)),
+            Some(Head::Product(p)) => product(p, self.columns),
+            Some(Head::Pooled(Pooled { product: p, length, .. })) => {
+                format!("{}, never stored", product(p, *length))
+            }
+            Some(Head::Scatter(s)) => {
+                format!("scatters {rows} of {} among {}", count(self.columns), count(s.table_rows))
+            }
+            Some(Head::Grouping(g)) => format!(
+                "sorts {} into {}",
+                text::counted(g.count as u64, "id"),
+                text::counted(g.matrices as u64, "group")
+            ),
+            Some(Head::Grouped(Grouped { product: p, .. })) => {
+                format!(
+                    "{rows} of {0}, each by one of {1} matrices of {0} × {2}",
+                    count(p.k),
+                    count(p.batches),
+                    count(self.columns)
+                )
+            }
+            Some(Head::Attention(a)) => format!("attention of {rows} over {} keys", count(a.keys)),
+            Some(Head::Rank(r)) => {
+                format!("the best {} in {rows} of {}", count(self.columns), count(r.length))
+            }
+        }
     }
 }
 

@@ -56,23 +56,23 @@ pub enum Term {
 }
 
 impl Term {
-    /// The same term, where so many steps and accesses come before those that it refers to.
-    pub(crate) fn shifted(self, steps: usize, accesses: usize) -> Self {
+    /// The same term, where each step is now `at` another place, and so many accesses come first.
+    pub(crate) fn moved(self, at: impl Fn(usize) -> usize, accesses: usize) -> Self {
         match self {
             Self::Head | Self::Constant(_) => self,
             Self::Load { buffer, access } => Self::Load { buffer, access: access + accesses },
             Self::Position { access } => Self::Position { access: access + accesses },
             Self::Gather { buffer, access, id, rows, stride } => {
-                Self::Gather { buffer, access: access + accesses, id: id + steps, rows, stride }
+                Self::Gather { buffer, access: access + accesses, id: at(id), rows, stride }
             }
-            Self::Unary(function, a) => Self::Unary(function, a + steps),
-            Self::Binary(function, a, b) => Self::Binary(function, a + steps, b + steps),
-            Self::Select(mask, a, b) => Self::Select(mask + steps, a + steps, b + steps),
-            Self::Across(function, a) => Self::Across(function, a + steps),
-            Self::Spread(a) => Self::Spread(a + steps),
-            Self::Key(a, b) => Self::Key(a + steps, b + steps),
-            Self::IdOf(a) => Self::IdOf(a + steps),
-            Self::ScoreOf(a) => Self::ScoreOf(a + steps),
+            Self::Unary(function, a) => Self::Unary(function, at(a)),
+            Self::Binary(function, a, b) => Self::Binary(function, at(a), at(b)),
+            Self::Select(mask, a, b) => Self::Select(at(mask), at(a), at(b)),
+            Self::Across(function, a) => Self::Across(function, at(a)),
+            Self::Spread(a) => Self::Spread(at(a)),
+            Self::Key(a, b) => Self::Key(at(a), at(b)),
+            Self::IdOf(a) => Self::IdOf(at(a)),
+            Self::ScoreOf(a) => Self::ScoreOf(at(a)),
         }
     }
 }

@@ -1,7 +1,11 @@
 //! Decides which values are never stored, because the stage that uses them computes them.
 
+use std::collections::HashMap;
+
 use overtake_array::ir::{Binary, Node, Op, Reduction};
 use overtake_array::{DType, Precision, Program, Value};
+
+use crate::halo::Padded;
 
 /// The steps of a row this long still fit a core's second-level cache.
 const LONGEST_ROW: usize = 1 << 14;
@@ -39,8 +43,13 @@ pub(crate) struct Fusion {
 }
 
 /// A value is fused when all its users share one expression and read it cell for cell, or read it
-/// as a figure of their row. In an unfused program, only a mask stays with its select.
-pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
+/// as a figure of their row. In an unfused program, only a mask stays with its select. An array that
+/// is `padded` is stored, since its own stage can write within the padding.
+pub(crate) fn fuse(
+    program: &Program,
+    users: &[Vec<Value>],
+    padded: &HashMap<Value, Padded>,
+) -> Fusion {
     let count = program.nodes().len();
     let mut fusion = Fusion {
         fused: vec![false; count],
@@ -77,6 +86,7 @@ pub(crate) fn fuse(program: &Program, users: &[Vec<Value>]) -> Fusion {
                 }
                 Op::Reduce { .. } if across => Some(group),
                 Op::Scatter { .. } if position == 1 => None,
+                Op::Concat { .. } if padded.get(&value).is_some_and(|p| p.array == operand) => None,
                 Op::Reduce { .. } | Op::Concat { .. } | Op::Scatter { .. } => {
                     Some(Group::Prologue(value, position))
                 }

@@ -3,9 +3,6 @@
 
 use crate::{Access, Head, Im2col, Place, Plan, Product, Term, users};
 
-/// Shorter runs are copied faster by a stage of their own.
-const SHORTEST_RUN: usize = 16;
-
 /// Takes a plan with one buffer per value, so that a copy can move later without harm.
 pub(crate) fn fuse(plan: &mut Plan) {
     let readers = users::only_readers(plan);
@@ -17,6 +14,28 @@ pub(crate) fn fuse(plan: &mut Plan) {
         }
     }
     users::absorb(plan, &absorbed);
+    for stage in &mut plan.stages {
+        if let Some(Head::Product(product)) = &mut stage.head {
+            stack(product);
+        }
+    }
+}
+
+/// Makes one tall product of batches that share their right side, as the lines of a picture do.
+fn stack(product: &mut Product) {
+    let Product { batches, m, k, left, right, im2col } = product;
+    let fits = *batches > 1
+        && *batches * *m > Product::FEW_ROWS
+        && right.batch.repeats_rows()
+        && left.column_stride == 1
+        && im2col.is_none();
+    if fits {
+        let mut rows = Access::grid(&[(*m, left.row_stride)], 0);
+        rows.row_axes.append(&mut left.batch.row_axes);
+        *im2col = Some(Im2col { rows, runs: Access::grid(&[], 0), run: *k });
+        right.batch.row_axes.clear();
+        *m *= std::mem::replace(batches, 1);
+    }
 }
 
 fn joined(plan: &Plan, readers: &[Option<usize>], index: usize) -> Option<(usize, Product)> {
@@ -26,24 +45,28 @@ fn joined(plan: &Plan, readers: &[Option<usize>], index: usize) -> Option<(usize
     let reader = readers[copy.target]?;
     let stage = &plan.stages[reader];
     let Some(Head::Product(product)) = &stage.head else { return None };
+    let Product { batches, m, k, ref left, .. } = *product;
     let access = &copy.expr.accesses[access];
     let run = copy.columns;
     let source = &plan.buffers[buffer];
 
-    let mut others = stage.clone();
-    let fits = others.reads_mut().iter().filter(|read| ***read == copy.target).count() == 1
-        && product.left.buffer == copy.target
-        && (product.batches, product.left.batch.offset) == (1, 0)
-        && (product.left.row_stride, product.left.column_stride) == (product.k, 1)
-        && product.m > Product::FEW_ROWS
+    let fits = stage.reads_once(copy.target)
+        && left.buffer == copy.target
+        && left.batch == Access::grid(&[(batches, m * k)], 0)
+        && (left.row_stride, left.column_stride) == (k, 1)
+        && copy.rows * run == batches * m * k
+        && m > Product::FEW_ROWS
         && copy.store == Access::grid(&[(copy.rows, run)], 1)
         && access.column_stride == 1
-        && run >= SHORTEST_RUN
-        && product.k.is_multiple_of(run)
+        && run >= Im2col::SHORTEST_RUN
+        && k.is_multiple_of(run)
         && source.dtype == plan.buffers[copy.target].dtype
         && !matches!(source.place, Place::State(_));
+    let (runs, starts) = fits.then(|| access.split(k / run))??;
+    let (rows, batch) = starts.split(m)?;
     let mut product = product.clone();
     product.left.buffer = buffer;
-    product.im2col = Some(Im2col { access: access.clone(), run });
-    fits.then_some((reader, product))
+    product.left.batch = batch;
+    product.im2col = Some(Im2col { rows, runs, run });
+    Some((reader, product))
 }

@@ -36,7 +36,9 @@ fn copied(plan: &Plan, stage: usize) -> Option<BufferId> {
     let Term::Load { buffer, access } = step.term else { return None };
     let from = &plan.buffers[buffer];
     let to = &plan.buffers[*target];
-    let is_whole = (from.dtype, from.elements) == (to.dtype, to.elements);
+    let is_whole = (from.dtype, from.elements) == (to.dtype, to.elements)
+        && from.halo.is_none()
+        && to.halo.is_none();
     (is_whole && expr.accesses[access] == *store).then_some(buffer)
 }
 

@@ -10,12 +10,14 @@ mod buffers;
 mod describe;
 mod expr;
 mod fuse;
+mod halo;
 mod im2col;
 mod in_place;
 pub mod key;
 mod layout;
 mod lower;
 mod rows;
+mod softmax;
 mod stage;
 mod target;
 mod users;
@@ -24,9 +26,10 @@ mod waves;
 pub use access::{Access, Axis, RowStarts};
 pub use expr::{Expr, Step, Term};
 pub use rows::RowWise;
+pub use softmax::Softmax;
 pub use stage::{
-    Attention, Buffer, BufferId, Grouped, Grouping, Head, Im2col, Matrix, Place, Plan, Pooled,
-    Product, Rank, Reduce, Scatter, Stage,
+    Attention, Buffer, BufferId, Grouped, Grouping, Halo, Head, Im2col, Matrix, Place, Plan,
+    Pooled, Product, Rank, Reduce, Scatter, Stage,
 };
 pub use target::{Target, TopK};
 pub use waves::Wave;

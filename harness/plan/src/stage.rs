@@ -1,7 +1,7 @@
 //! The plan: what a back end must run, in order.
 
-use overtake_array::ir::{Combine, Reduction};
-use overtake_array::{DType, Precision, Value};
+use overtake_array::ir::{Combine, Reduction, Scalar};
+use overtake_array::{Array, DType, Precision, Value};
 
 use crate::{Access, Expr, Term, Wave};
 
@@ -11,6 +11,8 @@ pub type BufferId = usize;
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub precision: Precision,
+    /// That of the program's least exact part.
+    pub coarsest: Precision,
     pub buffers: Vec<Buffer>,
     pub stages: Vec<Stage>,
     /// They hold each stage once, in order.
@@ -27,11 +29,32 @@ pub struct Buffer {
     pub first: usize,
     /// Whether it is a copy of its resident in `dtype`, which the session makes when it opens.
     pub is_widened: bool,
+    /// Present for scratch whose edges no stage writes. The session fills it when it opens.
+    pub halo: Option<Halo>,
+}
+
+/// The padding that a buffer keeps around an array, from one call to the next.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Halo {
+    pub fill: Scalar,
+    /// For each axis: the padding before the array, the array's length, and the padding after it.
+    pub axes: Vec<[usize; 3]>,
 }
 
 impl Buffer {
     pub fn bytes(&self) -> usize {
         self.dtype.bytes(self.elements)
+    }
+
+    /// What it must hold before the first call, if it has a halo.
+    pub fn filled(&self) -> Option<Array> {
+        let mut cell = [0; 8];
+        match self.halo.as_ref()?.fill {
+            Scalar::Float(x) => self.dtype.write(&mut cell, 0, x),
+            Scalar::Int(n) => self.dtype.write_int(&mut cell, 0, n),
+        }
+        let bytes = cell[..self.dtype.bytes(1)].repeat(self.elements);
+        Some(Array::from_bytes(self.dtype, &[self.elements], &bytes))
     }
 }
 
@@ -56,8 +79,7 @@ pub struct Stage {
     pub head: Option<Head>,
     pub expr: Expr,
     pub target: BufferId,
-    /// After a product, each batch is one matrix with contiguous rows; it is dense unless `expr` is
-    /// the identity.
+    /// After a product, its rows are contiguous.
     pub store: Access,
     /// The program's values that it computes, or helps to.
     pub computes: Vec<Value>,
@@ -115,16 +137,24 @@ pub struct Product {
     pub k: usize,
     pub left: Matrix,
     pub right: Matrix,
-    /// Only in a [`Head::Product`] of one batch. It replaces the strides of `left`.
+    /// Only in a [`Head::Product`]. It replaces the strides of `left`.
     pub im2col: Option<Im2col>,
 }
 
-/// A left side that is never stored: each of its rows is the next `k / run` rows of a grid of `run`
-/// contiguous columns.
+/// A left side that is read where it lies, though it is no matrix there. Each of its rows is `k / run`
+/// runs of contiguous elements. Both accesses count from where the batch starts.
 #[derive(Clone, Debug)]
 pub struct Im2col {
-    pub access: Access,
+    /// [`Access::row_start`] of a row's index is where it starts.
+    pub rows: Access,
+    /// The same for a run within its row.
+    pub runs: Access,
     pub run: usize,
+}
+
+impl Im2col {
+    /// Where a row has several runs, shorter ones are copied faster by a stage of their own.
+    pub const SHORTEST_RUN: usize = 8;
 }
 
 impl Product {
@@ -154,7 +184,7 @@ pub struct Reduce {
 }
 
 /// A product of `keys` columns, row-wise work on it, and a second product with `values`. Nothing
-/// between them is stored. The stage's `expr` is the identity.
+/// between them is stored.
 #[derive(Clone, Debug)]
 pub struct Attention {
     pub scores: Product,
@@ -162,6 +192,11 @@ pub struct Attention {
     /// Its head is a score.
     pub body: Expr,
     pub values: Matrix,
+}
+
+impl Attention {
+    /// From this many queries to a batch, it pays to take the keys in blocks, which the queries share.
+    pub const MANY_QUERIES: usize = 32;
 }
 
 /// Lists the largest [`key`](crate::key)s in each row of `body`, a grid of `length` columns, in
@@ -239,6 +274,11 @@ impl Stage {
         reads
     }
 
+    /// Whether only one of its operands is in this buffer.
+    pub(crate) fn reads_once(&self, buffer: BufferId) -> bool {
+        self.clone().reads_mut().into_iter().filter(|read| **read == buffer).count() == 1
+    }
+
     /// An upper bound on the steps that one cell takes, loads included.
     pub fn work_per_cell(&self) -> u64 {
         // A device goes over a row again for each reduction along it.
@@ -292,6 +332,18 @@ impl Plan {
     /// Whether a product's right side is read in a format of its own.
     pub fn is_mixed(&self, product: &Product) -> bool {
         self.buffers[product.right.buffer].dtype != self.buffers[product.left.buffer].dtype
+    }
+
+    /// Whether a stage's product is of halves, if it has one.
+    pub fn multiplies_halves(&self, stage: &Stage) -> Option<bool> {
+        let product = match stage.head.as_ref()? {
+            Head::Product(product)
+            | Head::Pooled(Pooled { product, .. })
+            | Head::Grouped(Grouped { product, .. })
+            | Head::Attention(Attention { scores: product, .. }) => product,
+            _ => return None,
+        };
+        Some(self.buffers[product.left.buffer].dtype == DType::Half)
     }
 
     pub fn scratch_bytes(&self) -> u64 {

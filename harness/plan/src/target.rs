@@ -12,6 +12,12 @@ pub struct Target {
     /// Whether a product gathers a convolution's windows itself: see [`Im2col`](crate::Im2col). If
     /// not, a stage stores them first.
     pub implicit_im2col: bool,
+    /// Whether a session fills a buffer's [`Halo`](crate::Halo) when it opens. If not, stages write the
+    /// padding in each call.
+    pub keeps_halos: bool,
+    /// The longest query and value with which [`Attention`](crate::Attention) may have any number of
+    /// keys, if it has many queries and a [`Softmax`](crate::Softmax).
+    pub long_attention_depth: usize,
     /// Whether a [`Pooled`](crate::Pooled) product of few rows reads a resident in any format, as a
     /// plain product does.
     pub pools_narrow_residents: bool,

@@ -2,7 +2,7 @@
 
 use overtake_array::{Program, Value};
 
-use crate::{Place, Plan};
+use crate::{Place, Plan, Stage};
 
 /// By value: the operations that read it, each once.
 pub(crate) fn of_values(program: &Program) -> Vec<Vec<Value>> {
@@ -26,6 +26,13 @@ pub(crate) fn only_readers(plan: &Plan) -> Vec<Option<usize>> {
         (*writers == 1 && buffer.place == Place::Scratch).then_some(only)
     });
     each.collect()
+}
+
+/// Drops the stages that write scratch which nothing reads, as a halo's number is.
+pub(crate) fn drop_unread(plan: &mut Plan) {
+    let mut is_read: Vec<bool> = plan.buffers.iter().map(|b| b.place != Place::Scratch).collect();
+    plan.stages.iter().flat_map(Stage::reads).for_each(|buffer| is_read[buffer] = true);
+    plan.stages.retain(|stage| is_read[stage.target]);
 }
 
 /// Drops stages whose work a later one has taken on. Each comes with that one, in order.

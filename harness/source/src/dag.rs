@@ -107,6 +107,16 @@ impl Emitter {
         self.builder.update(self.renumbered[&state], self.renumbered[&value])
     }
 
+    /// An output that may be stored in a type of its own.
+    pub fn output(
+        &mut self,
+        name: &str,
+        value: Value,
+        dtype: Option<DType>,
+    ) -> Result<(), ProgramError> {
+        self.builder.output_as(name, self.renumbered[&value], dtype)
+    }
+
     pub fn finish<'a>(
         mut self,
         outputs: impl IntoIterator<Item = (&'a str, Value)>,

@@ -17,7 +17,10 @@ pub fn random_arrays(ports: &[Port], random: &mut SplitMix64) -> Vec<Array> {
         let bytes = array.bytes_mut();
         for at in 0..count {
             let number = match dtype {
-                DType::Int => random.below(19) as f64 - 9.0,
+                DType::Int | DType::I32 => random.below(19) as f64 - 9.0,
+                DType::Bool => random.below(2) as f64,
+                DType::U8 => random.below(256) as f64,
+                DType::I8 => random.below(256) as f64 - 128.0,
                 DType::Int8 | DType::Int4 | DType::Ternary => {
                     dtype.largest() * (2.2 * random.uniform() - 1.1)
                 }

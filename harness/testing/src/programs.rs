@@ -41,5 +41,7 @@ pub fn templates() -> Tested<Vec<Program>> {
         shapes::search([68, 36, 259, 5], true)?,
         shapes::attention([2, 3, 5, 8, 19, 16])?,
         shapes::states(3, 5)?,
+        shapes::attention([1, 2, 35, 8, 41, 8])?,
+        shapes::convolutions([2, 7, 8, 8])?,
     ])
 }

@@ -1,7 +1,8 @@
 //! Programs of one chosen shape, each aimed at a template.
 
 use overtake_array::DType::{Float, Int};
-use overtake_array::{Builder, DType, Precision, Program, ProgramError};
+use overtake_array::ir::Unary;
+use overtake_array::{Builder, DType, Precision, Program, ProgramError, Value};
 
 /// `batches` products with a bias and a ReLU. A flag stores that side transposed.
 pub fn product(
@@ -101,6 +102,70 @@ pub fn convolution([batch, side, channels, filters]: [usize; 4]) -> Result<Progr
     let rows = b.reshape(ordered, &[batch, side, side, 9 * channels])?;
     let y = b.matmul(rows, w)?;
     b.output("y", y)?;
+    b.finish()
+}
+
+/// Pictures with a margin of zeros, and their 3 × 3 windows by batch, line, cell, place and channel.
+fn padded_windows(b: &mut Builder, mut x: Value, stride: usize) -> Result<Value, ProgramError> {
+    for axis in [1, 2] {
+        let mut shape = b.shape(x).to_vec();
+        shape[axis] = 1;
+        let zero = b.float(0.0)?;
+        let margin = b.broadcast(zero, &shape)?;
+        x = b.concat(&[margin, x, margin], axis)?;
+    }
+    let across = b.windows(x, 2, 3, stride)?;
+    let both = b.windows(across, 1, 3, stride)?;
+    b.transpose(both, &[0, 1, 3, 2, 4, 5])
+}
+
+/// Two padded convolutions with a ReLU each, and a depthwise one with a stride of 2.
+pub fn convolutions([batch, side, channels, filters]: [usize; 4]) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let mut x = b.fresh("x", Float, &[batch, side, side, channels])?;
+    for (name, depth) in [("first", 9 * channels), ("second", 9 * filters)] {
+        let w = b.resident(name, Float, &[depth, filters])?;
+        let windows = padded_windows(&mut b, x, 1)?;
+        let rows = b.reshape(windows, &[batch, side, side, depth])?;
+        let sums = b.matmul(rows, w)?;
+        let scaled = b.scale(sums, 0.1)?;
+        x = b.relu(scaled)?;
+    }
+    let windows = padded_windows(&mut b, x, 2)?;
+    let mut y = None;
+    for place in 0..9 {
+        let line = b.slice(windows, 3, place / 3..place / 3 + 1, 1)?;
+        let cell = b.slice(line, 4, place % 3..place % 3 + 1, 1)?;
+        let cell = b.reshape(cell, &[batch, side.div_ceil(2), side.div_ceil(2), filters])?;
+        let tap = b.resident(&format!("tap{place}"), Float, &[filters])?;
+        let term = b.mul(cell, tap)?;
+        y = Some(y.map_or(Ok(term), |sum| b.add(sum, term))?);
+    }
+    b.output("y", y.unwrap_or(x))?;
+    b.finish()
+}
+
+/// Inputs and outputs in each narrow type, and a part in halves.
+pub fn narrow_ports(rows: usize, columns: usize) -> Result<Program, ProgramError> {
+    let mut b = Builder::new();
+    let shape = [rows, columns];
+    let bytes = b.fresh("bytes", DType::U8, &shape)?;
+    let signed = b.fresh("signed", DType::I8, &shape)?;
+    let ids = b.fresh("ids", DType::I32, &[rows])?;
+    let kept = b.fresh("kept", DType::Bool, &shape)?;
+    let halves = b.fresh("halves", DType::Half, &shape)?;
+    let table = b.resident("table", Float, &[5, columns])?;
+    let picked = b.gather(table, ids)?;
+    let sum = b.add(picked, halves)?;
+    let rounded = b.unary(Unary::ToHalf, sum)?;
+    b.output_as("rounded", rounded, Some(DType::Half))?;
+    let chosen = b.select(kept, bytes, signed)?;
+    b.output_as("chosen", chosen, Some(DType::I32))?;
+    let is_less = b.less(bytes, signed)?;
+    b.output_as("is_less", is_less, Some(DType::Bool))?;
+    let least = b.min(bytes, signed)?;
+    b.output_as("least", least, Some(DType::I8))?;
+    b.output_as("same", bytes, Some(DType::U8))?;
     b.finish()
 }
 

@@ -56,6 +56,9 @@ pub enum Request {
         exercise_ns: Nanos,
         series: Vec<Series>,
     },
+    /// Only Overtake's own engines are asked this.
+    #[doc(hidden)]
+    TimeStages,
     Close,
 }
 
@@ -85,6 +88,10 @@ pub enum Reply {
         /// What the block took apart from its calls: other work, resets and copies.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         outside_ns: Option<Nanos>,
+    },
+    #[doc(hidden)]
+    StagesTimed {
+        stages: Vec<overtake_array::StageTime>,
     },
     Closed,
     TooLarge {

@@ -83,6 +83,9 @@ impl<'a, R: Real> Evaluation<'a, R> {
                         && (self.part.columns.len() <= self.width || access.column_stride == 0);
                     if !(self.grid.lies_in_place(index, whole) || (self.started && repeats)) {
                         match reads.narrow(buffer) {
+                            Some(source) if step.dtype == DType::Int => {
+                                strip.widen_ints(source, access, &mut out.cells_mut()[..length]);
+                            }
                             Some(source) => {
                                 let cells = &mut out.cells_mut::<R>()[..length];
                                 strip.widen(source, access, self.grid.columns, cells);
@@ -103,6 +106,9 @@ impl<'a, R: Real> Evaluation<'a, R> {
                     let ids = operands.get::<i64>(id);
                     let lookup = Lookup { strip, access, ids, rows, stride };
                     match reads.narrow(buffer) {
+                        Some(table) if step.dtype == DType::Int => {
+                            lookup.runs(out.cells_mut(), |at, cells| table.widen_ints(at, 1, cells))
+                        }
                         Some(table) => {
                             lookup.runs(out.cells_mut::<R>(), |at, cells| table.widen(at, 1, cells))
                         }

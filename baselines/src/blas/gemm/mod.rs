@@ -3,6 +3,7 @@
 pub(super) mod direct;
 pub(super) mod mixed;
 pub(super) mod packed;
+pub(super) mod runs;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 

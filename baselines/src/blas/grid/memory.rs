@@ -160,7 +160,7 @@ pub(crate) struct Reads<'a> {
 }
 
 impl<'a> Reads<'a> {
-    /// The buffer, if its real numbers are not stored as the session computes them.
+    /// The buffer, if its numbers are not stored as the session computes them.
     pub fn narrow(self, buffer: BufferId) -> Option<Narrow<'a>> {
         let dtype = self.frame.plan.buffers[buffer].dtype;
         self.is_narrow(buffer).then(|| Narrow { dtype, bytes: self.get(buffer) })

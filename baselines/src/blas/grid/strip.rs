@@ -1,12 +1,14 @@
 //! The pieces in which a grid is worked through, and their way to and from memory.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use overtake_array::DType;
 use overtake_plan::Access;
 
 use super::memory::Target;
 use super::part::Part;
-use crate::vector::convert::{Narrow, to_halves};
+use crate::vector::convert::{Narrow, narrow_ints, to_halves};
 use crate::vector::math::Real;
 
 /// Cells in a strip: enough to hide the dispatch of a step, and 4 KiB of floats.
@@ -56,6 +58,17 @@ impl Strip {
         (0..self.rows).map(move |_| starts.advance() + across)
     }
 
+    /// Its rows in runs that are evenly spaced, each with that spacing.
+    pub fn lines(self, access: &Access) -> impl Iterator<Item = (Range<usize>, usize)> {
+        let mut top = 0;
+        std::iter::from_fn(move || {
+            let line = (top < self.rows).then(|| access.line(self.row + top))?;
+            let rows = top..self.rows.min(top.saturating_add(line.extent));
+            top = rows.end;
+            Some((rows, line.stride))
+        })
+    }
+
     pub fn positions(self, access: &Access) -> impl Iterator<Item = usize> {
         self.starts(access).flat_map(move |start| {
             (0..self.columns).map(move |column| start + column * access.column_stride)
@@ -67,6 +80,9 @@ impl Strip {
             (1, 2) => return self.collect_short::<T, 2>(source, access, cells),
             (1, 3) => return self.collect_short::<T, 3>(source, access, cells),
             (2, _) => return self.collect_alternate(source, access, cells),
+            (3.., _) if self.rows > self.columns => {
+                return self.collect_by_columns(source, access, cells);
+            }
             _ => {}
         }
         for (start, cells) in self.starts(access).zip(cells.chunks_mut(self.columns)) {
@@ -84,6 +100,20 @@ impl Strip {
         let mut starts = access.row_starts(self.row);
         for cells in cells.as_chunks_mut::<N>().0 {
             cells.copy_from_slice(&source[starts.advance() + self.column..][..N]);
+        }
+    }
+
+    /// Short rows whose cells lie apart, as a picture's channels do on their way to its last axis.
+    #[inline(never)]
+    fn collect_by_columns<T: Pod>(self, source: &[T], access: &Access, cells: &mut [T]) {
+        for (rows, apart) in self.lines(access) {
+            let start = self.start(access, rows.start);
+            let cells = &mut cells[rows.start * self.columns..rows.end * self.columns];
+            for column in 0..self.columns {
+                let source = &source[start + column * access.column_stride..];
+                let rows = cells.chunks_exact_mut(self.columns).enumerate();
+                rows.for_each(|(row, cells)| cells[column] = source[row * apart]);
+            }
         }
     }
 
@@ -117,6 +147,12 @@ impl Strip {
         }
     }
 
+    pub fn widen_ints(self, source: Narrow<'_>, access: &Access, cells: &mut [i64]) {
+        for (start, cells) in self.starts(access).zip(cells.chunks_mut(self.columns)) {
+            source.widen_ints(start, access.column_stride, cells);
+        }
+    }
+
     pub fn scatter<T: Pod>(
         self,
         cells: &[T],
@@ -126,12 +162,21 @@ impl Strip {
     ) {
         let mut put = |start: usize, cells: &[T]| match target.dtype {
             DType::Half => to_halves(bytemuck::cast_slice(cells), target.cells(start, cells.len())),
+            narrow if narrow.is_narrow_port() => {
+                let bytes = target.cells(narrow.bytes(start), narrow.bytes(cells.len()));
+                narrow_ints(bytemuck::cast_slice(cells), narrow, bytes)
+            }
             _ => target.cells(start, cells.len()).copy_from_slice(cells),
         };
         if self.is_one_run(access, columns) {
             put(self.start(access, 0), cells);
         } else if access.column_stride == 1 {
-            self.starts(access).zip(cells.chunks(self.columns)).for_each(|(at, row)| put(at, row));
+            for (rows, apart) in self.lines(access) {
+                let start = self.start(access, rows.start);
+                let cells = &cells[rows.start * self.columns..rows.end * self.columns];
+                let run = if apart == self.columns { cells.len() } else { self.columns };
+                cells.chunks(run).enumerate().for_each(|(row, run)| put(start + row * apart, run));
+            }
         } else {
             self.positions(access).zip(cells.chunks(1)).for_each(|(at, cell)| put(at, cell));
         }

@@ -8,16 +8,17 @@ mod split;
 pub(super) mod target;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::time::Instant;
 
-use overtake_array::{Array, EngineError, Port, Program, Schedule, Session, Setup};
+use overtake_array::{Array, EngineError, Port, Program, Schedule, Session, Setup, StageTime};
 use overtake_plan::{Place, Plan, RowWise};
 
+use crate::blas::elementwise::pass::Pass;
 use crate::blas::gemm;
-use crate::blas::gemm::packed::{self, Packed};
+use crate::blas::gemm::packed;
 use crate::blas::grid::memory::{Frame, Ports, Shared, Tile};
 use crate::blas::grid::part::Part;
-use crate::blas::stage::{self, Workspace};
+use crate::blas::stage::{self, Prepared, Workspace};
 use crate::vector::convert::Narrow;
 use pool::Pool;
 use schedule::{PACKED, SPLIT_STAGES, TILE_ROWS};
@@ -29,7 +30,7 @@ pub(super) struct OnCpu {
     /// Under tiles, for a full one and then for a short last one if there is one.
     plans: Vec<Plan>,
     /// By plan and by stage.
-    packed: Vec<Vec<Option<Arc<Packed>>>>,
+    prepared: Vec<Vec<Prepared>>,
     sharing: Sharing,
     pool: Pool<ThreadMemory>,
 }
@@ -58,7 +59,8 @@ struct ThreadMemory {
 
 fn scratch(plan: &Plan) -> Scratch {
     let buffers = plan.buffers.iter().map(|buffer| {
-        (buffer.place == Place::Scratch).then(|| Shared::blank(buffer.dtype, &[buffer.elements]))
+        let blank = || Shared::blank(buffer.dtype, &[buffer.elements]);
+        (buffer.place == Place::Scratch).then(|| buffer.filled().map_or_else(blank, Shared::new))
     });
     buffers.collect()
 }
@@ -119,6 +121,11 @@ impl OnCpu {
                 stages.map(|(stage, packed)| split::parts(stage, threads, packed.is_some()));
             Sharing::Stages { parts: parts.collect(), scratch: scratch(&plans[0]) }
         });
+        let prepared = plans.iter().zip(packed).map(|(plan, packed)| {
+            let each = plan.stages.iter().zip(packed);
+            each.map(|(stage, packed)| Prepared { packed, pass: Pass::new(plan, stage) }).collect()
+        });
+        let prepared: Vec<Vec<Prepared>> = prepared.collect();
         let burst = schedule.burst.unwrap_or(1).max(1);
         let blank = |ports: Vec<Port>| {
             let each =
@@ -134,11 +141,59 @@ impl OnCpu {
         let tiled = if matches!(sharing, Sharing::Tiles { .. }) { &plans[..] } else { &[] };
         let memory = || ThreadMemory {
             scratch: tiled.iter().map(scratch).collect(),
-            workspace: stage::workspace(&plans),
+            workspace: Workspace::new(&plans, &prepared),
         };
         let pool = Pool::new(threads, memory)
             .map_err(|error| EngineError::Failed(format!("cannot start a thread: {error}")))?;
-        Ok(Self { ports, burst, plans, packed, sharing, pool })
+        Ok(Self { ports, burst, plans, prepared, sharing, pool })
+    }
+
+    /// One call. Unless it is cut into tiles, `after_stage` runs between its stages.
+    #[allow(unsafe_code)]
+    fn run(&mut self, mut after_stage: impl FnMut()) {
+        let burst = self.burst;
+        let Self { ports, plans, prepared, sharing, pool, .. } = self;
+        let stages = |plan: usize| plans[plan].stages.iter().zip(&prepared[plan]);
+        match &*sharing {
+            &Sharing::Tiles { batch, rows } => {
+                let tiles = batch.div_ceil(rows);
+                pool.run(burst * tiles, &|memory, task| {
+                    let first = task / tiles * batch;
+                    let tile = task % tiles;
+                    let which = if tile + 1 == tiles { plans.len() - 1 } else { 0 };
+                    let rows = first + tile * rows..first + batch.min((tile + 1) * rows);
+                    let tile = Tile { rows, batch: burst * batch };
+                    // SAFETY: the pool runs each tile once, tiles' rows are disjoint, the scratch is
+                    // this thread's, and a program with state is not row-wise.
+                    let mut frame = unsafe {
+                        Frame::new(&plans[which], ports, &memory.scratch[which], Some(tile))
+                    };
+                    for (stage, prepared) in stages(which) {
+                        let all = Part::whole(stage.rows, stage.columns);
+                        stage::run(stage, prepared, &all, &mut frame, &mut memory.workspace);
+                    }
+                });
+            }
+            Sharing::Stages { parts, scratch } => {
+                for (nth, ((stage, prepared), parts)) in
+                    (0..burst).flat_map(|n| stages(0).zip(parts).map(move |s| (n, s)))
+                {
+                    pool.run(parts.len(), &|memory, part| {
+                        let batch = Some(Tile { rows: nth..nth + 1, batch: burst });
+                        // SAFETY: the pool runs each part once, and all of them before it returns.
+                        let mut frame = unsafe { Frame::new(&plans[0], ports, scratch, batch) };
+                        stage::run(
+                            stage,
+                            prepared,
+                            &parts[part],
+                            &mut frame,
+                            &mut memory.workspace,
+                        );
+                    });
+                    after_stage();
+                }
+            }
+        }
     }
 }
 
@@ -159,46 +214,22 @@ impl Session for OnCpu {
         of_burst(&mut self.ports.outputs, self.burst, index)
     }
 
-    #[allow(unsafe_code)]
     fn call(&mut self) -> Result<(), EngineError> {
-        let burst = self.burst;
-        let Self { ports, plans, packed, sharing, pool, .. } = self;
-        let stages =
-            |plan: usize| plans[plan].stages.iter().zip(packed[plan].iter().map(Option::as_deref));
-        match &*sharing {
-            &Sharing::Tiles { batch, rows } => {
-                let tiles = batch.div_ceil(rows);
-                pool.run(burst * tiles, &|memory, task| {
-                    let first = task / tiles * batch;
-                    let tile = task % tiles;
-                    let which = if tile + 1 == tiles { plans.len() - 1 } else { 0 };
-                    let rows = first + tile * rows..first + batch.min((tile + 1) * rows);
-                    let tile = Tile { rows, batch: burst * batch };
-                    // SAFETY: the pool runs each tile once, tiles' rows are disjoint, the scratch is
-                    // this thread's, and a program with state is not row-wise.
-                    let mut frame = unsafe {
-                        Frame::new(&plans[which], ports, &memory.scratch[which], Some(tile))
-                    };
-                    for (stage, packed) in stages(which) {
-                        let all = Part::whole(stage.rows, stage.columns);
-                        stage::run(stage, packed, &all, &mut frame, &mut memory.workspace);
-                    }
-                });
-            }
-            Sharing::Stages { parts, scratch } => {
-                for (nth, ((stage, packed), parts)) in
-                    (0..burst).flat_map(|n| stages(0).zip(parts).map(move |s| (n, s)))
-                {
-                    pool.run(parts.len(), &|memory, part| {
-                        let batch = Some(Tile { rows: nth..nth + 1, batch: burst });
-                        // SAFETY: the pool runs each part once, and all of them before it returns.
-                        let mut frame = unsafe { Frame::new(&plans[0], ports, scratch, batch) };
-                        stage::run(stage, packed, &parts[part], &mut frame, &mut memory.workspace);
-                    });
-                }
-            }
-        }
+        self.run(|| {});
         Ok(())
+    }
+
+    fn time_stages(&mut self) -> Result<Vec<StageTime>, EngineError> {
+        let mut ends = vec![Instant::now()];
+        self.run(|| ends.push(Instant::now()));
+        let stages = self.plans[0].stages.iter().zip(ends.windows(2)).enumerate();
+        let each = stages.map(|(index, (stage, ends))| StageTime {
+            stages: vec![index],
+            work: stage.summary(),
+            computes: stage.computes.clone(),
+            time: ends[1] - ends[0],
+        });
+        Ok(each.collect())
     }
 
     fn reset(&mut self, residents: &[&[u8]]) -> Result<(), EngineError> {
@@ -212,13 +243,14 @@ impl Session for OnCpu {
 
     fn setup(&self) -> Setup {
         let mut kernels = BTreeSet::new();
-        for (plan, packed) in self.plans.iter().zip(&self.packed) {
+        for (plan, prepared) in self.plans.iter().zip(&self.prepared) {
             for (index, stage) in plan.stages.iter().enumerate() {
                 let parts = match &self.sharing {
                     Sharing::Tiles { .. } => &[Part::whole(stage.rows, stage.columns)][..],
                     Sharing::Stages { parts, .. } => &parts[index],
                 };
-                let of = |part| method::kernels(plan, stage, part, packed[index].is_some());
+                let of =
+                    |part| method::kernels(plan, stage, part, prepared[index].packed.is_some());
                 kernels.extend(parts.iter().flat_map(of));
             }
         }

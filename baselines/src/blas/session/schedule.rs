@@ -74,6 +74,13 @@ pub(crate) fn candidates(
     schedules
 }
 
+/// Ranks the schedules that take a whole batch through one stage after another, the likely fastest highest.
+#[doc(hidden)]
+pub fn by_stages(schedule: &Schedule) -> Option<(bool, Option<usize>, bool)> {
+    let has = |setting| schedule.settings.contains_key(setting);
+    (!has(TILE_ROWS)).then(|| (has(SPLIT_STAGES), schedule.threads, has(PACKED)))
+}
+
 /// The schedules that cut a batch of independent rows into tiles.
 fn tiled(cost: &Cost, batch: usize, ladder: &[usize], burst: Option<usize>) -> Vec<Schedule> {
     let operations = cost.operations.max(1);

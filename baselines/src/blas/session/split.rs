@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use overtake_plan::{Head, Stage};
+use overtake_plan::{Attention, Head, Stage};
 
 use crate::blas::gemm::packed;
 use crate::blas::grid::part::Part;
@@ -16,9 +16,6 @@ const COLUMN_GRAIN: usize = 16;
 /// A thread gets up to `MOST_TURNS` parts of a packed product, each with this much work or more.
 const PACKED_OPERATIONS: u64 = 1 << 23;
 const MOST_TURNS: u64 = 8;
-
-/// More rows than this leave the second-level cache between one panel and the next.
-const PACKED_ROWS: usize = 256;
 
 /// How one axis of a stage is cut.
 #[derive(Clone, Copy)]
@@ -52,7 +49,7 @@ pub(super) fn parts(stage: &Stage, threads: usize, packed: bool) -> Vec<Part> {
             };
             let across = grids.min_by_key(|&across| longest(across)).unwrap_or(1);
             (
-                Cut { parts: (parts / across).max(rows.div_ceil(PACKED_ROWS)), grain: 1 },
+                Cut { parts: parts / across, grain: 1 },
                 Cut { parts: across, grain: packed::COLUMN_GRAIN },
             )
         }
@@ -64,7 +61,9 @@ pub(super) fn parts(stage: &Stage, threads: usize, packed: bool) -> Vec<Part> {
         }
         Some(Head::Product(product)) => (Cut { parts: threads, grain: product.m }, WHOLE),
         Some(Head::Attention(attention)) => {
-            (Cut { parts: threads, grain: attention.scores.m }, WHOLE)
+            let m = attention.scores.m;
+            let grain = if m < 2 * Attention::MANY_QUERIES { m } else { 1 };
+            (Cut { parts: threads, grain }, WHOLE)
         }
         None | Some(Head::Previous) if rows < threads && !stage.expr.is_row_wise() => {
             (WHOLE, Cut { parts: threads, grain: COLUMN_GRAIN })

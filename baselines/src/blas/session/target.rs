@@ -10,6 +10,8 @@ pub(crate) fn plan(program: &Program, threads: usize) -> Plan {
         multiplies_halves: false,
         widens_residents: true,
         implicit_im2col: true,
+        keeps_halos: true,
+        long_attention_depth: usize::MAX,
         pools_narrow_residents: true,
         finishes_grouped_products: false,
         light_work: None,

@@ -6,54 +6,37 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use overtake_array::Array;
 use overtake_plan::{Matrix, Product, Stage};
 
-use super::im2col::Windows;
-use super::workspace::Workspace;
 use crate::blas::gemm::mixed::{self, Columns};
 use crate::blas::gemm::multiply;
-use crate::blas::gemm::packed::Packed;
 use crate::blas::grid::PLANNED;
 use crate::blas::grid::memory::{Reads, Target};
 use crate::blas::grid::part::Part;
 use crate::vector::math::Real;
 
+/// Whether the product can go straight to the target, and be finished there.
+pub(super) fn is_plain(product: &Product, stage: &Stage) -> bool {
+    let store = &stage.store;
+    let is_even = store.line(0).extent.is_multiple_of(product.m) || store.row_axes.len() < 2;
+    product.im2col.is_none()
+        && (store.is_dense(stage.columns) || is_even && stage.expr.is_identity())
+}
+
 /// A part holds whole batches, unless there is only one.
 pub(super) fn run<R: Real>(
     product: &Product,
-    packed: Option<&Packed>,
     stage: &Stage,
     part: &Part,
     reads: Reads<'_>,
     target: &mut Target<'_>,
-    workspace: &mut Workspace,
+    room: &mut Array,
 ) {
-    let &Product { m, k, .. } = product;
+    let m = product.m;
     for first in part.rows.clone().step_by(m) {
-        let batch = first / m;
         let top = first % m;
         let rows = top..top + m.min(part.rows.end - first);
         let columns = part.columns.clone();
-        let room = &mut workspace.rows;
-        if let Some(packed) = packed {
-            let cells = cells(stage, first, rows.len(), &columns, target);
-            let multiply = |left: ArrayView2<f32>, start, cells: ArrayViewMut2<f32>| {
-                packed.multiply(left, start, columns.clone(), cells)
-            };
-            match &product.im2col {
-                Some(im2col) => Windows { product, im2col, is_packed: true }
-                    .each_block(reads, room, top, cells, multiply),
-                None => multiply(view(&product.left, reads, batch, rows, 0..k), 0, cells),
-            }
-            continue;
-        }
         let cells = cells::<R>(stage, first, rows.len(), &columns, target);
-        if let Some(im2col) = &product.im2col {
-            let right = view(&product.right, reads, batch, 0..k, columns);
-            let windows = Windows { product, im2col, is_packed: false };
-            windows
-                .each_block(reads, room, top, cells, |left, _, cells| multiply(left, right, cells));
-        } else {
-            block(product, reads, batch, Part { rows, columns }, cells, room);
-        }
+        block(product, reads, first / m, Part { rows, columns }, cells, room);
     }
 }
 

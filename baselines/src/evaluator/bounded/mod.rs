@@ -186,6 +186,15 @@ impl Arithmetic for Rounding {
         let (squared_slope, absolute) = match function {
             Unary::Neg | Unary::Abs => return Bounded { value, ..x },
             Unary::Floor => return self.rounded(self.compared(x).floor(), 0.0),
+            // Operands that hardly differ may round apart, so the number stays and its bound grows.
+            Unary::ToHalf if value.is_finite() && (value != x.value || x.squared_error > 0.0) => {
+                let half = Self::new(Precision::F16, self.trial);
+                let moved = half.result(x.value, 0.0, half.stored * x.value.abs());
+                let added = moved.squared_error * square(half.margin / self.margin);
+                return Bounded { squared_error: x.squared_error + added, ..moved };
+            }
+            Unary::ToHalf => return Bounded { value, ..x },
+            Unary::Log if x == Bounded::exact(0.0) => return Bounded::exact(value),
             Unary::Exp => (square(value), 0.0),
             Unary::Log => (square(x.value).recip(), 0.0),
             // Near 0 the error is the root of the operand's.

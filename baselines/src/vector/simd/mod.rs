@@ -17,10 +17,20 @@ pub(crate) trait Vector: Copy {
     unsafe fn load_halves(from: *const f16) -> Self;
     unsafe fn plus_product(sum: Self, a: Self, b: Self) -> Self;
     unsafe fn minus(a: Self, b: Self) -> Self;
+    unsafe fn plus(a: Self, b: Self) -> Self;
+    unsafe fn times(a: Self, b: Self) -> Self;
+    unsafe fn over(a: Self, b: Self) -> Self;
+    /// These two give NaN where `b` is one. Where `a` alone is, they may give `b`.
+    unsafe fn larger(a: Self, b: Self) -> Self;
+    unsafe fn smaller(a: Self, b: Self) -> Self;
+    /// `b`, but NaN where `a` is one.
+    unsafe fn or_nan(a: Self, b: Self) -> Self;
     /// The bits `a & mask ^ flips`.
     unsafe fn masked(a: Self, mask: Self, flips: Self) -> Self;
     /// Each lane's bits, shifted down by 16.
     unsafe fn high_halves(a: Self) -> Self;
+    /// Each lane's lowest bits, shifted up into its exponent.
+    unsafe fn exponent_of(a: Self) -> Self;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {

@@ -27,10 +27,17 @@ vector! {
     load_halves(from: *const f16) = vcvt_f32_f16(from.cast::<float16x4_t>().read_unaligned());
     plus_product(sum: Self, a: Self, b: Self) = vfmaq_f32(sum, a, b);
     minus(a: Self, b: Self) = vsubq_f32(a, b);
+    plus(a: Self, b: Self) = vaddq_f32(a, b);
+    times(a: Self, b: Self) = vmulq_f32(a, b);
+    over(a: Self, b: Self) = vdivq_f32(a, b);
+    larger(a: Self, b: Self) = vmaxq_f32(a, b);
+    smaller(a: Self, b: Self) = vminq_f32(a, b);
+    or_nan(a: Self, b: Self) = vbslq_f32(vceqq_f32(a, a), b, a);
     masked(a: Self, mask: Self, flips: Self) = {
         let kept = vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(mask));
         vreinterpretq_f32_u32(veorq_u32(kept, vreinterpretq_u32_f32(flips)))
     };
+    exponent_of(a: Self) = vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
     high_halves(a: Self) = vreinterpretq_f32_u32(vshrq_n_u32::<16>(vreinterpretq_u32_f32(a)));
 }
 

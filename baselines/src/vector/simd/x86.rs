@@ -47,8 +47,15 @@ vector! {
     load_halves(from: *const f16) = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
     plus_product(sum: Self, a: Self, b: Self) = _mm512_fmadd_ps(a, b, sum);
     minus(a: Self, b: Self) = _mm512_sub_ps(a, b);
+    plus(a: Self, b: Self) = _mm512_add_ps(a, b);
+    times(a: Self, b: Self) = _mm512_mul_ps(a, b);
+    over(a: Self, b: Self) = _mm512_div_ps(a, b);
+    larger(a: Self, b: Self) = _mm512_max_ps(a, b);
+    smaller(a: Self, b: Self) = _mm512_min_ps(a, b);
+    or_nan(a: Self, b: Self) = _mm512_mask_mov_ps(b, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(a, a), a);
     masked(a: Self, mask: Self, flips: Self) =
         cast(_mm512_xor_si512(_mm512_and_si512(cast(a), cast(mask)), cast(flips)));
+    exponent_of(a: Self) = cast(_mm512_slli_epi32::<23>(cast(a)));
     high_halves(a: Self) = cast(_mm512_srli_epi32::<16>(cast(a)));
 }
 
@@ -58,7 +65,14 @@ vector! {
     load_halves(from: *const f16) = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
     plus_product(sum: Self, a: Self, b: Self) = _mm256_fmadd_ps(a, b, sum);
     minus(a: Self, b: Self) = _mm256_sub_ps(a, b);
+    plus(a: Self, b: Self) = _mm256_add_ps(a, b);
+    times(a: Self, b: Self) = _mm256_mul_ps(a, b);
+    over(a: Self, b: Self) = _mm256_div_ps(a, b);
+    larger(a: Self, b: Self) = _mm256_max_ps(a, b);
+    smaller(a: Self, b: Self) = _mm256_min_ps(a, b);
+    or_nan(a: Self, b: Self) = _mm256_blendv_ps(b, a, _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
     masked(a: Self, mask: Self, flips: Self) = _mm256_xor_ps(_mm256_and_ps(a, mask), flips);
+    exponent_of(a: Self) = cast(_mm256_slli_epi32::<23>(cast(a)));
     high_halves(a: Self) = cast(_mm256_srli_epi32::<16>(cast(a)));
 }
 

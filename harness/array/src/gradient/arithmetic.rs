@@ -47,6 +47,7 @@ impl Builder {
                 let slope = self.neg(sine)?;
                 self.mul(gradient, slope)?
             }
+            Unary::ToHalf => gradient,
             Unary::Atan => {
                 let square = self.mul(of, of)?;
                 let divisor = self.add(one, square)?;

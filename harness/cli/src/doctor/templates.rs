@@ -96,7 +96,8 @@ mod tests {
         assert_eq!(
             Vec::from_iter(covered).join(", "),
             "attention, chain, direct product, elementwise, f16, f64, inner products, long products, \
-             matrix instruction, ranking, reduction, row-wise, scatter, tiled product, wave"
+             matrix instruction, ranking, reduction, row-wise, scatter, tiled attention, \
+             tiled product, wave"
         );
     }
 }

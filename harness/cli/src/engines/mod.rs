@@ -48,7 +48,7 @@ pub struct EngineFlags {
     #[arg(long, default_value = "pinned", value_name = "KIND", value_parser = host_memory)]
     pub host_memory: HostMemory,
     #[command(flatten)]
-    memory: MemoryFlag,
+    pub memory: MemoryFlag,
     /// Add an engine that speaks the worker protocol; no shell is involved
     #[arg(long, value_name = "NAME=COMMAND", value_parser = Given::worker)]
     engine_command: Vec<Given>,

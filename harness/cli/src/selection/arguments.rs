@@ -133,7 +133,9 @@ impl clap::FromArgMatches for WorkloadFlags {
             .sizes
             .extend(plain.map(|text| (DIM.to_owned(), text)).into_iter().chain(named.clone()));
         let ranges = matches.get_many(RANGE).into_iter().flatten().cloned().collect();
-        Ok(Self { dims: named, ranges, ..flags })
+        let is_given = |id| matches.try_contains_id(id).unwrap_or(false);
+        let has_own_engines = is_given("engine_command") || is_given("command");
+        Ok(Self { dims: named, ranges, has_own_engines, ..flags })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -27,6 +27,9 @@ fn built_in(name: &str) -> Result<Box<dyn Workload>, Refusal> {
     if Path::new(name).is_file() {
         return Err(Refusal(format!("{name}: a workload's file ends in .xtl or .onnx")));
     }
+    if let Some(advice) = model::advice_on_folder(name) {
+        return Err(Refusal(advice));
+    }
     let command = <crate::Cli as clap::CommandFactory>::command();
     let verbs = command.get_subcommands().filter(|verb| !verb.is_hide_set()).map(Command::get_name);
     let hint = suggestion(name, names.iter().map(String::as_str).chain(verbs));
@@ -57,6 +60,10 @@ pub struct WorkloadFlags {
     /// As it was typed, or declared for an input.
     precision: Option<Precision>,
     pub unfused: bool,
+    /// For a verb that shows a model's whole answer.
+    pub returns_cache: bool,
+    /// Whether the user adds engines or a binary, which may know no integers but i64, and no resident cache.
+    pub has_own_engines: bool,
     pub source: SourceFlags,
 }
 
@@ -181,6 +188,8 @@ impl WorkloadFlags {
             rows: inputs.map(Path::to_owned),
             precision: self.precision,
             ranges: self.ranges.clone(),
+            returns_cache: self.returns_cache || self.has_own_engines,
+            widens_integers: self.has_own_engines,
         };
         let model = model::open(name, &options)?;
         Ok(Opened { precision: model.precision(), workload: Box::new(model) })
@@ -257,8 +266,8 @@ impl WorkloadFlags {
         }
         let follower =
             about.flags.iter().find(|f| f.follows_inputs && !typed.contains_key(&f.name));
-        let ports = workload.program(&sweep.points()[0])?.fresh();
-        let inputs = Inputs::read(path, &ports, &about.whole_inputs, follower.is_some())?;
+        let inputs = Inputs::read(path, &*workload, &sweep.points()[0], follower.is_some())?;
+        inputs.notice().iter().for_each(|notice| output::notice(notice));
         if let Some(flag) = follower {
             typed.insert(flag.name.clone(), inputs.row_length().to_string());
             sweep = sweep_of(&typed)?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::slice::from_ref;
 
-use overtake_array::{Array, DType, Point, Port, Precision, Quiz, SplitMix64, Workload, text};
+use overtake_array::{Array, Point, Port, Precision, Quiz, SplitMix64, Workload, text};
 use overtake_measure::arrays::Destination;
 use overtake_measure::check::tolerance;
 use overtake_measure::{MissingCell, MissingKind, REFERENCE, Refusal, SharedArrays};
@@ -153,7 +153,9 @@ fn point_to_call(args: &Args, choice: &Choice, quiz: Option<&Quiz>) -> Result<Po
 }
 
 fn call_workload(args: &Args) -> Outcome {
-    let choice = args.selection.choose(&args.workload, args.inputs.as_deref())?;
+    let mut selection = args.selection.clone();
+    selection.returns_cache = true;
+    let choice = selection.choose(&args.workload, args.inputs.as_deref())?;
     let Choice { workload, inputs: file, .. } = &choice;
     let is_scored = file.is_none() && args.selection.sizes.is_empty();
     let quiz = is_scored.then(|| workload.quiz()).flatten();
@@ -212,7 +214,7 @@ fn first_rows(array: &Array) -> String {
     let rows = if let [rows, _, ..] = *array.shape() { rows } else { 1 };
     let length = array.shape().iter().product::<usize>() / rows;
     let number = |at: usize| match array.dtype() {
-        DType::Int => array.ints()[at].to_string(),
+        whole if whole.is_int() => whole.read_int(array.bytes(), at).to_string(),
         real => format!("{:.5}", real.read(array.bytes(), at)),
     };
     let shown = (SHOWN / length).clamp(1, rows);

@@ -2,14 +2,27 @@
 
 use overtake_array::{Cost, Port, Program, text};
 use overtake_opencl::{Facts, Kernel, LaunchPlan};
-use overtake_plan::{Grouped, Head, Place, Pooled, Product, RowWise, Stage};
+use overtake_plan::{Place, RowWise};
 use overtake_report::{Align, grid, paragraph};
 
 use super::{Inspected, Inspection};
 use crate::{Outcome, Status, output};
 
-pub fn run(args: &Inspection) -> Outcome {
-    let inspected = args.resolve()?;
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    inspection: Inspection,
+    /// Run it, and show each stage's time on the device and on blas in place of the plan
+    #[arg(long, conflicts_with = "batches")]
+    profile: bool,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let inspected = args.inspection.resolve()?;
+    if args.profile {
+        output::print(&paragraph(&inspected.title))?;
+        return super::profile::run(&args.inspection, &inspected);
+    }
     let Inspected { title, program, fused, facts, call, offered, .. } = &inspected;
     let plan = &call.plan;
     let cost = program.cost();
@@ -22,7 +35,7 @@ pub fn run(args: &Inspection) -> Outcome {
         text.extend(inspected.lines(stage).iter().map(|line| paragraph(&format!("  from {line}"))));
         text += &paragraph(&format!(
             "  {}, moving {}",
-            work(stage),
+            stage.summary(),
             text::bytes(plan.stage_bytes(stage))
         ));
         let kernel = call.kernels.iter().find(|kernel| kernel.stages.contains(&index));
@@ -117,6 +130,11 @@ fn pipeline(call: &LaunchPlan, cost: &Cost, offered: usize) -> Vec<String> {
         call.queues()
     );
     let mut lines = vec![match (chunks, call.burst) {
+        _ if call.over_link => {
+            format!(
+                "Pipeline: {kernels} on the host's own buffers, which they reach through the link."
+            )
+        }
         _ if call.in_place => format!(
             "Pipeline: {kernels} on the host's own buffers. Memory is unified, so nothing is copied."
         ),
@@ -201,48 +219,4 @@ fn arrays(program: &Program, call: &LaunchPlan) -> String {
         ("size", Align::Right),
     ];
     grid(&columns, &rows.collect::<Vec<_>>())
-}
-
-fn work(stage: &Stage) -> String {
-    let count = |n: usize| text::count(n as u64);
-    let rows = text::counted(stage.rows as u64, "row");
-    let cells = text::counted((stage.rows * stage.columns) as u64, "cell");
-    let product = |p: &Product, n: usize| {
-        let products = text::counted(p.batches as u64, "product");
-        format!("{products} of {} × {1} by {1} × {2}", count(p.m), count(p.k), count(n))
-    };
-    match &stage.head {
-        None if stage.expr.is_row_wise() => {
-            format!("row-wise over {rows} of {}", count(stage.columns))
-        }
-        None => format!("elementwise over {cells}"),
-        Some(Head::Previous) => {
-            format!("elementwise over {cells}, in place")
-        }
-        Some(Head::Reduce(r)) => format!("reduces {rows} of {}", count(r.length)),
-        Some(Head::Product(p)) => product(p, stage.columns),
-        Some(Head::Pooled(Pooled { product: p, length, .. })) => {
-            format!("{}, never stored", product(p, *length))
-        }
-        Some(Head::Scatter(s)) => {
-            format!("scatters {rows} of {} among {}", count(stage.columns), count(s.table_rows))
-        }
-        Some(Head::Grouping(g)) => format!(
-            "sorts {} into {}",
-            text::counted(g.count as u64, "id"),
-            text::counted(g.matrices as u64, "group")
-        ),
-        Some(Head::Grouped(Grouped { product: p, .. })) => {
-            format!(
-                "{rows} of {0}, each by one of {1} matrices of {0} × {2}",
-                count(p.k),
-                count(p.batches),
-                count(stage.columns)
-            )
-        }
-        Some(Head::Attention(a)) => format!("attention of {rows} over {} keys", count(a.keys)),
-        Some(Head::Rank(r)) => {
-            format!("the best {} in {rows} of {}", count(stage.columns), count(r.length))
-        }
-    }
 }

@@ -15,6 +15,7 @@ pub mod import;
 pub mod kernel;
 pub mod list;
 pub mod probe;
+mod profile;
 pub mod regress;
 pub mod report;
 pub mod run;
@@ -40,7 +41,7 @@ use overtake_report::ResultTable;
 use crate::Status;
 use crate::engines::{self, FolderFlags, MemoryFlag};
 use crate::model::is_onnx;
-use crate::selection::WorkloadFlags;
+use crate::selection::{Choice, WorkloadFlags};
 use crate::source::is_xetal;
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -77,6 +78,9 @@ pub struct Inspection {
 struct Inspected {
     /// The workload and the point.
     title: String,
+    choice: Choice,
+    point: Point,
+    has_device: bool,
     program: Program,
     /// The same program, even if `--no-fuse` was given.
     fused: Program,
@@ -96,6 +100,7 @@ impl Inspection {
         let mut devices = engines::find_devices(self.device, DISCOVERY_TIMEOUT)?;
         self.folder.attach_files(&mut devices)?;
         let devices = capable(devices, choice.precision, crate::output::notice).map_err(Refusal)?;
+        let has_device = !devices.is_empty();
         let (facts, mut machine) = (devices.into_iter().next())
             .map_or_else(|| (generic(), Machine::default()), |d| (d.facts, d.machine));
         machine.memory_cap = self.memory.cap;
@@ -116,7 +121,18 @@ impl Inspection {
         let name = choice.workload.about().name;
         let origins = choice.workload.origins(&point);
         let title = at(&name, &point);
-        Ok(Inspected { title, program, fused, facts, call, origins, offered: candidates.len() })
+        Ok(Inspected {
+            title,
+            choice,
+            point,
+            has_device,
+            program,
+            fused,
+            facts,
+            call,
+            origins,
+            offered: candidates.len(),
+        })
     }
 }
 

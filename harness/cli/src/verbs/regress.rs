@@ -94,7 +94,9 @@ pub fn run(args: &Args) -> Outcome {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos().into()
     });
 
-    let choose = |name: &str| args.selection.choose(name, None);
+    let mut selection = args.selection.clone();
+    selection.has_own_engines = true;
+    let choose = |name: &str| selection.choose(name, None);
     let named = workloads.map(|[_, new]| choose(new)).transpose()?;
     let older =
         workloads.filter(|[old, new]| old != new).map(|[old, _]| choose(old)).transpose()?;

@@ -180,7 +180,7 @@ fn a_file_s_ids_are_checked_and_a_constant_mask_leaves_them_fresh() -> Tested {
     assert_says(&run("fresh")?.exits(0).stdout, "with tokens 7");
     assert_says(&run("stale")?.exits(2).stderr, "only 1 of its 200 rows differ");
     run("stray")?.refuses(&["Gather /embed: ids is 50 in row 77, and its table has 50 rows"]);
-    run("alone")?.refuses(&["attention_mask"]);
+    assert_says(&run("alone")?.exits(0).stderr, "attention_mask");
     Ok(())
 }
 
@@ -200,15 +200,100 @@ fn an_input_without_rows_goes_whole_to_every_call() -> Tested {
 }
 
 #[test]
+fn inputs_outputs_and_weights_keep_the_file_s_types() -> Tested {
+    let sandbox = made("mixed(); quantised()")?;
+    for kind in ["mixed", "quantised"] {
+        agrees(&sandbox, kind, kind, &ENGINES)?;
+    }
+    let ran = sandbox.bench("eval mixed.onnx")?.exits(0);
+    assert_says(&ran.stderr, "is in f16 and f32, and each part runs in its own");
+    assert_says(&ran.stdout, "is_positive: bool[1, 4]");
+    let explained = |file: &str| sandbox.bench(&format!("explain {file}.onnx --batch 10"));
+    assert_says(&explained("mixed")?.exits(0).stdout, "320 B up and 200 B back");
+    assert_says(&explained("quantised")?.exits(0).stdout, "64.0 kB");
+    sandbox.bench("check mixed.onnx quantised.onnx --batch 3 --engines blas,opencl")?.exits(0);
+    Ok(())
+}
+
+#[test]
+fn a_cache_is_resident_and_its_depth_is_swept_from_zero() -> Tested {
+    let sandbox = made("cached()")?;
+    agrees(&sandbox, "cached", "cached", &ENGINES)?;
+    let deep =
+        sandbox.bench("explain cached.onnx --batch 1 --dim past_sequence_length=9")?.exits(0);
+    // The token, and a mask of ten.
+    assert_says(&deep.stdout, "72 B up and 32 B back");
+    let sweep = "cached.onnx --dim past_sequence_length=0..2 --engines blas,opencl --rounds 1";
+    let rows = sandbox.bench(&format!("{sweep} --format csv"))?.exits(0).rows()?;
+    assert!(rows.len() == 6 && rows.iter().all(|row| row["status"] == "complete"), "{rows:?}");
+    assert_says(&rows[0]["params"], "past_sequence_length=0");
+    sandbox.bench("report")?.exits(0);
+    assert!(!sandbox.read("reports/workloads/cached-onnx/index.html")?.contains("NaN"));
+    Ok(())
+}
+
+#[test]
+fn the_batch_may_be_any_axis() -> Tested {
+    let sandbox = made("steps_first()")?;
+    agrees(&sandbox, "steps", "steps", &["blas"])?;
+    let ran =
+        sandbox.bench("steps.onnx --batch 2 --engines blas --rounds 1 --inputs steps-in.npz")?;
+    assert_says(&ran.exits(0).stdout, "with steps 6");
+    Ok(())
+}
+
+#[test]
+fn sizes_are_held_to_what_the_model_declares_and_allows() -> Tested {
+    let sandbox = made(
+        "m = Model()\n\
+         flat = m('Reshape', m.input('x', 'float32', ['N', 8]), [1, -1])\n\
+         m.save('baked.onnx', shape=['N', 8], y=m('Relu', flat))\n\
+         m = Model()\n\
+         speech = m.input('x', 'float32', ['N', 1, 'samples'])\n\
+         m.save('speech.onnx', y=m('Conv', speech, normal(2, 1, 400), strides=[320]))",
+    )?;
+    sandbox.bench("baked.onnx --batch 1,4")?.refuses(&["[1, 32], and the model declares [4, 8]"]);
+    assert_says(&sandbox.bench("eval speech.onnx")?.exits(0).stderr, "samples=16000");
+    Ok(())
+}
+
+#[test]
+fn a_profile_gives_each_stage_a_time_and_its_nodes() -> Tested {
+    let ran = made("mlp()")?.bench("explain mlp.onnx --batch 8 --profile")?.exits(0);
+    for engine in ["opencl", "blas"] {
+        let (_, table) = ran.stdout.split_once(&format!("The stages of {engine}")).ok_or(engine)?;
+        let lines = table.lines().skip(1).take_while(|line| !line.starts_with("The stages"));
+        let words = lines.flat_map(str::split_whitespace);
+        let shares = words.filter_map(|word| word.strip_suffix('%')?.parse::<f64>().ok());
+        assert!((shares.sum::<f64>() - 100.0).abs() < 1.0, "{table}");
+        assert_says(table, "from Gemm /first");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_hugging_face_folder_gets_the_command_that_exports_it() -> Tested {
+    let sandbox = made("mlp('done/model')")?;
+    sandbox.write("it's/config.json", r#"{"architectures": ["LlamaForCausalLM"]}"#)?;
+    sandbox.write("done/config.json", "{}")?;
+    let command = r#"optimum-cli export onnx --model "it's" --task text-generation-with-past"#;
+    sandbox.bench("\"it's\"")?.refuses(&[command]);
+    sandbox.bench("done")?.refuses(&["name its ONNX file, done/model.onnx"]);
+    Ok(())
+}
+
+#[test]
 fn every_unsupported_operator_is_listed_at_once() -> Tested {
     let sandbox = made(
         "m = Model()\n\
          x = m('Det', m('Det', m.input('x', 'float32', ['N', 3]), name='/a'), name='/b')\n\
-         x = m('Relu', m('Attention', x, domain='com.microsoft', name='/c'), name='/d', leak=1)\n\
+         x = m('Relu', m('Rfft', x, domain='com.microsoft', name='/c'), name='/d', leak=1)\n\
          m.save('m.onnx', y=x)",
     )?;
-    let listed = "Det (/a, /b); Relu with leak (/d); com.microsoft.Attention (/c)";
-    sandbox.bench("m.onnx")?.refuses(&[listed]);
+    let cause = "these operators are not supported: Det, Relu with leak, com.microsoft.Rfft";
+    let ran = sandbox.bench("m.onnx")?;
+    assert!(ran.stderr.lines().next().is_some_and(|line| line.ends_with(cause)), "{}", ran.stderr);
+    ran.refuses(&[cause, "Det (/a, /b)", "com.microsoft.Rfft (/c)"]);
     assert!(sandbox.records().is_empty());
     Ok(())
 }
@@ -230,7 +315,7 @@ fn a_damaged_or_oversized_model_is_refused() -> Tested {
          \x20   m = Model(opset); x = m.input('x', 'float32', ['N', 1])\n\
          \x20   for _ in range(count): x = m(node[0], x, *node[1:])\n\
          \x20   m.save(f'{name}.onnx', y=x)\n\
-         chain('old', 9, 1, 'Relu'); chain('deep', 17, 20_001, 'Tanh')\n\
+         chain('old', 6, 1, 'Relu'); chain('deep', 17, 20_001, 'Tanh')\n\
          chain('wide', 17, 1, 'Expand', [2**30, 2**30])",
     )?;
     let leaves = "leaves the model's folder";
@@ -246,7 +331,7 @@ fn a_damaged_or_oversized_model_is_refused() -> Tested {
         ("m/up", leaves),
         ("m/root", leaves),
         ("huge", "the limit is 2 GiB"),
-        ("old", "opset 9"),
+        ("old", "opset 6"),
         ("deep", "more than the limit of 20,000"),
         ("wide", "2^48 items"),
     ] {

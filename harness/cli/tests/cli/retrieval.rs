@@ -17,7 +17,10 @@ np.savez_compressed('named', names=np.array(['a', 'b']), ids=np.arange(1031), ve
 save_fvecs('docs.fvecs', docs); save_fvecs('queries.fvecs', queries)
 save_tensors('docs.safetensors', dict(embeddings=brain(docs)))
 save_tensors('two.safetensors', dict(a=queries.astype('f4'), b=docs.astype('f2')))
-for kind in ['npy', 'fvecs', 'safetensors']:
+import struct
+index = struct.pack('<iqqq?iQ', 20, 1031, 1 << 20, 1 << 20, True, 0, docs.size) + docs.astype('f4').tobytes()
+Path('docs.faiss').write_bytes(b'IxFI' + index); Path('graph.faiss').write_bytes(b'IHNf' + index)
+for kind in ['npy', 'fvecs', 'safetensors', 'faiss']:
     Path('cut.' + kind).write_bytes(Path('docs.' + kind).read_bytes()[:-5])
 ragged = np.fromfile('docs.fvecs', 'i4'); ragged[21 * 7] = 19; ragged.tofile('ragged.fvecs')
 spoilt = docs.astype('f4'); spoilt[1000, 3] = np.nan; np.save('nan', spoilt)
@@ -34,6 +37,7 @@ fn every_format_gives_numpys_ids_and_scores() -> Tested {
         ("docs.npy --inputs queries.npy --engine opencl", 1031),
         ("docs.fvecs --inputs queries.fvecs --engine blas", 1031),
         ("docs.safetensors --inputs queries.npy", 1031),
+        ("docs.faiss --inputs queries.npy", 1031),
         ("named.npz --inputs queries.npy", 1031),
         ("two.safetensors --index-tensor b --inputs queries.npy", 1031),
         ("odd.npy --docs 700 --inputs queries.npy", 700),
@@ -82,6 +86,8 @@ fn bad_sizes_and_files_are_refused() -> Tested {
         ("--index cut.npy", "--index cut.npy: it is cut short"),
         ("--index cut.fvecs", "--index cut.fvecs: it is cut short"),
         ("--index cut.safetensors", "--index cut.safetensors: it is cut short"),
+        ("--index cut.faiss", "--index cut.faiss: it is cut short"),
+        ("--index graph.faiss", "a faiss index, but not a flat one"),
         ("--index ragged.fvecs", "row 7 does not have 20 elements"),
         ("--index nan.npy", "row 1000, element 3 is NaN"),
         ("--index flat.npy", "its shape is [20], and an index is [documents, dim]"),

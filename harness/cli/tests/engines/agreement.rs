@@ -2,6 +2,7 @@
 
 use overtake_array::{HostMemory, Schedule};
 use overtake_baselines::{Blas, Ndarray};
+use overtake_opencl::LaunchPlan;
 use overtake_testing::{agree, all_agree, programs, shapes};
 
 use crate::support::Tested;
@@ -10,7 +11,7 @@ use crate::trial::{as_card, opencl, planned_and_agreed};
 #[test]
 fn attention_is_one_stage_of_any_shape() -> Tested {
     for sizes in
-        [[3, 2, 5, 6, 7, 9], [1, 1, 1, 1, 2, 2], [2, 5, 17, 2, 17, 2], [2, 3, 33, 65, 256, 17]]
+        [[3, 2, 5, 6, 7, 9], [1, 1, 1, 1, 2, 2], [2, 5, 17, 2, 17, 2], [2, 3, 31, 65, 256, 17]]
     {
         let program = shapes::attention(sizes)?;
         all_agree(&mut Blas::default(), std::slice::from_ref(&program))?;
@@ -20,6 +21,31 @@ fn attention_is_one_stage_of_any_shape() -> Tested {
                 stages.iter().filter_map(|s| s.split([',', ' ']).next()).collect();
             assert_eq!(templates, ["attention", "row-wise"], "{sizes:?}");
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_with_many_queries_takes_any_number_of_keys_in_blocks() -> Tested {
+    for sizes in [[2, 3, 33, 16, 1031, 8], [1, 2, 130, 7, 67, 33], [1, 1, 64, 64, 3, 64]] {
+        let program = shapes::attention(sizes)?;
+        all_agree(&mut Blas::default(), std::slice::from_ref(&program))?;
+        let stages = planned_and_agreed(&mut as_card(2)?, &program, &Schedule::default())?;
+        assert!(stages[0].starts_with("tiled attention"), "{sizes:?}: {stages:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn convolutions_store_neither_windows_nor_padding() -> Tested {
+    for sizes in [[2, 13, 16, 24], [3, 5, 9, 13]] {
+        let program = shapes::convolutions(sizes)?;
+        let mut card = as_card(2)?;
+        let call = LaunchPlan::new(&program, card.facts_mut(), &Default::default())?;
+        // One kernel pads the input, and each layer has one.
+        assert_eq!(call.kernels.len(), 4, "{:?}", call.templates);
+        all_agree(&mut card, std::slice::from_ref(&program))?;
+        all_agree(&mut opencl(HostMemory::Pinned)?, &[program])?;
     }
     Ok(())
 }

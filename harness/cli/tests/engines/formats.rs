@@ -64,20 +64,38 @@ fn packed_weights_at_every_alignment() -> Tested {
     Ok(())
 }
 
-/// Only a card that has the instruction runs its template.
+/// Only a card that has the instruction runs its templates. PoCL has a stand-in for it, and is slow to compile
+/// a large tile with that, so only the first product has one.
 #[test]
 fn halves_use_the_matrix_instruction_where_it_is_declared() -> Tested {
-    let mut programs =
-        vec![shapes::search([130, 40, 4104, 7], true)?, shapes::search([72, 33, 1032, 3], false)?];
-    for sizes in [[1, 264, 72, 136], [2, 123, 37, 125], [3, 56, 16, 56]] {
-        programs.extend([shapes::product(sizes, [false; 2])?, shapes::product(sizes, [true; 2])?]);
+    let programs = [
+        shapes::product([1, 123, 136, 120], [false; 2])?,
+        shapes::product([3, 56, 520, 56], [true; 2])?,
+        shapes::product([2, 123, 137, 125], [false, true])?,
+        shapes::search([72, 133, 1032, 3], false)?,
+        shapes::convolution([2, 9, 16, 24])?,
+        shapes::attention([2, 2, 67, 24, 131, 8])?,
+    ];
+    for (nth, program) in converted(&programs, F16)?.iter().enumerate() {
+        let mut device = opencl(HostMemory::Pinned)?;
+        let facts = device.facts_mut();
+        facts.compute_units = if nth == 0 { 2 } else { 256 };
+        if facts.emulates_groups {
+            facts.local_bytes = 64 << 10;
+            facts.matrix_instruction = true;
+        }
+        let declared = facts.matrix_instruction;
+        let stages = planned_and_agreed(&mut device, program, &Schedule::default())?;
+        assert_eq!(stages.iter().any(|words| words.starts_with("matrix")), declared, "{stages:?}");
     }
-    let mut device = opencl(HostMemory::Pinned)?;
-    device.facts_mut().compute_units = 4;
-    let declared = device.facts_mut().matrix_instruction;
-    let stages = first_agrees(&mut device, &converted(&programs, F16)?)?;
-    assert!(stages.iter().all(|words| words.starts_with("matrix") == declared), "{stages:?}");
     Ok(())
+}
+
+#[test]
+fn narrow_inputs_and_outputs() -> Tested {
+    let programs = [shapes::narrow_ports(3, 7)?, shapes::narrow_ports(259, 68)?];
+    first_agrees(&mut as_card(2)?, &programs)?;
+    first_agrees(&mut opencl(HostMemory::Pinned)?, &programs).map(drop)
 }
 
 #[test]

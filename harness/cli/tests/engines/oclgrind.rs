@@ -84,6 +84,7 @@ fn selection_and_attention_are_clean() -> Tested {
         shapes::search([33, 2, 1031, 1], false)?,
         shapes::search([2, 36, 67, 67], true)?,
         shapes::attention([2, 3, 5, 6, 19, 17])?,
+        shapes::attention([1, 2, 33, 6, 35, 9])?,
     ];
     assert_clean(&[], &programs)?;
     assert_clean(&["--max-wgsize", "8"], &programs[2..])
@@ -100,6 +101,7 @@ fn grouped_products_and_streamed_weights_are_clean() -> Tested {
 #[test]
 fn other_formats_are_clean() -> Tested {
     let mut programs = vec![shapes::long_rows(33_001)?, shapes::states(2100, 4)?];
+    programs.push(shapes::narrow_ports(3, 8)?);
     for precision in [Precision::F16, Precision::F64] {
         programs.extend(converted(&templates()?, precision)?);
     }

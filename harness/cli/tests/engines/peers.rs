@@ -12,6 +12,7 @@ use crate::trial::{agree_in_worker, agree_in_worker_under, workload};
 /// Random programs, and some of each other format.
 fn in_every_format() -> Tested<Vec<Program>> {
     let mut all = [programs(300)?, templates()?].concat();
+    all.push(shapes::narrow_ports(3, 7)?);
     for precision in [Precision::F16, Precision::F64] {
         all.extend(converted(&[programs(40)?, templates()?].concat(), precision)?);
     }
@@ -97,5 +98,6 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
     ];
     cases
         .iter()
-        .try_for_each(|((program, _), calls)| assert_calls("torch_calls.py", program, calls))
+        .try_for_each(|((program, _), calls)| assert_calls("torch_calls.py", program, calls))?;
+    assert_calls("torch_calls.py", &shapes::convolutions([2, 7, 8, 8])?, "conv2d 3, mul 2, relu_ 2")
 }

@@ -37,13 +37,15 @@ fn engines_get_the_same_batches_and_rounds_get_different_ones() -> Tested {
 
 /// A row for each number, with a one at that position.
 fn inputs(ones: &[usize]) -> Tested<Inputs> {
-    let ports = overtake_workloads::all()[0].program(&Point::default())?.fresh();
+    let workload = &overtake_workloads::all()[0];
+    let point = Point::default();
+    let ports = workload.program(&point)?.fresh();
     let mut rows = vec![0.0; ones.len() * 432];
     ones.iter().enumerate().for_each(|(row, at)| rows[row * 432 + at] = 1.0);
     let dir = tempfile::tempdir()?;
     let path = dir.path().join("rows.npy");
     Destination::new(&path)?.write(&ports, &[Array::from_floats(&[ones.len(), 432], &rows)])?;
-    Ok(Inputs::read(&path, &ports, &[], false)?)
+    Ok(Inputs::read(&path, workload.as_ref(), &point, false)?)
 }
 
 #[test]

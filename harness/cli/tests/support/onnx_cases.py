@@ -1,10 +1,11 @@
 """Puts the `onnx` package's own node test cases through `bench eval`, and counts the outcomes.
 
-    onnx_cases.py BENCH [--engines NAMES] [--device gpu] [--only PATTERN] [--verbose]
+    onnx_cases.py BENCH [--engines NAMES] [--device gpu] [--only PATTERN] [--verbose] [--update]
 
 A case gives shapes, axes and the like as inputs. An exporter would store them, and `bench` needs
 them stored, so a case that is refused is tried again with more of its inputs as initialisers.
-It fails if any case gets a wrong answer, or ends in any way but an answer or a refusal.
+It fails if any case gets a wrong answer, or ends in any way but an answer or a refusal. It also
+fails if the cases that get an answer are not those in `onnx_cases.txt`, which `--update` rewrites.
 """
 
 import argparse
@@ -23,7 +24,8 @@ import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
-FIRST_OPSET = 11
+EXPECTED = Path(__file__).with_suffix(".txt")
+FIRST_OPSET = 7
 STORING_HELPS = "depends on|has an empty axis|nan_to_num"
 OTHER = "another operator"
 PASSED, FOLDED, REFUSED, WRONG = "passed", "passed, all inputs stored", "refused", "WRONG"
@@ -61,7 +63,9 @@ def variant(case, inputs, fresh):
 
 def mismatch(case, expected, found):
     for port, wanted in zip(case.model.graph.output, expected, strict=True):
-        got, wanted = found[port.name], np.asarray(wanted)
+        wanted = np.asarray(wanted)
+        # A cache with no items is left out.
+        got = found.get(port.name, np.empty(wanted.shape if wanted.size == 0 else 0))
         if got.shape != wanted.shape:
             return f"{port.name} has the shape {got.shape}, and should have {wanted.shape}"
         if wanted.dtype.kind == "f":
@@ -84,7 +88,7 @@ def attempt(args, case, fresh, engine, folder):
     command += ["--inputs", "in.npz", "--output", "out.npz"]
     command += ["--device", args.device] if engine == "opencl" else []
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    message = done.stderr.strip().split("\n")[-1].removeprefix("error: ")
+    message = done.stderr.split("error: ")[-1].split("\n")[0]
     if done.returncode == 2:
         is_other = re.search(r"operators are not supported: (?!\S+ with)", message)
         return (OTHER if is_other else REFUSED), message
@@ -114,6 +118,22 @@ def outcome(args, case):
     return (FOLDED if verdict == PASSED and fresh == 0 else verdict), message
 
 
+def changed(args, outcomes):
+    """Prints the cases that end otherwise than the list says, and counts them."""
+    marks = {PASSED: "", FLAWED: "", FOLDED: "stored"}
+    found = {name: marks[verdict] for name, (verdict, _) in outcomes.items() if verdict in marks}
+    lines = (line.partition(" ") for line in EXPECTED.read_text().splitlines())
+    listed = {name: mark for name, _, mark in lines}
+    if args.update:
+        listed = {name: mark for name, mark in listed.items() if name not in outcomes} | found
+        EXPECTED.write_text("".join(f"{n} {listed[n]}".strip() + "\n" for n in sorted(listed)))
+    asked = [name for name in sorted({*listed, *found}) if re.search(args.only, name)]
+    differing = [name for name in asked if listed.get(name) != found.get(name)]
+    for name in differing:
+        print(f"not as listed: {name}: {' '.join(outcomes.get(name, ['no such case']))}")
+    return len(differing)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bench", type=os.path.abspath)
@@ -121,6 +141,7 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--only", default="")
     parser.add_argument("--verbose", action="store_true")
+    parser.add_argument("--update", action="store_true")
     args = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):
         cases = [case for case in collect_testcases() if re.search(args.only, case.name)]
@@ -137,7 +158,8 @@ def main():
     print(f"onnx {onnx.__version__}, {len(cases)} cases on {args.engines}:")
     for verdict in (PASSED, FOLDED, FLAWED, REFUSED, OTHER, WRONG):
         print(f"{counts[verdict]:6} {verdict}")
-    sys.exit(1 if counts[WRONG] or not counts[PASSED] else 0)
+    changes = changed(args, dict(zip((case.name for case in cases), outcomes, strict=True)))
+    sys.exit(1 if counts[WRONG] or not counts[PASSED] or changes else 0)
 
 
 if __name__ == "__main__":

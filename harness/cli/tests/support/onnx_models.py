@@ -103,3 +103,50 @@ def encoder(rows=3):
     x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * gain + bias
     np.savez("encoder-in.npz", attention_mask=mask, ids=ids)
     np.savez("encoder-out.npz", hidden=x * np.vectorize(math.erf)(x))
+
+
+def mixed():
+    """Bytes go in, a layer works in halves, and a tail in f32 adds what a half could not hold."""
+    m, pixels, w = (
+        Model(),
+        RANDOM.integers(0, 256, (3, 16), "uint8"),
+        normal(16, 4, dtype="float16"),
+    )
+    halves = m("Cast", m.input("pixels", "uint8", ["N", 16]), to=10)
+    scores = m("Cast", m("MatMul", halves, w), to=1)
+    offset = m.input("offset", "float32", ["N", 4])
+    is_positive = m("Greater", scores, np.float32(0))
+    m.save("mixed.onnx", y=m("Add", scores, offset), is_positive=is_positive)
+    scores, offset = (pixels @ w.astype(float)).astype("float16"), 1e5 + normal(3, 4)
+    np.savez("mixed-in.npz", pixels=pixels, offset=offset)
+    np.savez("mixed-out.npz", y=scores + offset)
+
+
+def cached(depth=3):
+    """One token attends to a cache of earlier ones and to itself."""
+    m, x, past = Model(), normal(2, 1, 8), normal(2, depth, 8)
+    token = m.input("x", "float32", ["batch_size", "sequence_length", 8])
+    cache = m.input("past_key_values.0.key", "float32", ["batch_size", "past_sequence_length", 8])
+    total = "past_sequence_length + sequence_length"
+    mask = m("Unsqueeze", m.input("attention_mask", "float32", ["batch_size", total]), [1])
+    keys = m("Concat", cache, token, axis=1)
+    scores = m("Mul", m("MatMul", token, m("Transpose", keys, perm=[0, 2, 1])), mask)
+    m.save("cached.onnx", y=m("MatMul", m("Softmax", scores), keys), **{"present.0.key": keys})
+    keys = np.concatenate([past, x], 1)
+    np.savez("cached-in.npz", x=x, **{"past_key_values.0.key": past})
+    np.savez("cached-out.npz", y=softmax(x @ keys.swapaxes(1, 2)) @ keys, **{"present.0.key": keys})
+
+
+def steps_first():
+    m, x = Model(), normal(6, 40, 3)
+    m.save("steps.onnx", y=m("CumSum", m.input("x", "float32", ["steps", "batch", 3]), 0))
+    np.savez("steps-in.npz", x=x)
+    np.savez("steps-out.npz", y=x.cumsum(0))
+
+
+def quantised():
+    m, x, w = Model(), normal(5, 64), RANDOM.integers(-127, 128, (64, 1000), "int8")
+    real = m("DequantizeLinear", w, np.float32(0.01))
+    m.save("quantised.onnx", y=m("MatMul", m.input("x", "float32", ["N", 64]), real))
+    np.savez("quantised-in.npz", x=x)
+    np.savez("quantised-out.npz", y=x @ (0.01 * w))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 CODES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "bool": 9, "float16": 10, "float64": 11}
+CODES["int8"] = 3
 
 
 def varint(n):
@@ -25,8 +26,13 @@ def field(number, value):
 
 
 def attribute(name, value):
-    number, kind = {float: (2, 1), int: (3, 2), str: (4, 3), list: (8, 7)}[type(value)]
-    return field(1, name) + field(number, value) + field(20, kind)
+    number, code = {float: (2, 1), int: (3, 2), str: (4, 3), list: (8, 7)}[type(value)]
+    return field(1, name) + field(number, value) + field(20, code)
+
+
+def kind(dtype, shape):
+    axes = [field(2 if isinstance(axis, str) else 1, axis) for axis in shape]
+    return field(2, field(1, field(1, CODES[dtype]) + field(2, field(1, axes))))
 
 
 class Model:
@@ -34,9 +40,7 @@ class Model:
         self.opset, self.inputs, self.nodes, self.weights = opset, [], [], {}
 
     def input(self, name, dtype, shape):
-        axes = [field(2 if isinstance(axis, str) else 1, axis) for axis in shape]
-        tensor = field(1, CODES[dtype]) + field(2, field(1, axes))
-        self.inputs.append(field(1, name) + field(2, field(1, tensor)))
+        self.inputs.append(field(1, name) + kind(dtype, shape))
         return name
 
     def __call__(self, operator, *inputs, name="", results=1, domain="", **attributes):
@@ -55,8 +59,9 @@ class Model:
         self.weights[name] = np.asarray(value)
         return name
 
-    def save(self, path, data=None, **outputs):
-        """With `data`, a path from the model's folder, the larger weights go there."""
+    def save(self, path, data=None, shape=None, **outputs):
+        """With `data`, a path from the model's folder, the larger weights go there.
+        A `shape` is declared for every output."""
         nodes, tensors, beside = list(self.nodes), [], b""
         for name, value in outputs.items():
             nodes.append(field(1, value) + field(2, name) + field(4, "Identity"))
@@ -69,7 +74,7 @@ class Model:
                 beside += array.tobytes()
             else:
                 tensors.append(tensor + field(9, array.tobytes()))
-        results = [field(1, name) for name in outputs]
+        results = [field(1, name) + (kind("float32", shape) if shape else b"") for name in outputs]
         graph = field(1, nodes) + field(5, tensors) + field(11, self.inputs) + field(12, results)
         path = Path(path)
         path.parent.mkdir(exist_ok=True)

@@ -9,7 +9,17 @@ from torch.overrides import TorchFunctionMode
 
 from torch_program import Compiled
 
-NO_WORK = {"__get__", "__getitem__", "__len__", "dim", "permute", "reshape", "to", "view"}
+NO_WORK = {
+    "__get__",
+    "__getitem__",
+    "__len__",
+    "dim",
+    "movedim",
+    "permute",
+    "reshape",
+    "to",
+    "view",
+}
 counts = Counter()
 
 

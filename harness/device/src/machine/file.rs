@@ -67,7 +67,7 @@ impl MachineFile {
             chain_rows: settings.chain_rows,
             group: settings.group,
             vector_width: settings.vector_width,
-            in_place: settings.in_place.then_some(true),
+            in_place: (settings.in_place || settings.over_link).then_some(true),
         };
         let same = |table: &Table| {
             let text = |key| table.get(key).and_then(Item::as_str);

@@ -1,5 +1,6 @@
 //! Telling a file's format, and finding its arrays.
 
+mod faiss;
 mod fvecs;
 mod npy;
 mod safetensors;
@@ -104,10 +105,12 @@ fn reader(start: &[u8], extension: &str) -> Result<Reader, String> {
         Ok(|source| fvecs::array(source).map(single))
     } else if let [_, _, _, _, 0, 0, 0, 0, b'{', ..] = start {
         Ok(|source| safetensors::arrays(&source).map(Contents::Listed))
+    } else if faiss::is_index(start) {
+        Ok(|source| faiss::array(source).map(single))
     } else if start.starts_with(b"PK") {
         Ok(|source| zip::ZipArchive::new(source).map(Contents::Archive).map_err(npy::damaged))
     } else {
-        Err("it is not a NumPy file, a safetensors file, an .xta, an .fvecs or a .txt; save it with numpy.save"
+        Err("it is not a NumPy file, a safetensors file, a faiss index, an .xta, an .fvecs or a .txt; save it with numpy.save"
             .to_owned())
     }
 }

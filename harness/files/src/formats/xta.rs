@@ -44,20 +44,20 @@ pub(super) fn array(source: Source) -> Result<Stored, String> {
     Ok(Stored { source, start, shape, encoding, order: Order::Rows })
 }
 
-/// The format has no halves, so they are widened to f32.
+/// The format has no halves or narrow integers, so they are widened.
 pub fn write_xta(mut file: impl Write, array: &Array) -> io::Result<()> {
     let dtype = array.dtype();
     let count = array.shape().iter().product();
     let rank = u8::try_from(array.shape().len()).map_err(io::Error::other)?;
     let kind = match dtype {
-        DType::Int => 3,
+        _ if dtype.is_int() => 3,
         DType::Double => 2,
         _ => 1,
     };
     file.write_all(&[MAGIC, VERSION, &[kind, rank], &[0; 6]].concat())?;
     array.shape().iter().try_for_each(|&axis| file.write_all(&(axis as u64).to_le_bytes()))?;
     (0..count).try_for_each(|at| match dtype {
-        DType::Int => file.write_all(&array.ints()[at].to_le_bytes()),
+        _ if dtype.is_int() => file.write_all(&dtype.read_int(array.bytes(), at).to_le_bytes()),
         DType::Double => file.write_all(&dtype.read(array.bytes(), at).to_le_bytes()),
         _ => file.write_all(&(dtype.read(array.bytes(), at) as f32).to_le_bytes()),
     })

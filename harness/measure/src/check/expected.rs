@@ -143,7 +143,7 @@ impl Expected {
         let dtype = self.basis.dtype;
         let length = given.len() / dtype.bytes(1) / rows.len();
         let elements = rows.start * length..rows.end * length;
-        if dtype != DType::Int {
+        if !dtype.is_int() {
             let number = |x| {
                 if dtype == DType::Double { Number::Double(x) } else { Number::Float(x as f32) }
             };
@@ -162,8 +162,8 @@ impl Expected {
             return;
         }
         let mut taken = HashSet::new();
-        for (element, (at, &cell)) in elements.zip(given.as_chunks().0).enumerate() {
-            let got = i64::from_ne_bytes(cell);
+        for (element, at) in elements.enumerate() {
+            let got = dtype.read_int(given, element);
             let Element { value, bound } =
                 self.floats.get(at).copied().unwrap_or(Element { value: 0.0, bound: 0.0 });
             let score = match self.basis.ranked {

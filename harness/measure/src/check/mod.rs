@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub(crate) use answers::Answers;
 pub(crate) use block::{affordable_calls, check_block, check_time};
 use expected::{Basis, Expected, Miss};
-use overtake_array::{Port, Program, Value};
+use overtake_array::{Port, Precision, Program, Value};
 use overtake_baselines::{Bounded, Reference, Rounding, Tensor, Trial};
 use pieces::{Cutting, Row};
 use rayon::prelude::*;
@@ -69,6 +69,7 @@ impl std::ops::AddAssign for Checked {
 
 pub struct Checker<'a> {
     program: &'a Program,
+    coarsest: Precision,
     residents: Vec<&'a [u8]>,
     outputs: Vec<Port>,
     bases: Vec<Basis>,
@@ -83,7 +84,9 @@ impl<'a> Checker<'a> {
     pub fn new(program: &'a Program, residents: Vec<&'a [u8]>) -> Self {
         let outputs = program.outputs();
         let bases = outputs.iter().map(|port| Basis::of(program, port)).collect();
-        Self { program, residents, outputs, bases, cutting: Cutting::of(program), known: None }
+        let coarsest = program.coarsest();
+        let cutting = Cutting::of(program);
+        Self { program, coarsest, residents, outputs, bases, cutting, known: None }
     }
 
     /// The same checker, which keeps the reference's answers in `known` and looks there first.
@@ -150,12 +153,11 @@ impl<'a> Checker<'a> {
         trial: Option<Trial>,
         watch: Watch<'_>,
     ) -> Vec<Expected> {
-        let precision = self.program.precision();
-        let rounding = Rounding::new(precision, trial);
+        let rounding = Rounding::new(self.program.precision(), trial);
         let program = self.cutting.program(self.program, rows);
         let mut reference = Reference::with(rounding, &program, &self.residents);
         let wanted: Vec<Value> = self.bases.iter().map(|basis| basis.value).collect();
-        let mut all: Vec<_> = self.bases.iter().map(|&b| Expected::new(b, precision)).collect();
+        let mut all: Vec<_> = self.bases.iter().map(|&b| Expected::new(b, self.coarsest)).collect();
         for (nth, step) in (1..).zip(steps) {
             let inputs: Vec<&[u8]> = step.iter().map(Vec::as_slice).collect();
             // No output shows the last step's update, which is most of a training step's work.
@@ -173,7 +175,7 @@ impl<'a> Checker<'a> {
     /// A step inherits the rounding of those before it, so the nth is allowed n times as much.
     fn tolerance_at(&self, row: Row) -> f64 {
         let steps = if self.cutting.has_state() { row.call + 1 } else { 1 };
-        tolerance(self.program.precision()) * steps as f64
+        tolerance(self.coarsest) * steps as f64
     }
 
     /// Whether every number is finite.
@@ -200,7 +202,7 @@ impl<'a> Checker<'a> {
     }
 
     fn unverifiable(&self, why: String) -> MissingCell {
-        let precision = self.program.precision();
+        let precision = self.coarsest;
         MissingKind::Unverifiable.because(format!("cannot be checked in {precision}: {why}"))
     }
 }

@@ -14,6 +14,8 @@ pub enum Scan {
 pub fn scan(ports: &[Port], outputs: &[&[u8]]) -> Option<Scan> {
     ports.iter().zip(outputs).enumerate().find_map(|(output, (port, bytes))| match port.dtype {
         DType::Int => look::<8>(output, bytes, |cell| !is_poison(&cell)),
+        // Poison is a number like any other here, so only the reference can tell.
+        narrow if narrow.is_int() => None,
         DType::Half => look(output, bytes, |cell| u16::from_ne_bytes(cell) & 0x7c00 != 0x7c00),
         DType::Double => look(output, bytes, |cell| f64::from_ne_bytes(cell).is_finite()),
         _ => look(output, bytes, |cell| f32::from_ne_bytes(cell).is_finite()),

@@ -90,7 +90,8 @@ fn rebuilt(program: &Program, cuts: &[Value], restarts: bool) -> Result<Program,
         read.push(value);
     }
     for port in program.outputs() {
-        b.output(&port.name, read[port.value.0])?;
+        let narrow = Some(port.dtype).filter(|dtype| dtype.is_narrow_port());
+        b.output_as(&port.name, read[port.value.0], narrow)?;
     }
     for (nth, value) in (1..).zip(steps) {
         b.output(&format!("step {nth}"), value)?;

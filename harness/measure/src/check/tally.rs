@@ -129,7 +129,7 @@ impl Tally {
         checker: &Checker<'_>,
         calls: &[Slot<'_>],
     ) -> Result<Checked, MissingCell> {
-        let least = least_scale(checker.program.precision());
+        let least = least_scale(checker.coarsest);
         let mut worst_error = 0f64;
         for (output, errors) in self.outputs.iter().enumerate() {
             let up_to =

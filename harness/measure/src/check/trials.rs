@@ -75,7 +75,7 @@ impl Checker<'_> {
     ) -> Result<(), MissingCell> {
         let doubted = std::mem::take(&mut tally.doubted);
         let Some(&last) = doubted.keys().next_back() else { return Ok(()) };
-        let scales = &tally.scales(least_scale(self.program.precision()));
+        let scales = &tally.scales(least_scale(self.coarsest));
         if self.cutting.has_state() {
             tally.absorb(self.try_rows(calls, scales, &self.cutting.rows(0..last.call + 1))?);
             return Ok(());

@@ -1,5 +1,6 @@
 //! What the parent needs to put a point before an engine: the arrays, laid out for workers.
 
+mod profile;
 mod untimed;
 
 use std::cell::{Cell, OnceCell};

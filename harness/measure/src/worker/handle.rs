@@ -262,6 +262,13 @@ impl WorkerHandle {
         Ok(self.account)
     }
 
+    pub(crate) fn time_stages(&mut self) -> Result<Vec<overtake_array::StageTime>, MissingCell> {
+        match self.ask(&Request::TimeStages)? {
+            Reply::StagesTimed { stages } => Ok(stages),
+            _ => Err(self.confused("time_stages")),
+        }
+    }
+
     pub(crate) fn close(&mut self) -> Result<(), MissingCell> {
         self.ask(&Request::Close).map(drop)
     }

@@ -8,7 +8,7 @@ use super::functions::stored_name;
 use super::kernel::Kernel;
 use super::namespace::numbered;
 use super::placement::Placement;
-use super::stage::{defines, needs_wide_indices, opening, specialised};
+use super::stage::{defines, multiply_halves, needs_wide_indices, opening, specialised};
 use super::template::{Fitting, Template};
 
 /// More stages take too long to compile, and more buffers pass OpenCL's limit on arguments.
@@ -43,7 +43,8 @@ impl Chain {
                 && !needs_wide_indices(plan, stage)
         };
         let small = plan.stages.len() <= MOST_STAGES && plan.buffers.len() <= MOST_BUFFERS;
-        if !(small && plan.stages.iter().all(fits)) {
+        if !(small && plan.stages.iter().all(fits) && multiply_halves(plan, &plan.stages).is_some())
+        {
             return None;
         }
         let mut placements: Vec<Placement> = plan.buffers.iter().map(in_global_memory).collect();
@@ -127,7 +128,7 @@ fn stages<'a>(
 }
 
 fn source(plan: &Plan, placements: &[Placement], shared: usize, fitting: Fitting<'_>) -> String {
-    let mut source = opening(false, plan.precision, fitting.facts);
+    let mut source = opening(plan, &plan.stages, false, fitting.facts);
     let mut calls = Vec::new();
     for ((template, text, buffers), number) in stages(plan, placements, fitting).zip(1..) {
         source += &format!("// ---- Stage {number} ----\n\n{}\n", numbered(&text, number));

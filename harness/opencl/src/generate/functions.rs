@@ -15,7 +15,8 @@ pub(super) fn stored_name(dtype: DType) -> &'static str {
         DType::Float => "float",
         DType::Double => "double",
         DType::Half => "half",
-        DType::Int8 => "char",
+        DType::I32 => "int",
+        DType::Int8 | DType::I8 => "char",
         _ => "uchar",
     }
 }
@@ -46,6 +47,7 @@ pub(super) fn unary(function: Unary, result: DType, a: &str) -> String {
         (Unary::Cos, _) => "cos",
         (Unary::Atan, _) => "atan",
         (Unary::Floor, _) => "floor",
+        (Unary::ToHalf, _) => "nearest_half",
         (Unary::ToFloat, _) => "to_real",
         (Unary::ToInt, _) => "convert_long_sat",
     };

@@ -2,19 +2,16 @@
 
 use overtake_array::DType;
 use overtake_array::ir::{Binary, Reduction};
-use overtake_plan::{Attention, Expr, Matrix, Rank, Reduce, Stage, Term};
+use overtake_plan::{Expr, Rank, Reduce, Stage, Term};
 
 use super::expression::Writer;
+use super::functions;
 use super::functions::type_name;
 use super::template::{Template, floor_power_of_two, numbers};
-use super::{functions, product};
 use overtake_device::Facts;
 
-/// Items to a row of attention: neighbours then read half a cache line of values or more.
-const ATTENTION_LANES: usize = 16;
-
 /// Rows to a group where each has one item, as on a CPU: enough groups for every core.
-const LONE_ROWS: usize = 16;
+pub(super) const LONE_ROWS: usize = 16;
 
 /// Items that read neighbouring rows of a reduction together: the least that memory hands over at once.
 const NEIGHBOURS: usize = 8;
@@ -66,12 +63,28 @@ pub(super) fn reduce(
     }
 }
 
-pub(super) fn row_wise(stage: &Stage, facts: &Facts, group: usize) -> Template {
+/// Whether a row-wise stage's items take four cells at a time.
+pub(super) fn takes_fours(facts: &Facts, writer: &Writer<'_>) -> bool {
+    facts.local_bytes > 0 && writer.stores_fours()
+}
+
+/// The uncut batch's stage has `all_rows`.
+pub(super) fn row_wise(
+    stage: &Stage,
+    all_rows: usize,
+    facts: &Facts,
+    group: usize,
+    writer: &Writer<'_>,
+) -> Template {
+    // Where the rows alone fill the device, longer shares keep more loads in flight.
+    let is_full = all_rows * stage.columns >= 32 * group * facts.compute_units;
+    let share = if is_full { 12 } else { 4 };
     let (lanes, group) = match facts.local_bytes {
         0 => (1, group.min(LONE_ROWS)),
-        _ => (floor_power_of_two(stage.columns.div_ceil(4).min(group)), group),
+        _ => (floor_power_of_two(stage.columns.div_ceil(share).min(group)), group),
     };
-    let (passes, constants) = passes(&stage.expr, stage.columns, lanes);
+    let (passes, mut constants) = passes(&stage.expr, stage.columns, lanes);
+    constants.extend(numbers([("IN_FOURS", takes_fours(facts, writer).into())]));
     Template {
         text: concat!(
             include_str!("../kernels/across.cl"),
@@ -90,59 +103,12 @@ pub(super) fn row_wise(stage: &Stage, facts: &Facts, group: usize) -> Template {
     }
 }
 
-pub(super) fn attention(
-    attention: &Attention,
-    stage: &Stage,
-    facts: &Facts,
-    group: usize,
-    writer: &Writer<'_>,
-) -> Template {
-    let Attention { scores, keys, body, values } = attention;
-    let (lanes, rows) = match facts.local_bytes as usize {
-        0 => (1, group.min(LONE_ROWS)),
-        bytes => {
-            let lanes = ATTENTION_LANES.min(group);
-            let fitting = bytes / ((keys + 2 * lanes) * size_of::<f32>());
-            (lanes, floor_power_of_two(fitting.min(group / lanes)))
-        }
-    };
-    let mut constants = passes(body, *keys, lanes).1;
-    constants.extend(product::operands(scores, writer));
-    let fours = |matrix: &Matrix, along: usize, length| {
-        along == 1 && writer.alignment(matrix, length, 4) == 4
-    };
-    let key_fours = fours(&scores.left, scores.left.column_stride, scores.k)
-        && fours(&scores.right, scores.right.row_stride, scores.k);
-    let value_fours = fours(values, values.column_stride, stage.columns);
-    constants
-        .extend(numbers([("KEY_FOURS", key_fours.into()), ("VALUE_FOURS", value_fours.into())]));
-    constants.extend([
-        ("VALUES_SPACE", writer.space(values.buffer).to_owned()),
-        ("M", writer.index(scores.m)),
-        ("N", stage.columns.to_string()),
-        ("VALUES", writer.name(values.buffer)),
-        ("VALUES_START(batch)", format!("({})", writer.row_start(&values.batch, "batch"))),
-        ("VALUES_DOWN", values.row_stride.to_string()),
-        ("VALUES_ACROSS", values.column_stride.to_string()),
-    ]);
-    Template {
-        text: concat!(
-            include_str!("../kernels/across.cl"),
-            "\n",
-            include_str!("../kernels/attention.cl")
-        ),
-        schedule: format!("attention, {lanes} of a group's {} items to a row", lanes * rows),
-        constants,
-        size: stage.rows,
-        group: lanes * rows,
-        groups: stage.rows.div_ceil(rows),
-        cells_per_group: rows * stage.columns,
-        shared: rows * (keys + 2 * lanes),
-    }
-}
-
 /// How often a row-wise expression goes over its row, and the constants of `across.cl`.
-fn passes(expr: &Expr, length: usize, lanes: usize) -> (usize, Vec<(&'static str, String)>) {
+pub(super) fn passes(
+    expr: &Expr,
+    length: usize,
+    lanes: usize,
+) -> (usize, Vec<(&'static str, String)>) {
     let largest = expr.steps.iter().filter_map(|step| match step.term {
         Term::Across(function, _) => Some((function == Reduction::Max).to_string()),
         _ => None,

@@ -8,7 +8,7 @@ use overtake_plan::{BufferId, Expr, Head, Plan, Stage, Term};
 use super::expression::{Number, Writer};
 use super::kernel::{KERNEL_NAME, Kernel};
 use super::template::{Fitting, Template, numbers};
-use super::{functions, indexed, product, rows};
+use super::{attention, functions, indexed, product, rows};
 
 /// The cells that an item of a large elementwise stage takes.
 const MAP_TURNS: usize = 4;
@@ -50,7 +50,7 @@ impl Written {
         let shared = defines(&[("SHARED", template.shared.max(1).next_multiple_of(4).to_string())]);
         Kernel {
             source: [
-                &opening(self.has_wide_indices, plan.precision, facts),
+                &opening(plan, [&plan.stages[self.stage]], self.has_wide_indices, facts),
                 &self.text,
                 "\n",
                 &shared,
@@ -69,11 +69,29 @@ impl Written {
     }
 }
 
-/// What every source begins with.
-pub(super) fn opening(wide: bool, precision: Precision, facts: &Facts) -> String {
+/// Whether the products among some stages are of halves. `None` if only some are, so that the stages
+/// cannot share a kernel.
+pub(super) fn multiply_halves<'a>(
+    plan: &Plan,
+    stages: impl IntoIterator<Item = &'a Stage>,
+) -> Option<bool> {
+    let mut each = stages.into_iter().filter_map(|stage| plan.multiplies_halves(stage));
+    let first = each.next().unwrap_or(plan.precision == Precision::F16);
+    each.all(|other| other == first).then_some(first)
+}
+
+/// What the source of some stages begins with.
+pub(super) fn opening<'a>(
+    plan: &Plan,
+    stages: impl IntoIterator<Item = &'a Stage>,
+    wide: bool,
+    facts: &Facts,
+) -> String {
+    let precision = plan.precision;
+    let has_halves = plan.coarsest == Precision::F16;
     let extension = match precision {
         Precision::F64 => "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
-        Precision::F16 if facts.f16 => {
+        _ if has_halves && facts.f16 => {
             "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#define NATIVE_HALVES\n"
         }
         _ => "",
@@ -82,7 +100,8 @@ pub(super) fn opening(wide: bool, precision: Precision, facts: &Facts) -> String
         "{extension}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n",
         defines(&[
             ("REAL", functions::stored_name(precision.wide()).to_owned()),
-            ("HALVES", usize::from(precision == Precision::F16).to_string()),
+            ("HAS_HALVES", usize::from(has_halves).to_string()),
+            ("HALVES", usize::from(multiply_halves(plan, stages) == Some(true)).to_string()),
         ]),
         if wide { "ulong" } else { "uint" },
         include_str!("../kernels/prelude.cl"),
@@ -102,7 +121,8 @@ pub(super) fn specialised(
     let (template, functions) = match &stage.head {
         None if stage.expr.is_row_wise() => {
             let store = writer.finish(&Expr::identity(DType::Float), DType::Float);
-            (rows::row_wise(stage, facts, group), writer.cell(&stage.expr) + &store)
+            let template = rows::row_wise(stage, whole.rows, facts, group, writer);
+            (template, writer.cell(&stage.expr, rows::takes_fours(facts, writer)) + &store)
         }
         None | Some(Head::Previous) => (map(stage, fitting, writer), finish(stage.expr.dtype())),
         Some(Head::Product(_) | Head::Pooled(_) | Head::Grouped(_)) => {
@@ -113,10 +133,10 @@ pub(super) fn specialised(
             let template = rows::reduce(r, [stage.rows, whole.rows], facts, group);
             (template, writer.element(&r.body) + &finish(head))
         }
-        Some(Head::Attention(a)) => (
-            rows::attention(a, stage, facts, group, writer),
-            writer.cell(&a.body) + &finish(DType::Float),
-        ),
+        Some(Head::Attention(a)) => {
+            let (template, body) = attention::fit(a, stage, fitting, writer);
+            (template, body + &finish(DType::Float))
+        }
         Some(Head::Scatter(s)) => (
             indexed::scatter(s, stage, fitting, writer),
             writer.element(&s.body) + &finish(DType::Float),
@@ -153,10 +173,22 @@ fn map(stage: &Stage, fitting: Fitting<'_>, writer: &Writer<'_>) -> Template {
     let facts = fitting.facts;
     // Only once every compute unit has several groups to switch between.
     let full = cells >= MAP_TURNS * 8 * group * facts.compute_units;
-    let turns = if full && facts.local_bytes > 0 && !writer.is_chained() { MAP_TURNS } else { 1 };
-    let mut constants = numbers([("TURNS", turns), ("PREVIOUS", stage.head.is_some().into())]);
+    let is_on_card = facts.local_bytes > 0 && !writer.is_chained();
+    // Stages that follow each other in a wave must deal out their cells alike, so only the grid decides.
+    let in_fours =
+        is_on_card && stage.columns.is_multiple_of(4) && cells >= group * facts.compute_units;
+    let turns = if full && is_on_card || in_fours { MAP_TURNS } else { 1 };
+    let mut constants = numbers([
+        ("TURNS", turns),
+        ("IN_FOURS", in_fours.into()),
+        ("PREVIOUS", stage.head.is_some().into()),
+    ]);
     constants.extend((stage.rows > 1).then(|| ("COLUMNS", stage.columns.to_string())));
-    let each = if turns > 1 { format!(", {turns} cells an item") } else { String::new() };
+    let each = match turns {
+        1 => String::new(),
+        _ if in_fours => ", 4 neighbouring cells an item".to_owned(),
+        _ => format!(", {turns} cells an item"),
+    };
     Template {
         text: include_str!("../kernels/map.cl"),
         schedule: format!("elementwise, groups of {group}{each}"),

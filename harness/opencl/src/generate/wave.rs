@@ -6,7 +6,7 @@ use super::expression::Number;
 use super::functions::stored_name;
 use super::kernel::Kernel;
 use super::namespace::numbered;
-use super::stage::{Written, defines, opening};
+use super::stage::{Written, defines, multiply_halves, opening};
 use super::template::Fitting;
 
 /// What OpenCL promises for a kernel's arguments, less the two that every kernel has.
@@ -55,6 +55,10 @@ impl<'a> Launch<'a> {
         self.runs.iter().copied().flatten()
     }
 
+    fn planned(&self) -> impl Iterator<Item = &'a Stage> {
+        self.stages().map(|written| &self.plan.stages[written.stage])
+    }
+
     fn buffers(&self) -> Vec<BufferId> {
         let mut buffers = Vec::new();
         for &buffer in self.stages().flat_map(|stage| &stage.buffers) {
@@ -89,6 +93,7 @@ impl<'a> Launch<'a> {
         };
         let numbers: usize = self.stages().flat_map(|stage| &stage.numbers).map(bytes).sum();
         self.stages().all(suits)
+            && multiply_halves(self.plan, self.planned()).is_some()
             && 8 * (self.buffers().len() + self.runs.len()) + numbers + 4 <= ARGUMENT_BYTES
     }
 
@@ -115,7 +120,7 @@ impl<'a> Launch<'a> {
             ("WAVE_PARAMETERS", self.parameters(&source)),
             ("RUNS_IN_TURN", runs.join(" \\\n    ")),
         ]);
-        let mut text = opening(false, self.plan.precision, fitting.facts);
+        let mut text = opening(self.plan, self.planned(), false, fitting.facts);
         for (work, number) in source.works.iter().zip(1..) {
             text += &format!("// ---- Work {number} ----\n\n{}\n", numbered(work, number));
         }

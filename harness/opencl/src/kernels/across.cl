@@ -1,6 +1,7 @@
 // The PASSES reductions along a row of LENGTH cells, which LANES work-items share. Each pass
 // computes the cells again from their inputs, which are in cache by then, and from the results of
-// the passes before. LARGEST says for each whether it is a maximum or a sum.
+// the passes before. LARGEST says for each whether it is a maximum or a sum. IN_FOURS says that a
+// lane takes four neighbouring cells at a time.
 
 // A lane's share of `count` positions. Every lane takes equally many turns: PoCL 3.1 miscompiles
 // a short loop between barriers in which they differ.
@@ -26,10 +27,17 @@ void reduce_across(BUFFERS(), index_t row, uint lane, __local const real *heads,
 #pragma unroll
     for (uint pass = 0; pass < PASSES; pass++) {
         real partial = largest[pass] ? -INFINITY : 0.0f;
+#if IN_FOURS
+        FOR_SHARE(four, LENGTH / 4) {
+            const real4 next = cell_four(PASS, row, 4 * four, pass, across);
+            partial = JOIN(partial, JOIN(JOIN(next.x, next.y), JOIN(next.z, next.w)));
+        }
+#else
         FOR_SHARE(column, LENGTH) {
             const real next = cell(PASS, row, column, HEAD(column), pass, across);
             partial = JOIN(partial, next);
         }
+#endif
 #if LANES > 1
         partials[lane] = partial;
         barrier(CLK_LOCAL_MEM_FENCE);

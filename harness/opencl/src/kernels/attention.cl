@@ -1,11 +1,12 @@
 // For each of `rows` rows, M to a batch: its LENGTH scores against the right side, row-wise work on
 // them, and the product of the resulting weights with VALUES, of N columns. The scores and the
-// weights never leave local memory. KEY_FOURS and VALUE_FOURS say that rows are aligned float4s.
+// weights never leave local memory. QUERY_FOURS, KEY_FOURS and VALUE_FOURS say that rows are aligned
+// float4s.
 
 real score(LEFT_SPACE const STORED *query, RIGHT_SPACE const STORED *key) {
     real4 sums = 0.0f;
     uint k = 0;
-#if KEY_FOURS
+#if QUERY_FOURS && KEY_FOURS
     for (; k < K; k += 4)
         sums += LOAD_FOUR(LEFT_SPACE, query + k) * LOAD_FOUR(RIGHT_SPACE, key + k);
 #elif LEFT_ACROSS == 1 && RIGHT_DOWN == 1

@@ -33,5 +33,5 @@ band_t band_of(BUFFERS(), index_t m, index_t nth, uint height) {
 
 #define IS_EMPTY(band) false
 #define STAGE_ROW(band, row) (band.first + (row))
-#define LEFT_ROW(band, row) (LEFT_START(band.batch) + (row) * LEFT_DOWN)
+#define LEFT_ROW(band, row) (LEFT_START(band.batch) + LEFT_LINE(row))
 #endif

@@ -12,23 +12,27 @@ void finish(BUFFERS(), index_t row, index_t column, head_t head) {
 }
 
 // Ends the four cells from `column`, which is a multiple of four, or those of them below `columns`.
-// STORE_FOURS says that every such four is whole, and is an aligned run of floats.
-void finish_four(BUFFERS(), index_t row, index_t column, index_t columns, real4 heads) {
+// STORE_FOURS says that every such four is whole, and is an aligned run of floats. The row must exist even
+// if it is not wanted: nothing but the store is in a branch, so an item's loads can all start together.
+void finish_four_if(BUFFERS(), bool is_wanted, index_t row, index_t column, index_t columns, real4 heads) {
 #if STORE_FOURS
-    if (column < columns) {
-        const real4 four =
-            (real4)(result(PASS, row, column, heads.x), result(PASS, row, column + 1, heads.y),
-                    result(PASS, row, column + 2, heads.z), result(PASS, row, column + 3, heads.w));
+    const real4 four = result_four(PASS, row, min(column, columns - 4), heads);
+    COMPUTE_HERE(four);
+    if (is_wanted && column < columns) {
 #if OUT_HALVES
-        vstorea_half4(four, 0, out + place(PASS, row, column));
+        *(OUT_SPACE ushort4 *)(out + place(PASS, row, column)) = narrowed(four);
 #else
         *(OUT_SPACE real4 *)(out + place(PASS, row, column)) = four;
 #endif
     }
 #else
-    if (column < columns) finish(PASS, row, column, heads.x);
-    if (column + 1 < columns) finish(PASS, row, column + 1, heads.y);
-    if (column + 2 < columns) finish(PASS, row, column + 2, heads.z);
-    if (column + 3 < columns) finish(PASS, row, column + 3, heads.w);
+    if (is_wanted && column < columns) finish(PASS, row, column, heads.x);
+    if (is_wanted && column + 1 < columns) finish(PASS, row, column + 1, heads.y);
+    if (is_wanted && column + 2 < columns) finish(PASS, row, column + 2, heads.z);
+    if (is_wanted && column + 3 < columns) finish(PASS, row, column + 3, heads.w);
 #endif
+}
+
+void finish_four(BUFFERS(), index_t row, index_t column, index_t columns, real4 heads) {
+    if (column < columns) finish_four_if(PASS, true, row, column, columns, heads);
 }

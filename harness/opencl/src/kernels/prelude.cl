@@ -5,6 +5,9 @@
 #define PRAGMA(words) _Pragma(#words)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 
+// NVIDIA's driver would start local memory 16 bytes into a line.
+#define CACHE_LINE_ALIGNED __attribute__((aligned(128)))
+
 // A loop that is unrolled whole, so that the arrays which it indexes stay in registers.
 #define EACH(at, count) _Pragma("unroll") for (uint at = 0; at < (count); at++)
 
@@ -21,11 +24,8 @@
 #define CLANG_HALVES
 #undef vload_half
 #undef vstore_half
-#undef vstorea_half4
 #define vload_half(at, pointer) __builtin_load_halff((pointer) + (at))
 #define vstore_half(value, at, pointer) __builtin_store_halff(value, (pointer) + (at))
-#define vstorea_half4(four, at, pointer) \
-    EACH(nth, 4) vstore_half((four)[nth], 4 * (at) + nth, pointer)
 #endif
 #endif
 
@@ -34,9 +34,7 @@
 typedef REAL real;
 typedef JOINED(REAL, 4) real4;
 #define to_real JOINED(convert_, REAL)
-#if HALVES
-#define STORED half
-#define LOAD_ONE(pointer) vload_half(0, pointer)
+#if HAS_HALVES
 #ifdef NATIVE_HALVES
 #define WIDENING(width)                                    \
     float##width widened##width(ushort##width bits) {      \
@@ -57,6 +55,29 @@ typedef JOINED(REAL, 4) real4;
     }
 #endif
 WIDENING(2) WIDENING(4) WIDENING(8) WIDENING(16)
+
+// They take `vstorea_half` apart too.
+ushort4 narrowed(real4 four) {
+    ushort4 bits;
+    vstore_half(four.x, 0, (half *)&bits), vstore_half(four.y, 1, (half *)&bits);
+    vstore_half(four.z, 2, (half *)&bits), vstore_half(four.w, 3, (half *)&bits);
+    return bits;
+}
+
+real nearest_half(real x) {
+#ifdef NATIVE_HALVES
+    return (half)x;
+#else
+    ushort bits;
+    vstore_half(x, 0, (half *)&bits);
+    return vload_half(0, (const half *)&bits);
+#endif
+}
+#endif
+
+#if HALVES
+#define STORED half
+#define LOAD_ONE(pointer) vload_half(0, pointer)
 #define LOAD_FOUR(space, pointer) widened4(*(space const ushort4 *)(pointer))
 #define LOAD_UNALIGNED(width, pointer) JOINED(vload_half, width)(0, pointer)
 #else
@@ -64,6 +85,30 @@ WIDENING(2) WIDENING(4) WIDENING(8) WIDENING(16)
 #define LOAD_ONE(pointer) (*(pointer))
 #define LOAD_FOUR(space, pointer) (*(space const real4 *)(pointer))
 #define LOAD_UNALIGNED(width, pointer) JOINED(vload, width)(0, pointer)
+#endif
+
+// A step of an expression for the four cells from the column `first`, and an aligned load of theirs.
+#define FOUR(type, name, value)                \
+    type name[4];                              \
+    EACH(nth, 4) {                             \
+        const index_t column = first + nth;    \
+        name[nth] = (value);                   \
+    }
+#define FOUR_LOADED(name, value)               \
+    real name[4];                              \
+    {                                          \
+        const index_t column = first;          \
+        const real4 four = (value);            \
+        name[0] = four.x, name[1] = four.y, name[2] = four.z, name[3] = four.w; \
+    }
+#define AS_FOUR(name) (real4)(name[0], name[1], name[2], name[3])
+
+// Keeps NVIDIA's compiler from moving a value's loads into the branch that uses it.
+#if defined(__NV_CL_C_VERSION)
+#define COMPUTE_HERE(four) \
+    asm volatile("" ::"f"((float)four.x), "f"((float)four.y), "f"((float)four.z), "f"((float)four.w))
+#else
+#define COMPUTE_HERE(four)
 #endif
 
 // A packed weight of fewer than eight bits, before its offset is taken off.

@@ -14,13 +14,16 @@
 #define LOAD(pointer) LOAD_UNALIGNED(WIDTH, pointer)
 #endif
 
+// A left side of several runs is not evenly spaced along K, so each turn finds its own place.
+#define LEFT_OFFSET(k) LEFT_AT((k) + (HAS_RUNS ? slice * RUN : 0))
+
 #if RUN == 4
 #define ADVANCE(k)                                                                   \
     {                                                                                \
         vector_t b[4];                                                               \
         EACH(at, 4) b[at] = LOAD(right + ((k) + at) * RIGHT_DOWN);                   \
         EACH(r, ROWS) {                                                              \
-            const real4 a = LOAD_FOUR(LEFT_SPACE, left[r] + (k));                    \
+            const real4 a = LOAD_FOUR(LEFT_SPACE, left[r] + LEFT_OFFSET(k));                  \
             sums[r] += a.x * b[0], sums[r] += a.y * b[1];                            \
             sums[r] += a.z * b[2], sums[r] += a.w * b[3];                            \
         }                                                                            \
@@ -29,7 +32,7 @@
 #define ADVANCE(k)                                                             \
     {                                                                          \
         const vector_t b = LOAD(right + (k) * RIGHT_DOWN);                     \
-        EACH(r, ROWS) sums[r] += LOAD_ONE(left[r] + (k) * LEFT_ACROSS) * b;    \
+        EACH(r, ROWS) sums[r] += LOAD_ONE(left[r] + LEFT_OFFSET(k)) * b;    \
     }
 #endif
 
@@ -68,7 +71,8 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
         vector_t sums[ROWS];
         EACH(r, ROWS) {
             const index_t row = top + r * TEAMS + team;
-            left[r] = LEFT + LEFT_ROW(band, WHOLE_ROWS ? row : min(row, m - 1)) + slice * RUN * LEFT_ACROSS;
+            left[r] = LEFT + LEFT_ROW(band, WHOLE_ROWS ? row : min(row, m - 1)) +
+                      (HAS_RUNS ? 0 : slice * RUN * LEFT_ACROSS);
             sums[r] = 0.0f;
         }
         UNROLL_BY(UNROLL)

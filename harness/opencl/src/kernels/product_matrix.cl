@@ -1,157 +1,173 @@
 // A batch of products of m × K by K × N halves, on the matrix instruction.
 //
-// A group of four waves owns EDGE × EDGE results, a quarter to each, and walks K in steps of DEPTH.
-// While one step's operands are multiplied from one half of local memory, the next step's are
-// fetched, and then put in the other half. If POOL is not 1, only the largest of each POOL
-// neighbouring results is finished.
+// A group owns TILE_ROWS × TILE_COLUMNS results, and walks K in steps of DEPTH. Its waves are DOWN by
+// ACROSS over the tile. Where a product has few tiles, SLICES sets of those share each step. Local memory
+// holds STEPS steps' operands, and registers hold sixteen of k and the next sixteen. If POOL is not 1,
+// only the largest of each POOL neighbouring results is finished.
 
-#define DEPTH 32
-#define BLOCKS (EDGE / 32)
-#define GROUPS_ACROSS ((N + EDGE - 1) / EDGE)
+#define HIGH (TILE_ROWS / DOWN / 16)
+#define WIDE (TILE_COLUMNS / ACROSS / 16)
+#define GROUPS_ACROSS ((N + TILE_COLUMNS - 1) / TILE_COLUMNS)
+#define PARTS (DEPTH / 16 / SLICES)
+#define ALL_STEPS ((K + DEPTH - 1) / DEPTH)
 
-// An operand keeps its own order in local memory, with its lines padded to spread them over the banks.
-#define OPERAND (EDGE * (DEPTH + 8))
-#define FETCHES (EDGE * DEPTH / 8 / GROUP)
+// Operands are counted in runs of eight halves.
+#define LEFT_RUNS (TILE_ROWS * DEPTH / 8)
+#define RIGHT_RUNS (TILE_COLUMNS * DEPTH / 8)
 
-// `length` counts its rows or columns. `aligned` says that each run of eight halves is one uint4.
+// An operand keeps its own order in local memory. `along_k` says that its lines run along K.
 typedef struct {
-    index_t k_stride, edge_stride, first, length;
-    bool aligned;
+    uint edge;
+    bool along_k;
 } operand_t;
 
 // Where a run starts within a tile: at which k, and at which row or column.
 uint2 start_of(operand_t side, uint run) {
     const uint at = 8 * run;
-    return side.k_stride == 1 ? (uint2)(at % DEPTH, at / DEPTH) : (uint2)(at / EDGE, at % EDGE);
+    return side.along_k ? (uint2)(at % DEPTH, at / DEPTH) : (uint2)(at / side.edge, at % side.edge);
 }
 
+// The runs of each line are shuffled, so that the same run of eight lines lies in eight sets of banks.
 uint within(operand_t side, uint2 at) {
-    return side.k_stride == 1 ? at.y * (DEPTH + 8) + at.x : at.x * (EDGE + 8) + at.y;
+    const uint runs = (side.along_k ? DEPTH : side.edge) / 8;
+    const uint line = side.along_k ? at.y : at.x, run = (side.along_k ? at.x : at.y) / 8;
+    return line * runs + (run ^ (runs >= 8 ? line % 8 : line * runs / 8 % runs));
 }
 
 // Past the end of K an operand is zero. Past its edge the last rows or columns are read again, for
-// results that are never stored.
-uint4 fetched(operand_t side, __global const ushort *source, uint run, index_t k) {
-    const uint2 at = start_of(side, run);
-    if (side.aligned) {
-        if (K % DEPTH != 0 && k + at.x >= K) return (uint4)(0);
-        const index_t edge = min(side.first + at.y, side.length - (side.k_stride == 1 ? 1 : 8));
-        source += at.x * side.k_stride + edge * side.edge_stride;
-        return *(__global const uint4 *)(source + k * side.k_stride);
+// results that are never stored. `aligned` says that each run is one uint4.
+#define FETCH(side, tile, source, runs, aligned, first, length, LINE, AT)                      \
+    EACH(f, (runs) / GROUP) {                                                                  \
+        const uint2 at = start_of(side, f * GROUP + item);                                     \
+        if (aligned) {                                                                         \
+            const index_t line = min(first + at.y, (index_t)(length) - (side.along_k ? 1 : 8));       \
+            const bool is_inside = K % DEPTH == 0 || k + at.x < K;                             \
+            const index_t at_k = is_inside ? k + at.x : 0;                                     \
+            copy_later((tile) + within(side, at), source + LINE(line) + AT(at_k), is_inside, true); \
+        } else {                                                                               \
+            uint each[8];                                                                      \
+            EACH(h, 8) {                                                                       \
+                const index_t at_k = k + at.x + (side.along_k ? h : 0), last = min(at_k, (index_t)K - 1); \
+                const index_t line = min(first + at.y + (side.along_k ? 0 : h), (index_t)(length) - 1); \
+                const uint bits = source[LINE(line) + AT(last)];                               \
+                each[h] = at_k < K ? bits : 0;                                                 \
+            }                                                                                  \
+            (tile)[within(side, at)] = (uint4)(each[0] | each[1] << 16, each[2] | each[3] << 16, \
+                                               each[4] | each[5] << 16, each[6] | each[7] << 16); \
+        }                                                                                      \
     }
-    uint each[8];
-    EACH(h, 8) {
-        const index_t at_k = k + at.x + (side.k_stride == 1 ? h : 0);
-        const index_t edge = min(side.first + at.y + (side.k_stride == 1 ? 0 : h), side.length - 1);
-        const uint bits = source[min(at_k, (index_t)K - 1) * side.k_stride + edge * side.edge_stride];
-        each[h] = at_k < K ? bits : 0;
-    }
-    return (uint4)(each[0] | each[1] << 16, each[2] | each[3] << 16, each[4] | each[5] << 16,
-                   each[6] | each[7] << 16);
-}
 
-// Sixteen rows or columns from `edge` by sixteen of k: x and y for its first half, z and w its second.
-uint4 taken(operand_t side, __local const ushort *tile, uint k, uint edge) {
+#define RIGHT_LINE(column) ((column) * RIGHT_ACROSS)
+#define RIGHT_AT(k) ((k) * RIGHT_DOWN)
+
+#define FETCH_STEP(step, place)                                                                     \
+    if ((step) < ALL_STEPS) {                                                                       \
+        const index_t k = (index_t)(step) * DEPTH;                                                  \
+        __local uint4 *to = tiles + (place) * (LEFT_RUNS + RIGHT_RUNS);                             \
+        FETCH(left, to, from_left, LEFT_RUNS, LEFT_ALIGNED, top, m, LEFT_LINE, LEFT_AT)             \
+        FETCH(right, to + LEFT_RUNS, from_right, RIGHT_RUNS, RIGHT_ALIGNED, first_column, N,        \
+              RIGHT_LINE, RIGHT_AT)                                                                 \
+    }                                                                                               \
+    end_copies();
+
+// Sixteen rows or columns from `edge` by sixteen of k, in the order of the instruction's registers.
+uint4 taken(__local real *shared, operand_t side, bool is_right, __local const uint4 *tile, uint k, uint edge) {
     const uint block = get_local_id(0) / 8 % 4, line = get_local_id(0) % 8;
-    const uint2 at = (uint2)(k + block / 2 * 8, edge + block % 2 * 8);
-    const bool turned = side.k_stride != 1;
-    return blocks(tile + within(side, at + (turned ? (uint2)(line, 0) : (uint2)(0, line))), turned);
+    const uint2 corner = is_right ? (uint2)(block % 2, block / 2) : (uint2)(block / 2, block % 2);
+    const uint2 own = side.along_k ? (uint2)(0, line) : (uint2)(line, 0);
+    return blocks(shared, tile + within(side, (uint2)(k, edge) + 8 * corner + own), !side.along_k);
 }
 
-void finish_two(BUFFERS(), index_t row, index_t column, float2 heads) {
-#if STORE_FOURS && OUT_HALVES
-    if (column < N) {
-        const float2 two =
-            (float2)(result(PASS, row, column, heads.x), result(PASS, row, column + 1, heads.y));
-        vstorea_half2(two, 0, out + place(PASS, row, column));
+#define TAKE(part)                                                                                      \
+    {                                                                                                   \
+        __local const uint4 *tile = tiles + current * (LEFT_RUNS + RIGHT_RUNS);                         \
+        const uint k = 16 * ((part) * SLICES + slice);                                                  \
+        EACH(r, HIGH) next_a[r] = taken(shared, left, false, tile, k, own_top + 16 * r);                \
+        EACH(c, WIDE) next_b[c] = taken(shared, right, true, tile + LEFT_RUNS, k, own_left + 16 * c);   \
     }
+
+// Results pass through local memory, sixteen rows of each wave at a time, so that slices can add up and
+// neighbouring items can finish neighbouring cells.
+#define PITCH (TILE_COLUMNS + 8)
+#define BAND (16 * DOWN * PITCH)
+#define SPAN (POOL > 1 ? POOL : 4)
+
+void finish_band(BUFFERS(), __local real *shared, index_t batch, index_t m, index_t top, index_t first_column) {
+    _Pragma("unroll")
+    for (uint turn = 0; turn < 16 * DOWN * TILE_COLUMNS / SPAN; turn += GROUP) {
+        const uint at = turn + get_local_id(0), line = at / (TILE_COLUMNS / SPAN);
+        const uint across = at % (TILE_COLUMNS / SPAN) * SPAN;
+        const index_t row = top + line / 16 * 16 * HIGH + line % 16, column = first_column + across;
+        const bool is_wanted = line < 16 * DOWN && row < m;
+        __local const float *own = shared + min(line, 16u * DOWN - 1) * PITCH + across;
+#if POOL > 1
+        float largest = -INFINITY;
+        for (uint nth = 0; nth < POOL && column + nth < N; nth++) {
+            float sum = 0.0f;
+            EACH(s, SLICES) sum += own[s * BAND + nth];
+            largest = fmax(largest, sum);
+        }
+        if (is_wanted && column < N) finish(PASS, row, column / POOL, largest);
 #else
-    if (column < N) finish(PASS, row, column, heads.x);
-    if (column + 1 < N) finish(PASS, row, column + 1, heads.y);
+        float4 sum = *(__local const float4 *)own;
+        EACH(s, SLICES - 1) sum += *(__local const float4 *)(own + (s + 1) * BAND);
+        finish_four_if(PASS, is_wanted, batch * m + min(row, m - 1), column, N, sum);
 #endif
+    }
 }
-
-#define FETCH(k)                                                          \
-    EACH(f, FETCHES) {                                                    \
-        next_left[f] = fetched(left, from_left, f * GROUP + item, k);     \
-        next_right[f] = fetched(right, from_right, f * GROUP + item, k);  \
-    }
-
-#define PUT_RUN(side, tile, f) \
-    *(__local uint4 *)((tile) + within(side, start_of(side, (f) * GROUP + item)))
-#define PUT(tiles)                                            \
-    EACH(f, FETCHES) {                                        \
-        PUT_RUN(left, tiles, f) = next_left[f];               \
-        PUT_RUN(right, (tiles) + OPERAND, f) = next_right[f]; \
-    }
-
-#define MULTIPLY(tiles)                                                                      \
-    EACH(step, DEPTH / 16) {                                                                 \
-        uint4 a[BLOCKS], b[BLOCKS];                                                          \
-        EACH(r, BLOCKS) a[r] = taken(left, tiles, 16 * step, own_top + 16 * r);              \
-        EACH(c, BLOCKS) b[c] = taken(right, (tiles) + OPERAND, 16 * step, own_left + 16 * c); \
-        EACH(r, BLOCKS) EACH(c, BLOCKS) {                                                    \
-            sums[r][2 * c] = plus_product(sums[r][2 * c], a[r], b[c].xz);                    \
-            sums[r][2 * c + 1] = plus_product(sums[r][2 * c + 1], a[r], b[c].yw);            \
-        }                                                                                    \
-    }
 
 void work(BUFFERS(), index_t m, index_t group, __local real *shared) {
-    // Neighbouring groups share their columns, which are then read from memory once.
-    const index_t groups_down = (m + EDGE - 1) / EDGE, batch = group / groups_down / GROUPS_ACROSS;
-    const index_t top = group % groups_down * EDGE;
-    const index_t first_column = group / groups_down % GROUPS_ACROSS * EDGE;
-    const uint item = get_local_id(0), lane = item % 32;
-    const uint own_top = item / 64 * (EDGE / 2), own_left = item / 32 % 2 * (EDGE / 2);
+    // Neighbouring groups share the larger operand, which is then read from memory once.
+    const index_t groups_down = (m + TILE_ROWS - 1) / TILE_ROWS, batch = group / groups_down / GROUPS_ACROSS;
+    const index_t nth = group - batch * groups_down * GROUPS_ACROSS;
+    const index_t top = (m > N ? nth / GROUPS_ACROSS : nth % groups_down) * TILE_ROWS;
+    const index_t first_column = (m > N ? nth % GROUPS_ACROSS : nth / groups_down) * TILE_COLUMNS;
+    const uint item = get_local_id(0), lane = item % 32, slice = item / (32 * DOWN * ACROSS);
+    const uint down = item / (32 * ACROSS) % DOWN, own_top = down * 16 * HIGH;
+    const uint own_left = item / 32 % ACROSS * 16 * WIDE;
 
-    const operand_t left = {LEFT_ACROSS, LEFT_DOWN, top, m, LEFT_ALIGNED};
-    const operand_t right = {RIGHT_DOWN, RIGHT_ACROSS, first_column, N, RIGHT_ALIGNED};
+    const operand_t left = {TILE_ROWS, LEFT_ACROSS == 1}, right = {TILE_COLUMNS, RIGHT_DOWN == 1};
     __global const ushort *from_left = (__global const ushort *)LEFT + LEFT_START(batch);
     __global const ushort *from_right = (__global const ushort *)RIGHT + RIGHT_START(batch);
-    __local ushort *tiles = (__local ushort *)shared;
+    __local uint4 *tiles = (__local uint4 *)shared;
 
-    uint4 next_left[FETCHES], next_right[FETCHES];
-    float4 sums[BLOCKS][2 * BLOCKS];
-    EACH(r, BLOCKS) EACH(c, 2 * BLOCKS) sums[r][c] = 0.0f;
-    FETCH(0)
-    PUT(tiles)
-    barrier(CLK_LOCAL_MEM_FENCE);
+    float4 sums[HIGH][2 * WIDE];
+    EACH(r, HIGH) EACH(c, 2 * WIDE) sums[r][c] = 0.0f;
+    uint4 a[HIGH], b[WIDE], next_a[HIGH], next_b[WIDE];
     uint current = 0;
-    for (index_t k = DEPTH; k < K; k += DEPTH) {
-        FETCH(k)
-        MULTIPLY(tiles + current)
-        current = 2 * OPERAND - current;
-        PUT(tiles + current)
-        barrier(CLK_LOCAL_MEM_FENCE);
+    EACH(early, STEPS) { FETCH_STEP(early, early) }
+    WAIT_FOR_COPIES(STEPS - 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    TAKE(0)
+    UNROLL_BY(1)
+    for (uint step = 0; step < ALL_STEPS; step++) {
+        EACH(part, PARTS) {
+            EACH(r, HIGH) a[r] = next_a[r];
+            EACH(c, WIDE) b[c] = next_b[c];
+            const uint vacant = current;
+            // Once the last part of a step is in registers, its place can take a later step.
+            if (part == PARTS - 1) {
+                WAIT_FOR_COPIES(STEPS - 2);
+                barrier(CLK_LOCAL_MEM_FENCE);
+                current = current == STEPS - 1 ? 0 : current + 1;
+            }
+            TAKE((part + 1) % PARTS)
+            if (part == PARTS - 1) { FETCH_STEP(step + STEPS, vacant) }
+            EACH(r, HIGH) EACH(c, WIDE) {
+                sums[r][2 * c] = plus_product(shared, sums[r][2 * c], a[r], b[c].xy);
+                sums[r][2 * c + 1] = plus_product(shared, sums[r][2 * c + 1], a[r], b[c].zw);
+            }
+        }
     }
-    MULTIPLY(tiles + current)
 
-#if POOL > 1
-    // A pair that lies past the edge may repeat columns of another pool, so it does not count.
-#define PAIRS (EDGE / 2 + 1)
-#define POOLS (EDGE / POOL)
-    barrier(CLK_LOCAL_MEM_FENCE);
-    EACH(r, BLOCKS) EACH(c, 2 * BLOCKS) {
-        const uint column = own_left + 8 * c + lane % 4 * 2;
-        __local float *pair = shared + (own_top + 16 * r + lane / 4) * PAIRS + column / 2;
-        const bool inside = first_column + column < N;
-        pair[0] = inside ? fmax(sums[r][c].x, sums[r][c].y) : -INFINITY;
-        pair[8 * PAIRS] = inside ? fmax(sums[r][c].z, sums[r][c].w) : -INFINITY;
+    __local float *own = shared + slice * BAND + (16 * down + lane / 4) * PITCH + own_left + lane % 4 * 2;
+    EACH(r, HIGH) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH(c, 2 * WIDE) {
+            *(__local float2 *)(own + 8 * c) = sums[r][c].xy;
+            *(__local float2 *)(own + 8 * PITCH + 8 * c) = sums[r][c].zw;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        finish_band(PASS, shared, batch, m, top + 16 * r, first_column);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint at = item; at < EDGE * POOLS; at += GROUP) {
-        __local const float *pool = shared + at / POOLS * PAIRS + at % POOLS * (POOL / 2);
-        float largest = pool[0];
-        EACH(pair, POOL / 2 - 1) largest = fmax(largest, pool[pair + 1]);
-        const index_t row = top + at / POOLS, column = first_column + at % POOLS * POOL;
-        if (row < m && column < N) finish(PASS, row, column / POOL, largest);
-    }
-#else
-    EACH(r, BLOCKS) EACH(c, 2 * BLOCKS) {
-        const index_t row = top + own_top + 16 * r + lane / 4;
-        const index_t column = first_column + own_left + 8 * c + lane % 4 * 2;
-        if (row < m) finish_two(PASS, batch * m + row, column, sums[r][c].xy);
-        if (row + 8 < m) finish_two(PASS, batch * m + row + 8, column, sums[r][c].zw);
-    }
-#endif
 }

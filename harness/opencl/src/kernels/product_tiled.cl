@@ -46,9 +46,9 @@ index_t line_of(operand_t side, uint run, index_t first, index_t length) {
 #define FIRST_DEPTH ((K - 1) % DEPTH + 1)
 
 // Past the step's `depth` an operand is zero.
-real4 fetched(operand_t side, uint run, __global const STORED *source, index_t k, uint depth) {
+real4 fetched(operand_t side, uint run, __global const STORED *source, index_t offset, uint depth) {
     if (depth < DEPTH && start_of(side, run).x >= depth) return (real4)(0.0f);
-    source += k * side.k_stride;
+    source += offset;
     return side.width == 4 ? LOAD_FOUR(__global, source) : (real4)(LOAD_ONE(source));
 }
 
@@ -70,9 +70,15 @@ void put(operand_t side, uint run, real4 floats, __local real *tile) {
 #define LEFT_FETCHES FETCHES(TILE_ROWS, LEFT_WIDTH)
 #define RIGHT_FETCHES FETCHES(TILE_COLUMNS, RIGHT_WIDTH)
 
-#define FETCH(k, depth)                                                                           \
-    EACH(f, LEFT_FETCHES) next_left[f] = fetched(left, f * GROUP + item, from_left[f], k, depth); \
-    EACH(f, RIGHT_FETCHES) next_right[f] = fetched(right, f * GROUP + item, from_right[f], k, depth);
+// A left side of several runs is not evenly spaced along K, so each fetch finds its own place.
+#define LEFT_K(f) start_of(left, (f) * GROUP + item).x
+#define LEFT_OFFSET(f, k) LEFT_AT((k) + (HAS_RUNS ? LEFT_K(f) : 0))
+
+#define FETCH(k, depth)                                                                       \
+    EACH(f, LEFT_FETCHES)                                                                     \
+        next_left[f] = fetched(left, f * GROUP + item, from_left[f], LEFT_OFFSET(f, k), depth); \
+    EACH(f, RIGHT_FETCHES)                                                                    \
+        next_right[f] = fetched(right, f * GROUP + item, from_right[f], (k) * right.k_stride, depth);
 
 #define PUT(tiles)                                                          \
     EACH(f, LEFT_FETCHES) put(left, f * GROUP + item, next_left[f], tiles); \
@@ -124,7 +130,7 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
     EACH(f, LEFT_FETCHES) {
         const uint run = f * GROUP + item;
         const index_t row = line_of(left, run, top, m);
-        from_left[f] = LEFT + LEFT_ROW(band, row) + start_of(left, run).x * left.k_stride;
+        from_left[f] = LEFT + LEFT_ROW(band, row) + (HAS_RUNS ? 0 : LEFT_K(f) * left.k_stride);
     }
     EACH(f, RIGHT_FETCHES) {
         const uint run = f * GROUP + item;
@@ -191,9 +197,10 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
         if (at == turn + item && row < m && column < N) finish(PASS, row, column / POOL, largest);
     }
 #else
-    EACH(r, ITEM_ROWS) EACH(c, BLOCKS) {
-        const index_t row = top + ROW_OF(r), column = first_column + (c * ACROSS + across) * 4;
-        if (slice == 0 && row < m) finish_four(PASS, STAGE_ROW(band, row), column, N, sums[r][c]);
-    }
+    if (slice == 0)
+        EACH(r, ITEM_ROWS) EACH(c, BLOCKS) {
+            const index_t row = top + ROW_OF(r), column = first_column + (c * ACROSS + across) * 4;
+            finish_four_if(PASS, row < m, STAGE_ROW(band, min(row, m - 1)), column, N, sums[r][c]);
+        }
 #endif
 }

@@ -9,6 +9,11 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
     real across[PASSES];
     reduce_across(PASS, row, lane, shared, shared + item - lane, across);
     if (own_row < rows)
+#if IN_FOURS
+        FOR_SHARE(four, LENGTH / 4)
+            finish_four(PASS, row, 4 * four, LENGTH, cell_four(PASS, row, 4 * four, PASSES, across));
+#else
         FOR_SHARE(column, LENGTH)
             finish(PASS, row, column, cell(PASS, row, column, 0.0f, PASSES, across));
+#endif
 }

@@ -11,7 +11,7 @@
 
 __kernel __attribute__((reqd_work_group_size(WAVE_GROUP, 1, 1)))
 void KERNEL(WAVE_PARAMETERS, const ulong size, const ulong first_group) {
-    __local real4 all_shared[WAVE_SHARED / 4];
+    __local real4 all_shared[WAVE_SHARED / 4] CACHE_LINE_ALIGNED;
     __local real *shared = (__local real *)all_shared;
     index_t group = (index_t)first_group + get_group_id(0), start = 0;
     RUNS_IN_TURN

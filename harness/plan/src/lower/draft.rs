@@ -117,7 +117,8 @@ impl Draft {
             let layouts = self.layouts.len();
             let slices = body.layouts().map(|layout| layout.clone().slice(axis, position, 1, 1));
             self.layouts.extend(slices);
-            let shifted = |step: &Step| Step { term: step.term.shifted(steps, layouts), ..*step };
+            let shifted =
+                |step: &Step| Step { term: step.term.moved(|at| at + steps, layouts), ..*step };
             self.steps.extend(body.steps.iter().map(shifted));
             let term = self.steps.len() - 1;
             so_far = Some(so_far.map_or(term, |before| {

@@ -47,7 +47,9 @@ impl Lowering<'_> {
         let layout = self.layout(ids);
         let is_dense = layout.offset == 0 && layout.access(layout.shape.len()).is_dense(1);
         match layout.source {
-            Source::Buffer(buffer) if is_dense => buffer,
+            Source::Buffer(buffer) if is_dense && self.plan.buffers[buffer].dtype == DType::Int => {
+                buffer
+            }
             _ => self.copy_to_scratch(ids),
         }
     }

@@ -14,6 +14,7 @@ use overtake_array::ir::{Op, Role};
 use overtake_array::{Program, Value};
 
 use crate::fuse::{Fusion, fuse};
+use crate::halo::{self, Padded};
 use crate::layout::{Layout, Source};
 use crate::{
     BufferId, Head, Place, Plan, Stage, Target, attention, buffers, im2col, in_place, users, waves,
@@ -23,17 +24,22 @@ use draft::Draft;
 impl Plan {
     pub fn new(program: &Program, target: Target) -> Self {
         let users = users::of_values(program);
+        let keeps_halos = target.keeps_halos && !program.is_unfused();
+        let padded = if keeps_halos { halo::find(program) } else { HashMap::new() };
         let mut lowering = Lowering {
             program,
             target,
             rankings: HashMap::new(),
             groupings: HashMap::new(),
-            fusion: fuse(program, &users),
+            fusion: fuse(program, &users, &padded),
+            halves: storage::halves(program),
+            padded,
             users,
             layouts: vec![None; program.nodes().len()],
             outputs: Vec::new(),
             plan: Plan {
                 precision: program.precision(),
+                coarsest: program.coarsest(),
                 buffers: Vec::new(),
                 stages: Vec::new(),
                 waves: Vec::new(),
@@ -50,8 +56,9 @@ impl Plan {
             }
         }
         lowering.deliver();
+        users::drop_unread(&mut lowering.plan);
         if !program.is_unfused() {
-            attention::fuse(&mut lowering.plan);
+            attention::fuse(&mut lowering.plan, target);
             if target.implicit_im2col {
                 im2col::fuse(&mut lowering.plan);
             }
@@ -69,6 +76,9 @@ struct Lowering<'a> {
     target: Target,
     fusion: Fusion,
     users: Vec<Vec<Value>>,
+    padded: HashMap<Value, Padded>,
+    /// By value: whether a half holds each of its numbers.
+    halves: Vec<bool>,
     /// A value's top k, which its ids and its values share.
     rankings: HashMap<(Value, usize), rank::Ranking>,
     /// The groups of some ids among so many matrices, which their products share.
@@ -120,8 +130,9 @@ impl Lowering<'_> {
                 self.map(*of, copy, &self.dense(copy, *of));
                 layout
             }),
+            Op::Concat { .. } if self.padded.contains_key(&value) => self.pad(value),
             Op::Concat { .. } => {
-                let (target, whole) = self.destination(value);
+                let (target, whole) = self.destination_in_halo(value);
                 self.join(value, target, &whole);
                 whole
             }
@@ -129,7 +140,7 @@ impl Lowering<'_> {
             &Op::Scatter { table, ids, rows, combine } => self.scatter([table, ids, rows], combine),
             &Op::Matmul { left, right } => self.bare_product(value, left, right),
             _ => {
-                let (target, store) = self.destination(value);
+                let (target, store) = self.destination_in_halo(value);
                 match self.fusion.head[value.0].filter(|&head| !self.fusion.is_unrolled(head)) {
                     Some(head) => self.headed(head, value, target, &store),
                     None => self.map(value, target, &store),

@@ -1,7 +1,7 @@
 //! Fits a matrix product's operands to what BLAS can read in place.
 
-use overtake_array::Value;
 use overtake_array::ir::Op;
+use overtake_array::{DType, Value};
 
 use super::{Draft, Lowering};
 use crate::layout::{Layout, Source};
@@ -12,7 +12,7 @@ impl Lowering<'_> {
     /// are, it is stored that way, which saves the copy that a reshape would need.
     pub(super) fn bare_product(&mut self, value: Value, left: Value, right: Value) -> Layout {
         let product = self.product(left, right, true);
-        let (target, mut store) = self.destination(value);
+        let (target, mut store) = self.destination_in_halo(value);
         let last = store.shape.len() - 1;
         if let [user] = self.users[value.0][..]
             && let user = self.program.node(user)
@@ -31,9 +31,11 @@ impl Lowering<'_> {
 
     /// With `may_mix`, a resident right side of few rows keeps its format.
     pub(super) fn product(&mut self, left: Value, right: Value, may_mix: bool) -> Product {
-        let left = self.operand(left, false);
+        let is_alike = self.format(left) == self.format(right);
+        let format = if is_alike { self.format(left) } else { self.real() };
+        let left = self.operand(left, format, false);
         let rows: usize = left.shape[..left.shape.len() - 1].iter().product();
-        let right = self.operand(right, may_mix && rows <= Product::FEW_ROWS);
+        let right = self.operand(right, format, may_mix && rows <= Product::FEW_ROWS);
         let rank = left.shape.len();
         let matrix_axes = &right.shape[right.shape.len() - 2..];
         let right = right.clone().broadcast(&[&left.shape[..rank - 2], matrix_axes].concat());
@@ -56,17 +58,18 @@ impl Lowering<'_> {
 
     /// A stack of matrices along one axis.
     pub(super) fn stack(&mut self, value: Value) -> Matrix {
-        matrix(&self.operand(value, false), 1, 1).expect("an operand fits with no axis merged")
+        matrix(&self.operand(value, self.real(), false), 1, 1)
+            .expect("an operand fits with no axis merged")
     }
 
     /// The value's own layout if a product can read it, and otherwise that of a copy.
-    fn operand(&mut self, value: Value, may_mix: bool) -> Layout {
+    fn operand(&mut self, value: Value, format: DType, may_mix: bool) -> Layout {
         let layout = self.layout(value);
         let rows = layout.shape.len() - 2;
         if let Some(in_place) = matrix(&layout, rows, rows) {
             let Buffer { place, dtype, elements, .. } = self.plan.buffers[in_place.buffer];
             match place {
-                _ if dtype == self.real() => return layout,
+                _ if dtype == format => return layout,
                 Place::Resident(_) if may_mix && rows == 0 && in_place.row_stride == 1 => {
                     return layout;
                 }
@@ -79,7 +82,7 @@ impl Lowering<'_> {
                 _ => {}
             }
         }
-        let copy = self.copy_to_scratch(value);
+        let copy = self.copy_as(value, format);
         self.dense(copy, value)
     }
 }

@@ -1,17 +1,44 @@
 //! The buffer that a stored value gets, and its format.
 
-use overtake_array::ir::Op;
-use overtake_array::{DType, Value};
+use overtake_array::ir::{Op, Scalar, Unary};
+use overtake_array::{DType, Program, Value};
 
 use super::Lowering;
+use crate::halo::Padded;
 use crate::layout::{Layout, Source};
 use crate::{Buffer, BufferId, Place};
+
+/// By value: whether it is made of numbers that were rounded to halves.
+pub(super) fn halves(program: &Program) -> Vec<bool> {
+    let mut halves: Vec<bool> = Vec::new();
+    for node in program.nodes() {
+        halves.push(match &node.op {
+            Op::Input { dtype, .. } => *dtype == DType::Half,
+            Op::Constant { value } => *value == Scalar::Float(0.0),
+            Op::Unary { function, .. } => *function == Unary::ToHalf,
+            Op::Gather { table, .. } => halves[table.0],
+            Op::Concat { parts, .. } => parts.iter().all(|part| halves[part.0]),
+            op => op.viewed().is_some_and(|of| halves[of.0]),
+        });
+    }
+    let is_mixed = program.coarsest() != program.precision();
+    halves.into_iter().map(|is_half| is_half && is_mixed).collect()
+}
 
 impl Lowering<'_> {
     /// The format between stages, and so of products.
     pub(super) fn real(&self) -> DType {
         let precision = self.plan.precision;
         if self.target.multiplies_halves { precision.stored() } else { precision.wide() }
+    }
+
+    /// The format of a value between stages. The f16 parts of a wider program keep theirs.
+    pub(super) fn format(&self, value: Value) -> DType {
+        match self.program.node(value).dtype {
+            DType::Int => DType::Int,
+            _ if self.halves[value.0] && self.target.multiplies_halves => DType::Half,
+            _ => self.real(),
+        }
     }
 
     /// A computed value goes straight to its output's buffer, if it has one that it can write.
@@ -21,17 +48,55 @@ impl Lowering<'_> {
         let multiplies = self.fusion.head[value.0].is_some_and(|head| {
             matches!(program.node(head).op, Op::Matmul { .. } | Op::GatherMatmul { .. })
         });
-        let suits = !multiplies || self.real() == self.plan.precision.stored();
+        let suits = |buffer: BufferId| {
+            !multiplies
+                || self.target.multiplies_halves
+                || self.plan.buffers[buffer].dtype == self.real()
+        };
         let buffer = match self.outputs.iter().position(|&(output, _)| output == value) {
             _ if program.updates().iter().any(|update| update.value == value) => {
                 self.wide_scratch(node.dtype, &node.shape)
             }
-            Some(index) if suits => self.outputs.remove(index).1,
+            Some(index) if suits(self.outputs[index].1) => self.outputs.remove(index).1,
             // A lone number, such as an optimiser's rate, may be too small for a half.
             _ if node.shape.is_empty() => self.wide_scratch(node.dtype, &node.shape),
-            _ => self.scratch(node.dtype, &node.shape),
+            _ => self.buffer(Place::Scratch, self.format(value), &node.shape),
         };
         (buffer, self.dense(buffer, value))
+    }
+
+    /// The same, or within its padding, for a value whose stage can store rows anywhere.
+    pub(super) fn destination_in_halo(&mut self, value: Value) -> (BufferId, Layout) {
+        let program = self.program;
+        let is_grouped = |head: Value| matches!(program.node(head).op, Op::GatherMatmul { .. });
+        let is_free = !self.fusion.head[value.0].is_some_and(is_grouped)
+            && self.outputs.iter().all(|&(output, _)| output != value)
+            && program.updates().iter().all(|update| update.value != value);
+        let pads = |(join, padded): &(&Value, &Padded)| {
+            padded.array == value && !self.fusion.fused[join.0]
+        };
+        let first = self.padded.iter().filter(pads).map(|(&join, _)| join).min_by_key(|j| j.0);
+        match first.filter(|_| is_free) {
+            Some(join) => self.halo(join),
+            None => self.destination(value),
+        }
+    }
+
+    /// Pads an array that was not written within its padding.
+    pub(super) fn pad(&mut self, join: Value) -> Layout {
+        let (target, interior) = self.halo(join);
+        self.map(self.padded[&join].array, target, &interior);
+        self.layout(join)
+    }
+
+    /// Gives a join its buffer, and returns where its array goes.
+    fn halo(&mut self, join: Value) -> (BufferId, Layout) {
+        let Padded { array, halo } = self.padded[&join].clone();
+        let target = self.buffer(Place::Scratch, self.format(array), &halo.shape());
+        let interior = halo.interior(Source::Buffer(target));
+        self.plan.buffers[target].halo = Some(halo);
+        self.layouts[join.0] = Some(self.dense(target, join));
+        (target, interior)
     }
 
     /// Gives a constant or a range a real buffer, for a user that can only read memory.
@@ -43,8 +108,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn copy_to_scratch(&mut self, value: Value) -> BufferId {
-        let node = self.program.node(value);
-        let target = self.scratch(node.dtype, &node.shape);
+        let dtype = self.program.node(value).dtype;
+        self.copy_as(value, if dtype == DType::Int { dtype } else { self.real() })
+    }
+
+    pub(super) fn copy_as(&mut self, value: Value, dtype: DType) -> BufferId {
+        let target = self.buffer(Place::Scratch, dtype, &self.program.node(value).shape);
         self.map(value, target, &self.dense(target, value));
         target
     }
@@ -72,7 +141,14 @@ impl Lowering<'_> {
 
     pub(super) fn buffer(&mut self, place: Place, dtype: DType, shape: &[usize]) -> BufferId {
         let elements = shape.iter().product();
-        self.plan.buffers.push(Buffer { place, dtype, elements, first: 0, is_widened: false });
+        self.plan.buffers.push(Buffer {
+            place,
+            dtype,
+            elements,
+            first: 0,
+            is_widened: false,
+            halo: None,
+        });
         self.plan.buffers.len() - 1
     }
 

@@ -80,7 +80,7 @@ impl Lowering<'_> {
                     (length - 1) * right.column_stride + (product.k - 1) * right.row_stride + 1;
                 let first = std::mem::take(&mut right.batch.offset) + first * right.column_stride;
                 right.buffer = self.plan.buffers.len();
-                self.plan.buffers.push(Buffer { elements, first, ..whole });
+                self.plan.buffers.push(Buffer { elements, first, ..whole.clone() });
             }
             // Ranking the pools and scoring the best again then cost about the same.
             let pool =

@@ -1,4 +1,5 @@
-//! ONNX's types of item. In a program every real is a float, and all else an i64.
+//! ONNX's types of item. In a program every real is a float, and all else an i64, however
+//! it is stored.
 
 use std::ops::RangeInclusive;
 
@@ -19,6 +20,9 @@ pub enum Element {
 
 impl Element {
     pub const F32: Self = Self::Real(Precision::F32);
+    pub const F16: Self = Self::Real(Precision::F16);
+    pub const U8: Self = Self::Whole { bits: 8, signed: false };
+    pub const I32: Self = Self::Whole { bits: 32, signed: true };
     pub const I64: Self = Self::Whole { bits: 64, signed: true };
 
     pub fn from_code(code: i64) -> Tried<Self> {
@@ -54,6 +58,16 @@ impl Element {
 
     pub fn dtype(self) -> DType {
         if self.is_real() { DType::Float } else { DType::Int }
+    }
+
+    /// The narrowest type of an input or an output that holds it, if that is narrower than i64.
+    pub fn narrow_int(self) -> Option<DType> {
+        match self {
+            Self::Bool => Some(DType::Bool),
+            Self::Whole { bits: 8, signed } => Some(if signed { DType::I8 } else { DType::U8 }),
+            Self::Whole { bits: 16, .. } | Self::I32 => Some(DType::I32),
+            _ => None,
+        }
     }
 
     /// In a file.

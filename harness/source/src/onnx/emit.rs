@@ -3,12 +3,20 @@
 
 use std::collections::HashSet;
 
-use overtake_array::ir::{Op, Role, Scalar};
+use overtake_array::ir::{Op, Role, Scalar, Unary};
 use overtake_array::{DType, Precision, Program, Value};
 
 use super::graph::Graph;
+use super::lower::Types;
 use super::{Tried, limits, weights};
 use crate::dag::Emitter;
+
+pub struct Output<'a> {
+    pub name: &'a str,
+    pub value: Value,
+    /// How it is stored, unless that is as the program's other values are.
+    pub dtype: Option<DType>,
+}
 
 pub struct Emitted {
     pub program: Program,
@@ -19,14 +27,21 @@ pub struct Emitted {
 }
 
 impl Graph {
-    /// A broadcast is left to the engines, for which it takes no memory.
+    /// A broadcast is left to the engines, for which it takes no memory. So is the transpose of packed
+    /// weights, which they read by columns.
     fn is_folded(&self, value: Value) -> bool {
-        self.is_known(value) && !matches!(self.dag().op(value), Op::Broadcast { .. })
+        self.is_known(value)
+            && match *self.dag().op(value) {
+                Op::Broadcast { .. } => false,
+                Op::Transpose { of, .. } => self.format(of) != Some(DType::Int8),
+                _ => true,
+            }
     }
 
-    pub fn emit(&self, outputs: &[(&str, Value)], precision: Precision) -> Tried<Emitted> {
+    pub fn emit(&self, outputs: &[Output<'_>], types: Types) -> Tried<Emitted> {
+        let precision = types.precision;
         let dag = self.dag();
-        let roots = dag.fresh_inputs().chain(outputs.iter().map(|&(_, value)| value));
+        let roots = dag.fresh_inputs().chain(outputs.iter().map(|output| output.value));
         let needed = dag.needed(roots, |value| self.is_folded(value));
         limits::require_at_most(needed.len(), limits::OPERATIONS, "array operations")?;
         let mut emitter = Emitter::new(precision);
@@ -42,12 +57,19 @@ impl Graph {
             let shape = self.shape(value);
             let within = |problem| format!("{}: {problem}", self.title(value));
             if !self.is_folded(value) {
-                if let Op::Input { name, .. } = dag.op(value) {
+                if let Op::Input { name, role, .. } = dag.op(value) {
+                    residents.extend((*role == Role::Resident).then_some(value));
                     names.insert(name.clone());
                 }
                 define(dag.op(value).clone())?;
             } else if let Some(constant) = self.constant(value, precision).map_err(within)? {
-                define(Op::Constant { value: constant })?;
+                if constant == Scalar::Float(f64::NEG_INFINITY) {
+                    // A program's constants are finite.
+                    define(Op::Constant { value: Scalar::Float(0.0) })?;
+                    define(Op::Unary { function: Unary::Log, of: value })?;
+                } else {
+                    define(Op::Constant { value: constant })?;
+                }
                 if !shape.is_empty() {
                     define(Op::Reshape { of: value, shape })?;
                 }
@@ -58,10 +80,15 @@ impl Graph {
                 while !names.insert(name.clone()) {
                     name = format!("{name}.{}", residents.len());
                 }
-                define(Op::Input { name, role: Role::Resident, dtype: self.dtype(value), shape })?;
+                let narrow = self.format(value).filter(|&format| types.keeps(format));
+                let dtype = narrow.unwrap_or(self.dtype(value));
+                define(Op::Input { name, role: Role::Resident, dtype, shape })?;
             }
         }
-        let program = emitter.finish(outputs.iter().copied()).map_err(|error| error.to_string())?;
+        for &Output { name, value, dtype } in outputs {
+            emitter.output(name, value, dtype).map_err(|error| error.to_string())?;
+        }
+        let program = emitter.finish([]).map_err(|error| error.to_string())?;
         Ok(Emitted { program, residents, origins })
     }
 
@@ -82,6 +109,6 @@ impl Graph {
             return Ok(Some(Scalar::Int(array.ints()[0])));
         }
         let x = weights::fitted(DType::Double.read(array.bytes(), 0), precision.stored())?;
-        Ok(x.is_finite().then_some(Scalar::Float(x)))
+        Ok((x < f64::INFINITY).then_some(Scalar::Float(x)))
     }
 }

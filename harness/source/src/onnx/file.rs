@@ -8,6 +8,7 @@ use overtake_array::{Precision, text};
 use prost::Message;
 use prost::bytes::Bytes;
 
+use super::branches::Flattened;
 use super::element::Element;
 use super::proto::{self, Node};
 use super::weights::{LFS_POINTER, Weights, is_lfs_pointer};
@@ -16,14 +17,14 @@ use super::{Tried, limits, operators};
 pub struct File {
     pub path: PathBuf,
     pub opset: i64,
-    /// The format that it was exported in.
+    /// That of most of its weights.
     pub precision: Precision,
     /// Those that the outputs need, each after what it reads.
     pub nodes: Vec<Node>,
     pub weights: HashMap<String, Weights>,
     /// Without those that an initialiser gives a value.
     pub inputs: Vec<proto::Port>,
-    pub outputs: Vec<String>,
+    pub outputs: Vec<proto::Port>,
 }
 
 /// That of most of its weights; or with none, of its first real input.
@@ -43,7 +44,7 @@ fn own_precision(graph: &proto::Graph) -> Precision {
         .unwrap_or_default()
 }
 
-fn damaged(detail: impl std::fmt::Display) -> String {
+pub fn damaged(detail: impl std::fmt::Display) -> String {
     format!("it is truncated, or is no ONNX model ({detail}); copy or export it again")
 }
 
@@ -63,37 +64,37 @@ fn decode(path: &Path) -> Tried<(proto::Graph, i64)> {
     let graph = model.graph.ok_or_else(|| damaged("it has no graph"))?;
     require!(!model.opsets.is_empty(), "{}", damaged("it names no opset"));
     let standard = model.opsets.iter().filter(|opset| proto::is_standard(&opset.domain));
-    Ok((graph, standard.map(|opset| opset.version).max().unwrap_or(limits::FIRST_OPSET)))
+    Ok((graph, standard.map(|opset| opset.version).max().unwrap_or(i64::MAX)))
 }
 
 impl File {
     pub fn open(path: &Path) -> Tried<Self> {
-        let (graph, opset) = decode(path)?;
-        let precision = own_precision(&graph);
+        let (mut graph, opset) = decode(path)?;
         let first = limits::FIRST_OPSET;
-        let proto::Graph { nodes, initializers, mut inputs, outputs, sparse_initializers } = graph;
-        limits::require_at_most(nodes.len(), limits::NODES, "nodes")?;
-        let nodes = nodes.into_iter().map(Node::decode).collect::<Result<Vec<_>, _>>();
-        let nodes = nodes.map_err(|_| damaged("a node cannot be decoded"))?;
-        let outputs: Vec<String> = outputs.into_iter().map(|port| port.name).collect();
+        require!(
+            opset >= first,
+            "it has opset {opset}, and the oldest that is read is {first}; export it again, or \
+             use onnx.version_converter"
+        );
+        let precision = own_precision(&graph);
+        let mut inputs = std::mem::take(&mut graph.inputs);
+        let outputs = std::mem::take(&mut graph.outputs);
+        let results: Vec<String> = outputs.iter().map(|port| port.name.clone()).collect();
+        let mut flattened = Flattened::default();
+        flattened.add(graph, 0)?;
+        let Flattened { nodes, initializers, .. } = flattened;
         let stored: HashSet<&str> = initializers.iter().map(|t| t.name.as_str()).collect();
         inputs.retain(|port| !stored.contains(port.name.as_str()));
         limits::require_at_most(inputs.len(), limits::PORTS, "inputs")?;
         limits::require_at_most(outputs.len(), limits::PORTS, "outputs")?;
 
         let given = stored.iter().copied().chain(inputs.iter().map(|port| port.name.as_str()));
-        let nodes = in_order(nodes, &outputs, &given.collect())?;
+        let nodes = in_order(nodes, &results, &given.collect())?;
         operators::require_supported(&nodes)?;
-        require!(
-            opset >= first,
-            "it has opset {opset}, and the oldest that is read is {first}; export it again, or \
-             use onnx.version_converter"
-        );
-        require!(sparse_initializers.is_empty(), "sparse initialisers are not supported");
         require!(!inputs.is_empty(), "it has no input, so there is nothing to measure");
         require!(!outputs.is_empty(), "it has no output");
 
-        let read: HashSet<&String> = nodes.iter().flat_map(|n| &n.inputs).chain(&outputs).collect();
+        let read: HashSet<&String> = nodes.iter().flat_map(|n| &n.inputs).chain(&results).collect();
         let weights = initializers.iter().filter(|t| read.contains(&t.name)).map(|tensor| {
             let name = tensor.name.clone();
             let weights = Weights::new(tensor, path).map_err(|e| format!("{name}: {e}"))?;

@@ -2,12 +2,14 @@
 //! which rest on no input. Equal operations are one.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use overtake_array::ir::{Op, Role, Scalar};
+use overtake_array::ir::{Op, Role, Scalar, Unary};
 use overtake_array::{Array, DType, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::element::Element;
 use super::weights::Weights;
 use super::{Tried, limits};
 use crate::dag::Dag;
@@ -23,6 +25,8 @@ pub struct Step {
     /// What the model calls it.
     pub name: Option<Rc<str>>,
     pub contents: Option<Contents>,
+    /// A narrower type that holds each of its items, and that it keeps if it becomes a resident.
+    pub format: Option<DType>,
 }
 
 #[derive(Clone)]
@@ -40,6 +44,15 @@ pub struct Lookup {
     pub origin: Option<usize>,
 }
 
+/// Known weights that are `(codes + shift) · scale`. All three have the weights' axes, and the codes fit
+/// int8.
+#[derive(Clone, Copy)]
+pub struct Quantised {
+    pub codes: Value,
+    pub shift: Value,
+    pub scale: Value,
+}
+
 pub struct Graph {
     /// Its keys are the steps' digests.
     dag: RefCell<Dag<u64>>,
@@ -48,6 +61,9 @@ pub struct Graph {
     /// The first fault of an operation that has no way to return one.
     fault: RefCell<Option<String>>,
     pub lookups: RefCell<Vec<Lookup>>,
+    /// By integers that were made from whole reals: those reals.
+    pub twins: RefCell<HashMap<Value, Value>>,
+    pub quantised: RefCell<HashMap<Value, Quantised>>,
     /// The node that is being lowered.
     pub origin: Cell<Option<usize>>,
     /// What folding has cost so far.
@@ -61,6 +77,8 @@ impl Graph {
             steps: RefCell::default(),
             fault: RefCell::default(),
             lookups: RefCell::default(),
+            twins: RefCell::default(),
+            quantised: RefCell::default(),
             origin: Cell::default(),
             work: Cell::default(),
         }
@@ -99,7 +117,36 @@ impl Graph {
         self.steps.borrow_mut()[value.0].contents = Some(Contents::Held(array));
     }
 
+    pub fn format(&self, value: Value) -> Option<DType> {
+        self.steps()[value.0].format
+    }
+
+    /// Has a known value of whole numbers from -128 to 127 stored as int8.
+    pub fn pack(&self, value: Value) {
+        self.steps.borrow_mut()[value.0].format = Some(DType::Int8);
+    }
+
+    fn format_of(&self, op: &Op, contents: Option<&Contents>) -> Option<DType> {
+        let is_half = |of: &Value| self.format(*of) == Some(DType::Half);
+        match (op, contents) {
+            (_, Some(Contents::Stored(weights))) if weights.element == Element::F16 => {
+                Some(DType::Half)
+            }
+            (_, Some(Contents::Stored(weights))) => weights.element.narrow_int(),
+            (
+                Op::Input { dtype: DType::Half, .. } | Op::Unary { function: Unary::ToHalf, .. },
+                _,
+            ) => Some(DType::Half),
+            (Op::Concat { parts, .. }, _) => parts.iter().all(is_half).then_some(DType::Half),
+            (Op::Gather { table, .. }, _) => is_half(table).then_some(DType::Half),
+            _ => op.viewed().filter(is_half).and(Some(DType::Half)),
+        }
+    }
+
     pub fn push(&self, op: Op) -> Tried<Value> {
+        if let Some((inner, shape)) = self.before_reshapes(&op) {
+            return self.reshape(self.push(inner)?, &shape);
+        }
         let mut key = op.clone();
         let mut known = !matches!(op, Op::Input { .. });
         for operand in key.operands_mut() {
@@ -126,10 +173,18 @@ impl Graph {
     fn add(&self, op: Op, known: bool, digest: u64, contents: Option<Contents>) -> Tried<Value> {
         // The batch-axis analysis follows a broadcast into a join only if nothing else reads it.
         let key = (!matches!(op, Op::Broadcast { .. })).then_some(digest);
+        let format = self.format_of(&op, contents.as_ref());
         let value = self.dag.borrow_mut().intern(key, op).map_err(|e| e.to_string())?;
         let mut steps = self.steps.borrow_mut();
         if value.0 == steps.len() {
-            steps.push(Step { known, digest, origin: self.origin.get(), name: None, contents });
+            steps.push(Step {
+                known,
+                digest,
+                origin: self.origin.get(),
+                name: None,
+                contents,
+                format,
+            });
         }
         limits::require_at_most(steps.len(), limits::STEPS, "steps")?;
         Ok(value)

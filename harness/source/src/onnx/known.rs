@@ -13,6 +13,10 @@ use crate::dag::Emitter;
 /// Less memory than this is not worth asking the system about.
 const LITTLE_BYTES: u64 = 1 << 26;
 
+fn widest(dtype: DType) -> DType {
+    if dtype.is_int() { DType::Int } else { DType::Double }
+}
+
 /// The part of a graph that one value rests on, as a program.
 pub struct Excerpt {
     pub program: Program,
@@ -57,19 +61,17 @@ impl Graph {
         Ok(())
     }
 
-    /// A known value's items. `real` is the type that real numbers are wanted in.
-    pub fn fold(&self, value: Value, real: DType) -> Tried<Array> {
+    /// A known value's items, in a type of their kind.
+    pub fn fold(&self, value: Value, dtype: DType) -> Tried<Array> {
         if let Some(Contents::Stored(weights)) = &self.steps()[value.0].contents {
-            return weights.read(real);
+            return weights.read(dtype);
         }
         let excerpt = self.excerpt(value)?;
         let bytes = working_bytes(&excerpt.program) + excerpt.program.cost().resident_bytes;
         if bytes > LITTLE_BYTES {
             overtake_files::require_room(&self.shape(value), bytes)?;
         }
-        let dtype = self.dtype(value);
-        let shape = self.shape(value);
-        let mut array = Array::zeros(if dtype == DType::Int { dtype } else { real }, &shape);
+        let mut array = Array::zeros(dtype, &self.shape(value));
         match excerpt.evaluate(&[])? {
             Tensor::Floats(floats) => weights::fill(&mut array, floats.iter().copied())?,
             ints => ints.narrow(dtype, array.bytes_mut()),
@@ -84,13 +86,18 @@ impl Graph {
         }
         limits::require_at_most(self.count(value), limits::LISTED, "items in a list")?;
         self.budget(value)?;
-        let array = Rc::new(self.fold(value, DType::Double)?);
+        let array = Rc::new(self.fold(value, widest(self.dtype(value)))?);
         self.remember(value, array.clone());
         Ok(array)
     }
 }
 
 impl Excerpt {
+    /// Whether it rests on a resident that is not known, as a cache is.
+    pub fn reads_cache(&self) -> bool {
+        self.program.residents().len() > self.contents.len()
+    }
+
     /// Items written and arithmetic done, with something for the fixed cost of each operation.
     pub fn work(&self) -> u64 {
         const OVERHEAD: u64 = 1 << 10;
@@ -99,11 +106,11 @@ impl Excerpt {
         each.fold(0, u64::saturating_add)
     }
 
-    /// `fresh` holds f64 or i64, for each of the program's fresh inputs.
+    /// `fresh` is by the program's fresh inputs.
     pub fn evaluate(&self, fresh: &[&[u8]]) -> Tried<Tensor> {
         let arrays = self.contents.iter().map(|contents| match contents {
             Contents::Held(array) => Ok(array.clone()),
-            Contents::Stored(weights) => weights.read(DType::Double).map(Rc::new),
+            Contents::Stored(weights) => weights.read(widest(weights.element.dtype())).map(Rc::new),
         });
         let arrays = arrays.collect::<Tried<Vec<_>>>()?;
         let residents: Vec<&[u8]> = arrays.iter().map(|array| array.bytes()).collect();

@@ -7,9 +7,15 @@ use super::Tried;
 /// Protocol Buffers' own limit. Larger models keep their weights in other files.
 pub const FILE_BYTES: u64 = 1 << 31;
 
-pub const FIRST_OPSET: i64 = 11;
+pub const FIRST_OPSET: i64 = 7;
 
 pub const NODES: usize = 100_000;
+
+/// Branches within branches.
+pub const NESTING: usize = 16;
+
+/// The steps of a recurrent layer, each of which is written out.
+pub const RECURRENT_STEPS: usize = 1024;
 
 /// Inputs, and outputs.
 pub const PORTS: usize = 1024;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use overtake_array::ir::{Binary, Op, Reduction, Unary};
-use overtake_array::{Array, DType, Value};
+use overtake_array::{Array, DType, Port, Value};
 use overtake_baselines::Tensor;
 
 use super::graph::{Graph, Lookup};
@@ -96,19 +96,20 @@ impl<'g> Lookups<'g> {
     }
 
     /// Computes a lookup's ids for batches of inputs, as far as the limit on folding allows. Returns the
-    /// first that leaves the table, with its batch and its place. `batch` gives an input by name.
+    /// first that leaves the table, with its batch and its place. `batch` gives an input.
     pub fn first_stray(
         &self,
         lookup: Lookup,
         batches: usize,
-        batch: impl Fn(usize, &str) -> Option<Array>,
+        batch: impl Fn(usize, &Port) -> Option<Array>,
     ) -> Tried<Option<(usize, usize, i64)>> {
         let excerpt = self.graph.excerpt(lookup.ids)?;
         let rows = lookup.rows as i64;
-        let affordable = limits::FOLDING_WORK / 32 / excerpt.work();
+        let affordable =
+            if excerpt.reads_cache() { 0 } else { limits::FOLDING_WORK / 32 / excerpt.work() };
         for nth in 0..batches.min(affordable as usize) {
             let ports = excerpt.program.fresh();
-            let arrays: Vec<Array> = ports.iter().filter_map(|p| batch(nth, &p.name)).collect();
+            let arrays: Vec<Array> = ports.iter().filter_map(|p| batch(nth, p)).collect();
             let fresh: Vec<&[u8]> = arrays.iter().map(Array::bytes).collect();
             if let Tensor::Ints(ids) = excerpt.evaluate(&fresh)?
                 && let Some((at, &id)) =
@@ -122,7 +123,7 @@ impl<'g> Lookups<'g> {
 }
 
 pub fn extremes(array: &Array) -> RangeInclusive<i64> {
-    let ints = || array.ints().iter().copied();
+    let ints = || array.whole_numbers();
     ints().min().unwrap_or(0)..=ints().max().unwrap_or(0)
 }
 

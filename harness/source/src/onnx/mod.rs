@@ -12,10 +12,14 @@ macro_rules! require {
     };
 }
 
+mod branches;
+mod declared;
 mod element;
 mod emit;
 mod file;
+mod given;
 mod graph;
+mod guesses;
 mod inputs;
 mod known;
 mod limits;
@@ -24,6 +28,8 @@ mod lower;
 mod model;
 mod operators;
 mod proto;
+mod simplify;
+mod sums;
 mod tensor;
 mod term;
 #[cfg(test)]
@@ -47,8 +53,12 @@ pub struct Options {
     pub dims: BTreeMap<String, String>,
     /// A file of inputs, which decides the other dimensions.
     pub rows: Option<PathBuf>,
-    /// By default, that of most of its weights.
+    /// By default, each part has its own.
     pub precision: Option<Precision>,
     /// Where generated reals lie, each as `LOW..HIGH` or `NAME=LOW..HIGH`.
     pub ranges: Vec<String>,
+    /// Whether a cache goes in and comes back with each call, as any other array does.
+    pub returns_cache: bool,
+    /// Whether integers are i64 in every input and output, as an engine of protocol 1 may require.
+    pub widens_integers: bool,
 }

@@ -3,18 +3,21 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use overtake_array::{
-    About, Array, DType, Point, Precision, Program, SplitMix64, Workload, WorkloadError, text,
+    About, Array, DType, Point, Port, Precision, Program, SplitMix64, Workload, WorkloadError, text,
 };
+use overtake_files::ArrayFile;
 
 use super::element::Element;
 use super::file::File;
-use super::inputs::{Input, Signature};
-use super::lookups::{Lookups, extremes};
-use super::lower::{Lowered, label, lower};
+use super::given::Given;
+use super::guesses::{Settled, first_point, settle};
+use super::inputs::{Input, Kind, Signature};
+use super::lookups::Lookups;
+use super::lower::{Lowered, Types, label, lower};
 use super::{Options, Tried};
 use crate::declaration::DEFAULT_TOP;
 use crate::declaration::Declared;
@@ -29,8 +32,12 @@ const CHECKED_ROWS: usize = 1024;
 pub struct Model {
     file: File,
     signature: Signature,
-    precision: Precision,
+    types: Types,
+    /// Those of its parts, from the narrowest.
+    precisions: Vec<Precision>,
     about: About,
+    /// The file of inputs, which may hold a cache.
+    rows: Option<PathBuf>,
     /// By input: where its random reals lie, if `--range` says.
     reals: Vec<Option<Declared>>,
     by_point: RefCell<BTreeMap<Point, Rc<Instance>>>,
@@ -38,7 +45,7 @@ pub struct Model {
 
 struct Instance {
     lowered: Lowered,
-    /// By input: where its random integers lie.
+    /// By fresh input: where its random integers lie.
     ranges: OnceCell<Vec<RangeInclusive<i64>>>,
 }
 
@@ -46,57 +53,78 @@ impl Model {
     pub fn open(path: &Path, options: &Options) -> Tried<Self> {
         let within = |problem| format!("{}: {problem}", path.display());
         let file = File::open(path).map_err(within)?;
-        let signature = Signature::new(&file.inputs, options).map_err(within)?;
+        let Settled { signature, mut precisions } = settle(&file, options).map_err(within)?;
+        precisions.sort_by_key(|precision| precision.stored().bits());
+        precisions.extend(precisions.is_empty().then_some(file.precision));
+        let precision = options.precision.or(precisions.last().copied()).unwrap_or_default();
+        let keeps_halves = options.precision.is_none() && precision == Precision::F32;
+        let types = Types { precision, keeps_halves, keeps_narrow_ints: !options.widens_integers };
         let name = crate::file_name(path);
         let mut about = About::new(&name, 1, "rows", "An ONNX model", signature.flags.clone());
         let reals = real_ranges(&signature.inputs, &options.ranges).map_err(within)?;
         let typed = options.ranges.iter().map(|range| format!(", range {range}"));
         about.data = Some(description(&file, &signature) + &typed.collect::<String>());
         about.model = std::path::absolute(path).ok();
-        let whole = signature.inputs.iter().filter(|input| !signature.has_rows(input));
-        about.whole_inputs = whole.map(|input| input.name.clone()).collect();
-        let precision = options.precision.unwrap_or(file.precision);
+        let axes =
+            signature.inputs.iter().map(|input| (input.name.clone(), signature.batch_axis(input)));
+        about.batch_axes = axes.filter(|(_, axis)| *axis != Some(0)).collect();
+        about.is_unbatched = signature.fixed.is_some();
+        let first = first_point(&signature, options, 1);
+        let rows = options.rows.clone();
         let by_point = RefCell::default();
-        let mut model = Self { file, signature, precision, about, reals, by_point };
-        let first = model.first_point(options);
+        let mut model = Self { file, signature, types, precisions, about, rows, reals, by_point };
         model.about.awkward = model.awkward(&first);
-        model.about.is_unbatched = model.signature.fixed.is_some();
-        // An exporter may name the batch, and yet write its example's into a shape.
-        if let (Some(rows), Err(_)) = (model.signature.filed_rows, model.instance(&first)) {
-            model.about.flags[0].default = rows.to_string();
+        match model.program(&first) {
+            // Its calls move other bytes than those of version 1, which had none of these.
+            Ok(program)
+                if model.signature.keeps_cache
+                    || program.formats().len() > usize::from(precision != Precision::F32) =>
+            {
+                model.about.version = 2;
+            }
+            // An exporter may name the batch, and yet write its example's into a shape.
+            Err(_) if let Some(rows) = model.signature.filed_rows => {
+                model.about.flags[0].default = rows.to_string();
+            }
+            _ => {}
         }
         Ok(model)
     }
 
     pub fn precision(&self) -> Precision {
-        self.precision
+        self.types.precision
     }
 
     pub fn notices(&self) -> Vec<String> {
         let name = &self.about.name;
-        let exported = self.file.precision;
-        let fixed = self.signature.fixed.map(|rows| {
+        let Signature { inputs, flags, fixed, guessed, keeps_cache, .. } = &self.signature;
+        let fixed = fixed.map(|rows| {
             format!(
                 "{name} has a fixed batch of {rows}, and runs at that size; to sweep it, export \
                  the model with a dynamic batch"
             )
         });
-        let guessed = (!self.signature.guessed.is_empty()).then(|| {
-            let guessed = self.signature.guessed.join(", ");
-            format!("{name} runs with {guessed}; --dim NAME=SIZES gives others")
+        let guessed = (!guessed.is_empty()).then(|| {
+            let each =
+                guessed.iter().map(|&at| format!("{}={}", flags[at].name, flags[at].default));
+            format!(
+                "{name} runs with {}; --dim NAME=SIZES gives others",
+                Vec::from_iter(each).join(", ")
+            )
         });
-        let converted = (exported != self.precision)
-            .then(|| format!("{name} is in {exported}, and runs in {}", self.precision));
-        [fixed, guessed, converted].into_iter().flatten().collect()
-    }
-
-    /// One row, with the sizes that were typed where each is a single one.
-    fn first_point(&self, options: &Options) -> Point {
-        let dims = self.about.flags.iter().map(|flag| {
-            let typed = options.dims.get(&flag.name).and_then(|text| text.parse().ok());
-            (flag.name.as_str(), typed.or(flag.default.parse().ok()).unwrap_or(1))
+        let precision = self.types.precision;
+        let exported =
+            Vec::from_iter(self.precisions.iter().map(Precision::to_string)).join(" and ");
+        let converted = (self.precisions != [precision]).then(|| match self.types.keeps_halves {
+            true => format!("{name} is in {exported}, and each part runs in its own"),
+            false => format!("{name} is in {exported}, and runs in {precision}"),
         });
-        dims.collect()
+        let cached = keeps_cache.then(|| {
+            let count = inputs.iter().filter(|input| input.kind == Kind::Cache).count();
+            let arrays = text::counted(count as u64, "array");
+            format!("{name} has a cache of {arrays}, which is resident; no call sends it or reads it back")
+        });
+        [fixed, guessed, converted, cached].into_iter().flatten().collect()
     }
 
     fn awkward(&self, first: &Point) -> Vec<Point> {
@@ -116,7 +144,7 @@ impl Model {
         if let Some(instance) = self.by_point.borrow().get(&point) {
             return Ok(instance.clone());
         }
-        let lowered = lower(&self.file, &self.signature.inputs, &point, self.precision);
+        let lowered = lower(&self.file, &self.signature, &point, self.types);
         let lowered = lowered.map_err(|problem| self.refusal(problem))?;
         let instance = Rc::new(Instance { lowered, ranges: OnceCell::new() });
         self.by_point.borrow_mut().insert(point, instance.clone());
@@ -130,13 +158,14 @@ impl Model {
     }
 
     fn ranges(&self, lowered: &Lowered) -> Vec<RangeInclusive<i64>> {
-        let inputs = &self.signature.inputs;
+        let inputs: Vec<&Input> =
+            lowered.fresh.iter().map(|&at| &self.signature.inputs[at]).collect();
         let lookups = Lookups::new(&lowered.graph);
         let least = inputs.iter().map(|input| self.mask(input).map_or(0, i64::from));
         let mut ranges: Vec<_> = least.map(|least| least..=least).collect();
         for (index, input) in inputs.iter().enumerate() {
             if !input.element.is_real() && self.mask(input).is_none() {
-                let is_byte = input.element == Element::Whole { bits: 8, signed: false };
+                let is_byte = input.element == Element::U8;
                 let usual = if is_byte { u8::MAX.into() } else { DEFAULT_TOP };
                 let greatest = lookups.greatest(&ranges, index).unwrap_or(usual);
                 ranges[index] = 0..=greatest.min(*input.element.range().end());
@@ -145,58 +174,39 @@ impl Model {
         ranges
     }
 
-    /// Refuses integers that do not fit their input's type, and ids that leave their table.
     fn require_valid(&self, point: &Point, arrays: &[Array]) -> Result<(), WorkloadError> {
-        let inputs = &self.signature.inputs;
-        let mut ranges = Vec::new();
-        for (Input { name, element, .. }, array) in inputs.iter().zip(arrays) {
-            let range = if element.is_real() { 0..=0 } else { extremes(array) };
-            let ends = [*range.start(), *range.end()];
-            if let Some(n) = ends.iter().find(|n| !element.range().contains(n)) {
-                return Err(self.refusal(format!("{name} holds {n}, which does not fit {element}")));
-            }
-            ranges.push(range);
-        }
-        let mut cut = inputs.iter().zip(arrays).filter(|(input, _)| self.signature.has_rows(input));
-        let rows = cut.next().map_or(1, |(_, array)| array.shape()[0]);
-        let wide = point.clone().with(Point::BATCH, rows.min(CHECKED_ROWS) as u64);
+        let given = Given::new(&self.signature, &self.instance(point)?.lowered, arrays);
+        let wide = point.clone().with(Point::BATCH, given.rows().min(CHECKED_ROWS) as u64);
         let (point, instance) = match self.instance(&wide) {
             Ok(instance) if self.signature.fixed.is_none() => (&wide, instance),
             _ => (point, self.instance(point)?),
         };
-        let batch = point.batch() as usize;
-        let Some(last) = rows.checked_sub(batch) else { return Ok(()) };
-        let first_row = |nth: usize| last.min(nth * batch);
-        let part = |nth: usize, name: &str| {
-            let (input, array) = inputs.iter().zip(arrays).find(|(input, _)| input.name == name)?;
-            let row = if self.signature.has_rows(input) { array.bytes().len() / rows } else { 0 };
-            let shape = input.shape(point);
-            let dtype = array.dtype();
-            let bytes = array.bytes().get(first_row(nth) * row..)?;
-            let stored =
-                Array::from_bytes(dtype, &shape, bytes.get(..dtype.bytes(shape.iter().product()))?);
-            let mut wide =
-                Array::zeros(if dtype == DType::Int { dtype } else { DType::Double }, &shape);
-            wide.convert_from(&stored).ok().map(|()| wide)
+        given
+            .require_valid(&self.file, &instance.lowered, point)
+            .map_err(|problem| self.refusal(problem))
+    }
+
+    /// A resident cache: the first rows of the file of inputs if that has it, and otherwise random.
+    fn cache(&self, port: &Port) -> Tried<Array> {
+        let mut cache = port.zeros();
+        let file = self.rows.as_deref().map(ArrayFile::open).transpose()?;
+        let Some(stored) = file.and_then(|file| file.get(&port.name)) else {
+            let mut drawn = Array::zeros(DType::Float, &port.shape);
+            SplitMix64::new(port.value.0 as u64).fill_uniform(drawn.floats_mut(), 1.0);
+            return cache
+                .convert_from(&drawn)
+                .map(|()| cache)
+                .map_err(|x| format!("{x} does not fit"));
         };
-        let graph = &instance.lowered.graph;
-        let lookups = Lookups::new(graph);
-        for lookup in lookups.in_doubt(&ranges) {
-            let stray = lookups.first_stray(lookup, rows.div_ceil(batch), part);
-            if let Some((nth, at, id)) = stray.map_err(|problem| self.refusal(problem))? {
-                let node = lookup.origin.map(|node| label(&self.file.nodes[node]));
-                let by_row = graph.shape(lookup.ids).first() == Some(&batch);
-                let row = first_row(nth) + at * batch / graph.count(lookup.ids);
-                let place = if by_row { format!(" in row {row}") } else { String::new() };
-                return Err(self.refusal(format!(
-                    "{}: {} is {id}{place}, and its table has {}",
-                    node.unwrap_or_default(),
-                    graph.title(lookup.ids),
-                    text::counted(lookup.rows as u64, "row")
-                )));
-            }
-        }
-        Ok(())
+        let all = stored?.read(port.dtype)?;
+        let input = self.signature.inputs.iter().find(|input| input.name == port.name);
+        let axis = input.and_then(|input| self.signature.batch_axis(input)).unwrap_or(0);
+        let mut lengths = all.shape().iter().zip(&port.shape).enumerate();
+        let suits = all.shape().len() == port.shape.len()
+            && lengths.all(|(at, (has, needs))| has == needs || at == axis && has > needs);
+        require!(suits, "--inputs has {:?}, and this size needs {:?}", all.shape(), port.shape);
+        cache.copy_along(&all, axis, 0);
+        Ok(cache)
     }
 }
 
@@ -232,7 +242,7 @@ fn real_ranges(inputs: &[Input], typed: &[String]) -> Tried<Vec<Option<Declared>
 /// By its name, unless nothing else could make a batch fresh.
 fn is_mask(input: &Input, all: &[Input]) -> bool {
     let is_named_so = |input: &Input| input.name.to_lowercase().contains("mask");
-    is_named_so(input) && !all.iter().all(is_named_so)
+    is_named_so(input) && all.iter().any(|other| other.kind == Kind::Plain && !is_named_so(other))
 }
 
 /// Runs are comparable only if this is the same.
@@ -241,7 +251,9 @@ fn description(file: &File, signature: &Signature) -> String {
     let mut parts: Vec<String> = signature.inputs.iter().take(SHOWN).map(Input::describe).collect();
     let others = signature.inputs.iter().skip(SHOWN).map(Input::describe).collect::<Vec<_>>();
     parts.extend((!others.is_empty()).then(|| text::counted(others.len() as u64, "more input")));
-    let reals = file.weights.values().filter(|weights| weights.element.is_real());
+    let is_weight =
+        |element: Element| element.is_real() || matches!(element, Element::Whole { bits: 8, .. });
+    let reals = file.weights.values().filter(|weights| is_weight(weights.element));
     let weights = text::counted(reals.map(|weights| weights.count() as u64).sum(), "weight");
     let digest = xxhash_rust::xxh3::xxh3_64_with_seed(others.concat().as_bytes(), file.digest());
     format!("{}, {weights}, graph {:08x}", parts.join(", "), digest as u32)
@@ -257,9 +269,14 @@ impl Workload for Model {
     }
 
     fn residents(&self, point: &Point) -> Result<Vec<Array>, WorkloadError> {
-        let Lowered { graph, emitted } = &self.instance(point)?.lowered;
-        let each = emitted.residents.iter().map(|&value| {
-            let array = graph.fold(value, self.precision.stored());
+        let Lowered { graph, emitted, .. } = &self.instance(point)?.lowered;
+        let ports = emitted.program.residents();
+        let each = emitted.residents.iter().zip(&ports).map(|(&value, port)| {
+            let array = if graph.is_known(value) {
+                graph.fold(value, port.dtype)
+            } else {
+                self.cache(port)
+            };
             array.map_err(|problem| self.refusal(format!("{}: {problem}", graph.title(value))))
         });
         each.collect()
@@ -268,9 +285,9 @@ impl Workload for Model {
     fn draw(&self, point: &Point, random: &mut SplitMix64, arrays: &mut [Array]) {
         let Ok(instance) = self.instance(point) else { return };
         let ranges = instance.ranges.get_or_init(|| self.ranges(&instance.lowered));
-        let inputs = self.signature.inputs.iter().zip(ranges).zip(&self.reals);
-        for (((input, range), reals), array) in inputs.zip(arrays) {
-            if let Some(reals) = reals {
+        for ((&at, range), array) in instance.lowered.fresh.iter().zip(ranges).zip(arrays) {
+            let input = &self.signature.inputs[at];
+            if let Some(reals) = &self.reals[at] {
                 reals.fill(array, 1.0, 0, random);
             } else if !input.element.is_real() {
                 let count = (range.end() - range.start() + 1) as usize;
@@ -285,7 +302,7 @@ impl Workload for Model {
 
     fn residents_digest(&self, point: &Point) -> u64 {
         let Ok(instance) = self.instance(point) else { return 0 };
-        let Lowered { graph, emitted } = &instance.lowered;
+        let Lowered { graph, emitted, .. } = &instance.lowered;
         let each: Vec<u64> = emitted.residents.iter().map(|v| graph.steps()[v.0].digest).collect();
         xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&each))
     }
@@ -294,6 +311,10 @@ impl Workload for Model {
         let Ok(instance) = self.instance(point) else { return Vec::new() };
         let origins = instance.lowered.emitted.origins.iter();
         origins.map(|node| node.iter().map(|&at| label(&self.file.nodes[at])).collect()).collect()
+    }
+
+    fn notices(&self, point: &Point) -> Vec<String> {
+        self.instance(point).map(|instance| instance.lowered.notices.clone()).unwrap_or_default()
     }
 
     fn rehearse(&self, point: &Point, rows: Option<&[Array]>) -> Result<(), WorkloadError> {

@@ -62,10 +62,15 @@ pub struct Attribute {
     pub text: Vec<u8>,
     #[prost(message, optional, tag = "5")]
     pub tensor: Option<Tensor>,
+    /// A [`Graph`], left as it is so that its nesting can be counted.
+    #[prost(bytes = "bytes", tag = "6")]
+    pub graph: Bytes,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub texts: Vec<Vec<u8>>,
     /// Which of the fields holds its value.
     #[prost(int32, tag = "20")]
     pub kind: i32,
@@ -78,6 +83,7 @@ impl Attribute {
     pub const TENSOR: i32 = 4;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const TEXTS: i32 = 8;
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -168,5 +174,12 @@ impl Node {
 impl Port {
     pub fn tensor(&self) -> Option<&TensorType> {
         self.kind.as_ref()?.tensor.as_ref()
+    }
+
+    /// Empty if it declares no shape.
+    pub fn dimensions(&self) -> &[Dimension] {
+        self.tensor()
+            .and_then(|tensor| tensor.shape.as_ref())
+            .map_or(&[], |shape| &shape.dimensions)
     }
 }

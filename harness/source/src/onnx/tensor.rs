@@ -4,8 +4,8 @@
 //! one convolution to the next, and a constant that is expanded to the batch stays one row, which
 //! keeps the rows independent.
 
+use overtake_array::Value;
 use overtake_array::ir::{Op, Reduction};
-use overtake_array::{DType, Value};
 
 use super::element::Element;
 use super::graph::Graph;
@@ -128,6 +128,39 @@ impl<'g> Tensor<'g> {
         new
     }
 
+    /// Another array of the same shape and order. `value` may only repeat along some axes.
+    pub fn holding(&self, value: Value) -> Self {
+        Self { held: Some(value), ..self.clone() }
+    }
+
+    /// Whether it is the same all along an axis.
+    pub fn repeats(&self, axis: usize) -> bool {
+        self.held.is_none_or(|value| self.graph.shape(value)[self.place(axis)] == 1)
+    }
+
+    pub fn of_reals(graph: &'g Graph, shape: &[usize], reals: &[f64]) -> Tried<Self> {
+        if reals.is_empty() {
+            return Ok(Self::empty(graph, Element::F32, shape));
+        }
+        Ok(Self::new(graph, Element::F32, graph.reals(shape, reals)?))
+    }
+
+    /// The same numbers, called another type that holds them.
+    pub fn typed(self, element: Element) -> Self {
+        Self { element, ..self }
+    }
+
+    pub fn real(&self) -> Tried<Self> {
+        let element = if self.element.is_real() { self.element } else { Element::F32 };
+        zip([self], element, |[x]| x.real())
+    }
+
+    /// Its items as reals, which must rest on no input.
+    pub fn numbers(&self, what: &str) -> Tried<Vec<f64>> {
+        let Some(array) = self.list(what)? else { return Ok(Vec::new()) };
+        Ok((0..self.count()).map(|at| array.dtype().read(array.bytes(), at)).collect())
+    }
+
     /// Its items, which must rest on no input.
     pub fn ints(&self, what: &str) -> Tried<Vec<i64>> {
         require!(!self.element.is_real(), "its {what} is {}, and should be whole", self.element);
@@ -135,12 +168,8 @@ impl<'g> Tensor<'g> {
     }
 
     pub fn number(&self, what: &str) -> Tried<f64> {
-        let single = self.list(what)?.filter(|_| self.count() == 1);
-        let array = single.ok_or_else(|| format!("its {what} should be one number"))?;
-        Ok(match array.dtype() {
-            DType::Int => array.ints()[0] as f64,
-            real => real.read(array.bytes(), 0),
-        })
+        require!(self.count() == 1, "its {what} should be one number");
+        Ok(self.numbers(what)?[0])
     }
 
     fn list(&self, what: &str) -> Tried<Option<std::rc::Rc<overtake_array::Array>>> {
@@ -241,7 +270,7 @@ impl<'g> Tensor<'g> {
         zip([self, other], self.element, |[x, y]| formula(x, y))
     }
 
-    /// Reals of any width are alike, since a program has one precision.
+    /// Reals of any width are alike, since a program's arithmetic has one precision.
     pub fn require_like(&self, other: &Self) -> Tried<()> {
         let element = self.element;
         let other = other.element;
@@ -271,14 +300,10 @@ impl<'g> Tensor<'g> {
         }
         Ok(self.changed(value, axes))
     }
-
-    pub fn mean(&self, axes: &[usize]) -> Tried<Self> {
-        let count: usize = axes.iter().map(|&axis| self.shape[axis]).product();
-        self.reduced(Reduction::Sum, axes)?.map(|sum| sum / count as f64)
-    }
 }
 
-/// A formula of several tensors, broadcast together. It is laid out as the largest that is not known.
+/// A formula of several tensors, broadcast together. It is laid out as the largest that is not known,
+/// and among equals as the latest, whose stage it can join.
 pub fn zip<'g, const N: usize>(
     operands: [&Tensor<'g>; N],
     element: Element,
@@ -290,7 +315,8 @@ pub fn zip<'g, const N: usize>(
         return Ok(Tensor::empty(graph, element, &shape));
     }
     let lifted = operands.iter().map(|one| one.lifted(shape.len())).collect::<Tried<Vec<_>>>()?;
-    let weight = |one: &&Tensor<'g>| (!one.is_known(), one.held.map(|value| graph.count(value)));
+    let weight =
+        |one: &&Tensor<'g>| (!one.is_known(), one.held.map(|value| (graph.count(value), value.0)));
     let order = lifted.iter().rev().max_by_key(weight).map_or(&[][..], Tensor::order).to_vec();
     let mut terms = [Term { graph, value: Value(0) }; N];
     for (term, one) in terms.iter_mut().zip(&lifted) {

@@ -51,7 +51,11 @@ impl<'g> Term<'g> {
     /// `then` where this is not zero.
     pub fn choose(self, then: Self, otherwise: impl Operand<'g>) -> Self {
         let otherwise = otherwise.beside(then).value;
-        then.then(Op::Select { mask: self.value, then: then.value, otherwise })
+        let mask = self.twin().unwrap_or(self).value;
+        then.then(match self.graph.negated(mask) {
+            Some(mask) => Op::Select { mask, then: otherwise, otherwise: then.value },
+            None => Op::Select { mask, then: then.value, otherwise },
+        })
     }
 
     pub fn max(self, other: impl Operand<'g>) -> Self {
@@ -115,7 +119,28 @@ impl<'g> Term<'g> {
     }
 
     pub fn real(self) -> Self {
-        if self.is_int() { self.apply(Unary::ToFloat) } else { self }
+        if self.is_int() { self.twin().unwrap_or_else(|| self.apply(Unary::ToFloat)) } else { self }
+    }
+
+    fn twin(self) -> Option<Self> {
+        Some(Self { value: self.graph.or(self.graph.twin(self.value)?, self.value), ..self })
+    }
+
+    /// [`Self::whole`] of a number that is whole already, which [`Self::real`] can then give back.
+    pub fn already_whole(self) -> Self {
+        if self.is_int() { self } else { self.whole().made_from(self) }
+    }
+
+    pub fn made_from(self, reals: Self) -> Self {
+        self.graph.twins.borrow_mut().insert(self.value, reals.value);
+        self
+    }
+
+    /// A half goes to the even neighbour.
+    pub fn round(self) -> Self {
+        let below = self.floor();
+        let over = self - below;
+        below + over.equal(0.5).choose(below.is_odd(), over.number(0.5).less(over))
     }
 
     pub fn whole(self) -> Self {

@@ -67,13 +67,15 @@ impl Maker {
             tensor: Some(self.tensor(String::new())),
             floats: (0..count).map(|_| self.pick(&REALS)).collect(),
             ints: (0..count).map(|_| self.int()).collect(),
-            kind: 0,
+            ..Default::default()
         }
     }
 
     fn node(&mut self, known: &[String], made: &str) -> Node {
         let (operator, attributes) = self.pick(&operators::names().collect::<Vec<_>>());
-        let mut node = Node { operator: operator.to_owned(), ..Default::default() };
+        let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
+        let mut node =
+            Node { operator: operator.to_owned(), domain: domain.to_owned(), ..Default::default() };
         // The first is mostly an input or a result, and the others are mostly stored.
         let latest = &known[known.len() - if self.0.below(4) == 0 { known.len() } else { 3 }..];
         node.inputs.push(self.pick(latest));
@@ -134,7 +136,7 @@ fn no_model_leads_to_a_panic() -> Tested {
     for seed in rounds(600) {
         let mut maker = Maker(SplitMix64::new(seed));
         let mut graph = maker.graph();
-        let opset = maker.pick(&[11, 21]);
+        let opset = maker.pick(&[9, 11, 21]);
         let stored = graph.initializers.iter().map(|tensor| tensor.name.clone());
         let mut known: Vec<_> = stored.chain(graph.inputs.iter().map(|p| p.name.clone())).collect();
         for nth in 0..24 {
@@ -145,7 +147,7 @@ fn no_model_leads_to_a_panic() -> Tested {
             longer.outputs = vec![proto::Port { name: made.clone(), kind: None }];
             let outcome = std::panic::catch_unwind(|| exercise(&path, &encoded(&longer, opset)));
             if outcome.map_err(|_| format!("seed {seed}: {node:?}"))?.is_ok() {
-                accepted.insert(node.operator);
+                accepted.insert((node.domain, node.operator));
                 known.push(made);
                 graph = longer;
             }

@@ -63,11 +63,10 @@ impl Weights {
         xxh3_64(format!("{element}{shape:?}{stored:?}").as_bytes())
     }
 
-    /// `real` is the type that real numbers are wanted in.
-    pub fn read(&self, real: DType) -> Tried<Array> {
+    /// `dtype` is of their kind.
+    pub fn read(&self, dtype: DType) -> Tried<Array> {
         let size = self.element.bytes();
         let count = self.count();
-        let dtype = if self.element.is_real() { real } else { DType::Int };
         overtake_files::require_room(&self.shape, (size * count + dtype.bytes(count)) as u64)?;
         let bytes = match &self.data {
             Data::Within(bytes) => bytes.clone(),
@@ -81,7 +80,7 @@ impl Weights {
         };
         let mut array = Array::zeros(dtype, &self.shape);
         match self.element {
-            Element::Real(precision) if precision.stored() == real => {
+            Element::Real(precision) if precision.stored() == dtype => {
                 array.bytes_mut().copy_from_slice(&bytes)
             }
             Element::Real(precision) => {
@@ -90,13 +89,15 @@ impl Weights {
             whole => {
                 let least = *whole.range().start();
                 let unused = 64 - 8 * size;
-                for (cell, item) in array.ints_mut().iter_mut().zip(bytes.chunks(size)) {
+                let cells = array.bytes_mut();
+                for (at, item) in bytes.chunks(size).enumerate() {
                     let bits = item.iter().rfold(0, |bits, &byte| bits << 8 | i64::from(byte));
-                    *cell = match whole {
+                    let n = match whole {
                         Element::Bool => i64::from(bits != 0),
                         _ if least < 0 => bits << unused >> unused,
                         _ => bits,
                     };
+                    dtype.write_int(cells, at, n);
                 }
             }
         }

@@ -108,6 +108,10 @@ impl Worker {
                 let inside = series.iter().flatten().fold(Nanos(0), |sum, call| sum + call.ns);
                 Reply::Ran { series, outside_ns: Some(whole - inside) }
             }
+            Request::TimeStages => {
+                let open = self.open.as_mut().ok_or_else(|| failure("no session is open"))?;
+                Reply::StagesTimed { stages: open.session.time_stages()? }
+            }
             Request::Close => {
                 self.open = None;
                 Reply::Closed

@@ -6,15 +6,19 @@ mod panel;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::ArrayViewMut2;
 use overtake_array::{Array, DType};
-use overtake_plan::{Buffer, Head, Place, Plan, Stage};
+use overtake_plan::{Buffer, Head, Im2col, Place, Plan, Stage};
 
+use super::runs::Runs;
 use crate::vector::simd::InstructionSet;
 
 /// The length of K that is taken at once. A panel then stays in the second-level cache, beside the
 /// rows that pass over it.
-pub(crate) const DEPTH: usize = 512;
+const DEPTH: usize = 512;
+
+/// The most runs of the left side that meet one panel.
+const PIECES: usize = DEPTH / Im2col::SHORTEST_RUN + 1;
 
 /// Any panel's width divides this, and so must the start of every part's columns.
 pub(crate) const COLUMN_GRAIN: usize = 64;
@@ -88,33 +92,45 @@ impl Packed {
         Self { floats, columns, width, instructions }
     }
 
-    /// `product` becomes `left` times these columns. `left` may be a part of K, from `start`, which
-    /// is a multiple of `DEPTH`; any but the first part is added to `product`.
+    /// `product` becomes `left` times these columns.
     pub fn multiply(
         &self,
-        left: ArrayView2<f32>,
-        start: usize,
+        left: Runs<f32>,
         columns: Range<usize>,
         mut product: ArrayViewMut2<f32>,
     ) {
-        assert!(columns.start.is_multiple_of(self.width) && start.is_multiple_of(DEPTH));
-        let blocks = self.floats.floats()[start * self.columns..].chunks(DEPTH * self.columns);
-        let panels = blocks.zip((0..).step_by(DEPTH)).flat_map(|(block, top)| {
+        assert!(columns.start.is_multiple_of(self.width));
+        let mut blocks = self.floats.floats().chunks(DEPTH * self.columns).peekable();
+        let mut pieces = [(0, 0); PIECES];
+        let mut top = 0;
+        while let Some(block) = blocks.next() {
             let depth = block.len() / self.columns;
-            let firsts = columns.clone().step_by(self.width);
-            firsts.map(move |first| {
-                (top..top + depth, first, &block[first * depth..][..self.width * depth])
-            })
-        });
-        let mut panels = panels.peekable();
-        while let Some((along, first, panel)) = panels.next_if(|next| next.0.start < left.ncols()) {
-            let span = first - columns.start..columns.end.min(first + self.width) - columns.start;
-            let adding = start + along.start > 0;
-            let next = panels.peek().map_or(&[][..], |next| next.2);
-            let a = left.slice_axis(ndarray::Axis(1), along.into());
-            let c = product.slice_axis_mut(ndarray::Axis(1), span.into());
-            self.instructions.run(panel::Multiply { a, panel, c, adding, next });
+            let places = left.pieces(top..top + depth).zip(&mut pieces);
+            let count = places.map(|(piece, place)| *place = (piece.start, piece.len())).count();
+            for first in columns.clone().step_by(self.width) {
+                let end = columns.end.min(first + self.width);
+                let next = match end < columns.end {
+                    true => self.panel(block, end),
+                    false => blocks.peek().map_or(&[][..], |next| self.panel(next, columns.start)),
+                };
+                let span = first - columns.start..end - columns.start;
+                self.instructions.run(panel::Multiply {
+                    source: left.source,
+                    starts: left.starts,
+                    pieces: &pieces[..count],
+                    panel: self.panel(block, first),
+                    c: product.slice_axis_mut(ndarray::Axis(1), span.into()),
+                    adding: top > 0,
+                    next,
+                });
+            }
+            top += depth;
         }
+    }
+
+    fn panel<'a>(&self, block: &'a [f32], first: usize) -> &'a [f32] {
+        let depth = block.len() / self.columns;
+        &block[first * depth..][..self.width * depth]
     }
 }
 
@@ -137,7 +153,10 @@ mod tests {
             for instructions in InstructionSet::available() {
                 let mut found = Array2::from_elem((m, n + 1), 0.5);
                 let packed = Packed::new([k, n], instructions, |row, column| right[(row, column)]);
-                packed.multiply(left.view(), 0, first..n, found.slice_mut(s![.., first..n]));
+                let starts: Vec<usize> = (0..m).map(|row| row * k).collect();
+                let source = left.as_slice().unwrap_or_default();
+                let rows = Runs { source, starts: &starts, runs: None, run: k };
+                packed.multiply(rows, first..n, found.slice_mut(s![.., first..n]));
                 assert_eq!(found, expected, "{m} × {k} × {n}, panels of {}", packed.width);
             }
         }

@@ -1,7 +1,9 @@
 //! The inner loop of a packed product: six rows by one panel, in registers.
 #![allow(unsafe_code)]
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use std::slice::from_raw_parts_mut;
+
+use ndarray::ArrayViewMut2;
 
 use crate::vector::simd::{MOST_LANES as LINE, Routine, Vector, prefetch_to_l2};
 
@@ -24,9 +26,12 @@ impl Routine for Width {
     }
 }
 
-/// `c` becomes `a` times the panel, or has that added.
+/// `c` becomes some rows of `source` times the panel, or has that added.
 pub(super) struct Multiply<'a> {
-    pub a: ArrayView2<'a, f32>,
+    pub source: &'a [f32],
+    pub starts: &'a [usize],
+    /// The start and the length of each of a row's runs.
+    pub pieces: &'a [(usize, usize)],
     pub panel: &'a [f32],
     pub c: ArrayViewMut2<'a, f32>,
     pub adding: bool,
@@ -53,14 +58,13 @@ impl Routine for Multiply<'_> {
 
 /// Where one block of rows reads and writes.
 #[derive(Clone, Copy)]
-struct Block {
-    a: *const f32,
-    a_stride: usize,
+struct Block<'a> {
+    source: *const f32,
+    starts: &'a [usize],
+    pieces: &'a [(usize, usize)],
     panel: *const f32,
-    k: usize,
     c: *mut f32,
     c_stride: usize,
-    columns: usize,
     adding: bool,
     /// A line from here is asked for at each k.
     ahead: *const f32,
@@ -70,27 +74,38 @@ struct Block {
 /// The vector's instruction set is enabled.
 #[inline(always)]
 unsafe fn rows<V: Vector, const WIDE: usize>(multiply: Multiply<'_>) {
-    let Multiply { a, panel, mut c, adding, next } = multiply;
-    let (m, k) = a.dim();
+    let Multiply { source, starts, pieces, panel, mut c, adding, next } = multiply;
+    let m = starts.len();
     let columns = c.ncols();
-    assert!((k == 1 || a.strides()[1] == 1) && (columns == 1 || c.strides()[1] == 1));
-    assert!(a.strides()[0] >= 0 && c.strides()[0] >= 0);
+    let mut k = 0;
+    let mut reach = 0;
+    for &(start, length) in pieces {
+        assert!(length > 0);
+        k += length;
+        reach = reach.max(start + length);
+    }
+    assert!(starts.iter().all(|start| start + reach <= source.len()));
+    assert!((columns == 1 || c.strides()[1] == 1) && c.strides()[0] >= 0);
     assert!(c.nrows() == m && panel.len() == k * width::<V>());
     assert!(columns.div_ceil(V::LANES) == WIDE && columns <= width::<V>());
-    let a_stride = a.strides()[0] as usize;
     let c_stride = c.strides()[0] as usize;
     // The first blocks each fetch a share of the next panel.
     let mut shares = next.chunks(k * LINE);
+    // A ragged block's results go through this, since a call beside the sums would have them spilled.
+    let mut spare = [[0.0; 4 * LINE]; ROWS];
+    let is_ragged = columns < WIDE * V::LANES;
     for top in (0..m).step_by(ROWS) {
         let block = Block {
-            a: a.as_ptr().wrapping_add(top * a_stride),
-            a_stride,
+            source: source.as_ptr(),
+            starts: &starts[top..],
+            pieces,
             panel: panel.as_ptr(),
-            k,
-            c: c.as_mut_ptr().wrapping_add(top * c_stride),
-            c_stride,
-            columns,
-            adding,
+            c: match is_ragged {
+                true => spare.as_mut_ptr().cast(),
+                false => c.as_mut_ptr().wrapping_add(top * c_stride),
+            },
+            c_stride: if is_ragged { 4 * LINE } else { c_stride },
+            adding: adding && !is_ragged,
             ahead: shares.next().unwrap_or(panel).as_ptr(),
         };
         // SAFETY: the views have these rows, and the assertions cover the rest.
@@ -104,49 +119,56 @@ unsafe fn rows<V: Vector, const WIDE: usize>(multiply: Multiply<'_>) {
                 _ => block.run::<V, ROWS, WIDE>(),
             }
         }
+        for row in top..if is_ragged { m.min(top + ROWS) } else { top } {
+            // SAFETY: `c` has this row, and its columns are contiguous.
+            let cells = unsafe { from_raw_parts_mut(c.as_mut_ptr().add(row * c_stride), columns) };
+            for (cell, &sum) in cells.iter_mut().zip(&spare[row - top]) {
+                *cell = if adding { *cell + sum } else { sum };
+            }
+        }
     }
 }
 
-impl Block {
+impl Block<'_> {
     /// # Safety
-    /// As for [`rows`]. `a` has `HIGH` rows of `k`, `c` as many of `columns`, and the panel `k` lines.
+    /// As for [`rows`]. There are `HIGH` starts, `c` has as many rows of `WIDE` vectors, and the panel has
+    /// a line for each number of the pieces, none of which is empty.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)] // A closure would not inherit the CPU's features.
     unsafe fn run<V: Vector, const HIGH: usize, const WIDE: usize>(self) {
         // SAFETY: every access is inside what the caller vouches for.
         unsafe {
             let zero = V::splat(0.0);
-            let one = V::splat(1.0);
             let mut sums = [[zero; WIDE]; HIGH];
-            for at in 0..self.k {
-                prefetch_to_l2(self.ahead.wrapping_add(at * LINE));
-                let mut line = [zero; WIDE];
-                for v in 0..WIDE {
-                    line[v] = V::load(self.panel.add(at * width::<V>() + v * V::LANES));
-                }
+            let mut panel = self.panel;
+            let mut ahead = self.ahead;
+            for &(start, length) in self.pieces {
+                let mut rows = [self.source; HIGH];
                 for r in 0..HIGH {
-                    let x = V::splat(*self.a.add(r * self.a_stride + at));
+                    rows[r] = self.source.add(self.starts.get_unchecked(r) + start);
+                }
+                std::hint::assert_unchecked(length > 0);
+                for at in 0..length {
+                    prefetch_to_l2(ahead);
+                    let mut line = [zero; WIDE];
                     for v in 0..WIDE {
-                        sums[r][v] = V::plus_product(sums[r][v], x, line[v]);
+                        line[v] = V::load(panel.add(v * V::LANES));
                     }
+                    for r in 0..HIGH {
+                        let x = V::splat(*rows[r].add(at));
+                        for v in 0..WIDE {
+                            sums[r][v] = V::plus_product(sums[r][v], x, line[v]);
+                        }
+                    }
+                    panel = panel.add(width::<V>());
+                    ahead = ahead.wrapping_add(LINE);
                 }
             }
             for r in 0..HIGH {
                 for v in 0..WIDE {
                     let cells = self.c.add(r * self.c_stride + v * V::LANES);
-                    let left = self.columns - v * V::LANES;
-                    let mut spare = [0.0; LINE];
-                    let whole = v + 1 < WIDE || left == V::LANES;
-                    let to = if whole { cells } else { spare.as_mut_ptr() };
-                    if self.adding && !whole {
-                        to.copy_from_nonoverlapping(cells, left);
-                    }
                     let sum = sums[r][v];
-                    if self.adding { V::plus_product(sum, one, V::load(to)) } else { sum }
-                        .store(to);
-                    if !whole {
-                        cells.copy_from_nonoverlapping(to, left);
-                    }
+                    if self.adding { V::plus(sum, V::load(cells)) } else { sum }.store(cells);
                 }
             }
         }

@@ -86,10 +86,11 @@ pub(super) fn within_group(
 fn widths(chunk: Multiplication<'_>, fitting: Fitting<'_>, writer: &Writer<'_>) -> (usize, usize) {
     let p = chunk.product;
     let most = fitting.vector_width();
-    let width = |matrix: &overtake_plan::Matrix, length| {
-        if matrix.column_stride == 1 && writer.alignment(matrix, length, most) == 4 { 4 } else { 1 }
-    };
-    (width(&p.left, p.k), width(&p.right, chunk.n))
+    let width = |stride: usize, alignment| if stride == 1 && alignment == 4 { 4 } else { 1 };
+    (
+        width(p.left.column_stride, writer.left_alignment(p, p.k, most)),
+        width(p.right.column_stride, writer.alignment(&p.right, chunk.n, most)),
+    )
 }
 
 impl Layout {

@@ -1,6 +1,6 @@
 //! Fits the product whose results are inner products of contiguous rows and columns.
 
-use overtake_array::Precision;
+use overtake_array::DType;
 
 use super::multiplication::Multiplication;
 use crate::generate::expression::Writer;
@@ -13,7 +13,11 @@ const SPAN: usize = 64;
 const SHORTEST_DOT: usize = 32;
 
 pub(super) fn suits(Multiplication { product, n, pool, .. }: Multiplication<'_>) -> bool {
-    pool > 1 || product.right.row_stride == 1 && product.k >= SHORTEST_DOT && n >= SPAN / 4
+    pool > 1
+        || product.im2col.is_none()
+            && product.right.row_stride == 1
+            && product.k >= SHORTEST_DOT
+            && n >= SPAN / 4
 }
 
 /// The uncut batch's product has `all_rows`.
@@ -36,7 +40,7 @@ pub(super) fn template(
     };
     let contiguous = (p.left.column_stride, p.right.row_stride) == (1, 1);
     // A card loads sixteen bytes at once, which is twice as many halves.
-    let doubled = writer.plan.precision == Precision::F16 && lanes > 1 && rows == 1;
+    let doubled = writer.plan.buffers[p.left.buffer].dtype == DType::Half && lanes > 1 && rows == 1;
     let widest = if contiguous { fitting.vector_width() << usize::from(doubled) } else { 1 };
     let width = writer.alignment(&p.left, p.k, writer.alignment(&p.right, p.k, widest));
     // A single row waits for memory alone, so a card asks for more of it at once.

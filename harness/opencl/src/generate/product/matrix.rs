@@ -1,61 +1,112 @@
 //! Fits the product of halves that runs on a matrix instruction.
 
-use overtake_plan::Matrix;
+use overtake_device::{Facts, Shape};
+use overtake_plan::Product;
 
 use super::multiplication::Multiplication;
 use crate::generate::expression::Writer;
-use crate::generate::template::{Fitting, Template, numbers};
-use overtake_device::Shape;
+use crate::generate::matrix::{self, WAVE, with_instruction};
+use crate::generate::template::{Template, numbers};
 
-/// Four waves of 32.
-const GROUP: usize = 128;
-
-/// Two steps of both operands, as halves with their padding, in floats.
-fn shared(edge: usize) -> usize {
-    2 * edge * (32 + 8)
+/// The constants of `product_matrix.cl`.
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    rows: usize,
+    columns: usize,
+    depth: usize,
+    /// The waves: down, across, and along K.
+    waves: [usize; 3],
+    steps: usize,
 }
 
-/// The side of a group's square of results: the larger, if it leaves no compute unit idle.
-/// `None` without the
-/// instruction, and where squares would be too empty or too few to gain from it.
-pub(super) fn edge(whole: Multiplication<'_>, fitting: Fitting<'_>) -> Option<usize> {
-    let facts = fitting.facts;
+const fn tile([rows, columns, depth]: [usize; 3], waves: [usize; 3], steps: usize) -> Tile {
+    Tile { rows, columns, depth, waves, steps }
+}
+
+/// With each is its rate in large products on an H200, as a percentage of the first one's.
+const TILES: &[(Tile, usize)] = &[
+    (tile([128, 128, 32], [2, 2, 1], 3), 100),
+    (tile([64, 128, 32], [2, 2, 1], 3), 100),
+    (tile([128, 64, 32], [2, 2, 1], 4), 90),
+    (tile([64, 64, 64], [2, 2, 1], 3), 87),
+    (tile([32, 64, 64], [1, 2, 2], 4), 72),
+    (tile([128, 32, 32], [4, 1, 1], 4), 62),
+    (tile([32, 32, 128], [1, 1, 4], 3), 55),
+];
+
+/// What filling a tile and finishing it take, as a length of K.
+const ENDS: usize = 128;
+
+/// A wait for memory, in the multiplications that a compute unit could do meanwhile at 1% of that rate.
+const LATENCY: usize = 10_000;
+
+impl Tile {
+    fn group(self) -> usize {
+        WAVE * self.waves.iter().product::<usize>()
+    }
+
+    /// The operands as halves, and then a band of results, in floats.
+    fn shared(self) -> usize {
+        let [down, _, slices] = self.waves;
+        let operands = self.steps * (self.rows + self.columns) * self.depth / 2;
+        operands.max(slices * 16 * down * (self.columns + 8))
+    }
+
+    fn groups(self, Shape { batches, m, n, .. }: Shape) -> usize {
+        batches * m.div_ceil(self.rows) * n.div_ceil(self.columns)
+    }
+}
+
+/// The tile with which the busiest compute unit should finish first. `None` without the instruction, and
+/// where a tile would be mostly empty.
+pub(super) fn choose(whole: Multiplication<'_>, facts: &Facts) -> Option<Tile> {
     let shape = whole.shape();
-    let suits = |&(edge, units): &(usize, usize)| {
-        4 * shared(edge) as u64 <= facts.local_bytes
-            && shape.m.min(shape.n) >= edge - 48
-            && groups(shape, edge) >= units
+    let runs = |(tile, _): &&(Tile, usize)| {
+        4 * tile.shared() as u64 <= facts.local_bytes
+            && tile.group() <= facts.group_limit
+            && tile.columns.is_multiple_of(whole.pool)
     };
-    let (edge, _) =
-        [(128, facts.compute_units), (64, facts.compute_units / 4)].into_iter().find(suits)?;
-    (facts.matrix_instruction && facts.group_limit >= GROUP).then_some(edge)
+    let time = |&&(tile, rate): &&(Tile, usize)| {
+        let turns = tile.groups(shape).div_ceil(facts.compute_units) as u128;
+        let length = shape.k.next_multiple_of(tile.depth) + ENDS;
+        let work = turns * (tile.rows * tile.columns * length) as u128 / rate as u128;
+        let waits = shape.k.div_ceil(tile.depth) * LATENCY / (tile.steps - 1);
+        (work.max(waits as u128), work)
+    };
+    let is_large = shape.m > Product::FEW_ROWS && shape.n.min(shape.k) >= 16;
+    let (tile, _) = TILES.iter().filter(runs).min_by_key(time)?;
+    (facts.matrix_instruction && is_large).then_some(*tile)
 }
 
-fn groups(Shape { batches, m, n, .. }: Shape, edge: usize) -> usize {
-    batches * m.div_ceil(edge) * n.div_ceil(edge)
-}
-
-pub(super) fn template(chunk: Multiplication<'_>, edge: usize, writer: &Writer<'_>) -> Template {
+pub(super) fn template(
+    chunk: Multiplication<'_>,
+    tile: Tile,
+    facts: &Facts,
+    writer: &Writer<'_>,
+) -> Template {
+    let Tile { rows, columns, depth, waves: [down, across, slices], steps } = tile;
     let p = chunk.product;
-    let aligned = |matrix: &Matrix, k_stride: usize, edge: usize| {
-        usize::from(writer.alignment(matrix, if k_stride == 1 { p.k } else { edge }, 8) == 8)
-    };
+    let left = writer.left_alignment(p, if p.left.column_stride == 1 { p.k } else { p.m }, 8);
+    let right = writer.alignment(&p.right, if p.right.row_stride == 1 { p.k } else { chunk.n }, 8);
     Template {
-        text: concat!(
-            include_str!("../../kernels/matrix.cl"),
-            "\n",
-            include_str!("../../kernels/product_matrix.cl")
-        ),
-        schedule: format!("matrix instruction, {edge}×{edge}×32"),
+        text: with_instruction!(facts, "../../kernels/product_matrix.cl"),
+        schedule: format!("matrix instruction, {rows}×{columns}×{depth}"),
         constants: numbers([
-            ("EDGE", edge),
-            ("LEFT_ALIGNED", aligned(&p.left, p.left.column_stride, p.m)),
-            ("RIGHT_ALIGNED", aligned(&p.right, p.right.row_stride, chunk.n)),
+            ("TILE_ROWS", rows),
+            ("TILE_COLUMNS", columns),
+            ("DEPTH", depth),
+            ("DOWN", down),
+            ("ACROSS", across),
+            ("SLICES", slices),
+            ("STEPS", steps),
+            ("SPARE", tile.shared()),
+            ("LEFT_ALIGNED", (left == 8).into()),
+            ("RIGHT_ALIGNED", (right == 8).into()),
         ]),
         size: p.m,
-        group: GROUP,
-        groups: groups(chunk.shape(), edge),
-        cells_per_group: edge * edge,
-        shared: shared(edge),
+        group: tile.group(),
+        groups: tile.groups(chunk.shape()),
+        cells_per_group: rows * columns,
+        shared: tile.shared() + matrix::spare(facts, tile.group()),
     }
 }

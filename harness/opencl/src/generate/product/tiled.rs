@@ -1,6 +1,6 @@
 //! Fits the tiled product: which tiles a device can run, and which is likely to be fastest.
 
-use overtake_plan::{Matrix, Plan};
+use overtake_plan::Plan;
 
 use super::multiplication::Multiplication;
 use crate::generate::expression::Writer;
@@ -28,6 +28,8 @@ const TILES: &[([usize; 6], usize)] = &[
     ([64, 32, 32, 8, 4, 4], 51),
     ([32, 32, 16, 4, 4, 1], 43),
     ([32, 32, 32, 4, 4, 4], 41),
+    ([32, 48, 64, 4, 12, 8], 38),
+    ([16, 32, 64, 4, 4, 8], 27),
 ];
 
 /// With fewer items than this, a compute unit waits for memory however good their tile is.
@@ -35,6 +37,13 @@ const BUSY_ITEMS: usize = 256;
 
 /// What filling a tile and finishing it take, as a length of K.
 const ENDS: usize = 48;
+
+/// A step's wait for memory, in the multiplications that a compute unit could do meanwhile at 1% of its peak.
+const LATENCY: usize = 2150;
+
+/// Tiles this deep are for products whose few groups would wait through so many steps.
+const DEEP: usize = 64;
+const MANY_STEPS: usize = 12;
 
 /// The tuned tile, or else the likeliest. `None` where all would be mostly empty.
 pub(super) fn choose(whole: Multiplication<'_>, fitting: Fitting<'_>) -> Option<Tile> {
@@ -71,12 +80,14 @@ fn ranked(whole: Multiplication<'_>, facts: &Facts) -> Vec<Tile> {
     let mut tiles: Vec<_> =
         TILES.iter().map(|&(sizes, share)| (Tile::from(sizes), share)).collect();
     tiles.retain(|(tile, _)| runs(tile, whole.pool, facts));
+    tiles.retain(|(tile, _)| tile.depth < DEEP || shape.k >= MANY_STEPS * DEEP);
     // The busiest compute unit decides.
     tiles.sort_by_key(|&(tile, share)| {
         let turns = groups(shape, tile).div_ceil(facts.compute_units);
         let length = shape.k.next_multiple_of(tile.depth) + ENDS;
         let charged = turns.max(BUSY_ITEMS / tile.group());
-        charged as u128 * (tile.rows * tile.columns * length) as u128 / share as u128
+        let work = charged as u128 * (tile.rows * tile.columns * length) as u128 / share as u128;
+        (work.max((shape.k.div_ceil(tile.depth) * LATENCY) as u128), work)
     });
     tiles.into_iter().map(|(tile, _)| tile).collect()
 }
@@ -112,10 +123,11 @@ pub(super) fn template(
 ) -> Template {
     let Tile { rows, columns, depth, item_rows, item_columns, slices } = tile;
     let p = chunk.product;
-    let width = |matrix: &Matrix, k_stride: usize, edge: usize| {
-        let length = if k_stride == 1 { p.k } else { edge };
-        if writer.alignment(matrix, length, fitting.vector_width()) == 4 { 4 } else { 1 }
-    };
+    let length = |k_stride: usize, edge: usize| if k_stride == 1 { p.k } else { edge };
+    let most = fitting.vector_width();
+    let left = writer.left_alignment(p, length(p.left.column_stride, p.m), most);
+    let right = writer.alignment(&p.right, length(p.right.row_stride, chunk.n), most);
+    let width = |alignment| if alignment == 4 { 4 } else { 1 };
     // As near to square as a power of two allows: 8 across for a wave of 32.
     let square = 1 << fitting.facts.group_width.max(1).ilog2().div_ceil(2);
     Template {
@@ -133,8 +145,8 @@ pub(super) fn template(
             ("ITEM_COLUMNS", item_columns),
             ("SLICES", slices),
             ("PATCH", 1 << ((columns / item_columns) | square).trailing_zeros()),
-            ("LEFT_WIDTH", width(&p.left, p.left.column_stride, p.m)),
-            ("RIGHT_WIDTH", width(&p.right, p.right.row_stride, chunk.n)),
+            ("LEFT_WIDTH", width(left)),
+            ("RIGHT_WIDTH", width(right)),
         ]),
         size: p.m,
         group: tile.group(),

@@ -18,9 +18,10 @@ pub const OPERATORS: &[Operator] = &[
     ("Reciprocal", One(|c| c.real(0)?.map(|x| 1.0 / x))),
     ("Floor", One(|c| c.real(0)?.map(Term::floor))),
     ("Ceil", One(|c| c.real(0)?.map(|x| -(-x).floor()))),
-    ("Round", One(|c| c.real(0)?.map(round))),
+    ("Round", One(|c| c.real(0)?.map(Term::round))),
     ("Sin", One(|c| c.real(0)?.map(|x| x.apply(Unary::Sin)))),
     ("Cos", One(|c| c.real(0)?.map(|x| x.apply(Unary::Cos)))),
+    ("Atan", One(|c| c.real(0)?.map(|x| x.apply(Unary::Atan)))),
     ("Erf", One(|c| c.real(0)?.map(|x| x.apply(Unary::Erf)))),
     ("Tanh", One(|c| c.real(0)?.map(|x| x.apply(Unary::Tanh)))),
     ("Sigmoid", One(|c| c.real(0)?.map(|x| x.apply(Unary::Sigmoid)))),
@@ -33,24 +34,25 @@ pub const OPERATORS: &[Operator] = &[
     ("LeakyRelu alpha", One(|c| tuned(c, 0.01, |x, alpha| x.less(0.0).choose(x * alpha, x)))),
     ("Elu alpha", One(|c| tuned(c, 1.0, elu))),
     ("Celu alpha", One(|c| tuned(c, 1.0, celu))),
-    ("Swish alpha", One(|c| tuned(c, 1.0, |x, alpha| x * (x * alpha).apply(Unary::Sigmoid)))),
+    ("Swish alpha", One(|c| tuned(c, 1.0, swish))),
     ("Selu alpha gamma", One(selu)),
     ("HardSigmoid alpha beta", One(hard_sigmoid)),
+    (
+        "ThresholdedRelu alpha",
+        One(|c| tuned(c, 1.0, |x, alpha| x.number(alpha).less(x).choose(x, 0.0))),
+    ),
     ("Gelu approximate", One(gelu)),
-    ("IsNaN", One(|c| zip([c.real(0)?], Element::Bool, |[x]| x.equal(x).not().whole()))),
+    ("com.microsoft.Gelu", One(|c| c.real(0)?.map(exact_gelu))),
+    ("com.microsoft.BiasGelu", One(|c| c.plus(c.real(0)?.clone(), 1)?.map(exact_gelu))),
+    ("com.microsoft.FastGelu", One(|c| c.plus(c.real(0)?.clone(), 1)?.map(gelu_by_tanh))),
+    ("com.microsoft.QuickGelu alpha", One(|c| tuned(c, 1.702, swish))),
+    ("IsInf detect_negative detect_positive", One(is_infinite)),
+    ("IsNaN", One(|c| zip([c.real(0)?], Element::Bool, |[x]| x.equal(x).not().already_whole()))),
 ];
 
 fn tuned<'g>(c: &Call<'g>, alpha: f32, f: fn(Term<'g>, f64) -> Term<'g>) -> Tried<Tensor<'g>> {
     let alpha = c.float("alpha", alpha)?;
     c.real(0)?.map(|x| f(x, alpha))
-}
-
-/// A half goes to the even neighbour.
-fn round(x: Term<'_>) -> Term<'_> {
-    let below = x.floor();
-    let over = x - below;
-    let is_odd = below.is_odd();
-    below + over.equal(0.5).choose(is_odd, over.number(0.5).less(over))
 }
 
 /// In a form that cannot overflow.
@@ -81,11 +83,28 @@ fn hard_sigmoid<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     c.real(0)?.map(|x| ramp(x, alpha, beta))
 }
 
-fn gelu<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+fn swish(x: Term<'_>, alpha: f64) -> Term<'_> {
+    x * (x * alpha).apply(Unary::Sigmoid)
+}
+
+fn exact_gelu(x: Term<'_>) -> Term<'_> {
+    x * 0.5 * ((x * FRAC_1_SQRT_2).apply(Unary::Erf) + 1.0)
+}
+
+fn gelu_by_tanh(x: Term<'_>) -> Term<'_> {
     const SLOPE: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    x * ((x * x * 0.044_715 + 1.0) * x * (2.0 * SLOPE)).apply(Unary::Sigmoid)
+}
+
+fn gelu<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let is_exact = c.choice("approximate", &["none", "tanh"])? == "none";
-    c.real(0)?.map(|x| match is_exact {
-        true => x * 0.5 * ((x * FRAC_1_SQRT_2).apply(Unary::Erf) + 1.0),
-        false => x * ((x * x * 0.044_715 + 1.0) * x * (2.0 * SLOPE)).apply(Unary::Sigmoid),
-    })
+    c.real(0)?.map(if is_exact { exact_gelu } else { gelu_by_tanh })
+}
+
+fn is_infinite<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let below = f64::from(c.flag("detect_negative", true)?);
+    let above = f64::from(c.flag("detect_positive", true)?);
+    let is_infinite =
+        |x: Term<'g>| x.equal(f64::NEG_INFINITY) * below + (-x).equal(f64::NEG_INFINITY) * above;
+    zip([c.real(0)?], Element::Bool, |[x]| is_infinite(x).already_whole())
 }

@@ -1,12 +1,13 @@
 //! Arithmetic, comparisons, logic and casts, item by item.
 
-use overtake_array::Precision;
 use overtake_array::ir::Binary;
 
 use super::call::Lowering::One;
 use super::call::{Call, Operator};
+use super::folded;
 use crate::onnx::Tried;
 use crate::onnx::element::Element;
+use crate::onnx::proto::Attribute;
 use crate::onnx::tensor::{Tensor, zip};
 use crate::onnx::term::Term;
 
@@ -19,23 +20,23 @@ pub const OPERATORS: &[Operator] = &[
     ("Mul", One(|c| wrapping(c, |x, y| x * y))),
     ("Div", One(|c| wrapping(c, quotient))),
     ("Sum", One(|c| wrapping(c, |x, y| x + y))),
-    ("Mean", One(|c| c.real(0).and(folded(c, |x, y| x + y))?.map(|x| x / c.inputs.len() as f64))),
-    ("Max", One(|c| folded(c, Term::max))),
-    ("Min", One(|c| folded(c, Term::min))),
+    ("Mean", One(|c| c.real(0).and(in_turn(c, |x, y| x + y))?.map(|x| x / c.inputs.len() as f64))),
+    ("Max", One(|c| in_turn(c, Term::max))),
+    ("Min", One(|c| in_turn(c, Term::min))),
     ("Neg", One(|c| wrapped(&c.input(0)?.map(|x| -x)?))),
     ("Abs", One(|c| wrapped(&c.input(0)?.map(Term::abs)?))),
     ("Sign", One(|c| c.input(0)?.map(Term::sign))),
     ("Mod fmod", One(modulo)),
     ("Pow", One(power)),
-    ("Clip", One(clip)),
+    ("Clip min max", One(clip)),
     ("Equal", One(|c| compared(c, Term::equal))),
     ("Less", One(|c| compared(c, Term::less))),
     ("Greater", One(|c| compared(c, |x, y| y.less(x)))),
     ("LessOrEqual", One(|c| compared(c, |x, y| x.with(Binary::LessEqual, y)))),
     ("GreaterOrEqual", One(|c| compared(c, |x, y| y.with(Binary::LessEqual, x)))),
     ("Not", One(|c| c.whole(0)?.map(Term::not))),
-    ("And", One(|c| folded(c, Term::min))),
-    ("Or", One(|c| folded(c, Term::max))),
+    ("And", One(|c| in_turn(c, Term::min))),
+    ("Or", One(|c| in_turn(c, Term::max))),
     ("Xor", One(|c| compared(c, |x, y| x.equal(y).not()))),
     ("Where", One(choose)),
     ("Cast to saturate round_mode", One(|c| cast(c, Element::from_code(c.int("to", 0)?)?))),
@@ -44,7 +45,7 @@ pub const OPERATORS: &[Operator] = &[
 
 type Formula<'g> = fn(Term<'g>, Term<'g>) -> Term<'g>;
 
-fn folded<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
+fn in_turn<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
     c.all()?[1..].iter().try_fold(c.input(0)?.clone(), |all, next| all.with(next, formula))
 }
 
@@ -53,14 +54,14 @@ pub fn wrapped<'g>(tensor: &Tensor<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn wrapping<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
-    wrapped(&folded(c, formula)?)
+    wrapped(&in_turn(c, formula)?)
 }
 
 fn compared<'g>(c: &Call<'g>, formula: Formula<'g>) -> Tried<Tensor<'g>> {
     let a = c.input(0)?;
     let b = c.input(1)?;
     a.require_like(b)?;
-    zip([a, b], Element::Bool, |[x, y]| formula(x, y).whole())
+    zip([a, b], Element::Bool, |[x, y]| formula(x, y).already_whole())
 }
 
 fn choose<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
@@ -78,6 +79,9 @@ pub fn quotient<'g>(x: Term<'g>, y: Term<'g>) -> Term<'g> {
 /// Of reals it would have to be exact, which a quotient and a product are not.
 fn modulo<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let toward_zero = c.flag("fmod", false)?;
+    if c.input(0)?.element.is_real() && toward_zero {
+        return folded::of_reals(c, |x, y| x % y);
+    }
     c.whole(0)?.with(c.input(1)?, |x, y| match toward_zero {
         true => x - quotient(x, y) * y,
         false => x.with(Binary::Mod, y),
@@ -86,8 +90,16 @@ fn modulo<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 
 fn clip<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let bounds: [(usize, Formula<'g>); 2] = [(1, Term::max), (2, Term::min)];
-    let mut given = bounds.iter().filter_map(|&(index, keep)| Some((c.optional(index)?, keep)));
-    given.try_fold(c.input(0)?.clone(), |x, (bound, keep)| x.with(bound, keep))
+    let mut x = c.input(0)?.clone();
+    for ((index, keep), name) in bounds.into_iter().zip(["min", "max"]) {
+        // Until opset 11 the bounds are attributes.
+        if let Some(bound) = c.attribute(name, Attribute::FLOAT)? {
+            x = x.with(&Tensor::of_reals(c.graph, &[], &[bound.float.into()])?, keep)?;
+        } else if let Some(bound) = c.optional(index) {
+            x = x.with(bound, keep)?;
+        }
+    }
+    Ok(x)
 }
 
 fn power<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
@@ -101,9 +113,7 @@ fn power<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let result = match single.transpose()? {
         Some(n) if multiplies(n) && n < 0.0 => base.map(|x| 1.0 / repeated(x, -n as u32)),
         Some(n) if multiplies(n) => wrapped(&base.map(|x| repeated(x, n as u32))?),
-        _ if !is_real => {
-            Err("of integers it is supported with one constant, whole exponent".into())
-        }
+        _ if !is_real => return folded::of_reals(c, f64::powf),
         Some(0.5) => base.map(Term::sqrt),
         Some(-0.5) => base.map(|x| 1.0 / x.sqrt()),
         _ => zip([base, exponent], base.element, |[x, y]| real_power(x, y.real())),
@@ -129,20 +139,15 @@ fn real_power<'g>(x: Term<'g>, y: Term<'g>) -> Term<'g> {
     y.equal(0.0).choose(x.number(1.0), (x.less(0.0) * is_odd).choose(-size, size))
 }
 
-/// Reals all have the program's precision, so a cast among them changes nothing.
+/// A program computes all reals alike. Whether a result in f16 is then rounded is not up to its operator.
 fn cast<'g>(c: &Call<'g>, to: Element) -> Tried<Tensor<'g>> {
-    const HALF: Element = Element::Real(Precision::F16);
     let input = c.input(0)?;
-    require!(
-        to != HALF || input.element == HALF || c.export.precision == Precision::F16,
-        "a cast to f16 is supported only in a model whose weights are f16"
-    );
     let fits = |end: i64| to.range().contains(&end);
     let (least, greatest) = input.element.range().into_inner();
     zip([input], to, |[x]| match to {
         Element::Real(_) => x.real(),
         _ if fits(least) && fits(greatest) => x.whole(),
-        Element::Bool => x.equal(0.0).not().whole(),
+        Element::Bool => x.equal(0.0).not().already_whole(),
         Element::Whole { .. } => x.whole().wrapped(to),
     })
 }

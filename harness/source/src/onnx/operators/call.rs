@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use overtake_array::Precision;
-
 use super::super::Tried;
 use super::super::graph::Graph;
 use super::super::proto::{Attribute, Node};
@@ -23,7 +21,6 @@ pub type Operator = (&'static str, Lowering);
 pub struct Export<'a> {
     pub path: &'a Path,
     pub opset: i64,
-    pub precision: Precision,
 }
 
 pub struct Call<'g> {
@@ -98,6 +95,26 @@ impl<'g> Call<'g> {
 
     pub fn ints(&self, name: &str) -> Tried<Option<Vec<i64>>> {
         Ok(self.attribute(name, Attribute::INTS)?.map(|found| found.ints.clone()))
+    }
+
+    pub fn floats(&self, name: &str) -> Tried<Option<Vec<f64>>> {
+        let found = self.attribute(name, Attribute::FLOATS)?;
+        Ok(found.map(|found| found.floats.iter().map(|&x| x.into()).collect()))
+    }
+
+    /// The same, as a list that the graph holds.
+    pub fn reals(&self, name: &str) -> Tried<Option<Tensor<'g>>> {
+        self.floats(name)?.map(|all| Tensor::of_reals(self.graph, &[all.len()], &all)).transpose()
+    }
+
+    /// An input that is given, and has items.
+    pub fn filled(&self, index: usize) -> Option<&Tensor<'g>> {
+        self.optional(index).filter(|input| input.count() > 0)
+    }
+
+    /// The sum of an array and an input, if that is given.
+    pub fn plus(&self, x: Tensor<'g>, index: usize) -> Tried<Tensor<'g>> {
+        self.filled(index).map_or(Ok(x.clone()), |other| x.with(other, |x, y| x + y))
     }
 
     /// One of `choices`, of which the first is the default.

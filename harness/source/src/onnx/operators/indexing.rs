@@ -14,12 +14,12 @@ use crate::onnx::tensor::{Tensor, natural, zip};
 use crate::onnx::{Tried, limits};
 
 pub const OPERATORS: &[Operator] = &[
-    ("Slice", One(slice)),
+    ("Slice starts ends axes", One(slice)),
     ("Split axis split num_outputs", Many(split)),
-    ("Gather axis", One(gather)),
+    ("Gather axis", One(|c| picked(c.input(0)?, c.axis(0)?, c.whole(1)?))),
     ("GatherElements axis", One(gather_elements)),
     ("GatherND batch_dims", One(gather_points)),
-    ("Pad mode", One(pad)),
+    ("Pad mode pads value", One(pad)),
     ("Trilu upper", One(triangle)),
 ];
 
@@ -54,8 +54,8 @@ pub fn sliced<'g>(
 
 fn slice<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let mut input = c.input(0)?.clone();
-    let starts = c.input(1)?.ints("starts")?;
-    let ends = c.input(2)?.ints("ends")?;
+    let starts = c.list("starts", 1)?.ok_or("it has no starts")?;
+    let ends = c.list("ends", 2)?.ok_or("it has no ends")?;
     let axes = c.list("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = c.list("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
     let alike = [&ends, &axes, &steps].iter().all(|list| list.len() == starts.len());
@@ -103,7 +103,7 @@ fn split<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
 }
 
 /// Positions from 0, from those that may count from the end of `rows`.
-fn from_start<'g>(ids: &Tensor<'g>, rows: usize) -> Tried<Tensor<'g>> {
+pub fn from_start<'g>(ids: &Tensor<'g>, rows: usize) -> Tried<Tensor<'g>> {
     require!(matches!(ids.element, Element::Whole { .. }), "its indices are {}", ids.element);
     let graph = ids.graph;
     let held = ids.compact(ids.order())?;
@@ -135,7 +135,7 @@ fn look_up(graph: &Graph, table: Value, ids: Value) -> Tried<Value> {
 }
 
 /// `ids` count from 0, and their axes take the place of `axis`.
-fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tensor<'g>> {
+pub fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tensor<'g>> {
     let graph = input.graph;
     let added = ids.rank();
     let shape = [&input.shape[..axis], &ids.shape, &input.shape[axis + 1..]].concat();
@@ -149,14 +149,12 @@ fn gathered<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tens
     Tensor::in_order(graph, input.element, value, &order).expanded(&shape)
 }
 
-fn gather<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let input = c.input(0)?;
-    let axis = c.axis(0)?;
-    let ids = c.whole(1)?;
+/// The ids may count from the end of the axis.
+pub fn picked<'g>(input: &Tensor<'g>, axis: usize, ids: &Tensor<'g>) -> Tried<Tensor<'g>> {
     let shape = [&input.shape[..axis], &ids.shape, &input.shape[axis + 1..]].concat();
     if ids.count() == 0 {
         return limits::require_shape(&shape)
-            .map(|()| Tensor::empty(c.graph, input.element, &shape));
+            .map(|()| Tensor::empty(input.graph, input.element, &shape));
     }
     let ids = from_start(ids, input.shape[axis])?;
     if ids.is_known() && ids.count() == 1 {
@@ -217,14 +215,14 @@ fn gather_points<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
 
 fn pad<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let mut input = c.input(0)?.clone();
-    let pads = c.input(1)?.ints("pads")?;
+    let pads = c.list("pads", 1)?.ok_or("it has no pads")?;
     let axes = c.list("axes", 3)?.map(|axes| axes_of(&axes, input.rank())).transpose()?;
     let axes = axes.unwrap_or_else(|| natural(input.rank()));
     require!(pads.len() == 2 * axes.len(), "its pads do not suit {} axes", axes.len());
     let mode = c.choice("mode", &["constant", "reflect", "edge", "wrap"])?;
     let fill = match c.optional(2).filter(|fill| fill.count() > 0) {
         Some(fill) => input.require_like(fill).and_then(|()| fill.reshaped(&[])?.plain())?,
-        None => c.graph.number(input.element.dtype(), 0.0)?,
+        None => c.graph.number(input.element.dtype(), c.float("value", 0.0)?)?,
     };
     for (nth, &axis) in axes.iter().enumerate() {
         let both = [pads[nth], pads[nth + axes.len()]];

@@ -3,7 +3,7 @@
 use overtake_array::ir::Op;
 
 use super::call::Lowering::One;
-use super::call::{Call, Operator};
+use super::call::{Call, Operator, axis_of};
 use crate::onnx::element::Element;
 use crate::onnx::graph::Graph;
 use crate::onnx::proto::Attribute;
@@ -17,6 +17,8 @@ pub const OPERATORS: &[Operator] = &[
     ("Shape start end", One(shape)),
     ("Size", One(|c| Tensor::of_ints(c.graph, &[], &[c.input(0)?.count() as i64]))),
     ("Range stash_type", One(range)),
+    ("EyeLike dtype k", One(identity)),
+    ("OneHot axis", One(one_hot)),
 ];
 
 pub fn stored<'g>(graph: &'g Graph, name: &str, weights: &Weights) -> Tried<Tensor<'g>> {
@@ -44,11 +46,7 @@ fn value<'g>(c: &Call<'g>) -> Tried<Option<Tensor<'g>>> {
 }
 
 fn reals<'g>(graph: &'g Graph, shape: &[usize], floats: &[f32]) -> Tried<Tensor<'g>> {
-    if floats.is_empty() {
-        return Ok(Tensor::empty(graph, Element::F32, shape));
-    }
-    let wide: Vec<f64> = floats.iter().map(|&x| x.into()).collect();
-    Ok(Tensor::new(graph, Element::F32, graph.reals(shape, &wide)?))
+    Tensor::of_reals(graph, shape, &Vec::from_iter(floats.iter().map(|&x| f64::from(x))))
 }
 
 fn constant<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
@@ -91,5 +89,38 @@ fn range<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let counting = positions(c.graph, count as usize, 1)?;
     zip([&counting, &start, &step], start.element, |[nth, start, step]| {
         start + step * if step.is_int() { nth } else { nth.real() }
+    })
+}
+
+fn identity<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let input = c.input(0)?;
+    let [rows, columns] = input.shape[..] else { return Err("it needs two axes".to_owned()) };
+    let element = match c.int("dtype", 0)? {
+        0 => input.element,
+        code => Element::from_code(code)?,
+    };
+    let shift = c.int("k", 0)? as f64;
+    zip(
+        [&positions(c.graph, rows, 2)?, &positions(c.graph, columns, 1)?],
+        element,
+        |[row, column]| {
+            let is_one = (column - row).equal(shift);
+            if element.is_real() { is_one.real() } else { is_one }
+        },
+    )
+}
+
+fn one_hot<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let ids = c.input(0)?;
+    let depth = c.input(1)?.number("depth")?.trunc();
+    let values = c.input(2)?;
+    require!(values.shape == [2] && depth >= 1.0, "it needs a depth, and two values");
+    limits::require_at_most(depth as usize, limits::LISTED, "classes")?;
+    let axis = axis_of(c.int("axis", -1)?, ids.rank() + 1)?;
+    let ids = ids.reshaped(&[&ids.shape[..axis], &[1], &ids.shape[axis..]].concat())?;
+    let classes = positions(c.graph, depth as usize, ids.rank() - axis)?;
+    let [off, on] = [0, 1].map(|nth| super::indexing::sliced(values, 0, nth, 1, 1));
+    zip([&ids, &classes, &on?, &off?], values.element, |[id, class, on, off]| {
+        id.whole().equal(class).max((id.whole() + depth).equal(class)).choose(on, off)
     })
 }

@@ -2,13 +2,22 @@
 
 mod activations;
 mod arithmetic;
+mod attention;
 mod call;
+mod classical;
+mod einsum;
+mod folded;
 mod indexing;
 mod making;
 mod norms;
 mod products;
+mod quantised;
+mod recurrent;
 mod reductions;
+mod resize;
+mod scatter;
 mod shapes;
+mod transposed;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -23,12 +32,21 @@ use super::proto::{Node, is_standard};
 use super::tensor::Tensor;
 
 /// Of each unsupported operator.
-const NAMED_NODES: usize = 12;
+const NAMED_NODES: usize = 3;
 
 fn all() -> impl Iterator<Item = (&'static str, &'static str, Lowering)> {
     let tables = [
         activations::OPERATORS,
         arithmetic::OPERATORS,
+        attention::OPERATORS,
+        classical::OPERATORS,
+        einsum::OPERATORS,
+        folded::OPERATORS,
+        quantised::OPERATORS,
+        recurrent::OPERATORS,
+        resize::OPERATORS,
+        scatter::OPERATORS,
+        transposed::OPERATORS,
         indexing::OPERATORS,
         making::OPERATORS,
         norms::OPERATORS,
@@ -52,8 +70,10 @@ pub fn names() -> impl Iterator<Item = (&'static str, &'static str)> {
 /// The error names what is unsupported. An unknown attribute could change the meaning.
 fn find(node: &Node) -> Result<Lowering, String> {
     let Node { operator, domain, .. } = node;
-    require!(is_standard(domain), "{domain}.{operator}");
-    let (_, known, lowering) = all().find(|(name, ..)| name == operator).ok_or(operator.clone())?;
+    let operator =
+        if is_standard(domain) { operator.clone() } else { format!("{domain}.{operator}") };
+    let (_, known, lowering) =
+        all().find(|(name, ..)| *name == operator).ok_or(operator.clone())?;
     match node
         .attributes
         .iter()
@@ -78,8 +98,9 @@ pub fn require_supported(nodes: &[Node]) -> Tried<()> {
             others => format!("{what} ({named} and {} more)", text::count(others as u64)),
         }
     });
-    let listed = each.collect::<Vec<_>>().join("; ");
-    require!(lacking.is_empty(), "these operators are not supported: {listed}");
+    let names = Vec::from_iter(lacking.keys().map(String::as_str)).join(", ");
+    let nodes = each.collect::<Vec<_>>().join("\n  ");
+    require!(lacking.is_empty(), "these operators are not supported: {names}\n  {nodes}");
     Ok(())
 }
 

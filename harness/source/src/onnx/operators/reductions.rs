@@ -3,9 +3,10 @@
 use overtake_array::ir::Reduction::{self, Max, Sum};
 use overtake_array::ir::{Op, Ranked};
 
-use super::arithmetic::wrapped;
+use super::arithmetic::{quotient, wrapped};
 use super::call::Lowering::{Many, One};
 use super::call::{Call, Operator, axes_of, axis_of};
+use super::folded;
 use super::indexing::sliced;
 use super::making::positions;
 use super::shapes::squeezed;
@@ -28,7 +29,7 @@ macro_rules! reduce {
 
 pub const OPERATORS: &[Operator] = &[
     reduce!("ReduceSum", input, |x, axes| wrapped(&x.reduced(Sum, axes)?)),
-    reduce!("ReduceMean", real, Tensor::mean),
+    reduce!("ReduceMean", input, mean),
     reduce!("ReduceMax", input, |x, axes| x.reduced(Max, axes)),
     reduce!("ReduceMin", input, |x, axes| x.map(turned)?.reduced(Max, axes)?.map(turned)),
     reduce!("ReduceProd", input, product),
@@ -37,11 +38,11 @@ pub const OPERATORS: &[Operator] = &[
     reduce!("ReduceSumSquare", input, |x, axes| wrapped(&x.map(|x| x * x)?.reduced(Sum, axes)?)),
     reduce!("ReduceLogSum", real, |x, axes| x.reduced(Sum, axes)?.map(Term::log)),
     reduce!("ReduceLogSumExp", real, log_sum_exp),
-    ("GlobalAveragePool", One(|c| c.real(0)?.mean(&spatial(c)?))),
+    ("GlobalAveragePool", One(|c| mean(c.real(0)?, &spatial(c)?))),
     ("GlobalMaxPool", One(|c| c.input(0)?.reduced(Max, &spatial(c)?))),
     ("ArgMax axis keepdims select_last_index", One(|c| position(c, c.input(0)?))),
     ("ArgMin axis keepdims select_last_index", One(|c| position(c, &c.input(0)?.map(turned)?))),
-    ("TopK axis largest sorted", Many(top_k)),
+    ("TopK axis k largest sorted", Many(top_k)),
     ("CumSum exclusive reverse", One(running_sum)),
 ];
 
@@ -68,6 +69,11 @@ fn reduce<'g>(
         axes = natural(input.rank());
     }
     kept_or_dropped(c, reduction(input, &axes)?, &axes)
+}
+
+fn mean<'g>(input: &Tensor<'g>, axes: &[usize]) -> Tried<Tensor<'g>> {
+    let count: usize = axes.iter().map(|&axis| input.shape[axis]).product();
+    input.reduced(Sum, axes)?.map(|sum| quotient(sum, sum.number(count as f64)))
 }
 
 /// Multiplies an axis's halves until one item is left.
@@ -106,10 +112,13 @@ fn position<'g>(c: &Call<'g>, scores: &Tensor<'g>) -> Tried<Tensor<'g>> {
 }
 
 fn top_k<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
-    let input = c.real(0)?;
+    let given = c.input(0)?;
+    // Folding is in f64, which holds the integers that shapes are made of.
+    let input = &if given.is_known() { given.real()? } else { c.real(0)?.clone() };
     let axis = c.axis(-1)?;
     let largest = c.flag("largest", true)?;
-    let k = usize::try_from(c.single("K", 1)?).map_err(|_| "its K is negative")?;
+    let k = usize::try_from(if c.export.opset < 10 { c.int("k", -1)? } else { c.single("K", 1)? })
+        .map_err(|_| "its K is negative")?;
     let order: Vec<usize> =
         (0..input.rank()).filter(|&other| other != axis).chain([axis]).collect();
     let signed = |x: Term<'g>| if largest { x } else { -x };
@@ -118,7 +127,9 @@ fn top_k<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
         Ok(Tensor::in_order(c.graph, element, c.graph.push(Op::TopK { of, k, gives })?, &order))
     };
     let ids = half(Ranked::Ids, Element::I64)?;
-    Ok(vec![half(Ranked::Values, input.element)?.map(signed)?, ids])
+    let restored =
+        |[x]: [Term<'g>; 1]| if given.element.is_real() { signed(x) } else { signed(x).whole() };
+    Ok(vec![zip([&half(Ranked::Values, input.element)?], given.element, restored)?, ids])
 }
 
 fn running_sum<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
@@ -128,6 +139,9 @@ fn running_sum<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     let reverse = c.flag("reverse", false)?;
     let (before, after) = input.shape.split_at(axis);
     let length = input.shape[axis];
+    if input.is_known() && length > LONGEST_RUNNING_SUM {
+        return folded::running_sum(input, axis, exclusive, reverse);
+    }
     limits::require_at_most(length, LONGEST_RUNNING_SUM, "items along its axis")?;
     let terms = input.reshaped(&[before, &[1], after].concat())?;
     let place = positions(c.graph, length, after.len() + 1)?;

@@ -10,6 +10,8 @@ use crate::onnx::{Tried, limits};
 
 pub const OPERATORS: &[Operator] = &[
     ("Identity", One(|c| c.input(0).cloned())),
+    // Its inputs are by now the results of the branch that is taken.
+    ("If", Many(|c| Ok(c.all()?.into_iter().cloned().collect()))),
     ("Dropout ratio seed", Many(dropout)),
     ("Reshape allowzero", One(reshape)),
     ("Flatten axis", One(flatten)),
@@ -19,6 +21,8 @@ pub const OPERATORS: &[Operator] = &[
     ("Expand", One(|c| c.input(0)?.expanded(&limits::shape_of(&c.input(1)?.ints("shape")?)?))),
     ("Tile", One(tile)),
     ("Concat axis", One(concat)),
+    ("DepthToSpace blocksize mode", One(depth_to_space)),
+    ("SpaceToDepth blocksize", One(space_to_depth)),
 ];
 
 fn dropout<'g>(c: &Call<'g>) -> Tried<Vec<Tensor<'g>>> {
@@ -107,10 +111,48 @@ fn tile<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
     Ok(tiled)
 }
 
+fn blocks(c: &Call<'_>) -> Tried<([usize; 4], usize)> {
+    let size = c.int("blocksize", 0)?;
+    let shape = c.input(0)?.shape[..].try_into().map_err(|_| "it needs four axes")?;
+    require!((1..=1 << 10).contains(&size), "its blocksize is {size}");
+    Ok((shape, size as usize))
+}
+
+fn depth_to_space<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let ([batch, channels, height, width], size) = blocks(c)?;
+    let depth = channels / (size * size);
+    let (parts, axes) = match c.choice("mode", &["DCR", "CRD"])? {
+        "DCR" => ([batch, size, size, depth, height, width], [0, 3, 4, 1, 5, 2]),
+        _ => ([batch, depth, size, size, height, width], [0, 1, 4, 2, 5, 3]),
+    };
+    c.input(0)?.reshaped(&parts)?.transposed(&axes).reshaped(&[
+        batch,
+        depth,
+        height * size,
+        width * size,
+    ])
+}
+
+fn space_to_depth<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
+    let ([batch, channels, height, width], size) = blocks(c)?;
+    let parts =
+        c.input(0)?.reshaped(&[batch, channels, height / size, size, width / size, size])?;
+    parts.transposed(&[0, 3, 5, 1, 2, 4]).reshaped(&[
+        batch,
+        channels * size * size,
+        height / size,
+        width / size,
+    ])
+}
+
 fn concat<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let mut parts = c.all()?;
-    let first = c.input(0)?;
-    let axis = c.axis(0)?;
+    joined(c.all()?, c.axis(0)?)
+}
+
+/// There is at least one part, and the first has that axis.
+pub fn joined<'g>(mut parts: Vec<&Tensor<'g>>, axis: usize) -> Tried<Tensor<'g>> {
+    let first = parts[0];
+    let graph = first.graph;
     // Exporters join an empty list of any rank.
     parts.retain(|part| part.count() > 0);
     let Some(leader) = parts.iter().find(|part| !part.is_known()).or(parts.first()) else {
@@ -133,16 +175,16 @@ fn concat<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
         .map(|part| part.changed(part.spelled_out(&[axis])?, &[axis]).compact(leader.order()));
     let held = held.collect::<Tried<Vec<_>>>()?;
     let place = leader.place(axis);
-    let shapes = held.iter().map(|&value| c.graph.shape(value));
+    let shapes = held.iter().map(|&value| graph.shape(value));
     let widest = shapes.reduce(|a, b| a.iter().zip(b).map(|(&a, b)| a.max(b)).collect());
     let parts = held.iter().map(|&value| {
         let mut shape = widest.clone().unwrap_or_default();
-        shape[place] = c.graph.shape(value)[place];
-        c.graph.broadcast(value, &shape)
+        shape[place] = graph.shape(value)[place];
+        graph.broadcast(value, &shape)
     });
     let joined = match &parts.collect::<Tried<Vec<_>>>()?[..] {
         [only] => *only,
-        parts => c.graph.push(Op::Concat { parts: parts.to_vec(), axis: place })?,
+        parts => graph.push(Op::Concat { parts: parts.to_vec(), axis: place })?,
     };
     let joined = leader.changed(joined, &[axis]);
     limits::require_shape(&joined.shape).map(|()| joined)

@@ -6,6 +6,7 @@ use overtake_array::ir::{Op, Reduction};
 use super::call::Lowering::One;
 use super::call::{Call, Operator};
 use super::norms::by_channel;
+use super::quantised::Packed;
 use crate::onnx::graph::Graph;
 use crate::onnx::tensor::Tensor;
 use crate::onnx::term::Term;
@@ -25,13 +26,13 @@ pub const OPERATORS: &[Operator] = &[
 
 /// The windows along one axis.
 #[derive(Clone, Copy)]
-struct Sweep {
-    extent: usize,
-    size: usize,
-    stride: usize,
-    dilation: usize,
-    pads: [usize; 2],
-    count: usize,
+pub struct Sweep {
+    pub extent: usize,
+    pub size: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    pub pads: [usize; 2],
+    pub count: usize,
 }
 
 impl Sweep {
@@ -56,19 +57,25 @@ impl Sweep {
     }
 }
 
+/// An attribute of so many sizes, each `least` by default.
+pub fn sizes_of(c: &Call<'_>, name: &str, length: usize, least: i64) -> Tried<Vec<usize>> {
+    let given = c.ints(name)?.filter(|given| !given.is_empty()).unwrap_or(vec![least; length]);
+    let fits = given.iter().all(|n| (least..=limits::LISTED as i64).contains(n));
+    require!(
+        fits && given.len() == length,
+        "its {name}, {given:?}, do not suit {:?}",
+        c.input(0)?.shape
+    );
+    Ok(given.into_iter().map(|n| n as usize).collect())
+}
+
 fn sweeps(c: &Call<'_>, sizes: &[usize]) -> Tried<Vec<Sweep>> {
     let shape = &c.input(0)?.shape;
     let rank = sizes.len();
     require!(rank > 0 && shape.len() == rank + 2, "a window of {sizes:?} does not suit {shape:?}");
-    let list = |name: &str, length: usize, least: i64| -> Tried<Vec<usize>> {
-        let given = c.ints(name)?.filter(|given| !given.is_empty()).unwrap_or(vec![least; length]);
-        let fits = given.iter().all(|n| (least..=limits::LISTED as i64).contains(n));
-        require!(fits && given.len() == length, "its {name}, {given:?}, do not suit {shape:?}");
-        Ok(given.into_iter().map(|n| n as usize).collect())
-    };
-    let strides = list("strides", rank, 1)?;
-    let dilations = list("dilations", rank, 1)?;
-    let pads = list("pads", 2 * rank, 0)?;
+    let strides = sizes_of(c, "strides", rank, 1)?;
+    let dilations = sizes_of(c, "dilations", rank, 1)?;
+    let pads = sizes_of(c, "pads", 2 * rank, 0)?;
     let rounds_up = c.flag("ceil_mode", false)?;
     let padding = c.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
     let each = (0..rank).map(|axis| {
@@ -103,7 +110,7 @@ fn channels_last(rank: usize) -> Vec<usize> {
     [0].into_iter().chain(2..rank).chain([1]).collect()
 }
 
-/// Every window of the first input. Its axes are the batch, then which window, then the place within
+/// Every window of an array. Its axes are the batch, then which window, then the place within
 /// it, and last the channel.
 struct Windows<'g> {
     graph: &'g Graph,
@@ -112,10 +119,8 @@ struct Windows<'g> {
 }
 
 impl<'g> Windows<'g> {
-    fn new(c: &Call<'g>, sizes: &[usize], fill: f64) -> Tried<Self> {
-        let graph = c.graph;
-        let input = c.input(0)?;
-        let sweeps = sweeps(c, sizes)?;
+    fn new(input: &Tensor<'g>, sweeps: Vec<Sweep>, fill: f64) -> Tried<Self> {
+        let graph = input.graph;
         let mut value = input.arranged(&channels_last(input.rank()))?;
         let fill = graph.number(input.element.dtype(), fill)?;
         let rank = sweeps.len();
@@ -186,7 +191,7 @@ impl<'g> Windows<'g> {
     }
 
     /// `filters` is groups by a window's numbers by a group's filters.
-    fn multiplied(&self, filters: Value) -> Tried<Value> {
+    fn multiplied(&self, filters: Value, are_codes: bool) -> Tried<Value> {
         let graph = self.graph;
         let rank = self.sweeps.len();
         let shape = graph.shape(filters);
@@ -195,7 +200,11 @@ impl<'g> Windows<'g> {
         let each = shape[2];
         if groups == 1 {
             let left = graph.reshape(self.value, &self.shape(&[depth]))?;
-            return graph.push(Op::Matmul { left, right: graph.reshape(filters, &[depth, each])? });
+            let right = graph.reshape(filters, &[depth, each])?;
+            if are_codes {
+                graph.pack(right);
+            }
+            return graph.push(Op::Matmul { left, right });
         }
         let mut split = graph.shape(self.value);
         split.splice(2 * rank + 1.., [groups, self.channels() / groups]);
@@ -213,34 +222,61 @@ fn result<'g>(input: &Tensor<'g>, value: Value) -> Tensor<'g> {
 }
 
 fn convolve<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
-    let input = c.real(0)?;
-    let filters = c.real(1)?;
-    let groups = c.int("group", 1)? as usize;
-    let misfit =
-        || format!("{groups} groups of filters {:?} do not suit {:?}", filters.shape, input.shape);
-    let [count, depth, ref sizes @ ..] = filters.shape[..] else { return Err(misfit()) };
-    let windows = Windows::new(c, sizes, 0.0)?;
+    with_bias(convolved(c, c.real(0)?, c.real(1)?)?, c.optional(2))
+}
+
+pub fn with_bias<'g>(result: Tensor<'g>, bias: Option<&Tensor<'g>>) -> Tried<Tensor<'g>> {
+    let Some(bias) = bias else { return Ok(result) };
+    result.with(&by_channel(bias, result.shape[1], result.rank())?, |x, bias| x + bias)
+}
+
+/// By the node's attributes. `input` has the shape of its first.
+pub fn convolved<'g>(c: &Call<'g>, input: &Tensor<'g>, filters: &Tensor<'g>) -> Tried<Tensor<'g>> {
+    let sweeps = sweeps(c, filters.shape.get(2..).unwrap_or_default())?;
+    filtered(input, filters, c.int("group", 1)? as usize, sweeps)
+}
+
+/// `filters` has an axis for each sweep, after its first two.
+pub fn filtered<'g>(
+    input: &Tensor<'g>,
+    filters: &Tensor<'g>,
+    groups: usize,
+    sweeps: Vec<Sweep>,
+) -> Tried<Tensor<'g>> {
+    let graph = input.graph;
+    let count = filters.shape[0];
+    let depth = filters.shape[1];
+    let windows = Windows::new(input, sweeps, 0.0)?;
     let channels = windows.channels();
     let cells = windows.cells();
-    let suits = depth.checked_mul(groups) == Some(channels) && count.is_multiple_of(groups);
-    require!(suits, "{}", misfit());
-    let filters = filters.reshaped(&[groups, count / groups, depth, cells])?;
-    let value = if depth == 1 && count == channels && cells <= FUSED_CELLS {
-        windows.depthwise(c.graph.reshape(filters.arranged(&[3, 0, 1, 2])?, &[cells, count])?)?
-    } else {
-        let shape = [groups, cells * depth, count / groups];
-        windows.multiplied(c.graph.reshape(filters.arranged(&[0, 3, 2, 1])?, &shape)?)?
-    };
-    let filtered = result(input, value);
-    match c.optional(2) {
-        Some(bias) => filtered.with(&by_channel(bias, count, input.rank())?, |x, bias| x + bias),
-        None => Ok(filtered),
+    require!(
+        depth.checked_mul(groups) == Some(channels) && count.is_multiple_of(groups),
+        "{groups} groups of filters {:?} do not suit {:?}",
+        filters.shape,
+        input.shape
+    );
+    let by_group = |filters: &Tensor<'g>| filters.reshaped(&[groups, count / groups, depth, cells]);
+    if depth == 1 && count == channels && cells <= FUSED_CELLS {
+        let filters =
+            graph.reshape(by_group(filters)?.arranged(&[3, 0, 1, 2])?, &[cells, count])?;
+        return Ok(result(input, windows.depthwise(filters)?));
+    }
+    let packed = Packed::by_filter(filters)?.filter(|_| groups == 1);
+    let matrices = by_group(packed.as_ref().map_or(filters, |packed| &packed.codes))?;
+    let matrices = graph
+        .reshape(matrices.arranged(&[0, 3, 2, 1])?, &[groups, cells * depth, count / groups])?;
+    let sums = result(input, windows.multiplied(matrices, packed.is_some())?);
+    match packed {
+        Some(packed) => {
+            sums.with(&by_channel(&packed.scale, count, input.rank())?, |x, scale| x * scale)
+        }
+        None => Ok(sums),
     }
 }
 
 fn pool<'g>(c: &Call<'g>, fill: f64) -> Tried<Windows<'g>> {
     let sizes = limits::shape_of(&c.ints("kernel_shape")?.ok_or("it has no kernel_shape")?)?;
-    Windows::new(c, &sizes, fill)
+    Windows::new(c.input(0)?, sweeps(c, &sizes)?, fill)
 }
 
 fn largest<'g>(c: &Call<'g>) -> Tried<Tensor<'g>> {
