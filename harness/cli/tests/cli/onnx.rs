@@ -228,7 +228,7 @@ fn a_cache_is_resident_and_its_depth_is_swept_from_zero() -> Tested {
     assert!(rows.len() == 6 && rows.iter().all(|row| row["status"] == "complete"), "{rows:?}");
     assert_says(&rows[0]["params"], "past_sequence_length=0");
     sandbox.bench("report")?.exits(0);
-    assert!(!sandbox.read("reports/workloads/cached-onnx/index.html")?.contains("NaN"));
+    assert_says(&sandbox.read("reports/workloads/cached-onnx.md")?, "| 0 |");
     Ok(())
 }
 

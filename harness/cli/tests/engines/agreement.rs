@@ -71,7 +71,9 @@ fn opencl_with_a_cards_kernels() -> Tested {
 fn every_product_template_handles_ragged_edges_and_transposes() -> Tested {
     let cases = [
         ([1, 1031, 37, 250], ["tiled product, 128×128"; 2]),
-        ([3, 61, 131, 60], ["tiled product, 64×64"; 2]),
+        ([3, 61, 43, 60], ["tiled product, 64×64"; 2]),
+        ([3, 61, 131, 60], ["tiled product, 32×32"; 2]),
+        ([1, 61, 771, 30], ["tiled product, 16×32×64"; 2]),
         ([1, 1025, 433, 15], ["direct product, 4×1"; 2]),
         ([2, 1, 1021, 13], ["direct product, 1×1"; 2]),
         ([2, 1, 1031, 13], ["direct product, 1×1", "long products"]),

@@ -138,7 +138,7 @@ impl Crossing {
         };
         let [low, high] = [sizes[above - 1], sizes[above]];
         let share = fitted[above - 1] / (fitted[above - 1] - fitted[above]);
-        let size = low * (high / low).powf(share);
+        let size = if low > 0.0 { low * (high / low).powf(share) } else { high * share };
         if high / low > WIDEST_STEP { Self { size, low, high } } else { at(size) }
     }
 }
@@ -168,6 +168,11 @@ fn two_digits(size: f64, round: fn(f64) -> f64) -> u64 {
 mod tests {
     use super::*;
     use crate::analysis::Verdict;
+
+    #[test]
+    fn a_crossing_may_lie_just_above_an_empty_cache() {
+        assert_eq!(crossing(&[(0, -1.0), (2, 1.0), (4, 2.0)].into()), 1.0);
+    }
 
     /// A rival that takes the size, against a device that takes each round's time.
     fn course(sizes: &[u64], times: &[f64]) -> Course {

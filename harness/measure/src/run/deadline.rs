@@ -149,8 +149,8 @@ impl Run<'_> {
     /// The engine's piloted point of the same series that is nearest in size, by ratio.
     fn nearest<'e>(&self, engine: &'e EngineRun, point: &Point) -> Option<&'e Point> {
         let (fixed, size) = self.job.sweep.locate(point);
-        let distance =
-            |other: &Point| (self.job.sweep.locate(other).1 as f64 / size as f64).ln().abs();
+        let log = |size: u64| (size.max(1) as f64).ln();
+        let distance = |other: &Point| (log(self.job.sweep.locate(other).1) - log(size)).abs();
         let series = engine.cells.keys().filter(|other| self.job.sweep.locate(other).0 == fixed);
         series.min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }

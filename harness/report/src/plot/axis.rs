@@ -19,8 +19,10 @@ pub(crate) struct Axis {
 
 impl Axis {
     /// Logarithmic, with ticks at powers of two, or of ten if the sizes run from one to another.
+    /// A size of 0 lies at the axis's start, a step before the others.
     pub fn sizes(name: &str, sizes: impl Iterator<Item = f64>) -> Self {
-        let (low, high) = extent(sizes);
+        let mut has_zero = false;
+        let (low, high) = extent(sizes.inspect(|&size| has_zero |= size == 0.0));
         let powers = |base: f64| {
             let all = std::iter::successors(Some(1.0), move |power| Some(power * base));
             all.take_while(|&power| power <= high).filter(|&power| power >= low).collect::<Vec<_>>()
@@ -32,8 +34,10 @@ impl Axis {
             ticks = if low < high { vec![low, high] } else { vec![low] };
         }
         let margin = libm::pow(high / low, 0.03).max(1.02);
-        let ticks = thinned(ticks).map(|size| (size, text::count(size as u64))).collect();
-        Self { name: name.to_owned(), ticks, range: low / margin..high * margin, logarithmic: true }
+        let ticks = has_zero.then_some(0.0).into_iter().chain(thinned(ticks));
+        let ticks = ticks.map(|size| (size, text::count(size as u64))).collect();
+        let start = low / if has_zero { 2.0 * margin } else { margin };
+        Self { name: name.to_owned(), ticks, range: start..high * margin, logarithmic: true }
     }
 
     /// Logarithmic, from the power of ten below the sizes to a `margin` above them, with short ticks.
@@ -166,6 +170,7 @@ mod tests {
         assert_eq!(sizes(1.0, 8192.0), "1 4 16 64 256 1,024 4,096");
         assert_eq!(sizes(1e3, 1e6), "1,000 10,000 100,000 1,000,000");
         assert_eq!(sizes(1e5, 1e6), "100,000 1,000,000");
+        assert_eq!(labels(Axis::sizes("", [0.0, 1.0, 4.0].into_iter())), "0 1 2 4");
         assert_eq!([sizes(100.0, 120.0), sizes(7.0, 7.0)], ["100 120", "7"]);
         let amounts =
             |low, high| labels(Axis::amounts("", [low, high].into_iter(), |x| x.to_string()));
