@@ -216,6 +216,13 @@ fn inputs_outputs_and_weights_keep_the_file_s_types() -> Tested {
 }
 
 #[test]
+fn a_quantised_model_is_checked_from_the_engine_s_own_codes() -> Tested {
+    let run = "requantised.onnx --batch 2 --engines blas,opencl --rounds 1 --details";
+    assert_says(&made("requantised()")?.bench(run)?.exits(0).stdout, "step by step");
+    Ok(())
+}
+
+#[test]
 fn a_cache_is_resident_and_its_depth_is_swept_from_zero() -> Tested {
     let sandbox = made("cached()")?;
     agrees(&sandbox, "cached", "cached", &ENGINES)?;

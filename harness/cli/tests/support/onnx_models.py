@@ -150,3 +150,13 @@ def quantised():
     m.save("quantised.onnx", y=m("MatMul", m.input("x", "float32", ["N", 64]), real))
     np.savez("quantised-in.npz", x=x)
     np.savez("quantised-out.npz", y=x @ (0.01 * w))
+
+
+def requantised():
+    """Deep enough that some number is near a tie, and each layer is rounded to codes anew."""
+    m = Model()
+    x = m.input("x", "float32", ["N", 256, 256])
+    for _ in range(6):
+        codes = m("QuantizeLinear", m("Tanh", x), np.float32(0.008), np.int8(0))
+        x = m("MatMul", m("DequantizeLinear", codes, np.float32(0.008)), 2 * normal(256, 256))
+    m.save("requantised.onnx", y=x)

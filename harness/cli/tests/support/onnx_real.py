@@ -4,6 +4,10 @@
 
 FOLDER keeps the files for the next time. Each figure is the largest difference in any output, as a
 share of that output's largest magnitude. The U-Net, the head and the LSTM have random weights.
+
+In a quantised model a number near a tie may get either code, which moves the answer by a few
+percent; ONNX Runtime differs from itself in that way. A misreading would spoil every input, so such
+a model gets several short ones. Their median is held to the tolerance, and their worst is shown.
 """
 
 import argparse
@@ -19,7 +23,9 @@ import onnxruntime
 
 TOLERANCE = 1e-4
 ROWS = 2
-RANDOM = np.random.default_rng(3)
+TOKENS = 12
+QUANTISED_TOKENS = 2
+QUANTISED_DRAWS = 7
 
 
 def downloaded(repository, file):
@@ -47,7 +53,7 @@ def quantised(static):
         source = made(path.parent, "minilm")
         if not static:
             return quantization.quantize_dynamic(source, path, per_channel=True, reduce_range=True)
-        batches = iter([inputs_for(onnxruntime.InferenceSession(source)) for _ in range(4)])
+        batches = (inputs_for(onnxruntime.InferenceSession(source), seed) for seed in range(9, 13))
         reader = type("Reader", (), {"get_next": lambda _: next(batches, None)})()
         products = {"op_types_to_quantize": ["MatMul"], "reduce_range": True}
         return quantization.quantize_static(source, path, reader, **products)
@@ -154,9 +160,10 @@ def made(folder, name):
     return path
 
 
-def inputs_for(session):
+def inputs_for(session, seed, tokens=TOKENS):
+    random = np.random.default_rng(seed)
     names = [port.name for port in session.get_inputs()]
-    new = 1 if any(name.startswith("past") for name in names) else 12
+    new = 1 if any(name.startswith("past") for name in names) else tokens
 
     def length(port, axis, dimension):
         if isinstance(dimension, int) or axis == 0:
@@ -169,12 +176,12 @@ def inputs_for(session):
     def array(port):
         shape = [length(port, *pair) for pair in enumerate(port.shape)]
         if "float" in port.type:
-            return RANDOM.standard_normal(shape).astype("f4")
+            return random.standard_normal(shape).astype("f4")
         if "bool" in port.type:
             return np.ones(shape, bool)
         if "mask" in port.name:
             return (np.arange(shape[1]) < shape[1] - np.arange(ROWS)[:, None]).astype("i8")
-        return RANDOM.integers(0, 2 if "type" in port.name else 500, shape)
+        return random.integers(0, 2 if "type" in port.name else 500, shape)
 
     return {port.name: array(port) for port in session.get_inputs()}
 
@@ -197,25 +204,31 @@ def difference(expected, found):
     return max(shares)
 
 
-def compare(args, name):
-    """Its row of the table, and whether every engine agrees."""
-    path, levels = made(args.folder, name), onnxruntime.GraphOptimizationLevel
-    inputs = inputs_for(onnxruntime.InferenceSession(path))
+def differences(args, path, inputs):
+    """ONNX Runtime's own with its optimisations, and each engine's."""
+    levels = onnxruntime.GraphOptimizationLevel
     expected = answers(path, inputs, levels.ORT_DISABLE_ALL)
-    # A quantised model amplifies any rounding, so ONNX Runtime differs from itself too.
-    own = difference(expected, answers(path, inputs, levels.ORT_ENABLE_ALL))
+    yield difference(expected, answers(path, inputs, levels.ORT_ENABLE_ALL))
     np.savez(args.folder / "in.npz", **inputs)
-    cells, agrees = [name, f"{own:.1e}"], True
     for engine in args.engines.split(","):
         command = [args.bench, "eval", path.name, "--engine", engine, "--device", args.device]
         command += ["--inputs", "in.npz", "--output", "out.npz", "--timeout", "900"]
-        done = subprocess.run(command, cwd=args.folder, capture_output=True, text=True, check=False)
-        if done.returncode:
-            return [*cells, done.stderr.strip()], False
-        share = difference(expected, np.load(args.folder / "out.npz"))
-        cells.append(f"{share:.1e}")
-        agrees &= share <= max(TOLERANCE, 2 * own)
-    return cells, agrees
+        subprocess.run(command, cwd=args.folder, capture_output=True, text=True, check=True)
+        yield difference(expected, np.load(args.folder / "out.npz"))
+
+
+def compare(args, name):
+    """Its row of the table, and whether every engine agrees."""
+    path = made(args.folder, name)
+    session = onnxruntime.InferenceSession(path)
+    draws, tokens = (QUANTISED_DRAWS, QUANTISED_TOKENS) if "int8" in name else (1, TOKENS)
+    try:
+        found = [[*differences(args, path, inputs_for(session, n, tokens))] for n in range(draws)]
+    except subprocess.CalledProcessError as failure:
+        return [name, failure.stderr.strip()], False
+    usual, worst = np.median(found, 0), np.max(found, 0)
+    cells = [f"{a:.1e}" + f" ({b:.1e})" * (draws > 1) for a, b in zip(usual, worst, strict=True)]
+    return [name, *cells], bool((usual[1:] <= TOLERANCE).all())
 
 
 def main():

@@ -75,6 +75,8 @@ pub struct Checker<'a> {
     bases: Vec<Basis>,
     cutting: Cutting,
     known: Option<&'a Answers>,
+    /// Whether each step of the program reads the engine's own result of the step before.
+    is_restarted: bool,
 }
 
 /// Sees the result of each of the reference's operations.
@@ -86,7 +88,16 @@ impl<'a> Checker<'a> {
         let bases = outputs.iter().map(|port| Basis::of(program, port)).collect();
         let coarsest = program.coarsest();
         let cutting = Cutting::of(program);
-        Self { program, coarsest, residents, outputs, bases, cutting, known: None }
+        Self {
+            program,
+            coarsest,
+            residents,
+            outputs,
+            bases,
+            cutting,
+            known: None,
+            is_restarted: false,
+        }
     }
 
     /// The same checker, which keeps the reference's answers in `known` and looks there first.

@@ -2,7 +2,7 @@
 //! little. The engine can then be asked for what each step gave, and each is judged from the
 //! engine's own step before it. The last is judged on the timed answer itself.
 
-use overtake_array::ir::{Op, Role};
+use overtake_array::ir::{Op, Role, Unary};
 use overtake_array::{Builder, DType, Program, ProgramError, Value};
 
 use super::{Checked, Checker, Slot};
@@ -20,7 +20,10 @@ pub(crate) struct Stepwise {
 
 impl Stepwise {
     pub fn of(program: &Program) -> Option<Self> {
-        let cuts = cuts(program);
+        let mut cuts = quantised(program);
+        if cuts.is_empty() {
+            cuts = bottlenecks(program);
+        }
         if cuts.len() < FEWEST_CUTS || !program.updates().is_empty() {
             return None;
         }
@@ -39,14 +42,43 @@ impl Stepwise {
             let cuts = &all[outputs.len()..];
             ([inputs, cuts].concat(), [outputs, cuts].concat())
         });
-        let checked = Checker::new(&self.restarted, residents).judge(&calls.collect::<Vec<_>>())?;
+        let checker = Checker { is_restarted: true, ..Checker::new(&self.restarted, residents) };
+        let checked = checker.judge(&calls.collect::<Vec<_>>())?;
         Ok(Checked { stepwise: checked.calls, ..checked })
     }
 }
 
+/// What a quantised model rounds to codes between its products, if it does so often. One number that is
+/// near a tie gets another code from a sound engine, and that changes hundreds in the next layer.
+pub(super) fn quantised(program: &Program) -> Vec<Value> {
+    let nodes = program.nodes();
+    let is_product = |at: usize| matches!(nodes[at].op, Op::Matmul { .. });
+    let mut follows_product = vec![false; nodes.len()];
+    for (at, node) in nodes.iter().enumerate() {
+        follows_product[at] =
+            is_product(at) || node.op.operands().iter().any(|of| follows_product[of.0]);
+    }
+    let mut feeds_product = vec![false; nodes.len()];
+    for (at, node) in nodes.iter().enumerate().rev() {
+        if is_product(at) || feeds_product[at] {
+            node.op.operands().iter().for_each(|of| feeds_product[of.0] = true);
+        }
+    }
+    let is_computed = |of: Value| !matches!(program.node(of).op, Op::Input { .. });
+    let rounded = nodes.iter().enumerate().filter_map(|(at, node)| match node.op {
+        Op::Unary { function: Unary::Floor, of } if is_computed(of) => Some((at, of)),
+        _ => None,
+    });
+    let between = |&(at, _): &(usize, Value)| follows_product[at] && feeds_product[at];
+    if rounded.clone().filter(between).count() < FEWEST_CUTS {
+        return Vec::new();
+    }
+    rounded.map(|(_, of)| of).collect()
+}
+
 /// The values that carry all that the rest of the program needs of its fresh inputs, and that an
 /// engine has to store anyway, since a product or several operations read them.
-fn cuts(program: &Program) -> Vec<Value> {
+fn bottlenecks(program: &Program) -> Vec<Value> {
     let nodes = program.nodes();
     let mut is_fresh = vec![false; nodes.len()];
     let mut users: Vec<Vec<usize>> = vec![Vec::new(); nodes.len()];

@@ -11,7 +11,7 @@ use super::expected::{Expected, Miss, distance};
 use super::pieces::Row;
 use super::tally::{MANY_ELEMENTS, Tally};
 use super::tolerance::least_scale;
-use super::{Checker, Slot};
+use super::{Checker, Slot, stepwise};
 use crate::{MissingCell, MissingKind};
 
 /// An error may be this many times as large as a trial's: beyond its bound, and within it.
@@ -75,6 +75,10 @@ impl Checker<'_> {
     ) -> Result<(), MissingCell> {
         let doubted = std::mem::take(&mut tally.doubted);
         let Some(&last) = doubted.keys().next_back() else { return Ok(()) };
+        if !self.is_restarted && !stepwise::quantised(self.program).is_empty() {
+            let why = "its answer rests on how near ties were rounded to codes, which could not be confirmed step by step";
+            return Err(self.unverifiable(why.to_owned()));
+        }
         let scales = &tally.scales(least_scale(self.coarsest));
         if self.cutting.has_state() {
             tally.absorb(self.try_rows(calls, scales, &self.cutting.rows(0..last.call + 1))?);
