@@ -18,7 +18,7 @@ pub(super) fn run(args: &Inspection, inspected: &Inspected) -> Result<Status, Re
     let Inspected { choice, point, program, origins, .. } = inspected;
     let mut flags = EngineFlags::usual(args.device, args.folder.clone(), TIMEOUT);
     flags.host_memory = args.host_memory;
-    flags.memory = args.memory.clone();
+    flags.memory = args.memory;
     let engines = ["opencl", "blas"].map(str::to_owned);
     let lineups =
         flags.lineups(&engines[usize::from(!inspected.has_device)..], program.precision())?;

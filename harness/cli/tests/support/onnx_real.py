@@ -24,6 +24,7 @@ import onnxruntime
 TOLERANCE = 1e-4
 ROWS = 2
 TOKENS = 12
+DEPTH = 7
 QUANTISED_TOKENS = 2
 QUANTISED_DRAWS = 7
 
@@ -170,7 +171,7 @@ def inputs_for(session, seed, tokens=TOKENS):
             return dimension if isinstance(dimension, int) else ROWS
         if port.name == "input_values":
             return 8000
-        known = {"\\+": 7 + new, "past|encoder": 7, "channel": 3, "height|width": 112}
+        known = {"\\+": DEPTH + new, "past|encoder": DEPTH, "channel": 3, "height|width": 112}
         return next((n for pattern, n in known.items() if re.search(pattern, dimension)), new)
 
     def array(port):
@@ -183,7 +184,19 @@ def inputs_for(session, seed, tokens=TOKENS):
             return (np.arange(shape[1]) < shape[1] - np.arange(ROWS)[:, None]).astype("i8")
         return random.integers(0, 2 if "type" in port.name else 500, shape)
 
-    return {port.name: array(port) for port in session.get_inputs()}
+    inputs = {port.name: array(port) for port in session.get_inputs()}
+    return after_prompt(session, inputs, random) if "past_key_values.0.key" in inputs else inputs
+
+
+def after_prompt(session, inputs, random):
+    """With the cache that a prompt leaves. A random one makes SmolLM2 too sensitive for f32."""
+    pasts = [name for name in inputs if name.startswith("past")]
+    prompt = {name: inputs[name][:, :, :0] for name in pasts}
+    prompt["input_ids"] = random.integers(0, 500, (ROWS, DEPTH))
+    prompt["attention_mask"] = np.ones((ROWS, DEPTH), "i8")
+    prompt["position_ids"] = np.tile(np.arange(DEPTH), (ROWS, 1))
+    caches = session.run([name.replace("past_key_values", "present") for name in pasts], prompt)
+    return inputs | dict(zip(pasts, caches, strict=True), position_ids=np.full((ROWS, 1), DEPTH))
 
 
 def answers(path, inputs, level):
