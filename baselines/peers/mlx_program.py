@@ -119,8 +119,9 @@ class Lowered(Matcher):
         given = [found[name] for name in ("queries", "keys", "values")]
         if len({tuple(self.shape(v)[:2]) for v in given}) > 1:
             return None
-        attend = partial(mx.fast.scaled_dot_product_attention, scale=self.number(found["scale"]))
-        mask = found["mask"]
+        attend = partial(mx.fast.scaled_dot_product_attention, scale=self.scale(found))
+        if (mask := found.get("mask")) is None:
+            return Step(lambda q, k, v: attend(q, k.swapaxes(2, 3), v), given)
         rows = self.shape(given[0])[2]
         if mask in self.fixed and self.shape(mask) == self.shape(found["logits"])[2:] == [rows] * 2:
             added = np.array(self.fixed[mask])

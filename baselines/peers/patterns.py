@@ -112,6 +112,12 @@ class Matcher:
         is_whole = self.shape(found["logits"]) == queries[:-1] + keys[-1:]
         return found if has_heads and is_whole else None
 
+    def scale(self, attention: Found) -> float:
+        times, over = (
+            self.number(attention[n]) if n in attention else 1 for n in ("scale", "divisor")
+        )
+        return times / over
+
     def find_layer_norm(self, value: int) -> Found | None:
         """It has a "gain" and a "bias", or neither."""
         row = self.shape(value)[-1:]

@@ -179,8 +179,7 @@ class Compiled(Matcher):
     def attention(self, found: Found) -> Step:
         given = [found[name] for name in ("queries", "keys", "values")]
         scores = self.shape(found["logits"])
-        scale, divisor = (self.number(found[n]) if n in found else 1 for n in ("scale", "divisor"))
-        attend = partial(functional.scaled_dot_product_attention, scale=scale / divisor)
+        attend = partial(functional.scaled_dot_product_attention, scale=self.scale(found))
         if (mask := found.get("mask")) is None:
             return Step(lambda q, k, v: attend(q, k.mT, v), given)
         if mask not in self.varying and self.shape(mask) == scores[2:]:

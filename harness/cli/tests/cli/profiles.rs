@@ -41,10 +41,10 @@ fn a_driver_that_takes_only_small_kernels_gets_the_fallbacks() -> Tested {
         Ran::of(command.env("LONGEST_SOURCE", longest))
     };
     // The tiled product is longer than this, and the direct one is not.
-    let table = refusing("16500", "check matmul --size 512 --engines opencl")?.exits(0).stdout;
+    let table = refusing("19500", "check matmul --size 512 --engines opencl")?.exits(0).stdout;
     assert_says(&table, "fell back");
     assert_says(&table, "was dropped: OpenCL gave CL_INVALID_KERNEL while creating a kernel");
-    let page = refusing("16500", "doctor")?.exits(0).stdout;
+    let page = refusing("19500", "doctor")?.exits(0).stdout;
     assert_says(&page, "Runs fall back to plainer kernels");
     let page = refusing("1", "doctor")?.exits(1).stdout;
     assert_says(&page, "while creating a kernel. Update the driver");

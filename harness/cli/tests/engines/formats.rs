@@ -80,7 +80,8 @@ fn halves_use_the_matrix_instruction_where_it_is_declared() -> Tested {
         let mut device = opencl(HostMemory::Pinned)?;
         let facts = device.facts_mut();
         facts.compute_units = if nth == 0 { 2 } else { 256 };
-        if facts.emulates_groups {
+        // Under a stand-in for another card's driver, local memory has no room for the emulation.
+        if facts.emulates_groups && facts.local_bytes == 0 {
             facts.local_bytes = 64 << 10;
             facts.matrix_instruction = true;
         }

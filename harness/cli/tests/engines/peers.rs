@@ -99,5 +99,5 @@ fn torch_makes_the_fused_calls_that_an_expert_would() -> Tested {
     cases
         .iter()
         .try_for_each(|((program, _), calls)| assert_calls("torch_calls.py", program, calls))?;
-    assert_calls("torch_calls.py", &shapes::convolutions([2, 7, 8, 8])?, "conv2d 3, mul 2, relu_ 2")
+    assert_calls("torch_calls.py", &shapes::convolutions([2, 7, 8, 8])?, "clamp 2, conv2d 3, mul 2")
 }

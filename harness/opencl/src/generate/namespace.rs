@@ -1,7 +1,7 @@
 //! Lets the sources of several stages stand in one program, though they use the same names.
 
 /// `text`, in which `work` and every other function and type ends in `_{number}`, and after which none
-/// of its macros is defined.
+/// of its macros is defined. It loses its comments, since some drivers refuse a long source.
 pub(super) fn numbered(text: &str, number: usize) -> String {
     let mut own: Vec<&str> = text.lines().filter_map(declared).collect();
     own.sort_unstable();
@@ -12,7 +12,8 @@ pub(super) fn numbered(text: &str, number: usize) -> String {
         text.lines().filter_map(|line| line.strip_prefix("#define ")?.split([' ', '(']).next());
     let undefined: String =
         own.into_iter().chain(macros).map(|name| format!("#undef {name}\n")).collect();
-    format!("{renamed}{text}\n{undefined}")
+    let code: String = text.split_inclusive('\n').filter(|line| !line.starts_with("//")).collect();
+    format!("{renamed}{code}\n{undefined}")
 }
 
 /// The function or type whose declaration starts or ends in the line's first column.
