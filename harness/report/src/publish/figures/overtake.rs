@@ -11,20 +11,20 @@ use crate::publish::{tables, workloads};
 use crate::result_table::{Outcome, Series};
 use crate::words::compact;
 
-/// Absent if none of the `rows` has a speed-up or a failure.
+/// It has those of the `rows` that have a verdict or a failure, and is absent if none has.
 pub(in crate::publish) fn chart(
     card: &Card<'_>,
     rows: &[&Series<'_>],
     subtitle: String,
 ) -> Option<Strips> {
     let group = |series: &Series<'_>| workloads::group(&series.result_table.origin.workload);
+    let shows = |strip: &Strip| !strip.cells.is_empty() || !strip.failures.is_empty();
     let bands = rows.chunk_by(|a, b| group(a) == group(b)).map(|members| Band {
         name: group(members[0]).to_owned(),
-        strips: members.iter().map(|series| strip(card, series)).collect(),
+        strips: members.iter().map(|series| strip(card, series)).filter(shows).collect(),
     });
-    let bands: Vec<Band> = bands.collect();
-    let mut strips = bands.iter().flat_map(|band| &band.strips);
-    strips.find(|strip| !strip.cells.is_empty() || !strip.failures.is_empty())?;
+    let bands: Vec<Band> = bands.filter(|band| !band.strips.is_empty()).collect();
+    bands.first()?;
 
     let libraries = rows
         .iter()
