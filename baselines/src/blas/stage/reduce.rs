@@ -25,12 +25,10 @@ pub(super) fn run<R: Real, T: Pod>(
     let mut evaluation =
         Evaluation::<R>::new(&stage.expr, stage.columns, part.clone(), reads, expr);
     for strip in evaluation.strips() {
-        match reduce.body.dtype() {
-            _ if let Some((source, access)) = summed_across::<R>(reduce, reads) => {
-                sum_across(source, access, reduce.length, strip, block)
-            }
-            DType::Int => reduce_rows::<R, i64>(reduce, strip, reads, body, block),
-            _ => reduce_rows::<R, R>(reduce, strip, reads, body, block),
+        match (summed_across::<R>(reduce, reads), reduce.body.dtype()) {
+            (Some((source, access)), _) => sum_across(source, access, reduce.length, strip, block),
+            (None, DType::Int) => reduce_rows::<R, i64>(reduce, strip, reads, body, block),
+            (None, _) => reduce_rows::<R, R>(reduce, strip, reads, body, block),
         }
         let results = evaluation.run::<T>(strip, block.bytes());
         strip.scatter(results, &stage.store, stage.columns, target);
