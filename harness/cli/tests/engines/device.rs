@@ -92,6 +92,23 @@ fn sizes_share_a_kernel_and_each_still_reports_its_compile_time() -> Tested {
     Ok(())
 }
 
+/// Only NVIDIA's driver takes the instruction itself, so that is left out.
+#[test]
+fn the_probe_of_the_matrix_instruction_compiles() -> Tested {
+    let source = [
+        "typedef float real, vector_t;\ntypedef float4 load_t;\n#define asm(...)\n#define MATRICES\n",
+        "#define TURNS 2\n#define CHAINS 2\n#define REPEATS 2\n__kernel void KERNEL() {}\n",
+        &include_str!("../../../opencl/src/kernels/matrix.cl").replace("asm volatile", "asm"),
+        include_str!("../../../opencl/src/kernels/probe.cl"),
+    ];
+    let engine = opencl(HostMemory::Pinned)?;
+    engine.precompile(&source.concat())?;
+    assert!(
+        engine.precompile(&source.concat().replace("plus_product(0, ", "plus_product(")).is_err()
+    );
+    Ok(())
+}
+
 /// Memory belongs to the process, so the test runs itself again alone.
 #[test]
 fn memory_stays_flat_over_ten_thousand_calls() -> Tested {

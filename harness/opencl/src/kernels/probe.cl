@@ -45,7 +45,7 @@ __kernel void matrices(__global float4 *out, const uint turns) {
     for (uint turn = 0; turn < turns; turn++)
 #pragma unroll
         for (uint at = 0; at < CHAINS * REPEATS; at++)
-            sums[at % CHAINS] = plus_product(sums[at % CHAINS], halves, halves.zw);
+            sums[at % CHAINS] = plus_product(0, sums[at % CHAINS], halves, halves.zw);
 #pragma unroll
     for (uint chain = 1; chain < CHAINS; chain++) sums[0] += sums[chain];
     out[CHAINS + get_global_id(0)] = sums[0];
