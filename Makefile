@@ -36,11 +36,12 @@ endif
 LINTERS = target/linters
 TORCH = target/torch
 EXPORTERS = target/exporters
+LLAMA_CPP = target/llama
 BROWSER_TOOLS = target/browser
 PYTHON_SOURCE = baselines/peers baselines/by_hand .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
-.PHONY: bench suite build quick test test-torch test-site test-onnx test-onnx-models report regress counts counts-update nightly accept publish
+.PHONY: bench suite build quick test test-torch test-site test-onnx test-onnx-models test-llama report regress counts counts-update nightly accept publish
 .PHONY: mlx test-mlx test-profiles check-profiles test-arm calibrate lint check-workflows check-macos check-install
 
 bench: build
@@ -120,6 +121,16 @@ test-onnx: $(TORCH)/onnx
 
 test-onnx-models: build $(EXPORTERS)/ready
 	$(EXPORTERS)/bin/python -B $(PYTHON_TESTS)/onnx_real.py $(BENCH) target/models --device "$$DEVICE"
+
+# It needs llama.cpp's quantiser: one on the PATH, or else conda-forge's.
+test-llama: $(EXPORTERS)/ready
+	@sh harness/setup.sh test
+	$(EXPORTERS)/bin/pip install --quiet --disable-pip-version-check 'gguf==0.19.*'
+	command -v llama-quantize >/dev/null || test -d $(LLAMA_CPP) || \
+		micromamba create -y -q -p "$(CURDIR)/$(LLAMA_CPP)" -c conda-forge 'llama.cpp=*=cpu*'
+	$(EXPORTERS)/bin/python -B $(PYTHON_TESTS)/llama_real.py target/llama-models \
+		"$$(command -v llama-quantize || echo $(LLAMA_CPP)/bin/llama-quantize)"
+	$(CARGO) test --workspace --locked --test engines -- --ignored --nocapture llama::real
 
 $(EXPORTERS)/ready: $(TORCH)/onnx
 	$(TORCH)/bin/python -m venv --system-site-packages $(EXPORTERS)

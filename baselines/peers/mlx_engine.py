@@ -15,10 +15,10 @@ import mlx.core as mx
 import numpy as np
 
 from mlx_program import Lowered
-from worker import NARROW_INTS, Array, Json, Session, Worker, stored, timed
+from worker import Array, Json, Session, Worker, stored, timed, widened
 
 FORMATS = {
-    **{name: name for name in NARROW_INTS},
+    **{name: words for name, words in widened().items() if name != "f64"},
     "f16": "f16 at --precision f16 without state, else widened",
     **{name: f"{name} in MLX's quantised products" for name in ("int8", "int4", "ternary")},
 }

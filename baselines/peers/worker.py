@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import blocks
+
 PROTOCOL = 1
 POISON = 0x7FF7
 DTYPES: dict[str, type[np.generic]] = {"float": np.float32, "int": np.int64}
@@ -56,11 +58,14 @@ def stored(program: Json, node: Json, port: Json | None = None) -> type[np.gener
 def widened(*types: str) -> dict[str, str]:
     """An identity's `formats`, for an engine that converts these types before any arithmetic."""
     exact = {name: name for name in ("f64", *NARROW_INTS)}
-    return {**exact, **{name: f"{name} widened for arithmetic" for name in types}}
+    return {
+        **exact,
+        **{name: f"{name} widened for arithmetic" for name in (*types, *blocks.FORMATS)},
+    }
 
 
 def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
-    """A view of the file; or of weights smaller than a byte, an unpacked copy."""
+    """A view of the file; or of weights that NumPy has no type for, an unpacked copy."""
     shape, dtype = node["shape"], node["op"]["dtype"]
     if dtype in PACKED:
         (bits, added), count = PACKED[dtype], int(np.prod(shape))
@@ -68,6 +73,10 @@ def resident(program: Json, node: Json, file: mmap.mmap, offset: int) -> Array:
         fields = packed >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
         unpacked: Array = fields.reshape(-1)[:count].astype(np.int8) - added
         return unpacked.reshape(shape)
+    if dtype in blocks.FORMATS:
+        weights, size, widen = blocks.FORMATS[dtype]
+        rows = int(np.prod(shape)) // weights
+        return widen(np.ndarray((rows, size), np.uint8, file, offset)).reshape(shape)
     is_wide = dtype == "float" and node["op"]["role"] == "state"
     return np.ndarray(shape, wide(program) if is_wide else stored(program, node), file, offset)
 

@@ -5,6 +5,7 @@ mod blas;
 mod evaluator;
 mod indexed;
 mod library;
+mod narrow_weights;
 mod ndarray_engine;
 mod vector;
 
@@ -18,8 +19,9 @@ pub use ndarray_engine::Ndarray;
 
 /// The Python modules of the peers, each with its source, for a binary that has no checkout.
 #[doc(hidden)]
-pub const PEER_MODULES: [(&str, &str); 11] = [
+pub const PEER_MODULES: [(&str, &str); 12] = [
     ("worker", include_str!("../peers/worker.py")),
+    ("blocks", include_str!("../peers/blocks.py")),
     ("mlx_engine", include_str!("../peers/mlx_engine.py")),
     ("mlx_functions", include_str!("../peers/mlx_functions.py")),
     ("mlx_program", include_str!("../peers/mlx_program.py")),

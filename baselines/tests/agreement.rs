@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use overtake_array::DType::{Half, Int4, Int8, Ternary};
+use overtake_array::DType::{self, Half};
 use overtake_array::Precision::{F16, F32, F64};
 use overtake_array::{Engine, Program, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
@@ -131,7 +131,7 @@ fn narrow_inputs_and_outputs() -> Tested {
 
 #[test]
 fn packed_weights_at_every_alignment() -> Tested {
-    for dtype in [Half, Int8, Int4, Ternary] {
+    for dtype in DType::PACKED.into_iter().chain([Half]) {
         for precision in [F16, F32, F64] {
             cpu_agrees(&converted(&shapes::packed_at_every_alignment(dtype)?, precision)?)?;
         }

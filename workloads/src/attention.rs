@@ -1,4 +1,4 @@
-//! What the GPTs share: causal self-attention, and random prompts.
+//! What the language models share: causal self-attention, and random prompts.
 
 use overtake_array::{
     Array, Builder, Flag, Point, ProgramError, SplitMix64, Value, WorkloadError, text,
@@ -40,6 +40,11 @@ pub(crate) fn causal_mask(b: &mut Builder, context: usize) -> Result<Value, Prog
     let key = b.iota(context)?;
     let query = b.reshape(key, &[context, 1])?;
     let later = b.less(query, key)?;
+    hiding(b, later)
+}
+
+/// What is added to the scores so that none counts where `later` is not 0.
+pub(crate) fn hiding(b: &mut Builder, later: Value) -> Result<Value, ProgramError> {
     let hidden = b.float(HIDDEN_SCORE)?;
     let seen = b.float(0.0)?;
     b.select(later, hidden, seen)

@@ -7,6 +7,8 @@ mod denoiser;
 mod experts;
 mod gpt;
 mod gpt2;
+mod hugging_face;
+mod llama;
 mod matmul;
 mod memory;
 mod retrieval;
@@ -21,15 +23,18 @@ use overtake_array::Workload;
 #[doc(hidden)]
 pub use training::OPTIMISER_PREFIX;
 
-/// The heading of the workloads whose tables always say which cards they fit.
+/// These two head the workloads whose tables always say which cards they fit.
+#[doc(hidden)]
+pub const LANGUAGE_MODELS: &str = "Language models";
 #[doc(hidden)]
 pub const TRAINING: &str = "Training";
 
 /// Every built-in workload under a heading, in the order that a report shows them.
 #[doc(hidden)]
-pub const GROUPS: [(&str, &[&str]); 5] = [
+pub const GROUPS: [(&str, &[&str]); 6] = [
     ("Main workloads", &["world-model", "denoiser", "retrieval", "gpt"]),
     ("Inference", &["cnn", "gpt2", "decode"]),
+    (LANGUAGE_MODELS, &["prefill", "generate"]),
     (TRAINING, &["train-step", "gpt2-train", "cnn-train"]),
     ("Memory and experts", &["memory", "experts", "sparse-experts"]),
     (
@@ -45,6 +50,8 @@ pub fn all() -> Vec<Box<dyn Workload>> {
         Box::new(retrieval::Retrieval::default()),
         Box::new(gpt::Gpt::default()),
         Box::new(gpt2::Gpt2::default()),
+        Box::new(llama::Llama::new(llama::Phase::Prefill)),
+        Box::new(llama::Llama::new(llama::Phase::Generate)),
         Box::new(train_step::TrainStep),
         Box::new(gpt2::Gpt2Train::default()),
         Box::new(cnn::Cnn::default()),

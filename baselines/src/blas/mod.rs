@@ -14,7 +14,7 @@ mod grid;
 mod session;
 mod stage;
 
-use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
+use overtake_array::DType::{self, Double, Half};
 use overtake_array::{Engine, EngineError, EngineRole, Identity, Program, Schedule, Session};
 
 use crate::library::{self, Threads};
@@ -45,9 +45,8 @@ impl Engine for Blas {
         identity.take_narrow_ints();
         let mut formats =
             vec![(Half, "f16 computed in f32".to_owned()), (Double, "f64".to_owned())];
-        formats.extend(
-            [Int8, Int4, Ternary].map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))),
-        );
+        formats
+            .extend(DType::PACKED.map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))));
         identity
             .formats
             .extend(formats.into_iter().map(|(dtype, words)| (dtype.to_string(), words)));

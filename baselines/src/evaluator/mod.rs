@@ -26,6 +26,8 @@ use stored::Stored;
 pub use tensor::Tensor;
 use tensor::{CHECKED, Elements, moved};
 
+use crate::narrow_weights::{is_narrow, stay_packed};
+
 /// A program with its resident arrays.
 pub struct Reference<'a, A: Arithmetic = Plain> {
     program: Program,
@@ -57,12 +59,26 @@ impl<'a> Reference<'a> {
         Self::with(Plain { is_threaded: true }, program, residents)
     }
 
-    /// For timing: it keeps its own residents in f64, and uses one thread.
+    /// For timing: it uses one thread, and keeps its own residents, in f64 unless they stay packed.
     fn owning(program: &Program, residents: &[&[u8]]) -> Self {
+        let keeps = stay_packed(program);
         let ports = program.residents().into_iter().zip(residents);
-        let residents = ports.map(|(port, bytes)| Held::Wide(Tensor::widen(&port, bytes)));
+        let residents = ports.map(|(port, bytes)| match keeps && is_narrow(&port) {
+            true => Held::Stored(Stored::copied(&port, bytes)),
+            false => Held::Wide(Tensor::widen(&port, bytes)),
+        });
         let arithmetic = Plain { is_threaded: false };
         Self { program: program.clone(), residents: residents.map(Some).collect(), arithmetic }
+    }
+
+    /// Returns state to its first contents.
+    fn reset(&mut self, residents: &[&[u8]]) {
+        let ports = self.program.residents().into_iter().zip(residents);
+        for (held, (port, bytes)) in self.residents.iter_mut().zip(ports) {
+            if self.program.updates().iter().any(|update| update.state == port.value) {
+                *held = Some(Held::Wide(Tensor::widen(&port, bytes)));
+            }
+        }
     }
 }
 

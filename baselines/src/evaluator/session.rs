@@ -1,11 +1,12 @@
 //! The reference as an engine, timed like any other: stored formats in, stored formats out.
 
-use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
+use overtake_array::DType::{self, Double, Half};
 use overtake_array::{
     Array, Engine, EngineError, EngineRole, Identity, Port, Program, Schedule, Session,
 };
 
 use super::{Reference, working_bytes};
+use crate::narrow_weights::{is_narrow, stay_packed};
 
 /// The reference engine. It is Overtake's own, and not X_eTaL's.
 #[derive(Debug, Default)]
@@ -18,7 +19,7 @@ impl Engine for Evaluator {
         identity.library = "Overtake's own f64 reference, not X_eTaL's".to_owned();
         identity.role = Some(EngineRole::Reference);
         identity.take_narrow_ints();
-        for dtype in [Half, Double, Int8, Int4, Ternary] {
+        for dtype in [Half, Double].into_iter().chain(DType::PACKED) {
             let words =
                 if dtype == Double { "f64".to_owned() } else { format!("{dtype} widened to f64") };
             identity.formats.insert(dtype.to_string(), words);
@@ -28,10 +29,13 @@ impl Engine for Evaluator {
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let cost = program.cost();
-        let numbers =
-            program.residents().into_iter().map(|port| program.node(port.value).elements());
+        let keeps = stay_packed(program);
+        let held = |port: &Port| match keeps && is_narrow(port) {
+            true => port.bytes(),
+            false => 8 * program.node(port.value).elements(),
+        };
         Ok(working_bytes(program)
-            + 8 * numbers.sum::<usize>() as u64
+            + program.residents().iter().map(held).sum::<usize>() as u64
             + cost.fresh_bytes
             + cost.output_bytes)
     }
@@ -83,9 +87,7 @@ impl Session for Evaluation {
     }
 
     fn reset(&mut self, residents: &[&[u8]]) -> Result<(), EngineError> {
-        if !self.reference.program.updates().is_empty() {
-            self.reference = Reference::owning(&self.reference.program, residents);
-        }
+        self.reference.reset(residents);
         Ok(())
     }
 }

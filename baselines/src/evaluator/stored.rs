@@ -1,6 +1,7 @@
 //! A resident where it lies, or a view of one. It is widened only as far as it is read.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::Array2;
 use ndarray::parallel::prelude::*;
@@ -14,14 +15,25 @@ use super::tensor::{CHECKED, Elements, shaped};
 #[derive(Clone)]
 pub struct Stored<'a> {
     dtype: DType,
-    bytes: &'a [u8],
+    bytes: Arc<dyn AsRef<[u8]> + Send + Sync + 'a>,
     first: usize,
     /// Each axis's extent, and the elements from one position along it to the next.
     axes: Vec<(usize, usize)>,
 }
 
 impl<'a> Stored<'a> {
-    pub fn new(Port { dtype, shape, .. }: &Port, bytes: &'a [u8]) -> Self {
+    pub fn new(port: &Port, bytes: &'a [u8]) -> Self {
+        Self::of(port, Arc::new(bytes))
+    }
+
+    pub fn copied(port: &Port, bytes: &[u8]) -> Self {
+        Self::of(port, Arc::new(bytes.to_vec()))
+    }
+
+    fn of(
+        Port { dtype, shape, .. }: &Port,
+        bytes: Arc<dyn AsRef<[u8]> + Send + Sync + 'a>,
+    ) -> Self {
         let axes = (0..shape.len()).map(|axis| (shape[axis], shape[axis + 1..].iter().product()));
         Self { dtype: *dtype, bytes, first: 0, axes: axes.collect() }
     }
@@ -61,9 +73,9 @@ impl<'a> Stored<'a> {
         if !is_dense || count < THREADED_ELEMENTS {
             return self.wide();
         }
-        let elements = (0..count)
-            .into_par_iter()
-            .map(|at| R::exact(self.dtype.read(self.bytes, self.first + at)));
+        let bytes = (*self.bytes).as_ref();
+        let elements =
+            (0..count).into_par_iter().map(|at| R::exact(self.dtype.read(bytes, self.first + at)));
         Elements::from_shape_vec(shape, elements.collect()).expect(CHECKED)
     }
 
@@ -91,13 +103,22 @@ impl<'a> Stored<'a> {
     }
 
     fn append<R: Real>(&self, first: usize, axes: &[(usize, usize)], elements: &mut Vec<R>) {
-        let read = |at: usize| R::exact(self.dtype.read(self.bytes, at));
+        let bytes = (*self.bytes).as_ref();
+        let read = |at: usize| R::exact(self.dtype.read(bytes, at));
         match *axes {
             [] => elements.push(read(first)),
             // The usual case, in a form that the compiler vectorises.
             [(extent, 1)] if self.dtype == DType::Float => {
-                let cells = &self.bytes.as_chunks().0[first..first + extent];
+                let cells = &bytes.as_chunks().0[first..first + extent];
                 elements.extend(cells.iter().map(|&x| R::exact(f32::from_ne_bytes(x).into())));
+            }
+            [(extent, 1)] if self.dtype.bits() <= 16 => {
+                let mut floats = [0.0; 256];
+                for start in (0..extent).step_by(floats.len()) {
+                    let floats = &mut floats[..(extent - start).min(256)];
+                    self.dtype.read_run(bytes, first + start, floats);
+                    elements.extend(floats.iter().map(|&x| R::exact(x.into())));
+                }
             }
             [(extent, stride)] => elements.extend((0..extent).map(|at| read(first + at * stride))),
             [(extent, stride), ref inner @ ..] => {

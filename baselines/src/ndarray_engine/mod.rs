@@ -11,12 +11,16 @@ mod session;
 mod step;
 mod view;
 
-use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
+use overtake_array::DType::{self, Double, Half};
 use overtake_array::{
     Engine, EngineError, EngineRole, Identity, Precision, Program, Schedule, Session,
 };
 
 use crate::library::{self, Threads};
+use crate::narrow_weights::{are_large, stay_packed};
+
+/// The setting under which narrow weights stay as they are, and are widened a panel at a time in each call.
+const IN_PANELS: &str = "in_panels";
 
 /// The plain CPU engine: ndarray on OpenBLAS, or on Accelerate on macOS.
 #[derive(Debug, Default)]
@@ -39,22 +43,26 @@ impl Engine for Ndarray {
         identity.role = Some(EngineRole::Library);
         identity.take_narrow_ints();
         identity.formats.insert(Double.to_string(), "f64".to_owned());
-        for dtype in [Half, Int8, Int4, Ternary] {
+        for dtype in DType::PACKED.into_iter().chain([Half]) {
             identity.formats.insert(dtype.to_string(), format!("{dtype} widened for arithmetic"));
         }
         identity
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
-        let buffers = lower::lower(program).buffers;
+        let buffers = lower::lower(program, are_large(program)).buffers;
         Ok(buffers.iter().map(|buffer| buffer.dtype.bytes(buffer.elements) as u64).sum())
     }
 
     fn schedules(&self, program: &Program) -> Vec<Schedule> {
-        let products = lower::lower(program).call.into_iter().map(|step| step.multiply_adds());
+        let products =
+            lower::lower(program, false).call.into_iter().map(|step| step.multiply_adds());
         let threaded =
             self.threads.library_schedules(&self.threads.ladder(), products.max().unwrap_or(0));
-        [vec![library::schedule(Some(1))], threaded].concat()
+        let widened = [vec![library::schedule(Some(1))], threaded].concat();
+        let mut in_panels = if stay_packed(program) { widened.clone() } else { Vec::new() };
+        in_panels.iter_mut().for_each(|each| _ = each.settings.insert(IN_PANELS.to_owned(), 1));
+        if are_large(program) { in_panels } else { [widened, in_panels].concat() }
     }
 
     fn burst_schedules(&self, program: &Program, batches: usize) -> Vec<Schedule> {
@@ -71,9 +79,12 @@ impl Engine for Ndarray {
         schedule: &Schedule,
     ) -> Result<Box<dyn Session>, EngineError> {
         let burst = schedule.burst.unwrap_or(1);
+        let lowered = lower::lower(program, schedule.settings.contains_key(IN_PANELS));
         Ok(match program.precision() {
-            Precision::F64 => Box::new(session::Steps::<f64>::open(program, residents, burst)),
-            _ => Box::new(session::Steps::<f32>::open(program, residents, burst)),
+            Precision::F64 => {
+                Box::new(session::Steps::<f64>::open(program, lowered, residents, burst))
+            }
+            _ => Box::new(session::Steps::<f32>::open(program, lowered, residents, burst)),
         })
     }
 }

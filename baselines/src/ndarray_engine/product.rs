@@ -4,6 +4,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, Zip};
 
 use super::step::Sources;
 use super::view::{Axis, INSIDE, View, position};
+use crate::narrow_weights::{Columns, multiply_in_panels, panel_columns};
 use crate::vector::math::Real;
 use crate::{indexed, library};
 
@@ -13,6 +14,8 @@ const TINY: usize = 7;
 pub(super) struct Product {
     pub left: Matrices,
     pub right: Matrices,
+    /// Whether the right side is one matrix of narrow weights, with contiguous columns.
+    pub is_in_panels: bool,
 }
 
 /// A stack of matrices that BLAS can read where they lie.
@@ -56,9 +59,20 @@ impl Product {
         (m * k).saturating_mul(self.right.shape[1])
     }
 
-    pub fn run<R: Real>(&self, sources: Sources<'_>, target: &mut [R]) {
+    pub fn room(&self) -> usize {
+        let [m, k] = self.left.shape;
+        if self.is_in_panels { panel_columns(m) * k } else { 0 }
+    }
+
+    pub fn run<R: Real>(&self, sources: Sources<'_>, target: &mut [R], room: &mut [R]) {
         let m = self.left.shape[0];
         let n = self.right.shape[1];
+        if self.is_in_panels {
+            let Matrices { buffer, offset, shape: [k, _], .. } = self.right;
+            let right = Columns { all: sources.narrow(buffer), first: offset, apart: k };
+            let cells = ArrayViewMut2::from_shape((m, n), &mut target[..m * n]).expect(INSIDE);
+            return multiply_in_panels(self.left.get(sources, 0), right, cells, room);
+        }
         let count = self.left.stack.iter().map(|axis| axis.length).product();
         for (nth, cells) in target.chunks_exact_mut(m * n).take(count).enumerate() {
             let [a, b] = [&self.left, &self.right].map(|side| side.get::<R>(sources, nth));

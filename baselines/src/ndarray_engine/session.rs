@@ -8,7 +8,7 @@ use overtake_array::ir::Reduction;
 use overtake_array::{Array, DType, EngineError, Program, Session, Setup};
 
 use super::elementwise;
-use super::lower::{Contents, Lowered, lower};
+use super::lower::{Contents, Lowered};
 use super::reduce::{self, Candidate};
 use super::step::{Sources, Step, Work};
 use crate::vector::convert::{Narrow, narrow_ints, to_halves};
@@ -28,13 +28,12 @@ struct Memory {
     /// A step takes its target out while it runs.
     buffers: Vec<Option<Array>>,
     heap: BinaryHeap<Candidate>,
-    /// For a gathered product's rows.
+    /// For a gathered product's rows, or a panel of weights.
     room: Array,
 }
 
 impl<R: Real> Steps<R> {
-    pub fn open(program: &Program, residents: &[&[u8]], burst: usize) -> Self {
-        let lowered = lower(program);
+    pub fn open(program: &Program, lowered: Lowered, residents: &[&[u8]], burst: usize) -> Self {
         let ports = program.residents();
         let buffers = lowered.buffers.iter().map(|buffer| {
             let shape = [buffer.elements];
@@ -60,6 +59,7 @@ impl<R: Real> Steps<R> {
         let heap = BinaryHeap::with_capacity(ranked.max().unwrap_or(0));
         let rooms = lowered.once.iter().chain(&lowered.call).map(|step| match &step.work {
             Work::GatheredProduct(product) => product.room(),
+            Work::Product(product) => product.room(),
             _ => 0,
         });
         let room = Array::zeros(R::DTYPE, &[rooms.max().unwrap_or(0)]);
@@ -95,7 +95,19 @@ impl Memory {
         let bytes = target.bytes_mut();
         match step.work {
             Work::Convert { of, elements } => convert::<R>(sources, of, dtype, bytes, elements),
-            Work::Product(ref product) => product.run::<R>(sources, cast_slice_mut(bytes)),
+            Work::Product(ref product) => product.run::<R>(
+                sources,
+                cast_slice_mut(bytes),
+                cast_slice_mut(self.room.bytes_mut()),
+            ),
+            Work::Gather { table, rows, width, ids, count }
+                if sources.dtype(table) != Some(dtype) =>
+            {
+                let cells = cast_slice_mut::<u8, R>(bytes).chunks_mut(width);
+                for (cells, &id) in cells.zip(&sources.get::<i64>(ids)[..count]) {
+                    sources.narrow(table).widen(indexed::clamped(id, rows) * width, 1, cells);
+                }
+            }
             Work::Group { ids, count, matrices } => {
                 indexed::group(&sources.get(ids)[..count], matrices, cast_slice_mut(bytes))
             }

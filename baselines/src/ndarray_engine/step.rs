@@ -6,6 +6,7 @@ use overtake_array::{Array, DType};
 
 use super::product::{GatheredProduct, Product};
 use super::view::Blocks;
+use crate::vector::convert::Narrow;
 
 pub(super) struct Step {
     pub target: usize,
@@ -92,6 +93,11 @@ impl<'a> Sources<'a> {
 
     pub fn get<T: Pod>(self, buffer: usize) -> &'a [T] {
         self.find(buffer).expect("only elementwise steps work in place")
+    }
+
+    pub fn narrow(self, buffer: usize) -> Narrow<'a> {
+        let array = self.0[buffer].as_ref().expect("weights are never a target");
+        Narrow { dtype: array.dtype(), bytes: array.bytes() }
     }
 
     pub fn dtype(self, buffer: usize) -> Option<DType> {

@@ -6,6 +6,8 @@ use half::slice::HalfFloatSliceExt;
 use overtake_array::{Array, DType};
 
 use super::math::{Real, vectorised};
+use super::simd::InstructionSet;
+use super::unpack::{self, Widen};
 
 /// Some numbers as they are stored.
 #[derive(Clone, Copy)]
@@ -34,10 +36,13 @@ impl Narrow<'_> {
 
     /// Fills `cells` with every `stride`th number from `first` on.
     pub fn widen<R: Real>(self, first: usize, stride: usize, cells: &mut [R]) {
-        let bits = self.dtype.bits();
-        let bytes = &self.bytes[first * bits / 8..];
+        let bytes = &self.bytes[self.dtype.bytes(first)..];
         let done = match self.dtype {
-            _ if stride != 1 || !(first * bits).is_multiple_of(8) => 0,
+            _ if stride != 1 => 0,
+            dtype if dtype == DType::Bf16 || dtype.block().is_some() => {
+                self.widen_run(first, cells)
+            }
+            dtype if !(first * dtype.bits()).is_multiple_of(8) => 0,
             DType::Half => widen_halves(&bytemuck::cast_slice(bytes)[..cells.len()], cells),
             DType::Int8 => unpack::<R, 1>(bytes, cells),
             DType::Int4 => unpack::<R, 2>(bytes, cells),
@@ -47,6 +52,30 @@ impl Narrow<'_> {
         for (at, cell) in cells.iter_mut().enumerate().skip(done) {
             *cell = R::of(self.dtype.read(self.bytes, first + at * stride));
         }
+    }
+
+    /// Fills all the cells, and returns how many those are.
+    fn widen_run<R: Real>(self, first: usize, cells: &mut [R]) -> usize {
+        let Self { dtype, bytes } = self;
+        let block = unpack::block_weights(dtype).filter(|&block| first.is_multiple_of(block));
+        let mut done = 0;
+        if let (Some(block), Some(instructions), DType::Float) =
+            (block, InstructionSet::available().next(), R::DTYPE)
+        {
+            done = cells.len() / block * block;
+            let bytes = &bytes[dtype.bytes(first)..];
+            unpack::run(
+                instructions,
+                dtype,
+                Widen { bytes, cells: bytemuck::cast_slice_mut(cells) },
+            );
+        }
+        for (first, cells) in (first + done..).step_by(256).zip(cells[done..].chunks_mut(256)) {
+            let mut floats = [0.0; 256];
+            dtype.read_run(bytes, first, &mut floats[..cells.len()]);
+            cells.iter_mut().zip(floats).for_each(|(cell, x)| *cell = R::of(x.into()));
+        }
+        cells.len()
     }
 }
 

@@ -83,7 +83,7 @@ pub(crate) unsafe fn sigmoid<V: Vector>(x: V) -> V {
         for divisor in [-120.0, 24.0, -6.0, 2.0, -1.0, 1.0] {
             series = V::plus_product(V::splat(1.0 / divisor), series, r);
         }
-        V::over(V::splat(1.0), V::plus_product(V::splat(1.0), series, V::exponent_of(shifted)))
+        V::over(V::splat(1.0), V::plus_product(V::splat(1.0), series, V::shifted_up(shifted, 23)))
     }
 }
 

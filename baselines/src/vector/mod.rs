@@ -6,3 +6,4 @@ pub(crate) mod exponential;
 pub(crate) mod math;
 pub(crate) mod simd;
 mod trigonometry;
+pub(crate) mod unpack;

@@ -127,6 +127,9 @@ pub struct Setting {
     pub help: String,
     /// Whether there is nothing to measure without it. `bench check` still runs, on a stand-in.
     pub required: bool,
+    /// Another setting that may be given in place of a required one.
+    #[doc(hidden)]
+    pub alternative: Option<String>,
     /// All that it may be, if it is one of a few words. `bench check` then tries each.
     pub choices: Vec<String>,
 }
@@ -138,6 +141,7 @@ impl Setting {
             placeholder: placeholder.into(),
             help: help.into(),
             required: false,
+            alternative: None,
             choices: Vec::new(),
         }
     }

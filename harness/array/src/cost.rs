@@ -62,7 +62,9 @@ impl Program {
             Op::Gather { table, .. } | Op::Slice { of: table, .. } if table == operand => {
                 user.elements()
             }
-            Op::Scatter { table, rows, .. } if table == operand => self.node(rows).elements(),
+            Op::Scatter { table, rows, .. } if table == operand => {
+                self.node(rows).elements().max(wanted)
+            }
             Op::GatherMatmul { right, ids, .. } if right == operand => {
                 node.elements() / node.shape[0] * node.shape[0].min(self.node(ids).elements())
             }

@@ -1,7 +1,10 @@
 //! How numbers are stored.
 
-use half::f16;
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
+
+use crate::blocks::{self, GROUP};
 
 /// What an array's elements mean, and how they are stored.
 ///
@@ -29,11 +32,32 @@ pub enum DType {
     I32,
     /// 0 or 1, in a byte.
     Bool,
+    /// The upper half of an f32.
+    Bf16,
+    /// GGUF's block of 32 weights in 34 bytes. Here and in the next, a row is made of whole blocks.
+    #[serde(rename = "q8_0")]
+    Q8_0,
+    /// GGUF's block of 32 weights in 18 bytes.
+    #[serde(rename = "q4_0")]
+    Q4_0,
+    /// GGUF's block of 256 weights in 144 bytes.
+    #[serde(rename = "q4_k")]
+    Q4K,
+    /// GGUF's block of 256 weights in 210 bytes.
+    #[serde(rename = "q6_k")]
+    Q6K,
 }
 
 impl DType {
     #[doc(hidden)]
     pub const NARROW_INTS: [Self; 4] = [Self::U8, Self::I8, Self::I32, Self::Bool];
+
+    /// The formats that only weights have.
+    #[doc(hidden)]
+    pub const PACKED: [Self; 8] = {
+        use DType::*;
+        [Int8, Int4, Ternary, Bf16, Q8_0, Q4_0, Q4K, Q6K]
+    };
 
     /// Whether a program reads it as an `Int`, and not as a `Float`.
     #[doc(hidden)]
@@ -54,21 +78,25 @@ impl DType {
         if self.is_int() { Self::Int } else { Self::Float }
     }
 
-    /// Bits per stored element.
+    /// Bits per stored element. A block's scales are not counted.
     pub fn bits(self) -> usize {
         match self {
             Self::Int | Self::Double => 64,
             Self::Float | Self::I32 => 32,
-            Self::Half => 16,
-            Self::Int8 | Self::U8 | Self::I8 | Self::Bool => 8,
-            Self::Int4 => 4,
+            Self::Half | Self::Bf16 => 16,
+            Self::Int8 | Self::U8 | Self::I8 | Self::Bool | Self::Q8_0 => 8,
+            Self::Q6K => 6,
+            Self::Int4 | Self::Q4_0 | Self::Q4K => 4,
             Self::Ternary => 2,
         }
     }
 
     /// The bytes that hold this many elements. Rows are not padded.
     pub fn bytes(self, elements: usize) -> usize {
-        (elements * self.bits()).div_ceil(8)
+        match self.block() {
+            Some(block) => elements.div_ceil(block.weights) * block.bytes,
+            None => (elements * self.bits()).div_ceil(8),
+        }
     }
 
     /// What a packed weight is stored plus, so that its code is never negative.
@@ -97,6 +125,53 @@ impl DType {
             Self::Ternary => {
                 f64::from(bytes[at / 4] >> (at % 4 * 2) & 3) - f64::from(self.offset())
             }
+            Self::Bf16 => bf16::from_ne_bytes(bytes.as_chunks().0[at]).into(),
+            Self::Q8_0 | Self::Q4_0 | Self::Q4K | Self::Q6K => self.read_in_block(bytes, at).into(),
+        }
+    }
+
+    #[inline(never)]
+    fn read_in_block(self, bytes: &[u8], at: usize) -> f32 {
+        blocks::unpack(self, bytes, at / GROUP)[at % GROUP]
+    }
+
+    /// [`DType::read`] of the elements from `first` on, as f32. It is faster than one at a time.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn read_run(self, bytes: &[u8], first: usize, cells: &mut [f32]) {
+        let mut done = 0;
+        if self.block().is_some() && first.is_multiple_of(GROUP) {
+            for group in cells.as_chunks_mut().0 {
+                *group = blocks::unpack(self, bytes, (first + done) / GROUP);
+                done += GROUP;
+            }
+        } else if let (Self::Half, Ok(halves)) = (self, bytemuck::try_cast_slice::<_, f16>(bytes)) {
+            return halves[first..][..cells.len()].convert_to_f32_slice(cells);
+        } else if self == Self::Bf16 {
+            let pairs = cells.iter_mut().zip(&bytes.as_chunks().0[first..]);
+            return pairs.for_each(|(cell, &bits)| {
+                *cell = f32::from_bits(u32::from(u16::from_ne_bytes(bits)) << 16);
+            });
+        }
+        for (at, cell) in cells.iter_mut().enumerate().skip(done) {
+            *cell = self.read(bytes, first + at) as f32;
+        }
+    }
+
+    /// Stores numbers from the start of `bytes`, each as nearly as it can. They fill whole blocks.
+    #[doc(hidden)]
+    pub fn write_run(self, numbers: &[f32], bytes: &mut [u8]) {
+        if let Some(size) = self.block() {
+            let each = numbers.chunks(size.weights).zip(bytes.chunks_mut(size.bytes));
+            each.for_each(|(weights, block)| blocks::pack(self, weights, block));
+        } else if let (Self::Half, Ok(halves)) =
+            (self, bytemuck::try_cast_slice_mut::<_, f16>(bytes))
+        {
+            halves[..numbers.len()].convert_from_f32_slice(numbers);
+        } else if self == Self::Float {
+            bytes[..size_of_val(numbers)].copy_from_slice(bytemuck::cast_slice(numbers));
+        } else {
+            numbers.iter().enumerate().for_each(|(at, &x)| self.write(bytes, at, x.into()));
         }
     }
 
@@ -132,6 +207,9 @@ impl DType {
     }
 
     /// Stores the nearest element to `x`. A float that is too large becomes infinite.
+    ///
+    /// # Panics
+    /// For a format of blocks, which only [`DType::write_run`] can fill.
     #[doc(hidden)]
     #[inline(always)]
     pub fn write(self, bytes: &mut [u8], at: usize, x: f64) {
@@ -153,6 +231,8 @@ impl DType {
             }
             Self::Half => bytes.as_chunks_mut().0[at] = f16::from_f64(x).to_ne_bytes(),
             Self::Double => bytes.as_chunks_mut().0[at] = x.to_ne_bytes(),
+            Self::Bf16 => bytes.as_chunks_mut().0[at] = bf16::from_f32(x as f32).to_ne_bytes(),
+            Self::Q8_0 | Self::Q4_0 | Self::Q4K | Self::Q6K => panic!("a block is written whole"),
         }
     }
 
@@ -162,7 +242,8 @@ impl DType {
         match self {
             Self::Float => f32::MAX.into(),
             Self::Int => i64::MAX as f64,
-            Self::Half => f16::MAX.into(),
+            Self::Half | Self::Q8_0 | Self::Q4_0 | Self::Q4K | Self::Q6K => f16::MAX.into(),
+            Self::Bf16 => bf16::MAX.into(),
             Self::Double => f64::MAX,
             Self::I32 => 2f64.powi(31),
             Self::U8 => 255.0,
@@ -187,6 +268,11 @@ impl std::fmt::Display for DType {
             Self::I8 => "i8",
             Self::I32 => "i32",
             Self::Bool => "bool",
+            Self::Bf16 => "bf16",
+            Self::Q8_0 => "q8_0",
+            Self::Q4_0 => "q4_0",
+            Self::Q4K => "q4_k",
+            Self::Q6K => "q6_k",
         })
     }
 }

@@ -78,7 +78,15 @@ impl Workload for Formatted {
     }
 
     fn residents(&self, point: &Point) -> Result<Vec<Array>, WorkloadError> {
-        fitted(self.inner.residents(point)?, &self.program(point)?.residents())
+        self.residents_from(point, 0)
+    }
+
+    fn common_residents(&self) -> usize {
+        self.inner.common_residents()
+    }
+
+    fn residents_from(&self, point: &Point, first: usize) -> Result<Vec<Array>, WorkloadError> {
+        fitted(self.inner.residents_from(point, first)?, &self.program(point)?.residents()[first..])
     }
 
     fn draw(&self, point: &Point, random: &mut SplitMix64, inputs: &mut [Array]) {

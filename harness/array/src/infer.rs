@@ -51,6 +51,12 @@ fn result<'a>(
             require!(*dtype != DType::Double, "{name} cannot be f64; give the program a precision");
             let may_be = *role == Role::Resident || *role == Role::Fresh && dtype.is_narrow_port();
             require!(may_be, "{name} cannot be {dtype}, unless it is resident");
+            let block = dtype.block().map_or(1, |block| block.weights);
+            let row = shape.last().unwrap_or(&1);
+            require!(
+                row.is_multiple_of(block),
+                "{name} is {dtype}, so {block} must divide its rows of {row}"
+            );
             (dtype.in_program(), shape.clone())
         }
         Op::Constant { value: Scalar::Int(_) } => (Int, vec![]),

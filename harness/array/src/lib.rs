@@ -18,6 +18,7 @@
 
 mod about;
 mod array;
+mod blocks;
 mod builder;
 mod cost;
 mod engine;
@@ -38,6 +39,8 @@ mod workload;
 
 pub use about::{About, Flag, Setting};
 pub use array::Array;
+#[doc(hidden)]
+pub use blocks::Block;
 pub use builder::Builder;
 pub use cost::Cost;
 #[doc(hidden)]

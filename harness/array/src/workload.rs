@@ -44,6 +44,19 @@ pub trait Workload {
         None
     }
 
+    /// How many of the first residents are the same at every point, as a large model's weights are. A
+    /// run then makes and keeps them once.
+    #[doc(hidden)]
+    fn common_residents(&self) -> usize {
+        0
+    }
+
+    /// [`Workload::residents`] from the `first` on.
+    #[doc(hidden)]
+    fn residents_from(&self, point: &Point, first: usize) -> Result<Vec<Array>, WorkloadError> {
+        Ok(self.residents(point)?.into_iter().skip(first).collect())
+    }
+
     /// Tells apart residents that depend on the batch although their shapes do not.
     #[doc(hidden)]
     fn residents_digest(&self, _point: &Point) -> u64 {

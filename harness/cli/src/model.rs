@@ -27,6 +27,10 @@ pub fn is_onnx(name: &str) -> bool {
     source::ends_in(name, "onnx")
 }
 
+pub fn is_gguf(name: &str) -> bool {
+    source::ends_in(name, "gguf")
+}
+
 /// What was typed for `--dim`: the sizes without a name, and those of each name.
 pub fn dims(
     matches: &ArgMatches,
@@ -59,6 +63,13 @@ pub fn advice_on_folder(name: &str) -> Option<String> {
     let folder = Path::new(name);
     folder.join("config.json").is_file().then_some(())?;
     let quoted = |path: &Path| Some(shlex::try_quote(path.to_str()?).ok()?.into_owned());
+    if ["llama", "mistral", "qwen2"].iter().any(|kind| config(folder)["model_type"] == *kind) {
+        let folder = quoted(folder)?;
+        return Some(format!(
+            "{name} is a Hugging Face folder of a language model; measure it with:\n  \
+             bench prefill --weights {folder}\n  bench generate --weights {folder}"
+        ));
+    }
     let exports = ["model.onnx", "onnx/model.onnx"].map(|file| folder.join(file));
     Some(match exports.iter().find(|file| file.is_file()) {
         Some(file) => {
@@ -74,6 +85,11 @@ pub fn advice_on_folder(name: &str) -> Option<String> {
     })
 }
 
+fn config(folder: &Path) -> serde_json::Value {
+    let text = std::fs::read(folder.join("config.json")).unwrap_or_default();
+    serde_json::from_slice(&text).unwrap_or_default()
+}
+
 /// Optimum cannot tell the task of a local folder, so it follows here from the model's class.
 fn task(folder: &Path) -> &'static str {
     const TASKS: [(&str, &str); 9] = [
@@ -87,8 +103,7 @@ fn task(folder: &Path) -> &'static str {
         ("ForMaskedLM", "fill-mask"),
         ("ForCTC", "automatic-speech-recognition"),
     ];
-    let config = std::fs::read(folder.join("config.json")).unwrap_or_default();
-    let config: serde_json::Value = serde_json::from_slice(&config).unwrap_or_default();
+    let config = config(folder);
     let class = config["architectures"][0].as_str().unwrap_or_default();
     TASKS
         .iter()

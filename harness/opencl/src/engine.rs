@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use overtake_array::DType::{Double, Half, Int4, Int8, Ternary};
+use overtake_array::DType::{self, Double, Half};
 use overtake_array::{
     Device, Engine, EngineError, EngineRole, HostMemory, Identity, Program, Schedule, Session,
     Setup,
@@ -106,9 +106,8 @@ impl Engine for OpenCl {
         identity.take_narrow_ints();
         let mut formats = vec![(Half, "f16 summed in f32".to_owned())];
         formats.extend(self.facts.f64.then(|| (Double, "f64".to_owned())));
-        formats.extend(
-            [Int8, Int4, Ternary].map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))),
-        );
+        formats
+            .extend(DType::PACKED.map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))));
         identity
             .formats
             .extend(formats.into_iter().map(|(dtype, words)| (dtype.to_string(), words)));

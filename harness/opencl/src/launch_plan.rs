@@ -15,6 +15,9 @@ pub(crate) const MOST_QUEUES: usize = 4;
 /// For each compute unit, the steps of a stage that takes about as long as ten launches.
 const LIGHT_WORK: u64 = 1 << 24;
 
+/// Up to this many rows, unpacking weights again for every few rows is faster than converting them.
+const MIXED_ROWS: usize = 16;
+
 pub struct LaunchPlan {
     /// For one chunk, or for one tile of a chain.
     pub plan: Plan,
@@ -54,6 +57,7 @@ fn target(facts: &Facts, settings: &Settings) -> Target {
     Target {
         top_k: TopK::TwoPass { allocation_limit: piece.min(facts.allocation_limit as usize) },
         multiplies_halves: true,
+        mixed_rows: MIXED_ROWS,
         finishes_grouped_products: true,
         implicit_im2col: true,
         keeps_halos: !is_chained,

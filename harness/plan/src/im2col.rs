@@ -14,8 +14,11 @@ pub(crate) fn fuse(plan: &mut Plan) {
         }
     }
     users::absorb(plan, &absorbed);
-    for stage in &mut plan.stages {
-        if let Some(Head::Product(product)) = &mut stage.head {
+    let Plan { stages, buffers, .. } = plan;
+    for stage in stages {
+        if let Some(Head::Product(product)) = &mut stage.head
+            && buffers[product.left.buffer].dtype == buffers[product.right.buffer].dtype
+        {
             stack(product);
         }
     }
@@ -56,6 +59,7 @@ fn joined(plan: &Plan, readers: &[Option<usize>], index: usize) -> Option<(usize
         && (left.row_stride, left.column_stride) == (k, 1)
         && copy.rows * run == batches * m * k
         && m > Product::FEW_ROWS
+        && !plan.is_mixed(product)
         && copy.store == Access::grid(&[(copy.rows, run)], 1)
         && access.column_stride == 1
         && run >= Im2col::SHORTEST_RUN

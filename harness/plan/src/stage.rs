@@ -164,8 +164,8 @@ impl Product {
 
 /// A product's operand. One stride is 1 and the other spans that axis, as BLAS requires.
 ///
-/// Its buffer has the type that the back end multiplies in, unless it is the right side of at most
-/// [`Product::FEW_ROWS`] rows and its columns are contiguous. It is then read in any format.
+/// Its buffer has the type that the back end multiplies in, unless it is the right side of
+/// [few rows](crate::Target::mixed_rows) and its columns are contiguous. It is then read in any format.
 #[derive(Clone, Debug)]
 pub struct Matrix {
     pub buffer: BufferId,

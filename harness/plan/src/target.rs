@@ -9,6 +9,9 @@ pub struct Target {
     /// Whether a session converts a narrow resident once, when it opens: see
     /// [`Buffer::is_widened`](crate::Buffer::is_widened). If not, a stage converts it in each call.
     pub widens_residents: bool,
+    /// The most rows of a product that reads a resident in its own format, if that is more than
+    /// [`Product::FEW_ROWS`](crate::Product::FEW_ROWS). For more, the resident is converted.
+    pub mixed_rows: usize,
     /// Whether a product gathers a convolution's windows itself: see [`Im2col`](crate::Im2col). If
     /// not, a stage stores them first.
     pub implicit_im2col: bool,

@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use crate::{Plan, Stage, Term};
+use crate::{Head, Plan, Product, Stage, Term};
 
-/// Runs of stages, none of which waits for another run. A run of several is elementwise over one grid,
-/// and each cell needs only the same cell of the stages before it. So an item can take a cell through
-/// them all.
+/// Runs of stages, none of which waits for another run. A run of several has one grid, and is
+/// elementwise or made of like products, as a gate and what it opens are. Each cell needs only the same
+/// cell of the stages before it. So an item can take a cell through them all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wave {
     pub runs: Vec<Range<usize>>,
@@ -80,10 +80,24 @@ fn is_aligned(a: &Stage, b: &Stage) -> bool {
             _ => true,
         })
     };
-    a.is_elementwise()
-        && b.is_elementwise()
+    (a.is_elementwise() && b.is_elementwise() || are_like_products(a, b))
         && (a.rows, a.columns) == (b.rows, b.columns)
         && (a.target != b.target || a.store == b.store)
         && follows(a, b)
         && follows(b, a)
+}
+
+/// Whether they multiply one left side by weights that lie alike.
+fn are_like_products(a: &Stage, b: &Stage) -> bool {
+    let (Some(Head::Product(p)), Some(Head::Product(q))) = (&a.head, &b.head) else { return false };
+    let layout = |p: &Product| {
+        (
+            p.batches,
+            p.k,
+            p.left.buffer,
+            [&p.left, &p.right].map(|side| (side.row_stride, side.column_stride)),
+        )
+    };
+    let mut operands = [p, q].into_iter().flat_map(|p| [p.left.buffer, p.right.buffer]);
+    layout(p) == layout(q) && operands.all(|operand| operand != a.target && operand != b.target)
 }

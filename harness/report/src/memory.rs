@@ -3,10 +3,10 @@
 use overtake_array::{EngineRole, Point, text};
 use overtake_device::usable_bytes;
 use overtake_measure::analysis::Summary;
-use overtake_workloads::{GROUPS, TRAINING};
+use overtake_workloads::{LANGUAGE_MODELS, TRAINING};
 
 use crate::document::Block;
-use crate::peer_tables::{by_point, percent};
+use crate::peer_tables::{by_point, is_among, percent};
 use crate::terminal::layout::Align::{Left, Right};
 
 /// The usual sizes of cards. Their makers' GB is 2^30 bytes.
@@ -23,7 +23,7 @@ pub(crate) fn cap(summary: &Summary) -> Option<String> {
     Some(format!("{} of device memory", text::bytes(devices.find_map(|device| device.memory_cap)?)))
 }
 
-/// For a device that streams weights, and for one that trains.
+/// For a device that streams weights, and for one that trains or runs a language model.
 fn table(summary: &Summary, engine: &str) -> Option<(String, Block)> {
     let points = || summary.points.iter().map(|(point, _)| point);
     let bytes = |point: &Point| summary.figures(point, engine)?.device_bytes;
@@ -53,12 +53,10 @@ fn table(summary: &Summary, engine: &str) -> Option<(String, Block)> {
             Block::Table(table),
         ));
     }
-    let workload = summary.header.workload.as_str();
-    let trains =
-        GROUPS.iter().any(|(heading, names)| *heading == TRAINING && names.contains(&workload));
+    let is_large = is_among(summary, TRAINING) || is_among(summary, LANGUAGE_MODELS);
     let names = vec![("memory".to_owned(), Right), ("fits cards of".to_owned(), Left)];
     let table = by_point(summary, names, |point| vec![memory(point), bytes(point).map(cards)]);
-    (trains && points().any(|point| bytes(point).is_some()))
+    (is_large && points().any(|point| bytes(point).is_some()))
         .then(|| (format!("The device memory that {engine} needs:"), Block::Table(table)))
 }
 

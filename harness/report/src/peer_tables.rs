@@ -4,6 +4,7 @@
 use overtake_array::{EngineRole, Point};
 use overtake_measure::analysis::{self, Cell, Outcome, Share, Summary};
 use overtake_measure::{Nanos, stream};
+use overtake_workloads::{GROUPS, LANGUAGE_MODELS};
 
 use crate::document::{Block, Table};
 use crate::result_table::{Status, size_columns};
@@ -13,18 +14,32 @@ use crate::{memory, twins};
 
 /// Each device's shares of its limits, with a caption.
 pub(crate) fn limits(summary: &Summary) -> Vec<(String, Block)> {
-    let devices = summary.with_role(EngineRole::Device).filter(|_| !is_stream(summary));
-    devices.filter_map(|engine| rates(summary, engine)).collect()
+    let devices = summary.with_role(EngineRole::Device).filter(|_| !leads_with_rates(summary));
+    devices.filter_map(|engine| rates(summary, Some(engine))).collect()
 }
 
-/// Those that only some runs have: of peers, of twins, of memory and of `--stream`.
+/// Those that only some runs have: of peers, of twins, of memory and of rates.
 pub(crate) fn asked_for(summary: &Summary) -> Vec<(String, Block)> {
     let mut all = Vec::from_iter(peers(summary));
     all.extend(twins::tables(summary));
+    if leads_with_rates(summary) {
+        let devices = Vec::from_iter(summary.with_role(EngineRole::Device).map(Some));
+        let devices = if devices.is_empty() && !is_stream(summary) { vec![None] } else { devices };
+        all.extend(devices.into_iter().filter_map(|device| rates(summary, device)));
+    }
     all.extend(memory::tables(summary));
-    let devices = summary.with_role(EngineRole::Device).filter(|_| is_stream(summary));
-    all.extend(devices.filter_map(|engine| rates(summary, engine)));
     all
+}
+
+/// Streams and language models are known by their rates.
+fn leads_with_rates(summary: &Summary) -> bool {
+    is_stream(summary) || is_among(summary, LANGUAGE_MODELS)
+}
+
+/// Whether it ran a built-in workload under this heading.
+pub(crate) fn is_among(summary: &Summary, heading: &str) -> bool {
+    let workload = summary.header.workload.as_str();
+    GROUPS.iter().any(|(group, names)| *group == heading && names.contains(&workload))
 }
 
 fn is_stream(summary: &Summary) -> bool {
@@ -68,7 +83,9 @@ fn peers(summary: &Summary) -> Option<(String, Block)> {
     (!pairs.is_empty()).then(|| (caption.to_owned(), Block::Table(table)))
 }
 
-fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
+/// Without a device, or where it has no time, the CPU's rate is that of its fastest engine.
+fn rates(summary: &Summary, device: Option<&str>) -> Option<(String, Block)> {
+    let engine = device.unwrap_or_default();
     let streamed = is_stream(summary);
     let limited = summary.points.iter().any(|(point, _)| summary.share(point, engine).is_some());
     let unit = &summary.header.unit;
@@ -83,10 +100,12 @@ fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
         let median = |engine| summary.figures(point, engine).map(|figures| figures.time.median);
         let rate = |engine| Some(per_second(summary.items(point) as f64 * 1e9 / median(engine)?));
         let share = summary.share(point, engine);
+        let rival =
+            summary.matchup(point, engine, &summary.main_rival()).map(|matchup| matchup.against);
+        let timed = || summary.cpu_engines().filter_map(|name| Some((name, median(name)?)));
+        let fastest = || Some(timed().min_by(|a, b| a.1.total_cmp(&b.1))?.0);
         vec![
-            summary
-                .matchup(point, engine, &summary.main_rival())
-                .and_then(|matchup| rate(matchup.against)),
+            rival.or_else(fastest).and_then(rate),
             rate(engine),
             share.map(|share| share.limit.word().to_owned()),
             share
@@ -98,7 +117,7 @@ fn rates(summary: &Summary, engine: &str) -> Option<(String, Block)> {
     let rates =
         if streamed { "Sustained rates, with a burst's batches free to overlap" } else { "Rates" };
     let shares = format!(", and {engine}'s share of the measured limit that binds a whole call");
-    (streamed || limited)
+    (!table.rows.is_empty() && (limited || leads_with_rates(summary)))
         .then(|| (format!("{rates}{}:", if limited { &shares } else { "" }), Block::Table(table)))
 }
 

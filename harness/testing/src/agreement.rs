@@ -15,6 +15,16 @@ pub fn random_arrays(ports: &[Port], random: &mut SplitMix64) -> Vec<Array> {
         let dtype = port.dtype;
         let count = port.shape.iter().product();
         let bytes = array.bytes_mut();
+        if dtype.block().is_some() {
+            let mut weights = vec![0.0; count];
+            // The scales then differ, as those of a real block do.
+            weights.chunks_mut(16).for_each(|run| {
+                let reach = 0.1 + 2.0 * random.uniform() as f32;
+                random.fill_uniform(run, reach);
+            });
+            dtype.write_run(&weights, bytes);
+            return array;
+        }
         for at in 0..count {
             let number = match dtype {
                 DType::Int | DType::I32 => random.below(19) as f64 - 9.0,

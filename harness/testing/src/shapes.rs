@@ -217,6 +217,11 @@ pub fn close_scores() -> Result<Program, ProgramError> {
 
 /// Whole vectors; a tail; columns that start within a byte; and too many rows to stream.
 pub fn packed_at_every_alignment(dtype: DType) -> Result<Vec<Program>, ProgramError> {
-    let sizes = [[1, 4096, 19], [3, 1040, 8], [2, 263, 5], [9, 40, 17]];
+    let sizes = match dtype.block() {
+        Some(block) => {
+            [[1, 4096, 19], [6, 5 * block.weights, 8], [2, block.weights, 5], [33, 256, 131]]
+        }
+        None => [[1, 4096, 19], [6, 1040, 8], [2, 263, 5], [33, 40, 17]],
+    };
     sizes.into_iter().map(|sizes| packed(dtype, sizes)).collect()
 }

@@ -3,8 +3,7 @@
 
 use serde_json::Value;
 
-/// A program holds every layer's operations, so a mistyped count must not be built.
-const MOST_LAYERS: usize = 256;
+use crate::hugging_face::{MOST_LAYERS, field};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Config {
@@ -109,20 +108,5 @@ impl Config {
         let by_width = if self.scale_by_width { (self.width / self.heads) as f64 } else { 1.0 };
         let by_layer = if self.scale_by_layer { (layer + 1) as f64 } else { 1.0 };
         (by_width.sqrt() * by_layer).recip()
-    }
-}
-
-/// The first of `names` that is present and not null.
-fn field<T>(
-    json: &Value,
-    names: &[&str],
-    default: T,
-    wanted: &str,
-    read: impl Fn(&Value) -> Option<T>,
-) -> Result<T, String> {
-    match names.iter().find(|&&name| !json[name].is_null()) {
-        Some(&name) => read(&json[name])
-            .ok_or_else(|| format!("its {name} is {}, and must be {wanted}", json[name])),
-        None => Ok(default),
     }
 }

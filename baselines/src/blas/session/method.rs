@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use overtake_plan::{Grouped, Head, Plan, Product, Stage};
 
-use crate::blas::gemm::direct;
+use crate::blas::gemm::{direct, mixed};
 use crate::blas::grid::part::Part;
 use crate::library;
 
@@ -22,7 +22,7 @@ pub(super) fn kernels(plan: &Plan, stage: &Stage, part: &Part, is_packed: bool) 
     let of = |product: &Product, rows: usize, columns: usize| {
         let sizes = [rows.min(product.m), product.k, columns];
         let is_contiguous = (product.left.column_stride, product.right.row_stride) == (1, 1);
-        let is_own = plan.is_mixed(product)
+        let is_own = plan.is_mixed(product) && sizes[0] <= mixed::MOST_ROWS
             || direct::is_small(sizes)
             || direct::has_few_rows(sizes, is_contiguous);
         if is_own { Kernels::Own } else { Kernels::Library }

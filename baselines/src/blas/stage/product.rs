@@ -6,11 +6,12 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use overtake_array::Array;
 use overtake_plan::{Matrix, Product, Stage};
 
-use crate::blas::gemm::mixed::{self, Columns};
+use crate::blas::gemm::mixed;
 use crate::blas::gemm::multiply;
 use crate::blas::grid::PLANNED;
 use crate::blas::grid::memory::{Reads, Target};
 use crate::blas::grid::part::Part;
+use crate::narrow_weights::Columns;
 use crate::vector::math::Real;
 
 /// Whether the product can go straight to the target, and be finished there.

@@ -11,6 +11,7 @@ use super::chain::{Chain, Function, Link};
 use super::product::{Matrices, Product};
 use super::step::{Step, Work};
 use super::view::{Blocks, View};
+use crate::narrow_weights::is_narrow;
 
 #[derive(Default)]
 pub(super) struct Lowered {
@@ -62,7 +63,8 @@ impl Contents {
     }
 }
 
-pub(super) fn lower(program: &Program) -> Lowered {
+/// `in_panels`, narrow weights keep their format if only products and gathers read them.
+pub(super) fn lower(program: &Program, in_panels: bool) -> Lowered {
     let outputs = program.outputs();
     let updated = program.updates().iter().map(|update| update.value);
     let results: Vec<Value> = outputs.iter().map(|port| port.value).chain(updated).collect();
@@ -83,7 +85,7 @@ pub(super) fn lower(program: &Program) -> Lowered {
         is_unfused: program.is_unfused(),
         now: 0,
     };
-    lowering.bind_inputs(program);
+    lowering.bind_inputs(program, &widened(program, &results), in_panels);
     for (index, node) in program.nodes().iter().enumerate().filter(|(index, _)| needed[*index]) {
         lowering.now = index;
         let view = lowering.node(Value(index), node);
@@ -95,6 +97,27 @@ pub(super) fn lower(program: &Program) -> Lowered {
     lowering.replace_state(program);
     lowering.end_chain();
     lowering.lowered
+}
+
+/// By value: whether it is read otherwise than as a gather's table, or transposed as a product's right side.
+fn widened(program: &Program, results: &[Value]) -> Vec<bool> {
+    let mut widened = vec![false; program.nodes().len()];
+    results.iter().for_each(|result| widened[result.0] = true);
+    let is_input = |value: Value| matches!(program.node(value).op, Op::Input { .. });
+    for (index, node) in program.nodes().iter().enumerate().rev() {
+        let read = match node.op {
+            Op::Matmul { left, right } if !is_input(right) => vec![left],
+            Op::Gather { table, ids } if is_input(table) => vec![ids],
+            Op::Transpose { of, ref axes }
+                if is_input(of) && axes == &[1, 0] && !widened[index] =>
+            {
+                vec![]
+            }
+            _ => node.op.operands(),
+        };
+        read.into_iter().for_each(|operand| widened[operand.0] = true);
+    }
+    widened
 }
 
 struct Lowering {
@@ -112,7 +135,7 @@ struct Lowering {
 }
 
 impl Lowering {
-    fn bind_inputs(&mut self, program: &Program) {
+    fn bind_inputs(&mut self, program: &Program, widened: &[bool], in_panels: bool) {
         for port in program.fresh() {
             let view = self.add(port.dtype, &port.shape, Contents::Fresh);
             self.lowered.inputs.push(view.buffer);
@@ -124,7 +147,9 @@ impl Lowering {
                 Op::Input { role: Role::State, .. } => Contents::State(index),
                 _ => Contents::Resident(index),
             };
-            let view = self.add(self.computed_as(node), &port.shape, contents);
+            let is_kept = in_panels && is_narrow(&port) && !widened[port.value.0];
+            let dtype = if is_kept { port.dtype } else { self.computed_as(node) };
+            let view = self.add(dtype, &port.shape, contents);
             self.views.insert(port.value, view);
         }
     }
@@ -163,7 +188,10 @@ impl Lowering {
         let shape = &node.shape[..];
         let given: Vec<View> = node.op.operands().iter().map(|v| self.views[v].clone()).collect();
         match node.op {
-            Op::Input { .. } => self.converted(&self.views[&value].clone(), dtype),
+            Op::Input { role: Role::Fresh, .. } => {
+                self.converted(&self.views[&value].clone(), dtype)
+            }
+            Op::Input { .. } => self.views[&value].clone(),
             Op::Constant { value } => self.add(dtype, shape, Contents::Constant(value)),
             Op::Iota { .. } => self.add(dtype, shape, Contents::Iota),
             Op::Broadcast { .. } => given[0].broadcast(shape),
@@ -233,7 +261,8 @@ impl Lowering {
             [k, _] => self.reshaped(left, &[left.elements() / k.length, k.length]),
             _ => left.clone(),
         };
-        Product { left: self.matrices(&left), right: self.matrices(right) }
+        let is_in_panels = self.buffer(right).dtype != self.real;
+        Product { left: self.matrices(&left), right: self.matrices(right), is_in_panels }
     }
 
     fn matrices(&mut self, view: &View) -> Matrices {

@@ -27,10 +27,19 @@ pub(crate) trait Vector: Copy {
     unsafe fn or_nan(a: Self, b: Self) -> Self;
     /// The bits `a & mask ^ flips`.
     unsafe fn masked(a: Self, mask: Self, flips: Self) -> Self;
-    /// Each lane's bits, shifted down by 16.
-    unsafe fn high_halves(a: Self) -> Self;
-    /// Each lane's lowest bits, shifted up into its exponent.
-    unsafe fn exponent_of(a: Self) -> Self;
+    /// These two shift each lane's bits.
+    unsafe fn shifted_down(a: Self, bits: i32) -> Self;
+    unsafe fn shifted_up(a: Self, bits: i32) -> Self;
+    /// A byte in each lane's lowest bits.
+    unsafe fn load_bytes(from: *const u8) -> Self;
+    /// The same for two bytes.
+    unsafe fn load_pairs(from: *const u8) -> Self;
+    /// Signed bytes, as floats.
+    unsafe fn load_signed(from: *const u8) -> Self;
+    /// `scale · n + offset`, where n is each lane's lowest four bits.
+    unsafe fn scaled_nibbles(a: Self, scale: Self, offset: Self) -> Self;
+    /// `scale · (n − 8)`, for the same n.
+    unsafe fn centred_nibbles(a: Self, scale: Self) -> Self;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {

@@ -37,8 +37,23 @@ vector! {
         let kept = vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(mask));
         vreinterpretq_f32_u32(veorq_u32(kept, vreinterpretq_u32_f32(flips)))
     };
-    exponent_of(a: Self) = vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
-    high_halves(a: Self) = vreinterpretq_f32_u32(vshrq_n_u32::<16>(vreinterpretq_u32_f32(a)));
+    shifted_down(a: Self, bits: i32) = Self::shifted_up(a, -bits);
+    shifted_up(a: Self, bits: i32) =
+        vreinterpretq_f32_u32(vshlq_u32(vreinterpretq_u32_f32(a), vdupq_n_s32(bits)));
+    load_bytes(from: *const u8) = {
+        let bytes = vcreate_u8(from.cast::<u32>().read_unaligned().into());
+        vreinterpretq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes))))
+    };
+    load_pairs(from: *const u8) = vreinterpretq_f32_u32(vmovl_u16(vreinterpret_u16_u8(vld1_u8(from))));
+    load_signed(from: *const u8) = {
+        let bytes = vcreate_s8(from.cast::<u32>().read_unaligned().into());
+        vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))))
+    };
+    scaled_nibbles(a: Self, scale: Self, offset: Self) = {
+        let nibbles = vandq_u32(vreinterpretq_u32_f32(a), vdupq_n_u32(15));
+        vfmaq_f32(offset, vcvtq_f32_u32(nibbles), scale)
+    };
+    centred_nibbles(a: Self, scale: Self) = Self::scaled_nibbles(a, scale, vmulq_n_f32(scale, -8.0));
 }
 
 #[inline(always)]

@@ -55,8 +55,21 @@ vector! {
     or_nan(a: Self, b: Self) = _mm512_mask_mov_ps(b, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(a, a), a);
     masked(a: Self, mask: Self, flips: Self) =
         cast(_mm512_xor_si512(_mm512_and_si512(cast(a), cast(mask)), cast(flips)));
-    exponent_of(a: Self) = cast(_mm512_slli_epi32::<23>(cast(a)));
-    high_halves(a: Self) = cast(_mm512_srli_epi32::<16>(cast(a)));
+    shifted_down(a: Self, bits: i32) = cast(_mm512_srlv_epi32(cast(a), _mm512_set1_epi32(bits)));
+    shifted_up(a: Self, bits: i32) = cast(_mm512_sllv_epi32(cast(a), _mm512_set1_epi32(bits)));
+    load_bytes(from: *const u8) = cast(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())));
+    load_pairs(from: *const u8) = cast(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())));
+    load_signed(from: *const u8) =
+        _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())));
+    // A vector holds all sixteen results, so each lane looks its own up.
+    scaled_nibbles(a: Self, scale: Self, offset: Self) = {
+        let all = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+        _mm512_permutexvar_ps(cast(a), _mm512_fmadd_ps(_mm512_cvtepi32_ps(all), scale, offset))
+    };
+    centred_nibbles(a: Self, scale: Self) = {
+        let all = _mm512_setr_epi32(-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7);
+        _mm512_permutexvar_ps(cast(a), _mm512_mul_ps(_mm512_cvtepi32_ps(all), scale))
+    };
 }
 
 vector! {
@@ -72,8 +85,18 @@ vector! {
     smaller(a: Self, b: Self) = _mm256_min_ps(a, b);
     or_nan(a: Self, b: Self) = _mm256_blendv_ps(b, a, _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
     masked(a: Self, mask: Self, flips: Self) = _mm256_xor_ps(_mm256_and_ps(a, mask), flips);
-    exponent_of(a: Self) = cast(_mm256_slli_epi32::<23>(cast(a)));
-    high_halves(a: Self) = cast(_mm256_srli_epi32::<16>(cast(a)));
+    shifted_down(a: Self, bits: i32) = cast(_mm256_srlv_epi32(cast(a), _mm256_set1_epi32(bits)));
+    shifted_up(a: Self, bits: i32) = cast(_mm256_sllv_epi32(cast(a), _mm256_set1_epi32(bits)));
+    load_bytes(from: *const u8) = cast(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast())));
+    load_pairs(from: *const u8) = cast(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())));
+    load_signed(from: *const u8) =
+        _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(from.cast())));
+    scaled_nibbles(a: Self, scale: Self, offset: Self) = {
+        let nibbles = _mm256_and_si256(cast(a), _mm256_set1_epi32(15));
+        _mm256_fmadd_ps(_mm256_cvtepi32_ps(nibbles), scale, offset)
+    };
+    centred_nibbles(a: Self, scale: Self) =
+        Self::scaled_nibbles(a, scale, _mm256_mul_ps(scale, _mm256_set1_ps(-8.0)));
 }
 
 #[inline(always)]

@@ -35,6 +35,9 @@ pub fn narrowed(command: Command, workload: &str) -> Result<Command, Refusal> {
         shown.extend([DIM, RANGE].map(str::to_owned));
         helps.push((DIM.to_owned(), "As NAME=SIZES, a symbolic dimension of the model".to_owned()));
         "An ONNX model".to_owned()
+    } else if model::is_gguf(workload) {
+        shown.extend(["context", "depth"].map(str::to_owned));
+        "A language model, for `prefill` and then `generate`".to_owned()
     } else {
         let about = built_in(workload)?.about();
         shown = names(&about).cloned().collect();

@@ -8,7 +8,7 @@ use std::path::Path;
 
 pub use arguments::narrowed;
 use clap::Command;
-use overtake_array::{About, Formatted, Point, Precision, Setting, Workload};
+use overtake_array::{About, Formatted, Point, Port, Precision, Setting, Workload};
 use overtake_measure::Refusal;
 use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
@@ -24,8 +24,11 @@ fn built_in(name: &str) -> Result<Box<dyn Workload>, Refusal> {
     if let Some(index) = names.iter().position(|known| known == name) {
         return Ok(all.swap_remove(index));
     }
-    if Path::new(name).is_file() {
-        return Err(Refusal(format!("{name}: a workload's file ends in .xtl or .onnx")));
+    if model::is_gguf(name) {
+        let advice = "here, name `prefill` or `generate`, and give the file as --weights";
+        return Err(Refusal(format!("{name} holds two workloads; {advice}")));
+    } else if Path::new(name).is_file() {
+        return Err(Refusal(format!("{name}: a workload's file ends in .xtl, .onnx or .gguf")));
     }
     if let Some(advice) = model::advice_on_folder(name) {
         return Err(Refusal(advice));
@@ -97,6 +100,17 @@ impl WorkloadFlags {
         kept.dims.retain(|flag, _| is_known(flag));
         kept.settings.retain(|flag, _| is_known(flag));
         kept
+    }
+
+    /// For each workload of a GGUF file: its name, and those of the flags that it has.
+    pub fn of_gguf(&self, file: &str) -> Result<Vec<(String, Self)>, Refusal> {
+        let mut flags = self.clone();
+        if flags.settings.insert("weights".to_owned(), file.into()).is_some() {
+            return Err(Refusal(format!("{file} has its own weights; leave out --weights")));
+        }
+        let abouts = [built_in("prefill")?.about(), built_in("generate")?.about()];
+        flags.require_known(&abouts)?;
+        Ok(abouts.iter().map(|about| (about.name.clone(), flags.known_to(about))).collect())
     }
 
     /// The names of the sizes and settings that were typed.
@@ -234,11 +248,19 @@ impl WorkloadFlags {
         let declared = opened.workload.about();
         let name = &declared.name;
         self.require_known(std::slice::from_ref(&declared))?;
-        let missing = |s: &&Setting| s.required && !self.settings.contains_key(&s.name);
-        if let Some(Setting { name: flag, placeholder, help, .. }) =
-            declared.settings.iter().find(missing)
-        {
-            return Err(Refusal(format!("{name} needs --{flag} {placeholder}. {help}")));
+        let is_given = |name: &String| self.settings.contains_key(name);
+        let missing =
+            |s: &&Setting| s.required && !is_given(&s.name) && !s.alternative.iter().any(is_given);
+        if let Some(setting) = declared.settings.iter().find(missing) {
+            let either = |s: &&Setting| {
+                s.name == setting.name || Some(&s.name) == setting.alternative.as_ref()
+            };
+            let each = declared.settings.iter().filter(either);
+            let each = each.map(|s| format!("--{} {}. {}", s.name, s.placeholder, s.help));
+            return Err(Refusal(format!(
+                "{name} needs {}",
+                Vec::from_iter(each).join(". Or give ")
+            )));
         }
         let workload = self.configured(opened)?;
 
@@ -294,6 +316,13 @@ impl Choice {
             self.workload.rehearse(&self.sweep.points()[0], None)?;
         }
         Ok(self)
+    }
+
+    /// Those of the weights that all its points share.
+    pub fn model_bytes(&self) -> usize {
+        let ports =
+            self.workload.program(&self.sweep.points()[0]).map(|program| program.residents());
+        ports.iter().flatten().take(self.workload.common_residents()).map(Port::bytes).sum()
     }
 
     /// For a verb that looks at one point. A flag that was not given takes its largest default.

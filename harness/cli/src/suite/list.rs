@@ -138,7 +138,10 @@ mod tests {
                 BUILT_IN.lines().any(|line| line.split(' ').next() == Some(&about.name));
             assert_eq!(
                 is_listed,
-                about.settings.iter().all(|setting| !setting.required),
+                about
+                    .settings
+                    .iter()
+                    .all(|setting| !setting.required || setting.alternative.is_some()),
                 "{}",
                 about.name
             );

@@ -13,7 +13,11 @@ pub fn run() -> Outcome {
         });
         let settings = about.settings.iter().map(|setting| {
             let flag = format!("--{} {}", setting.name, setting.placeholder);
-            if setting.required { flag } else { format!("[{flag}]") }
+            if setting.required && setting.alternative.is_none() {
+                flag
+            } else {
+                format!("[{flag}]")
+            }
         });
         // A flag and its value stay on one line.
         let flags: Vec<String> =

@@ -46,7 +46,7 @@ use crate::source::is_xetal;
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 struct StreamFlag {
     /// A stream: each call is a burst of this many fresh batches, which may overlap
     #[arg(long = "stream", value_name = "BATCHES", num_args = 0..=1, require_equals = true, default_missing_value = "32", value_parser = clap::value_parser!(u64).range(stream::FEWEST_BATCHES..=4096))]

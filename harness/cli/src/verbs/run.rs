@@ -10,7 +10,7 @@ use overtake_measure::{REFERENCE, Refusal};
 
 use super::StreamFlag;
 use crate::engines::{self, EngineFlags, Lineup};
-use crate::model::is_onnx;
+use crate::model::{is_gguf, is_onnx};
 use crate::output::{self, Printing};
 use crate::progress::Progress;
 use crate::selection::{Choice, WorkloadFlags};
@@ -19,17 +19,21 @@ use crate::{Outcome, Status};
 
 const USUAL_BUDGET: Duration = Duration::from_secs(20);
 
+/// Each session copies a model's weights, and each check reads them. So a model has the usual budget for
+/// every so many bytes.
+const BYTES_PER_BUDGET: f64 = 1e9;
+
 /// A card's driver can take half a second to start, for each size in each round.
 const WHOLE_RUNS_BUDGET: Duration = Duration::from_secs(120);
 
 /// Compiling ahead may take the time that there is over this.
 pub const COMPILING_PART: u32 = 8;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: WorkloadFlags,
-    /// The workload to measure: a name from `bench list`, an .xtl file or an .onnx file
+    /// The workload to measure: a name from `bench list`, or an .xtl, .onnx or .gguf file
     #[arg(required = true)]
     workload: Option<String>,
     /// The engines to measure; numpy, torch-cpu, torch-gpu, mlx, onnxruntime, xetal, xetal-gpu and xetal-gpu-mojo run only if named [default: evaluator,ndarray,blas,opencl, and any command]
@@ -49,7 +53,7 @@ pub struct Args {
     /// Worker processes for each engine; fewer than 6 give no verdict
     #[arg(long, default_value_t = 6, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     rounds: u32,
-    /// The time that each engine may spend over all rounds; points beyond it are skipped [default: 20, or 120 for whole runs]
+    /// The time that each engine may spend over all rounds; points beyond it are skipped [default: 20, or 20 for each GB of a language model, or 120 for whole runs]
     #[arg(long, value_name = "SECONDS", value_parser = engines::seconds)]
     budget: Option<Duration>,
     /// Decides the inputs, and the order of the engines
@@ -65,14 +69,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let choice = args.choose()?;
-    let lineups = args.lineups(&choice)?;
+    let mut chosen = Vec::new();
+    for args in args.for_each_workload()? {
+        let choice = args.choose()?;
+        chosen.push((args.lineups(&choice)?, choice));
+    }
     let lock = MachineLock::wait(&std::env::temp_dir(), &mut Progress::new());
     let mut summaries = Vec::new();
     let mut status = Status::Done;
-    for lineup in &lineups {
+    let runs = chosen
+        .iter()
+        .flat_map(|(lineups, choice)| lineups.iter().map(move |lineup| (choice, lineup)));
+    for (choice, lineup) in runs {
         let finished =
-            args.measure(&choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new());
+            args.measure(choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new());
         // A refusal on one device must not hide the results of the others.
         let refusal = finished.map_or_else(Some, |finished| {
             summaries.push(Summary::new(&finished.record));
@@ -105,6 +115,17 @@ pub fn status_of(summary: &Summary) -> Status {
 impl Args {
     pub fn workload(&self) -> Option<&str> {
         self.workload.as_deref()
+    }
+
+    /// These, or for a GGUF file those of both its workloads.
+    fn for_each_workload(&self) -> Result<Vec<Self>, Refusal> {
+        let Some(file) = self.workload().filter(|name| is_gguf(name)) else {
+            return Ok(vec![self.clone()]);
+        };
+        let each = self.selection.of_gguf(file)?.into_iter();
+        Ok(each
+            .map(|(name, selection)| Self { workload: Some(name), selection, ..self.clone() })
+            .collect())
     }
 
     /// Reads the workload's files, and finds its points.
@@ -172,6 +193,7 @@ impl Args {
         observer: &mut dyn Observer,
     ) -> Result<Finished, Refusal> {
         let usual = if self.whole_run { WHOLE_RUNS_BUDGET } else { USUAL_BUDGET };
+        let usual = usual.max(USUAL_BUDGET.mul_f64(choice.model_bytes() as f64 / BYTES_PER_BUDGET));
         let allowed = deadline.map_or(usual, |due| usual.max(due.aim - due.start));
         let precompile = |points: &[Point], observer: &mut dyn Observer| {
             let limit =

@@ -18,6 +18,7 @@ mod gpts;
 mod help;
 mod imports;
 mod interruptions;
+mod llamas;
 mod machines;
 mod measuring;
 mod onnx;

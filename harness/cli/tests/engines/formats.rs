@@ -1,6 +1,6 @@
 //! A device agrees in each precision, on packed weights, and unfused.
 
-use overtake_array::DType::{Half, Int4, Int8, Ternary};
+use overtake_array::DType::{self, Half};
 use overtake_array::Precision::{F16, F32, F64};
 use overtake_array::{Engine, HostMemory, Program, Schedule};
 use overtake_baselines::Blas;
@@ -54,7 +54,7 @@ fn f64_ranks_scores_that_f32_cannot_tell_apart() -> Tested {
 
 #[test]
 fn packed_weights_at_every_alignment() -> Tested {
-    for dtype in [Half, Int8, Int4, Ternary] {
+    for dtype in DType::PACKED.into_iter().chain([Half]) {
         let programs = shapes::packed_at_every_alignment(dtype)?;
         let stages = first_agrees(&mut as_card(2)?, &programs)?;
         let streamed = stages.iter().map(|words| words.starts_with("long products"));

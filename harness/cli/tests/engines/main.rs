@@ -5,6 +5,7 @@ mod allocation;
 mod device;
 mod formats;
 mod gradients;
+mod llama;
 mod models;
 mod mutations;
 #[cfg(target_os = "linux")]

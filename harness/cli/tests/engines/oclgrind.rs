@@ -108,6 +108,9 @@ fn other_formats_are_clean() -> Tested {
     for dtype in [DType::Half, DType::Int8, DType::Int4, DType::Ternary] {
         programs.extend([shapes::packed(dtype, [2, 2576, 9])?, shapes::packed(dtype, [1, 67, 3])?]);
     }
+    for dtype in [DType::Bf16, DType::Q8_0, DType::Q4_0, DType::Q4K, DType::Q6K] {
+        programs.extend([shapes::packed(dtype, [1, 512, 9])?, shapes::packed(dtype, [3, 256, 3])?]);
+    }
     assert_clean(&[], &programs)
 }
 

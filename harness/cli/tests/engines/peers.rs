@@ -16,8 +16,8 @@ fn in_every_format() -> Tested<Vec<Program>> {
     for precision in [Precision::F16, Precision::F64] {
         all.extend(converted(&[programs(40)?, templates()?].concat(), precision)?);
     }
-    for dtype in [DType::Half, DType::Int8, DType::Int4, DType::Ternary] {
-        all.push(shapes::packed(dtype, [2, 67, 3])?);
+    for dtype in DType::PACKED.into_iter().chain([DType::Half]) {
+        all.push(shapes::packed(dtype, [2, if dtype.block().is_some() { 512 } else { 67 }, 3])?);
     }
     Ok(all)
 }

@@ -131,12 +131,18 @@ impl Summary {
             return if engine == crate::REFERENCE { "f64" } else { precision }.to_owned();
         };
         let formats = &entry.identity.formats;
-        let weights = formats.iter().filter(|(name, _)| *name != precision).map(|(_, words)| words);
-        let all: Vec<&str> = [formats.get(precision).unwrap_or(precision)]
-            .into_iter()
-            .chain(weights)
-            .map(String::as_str)
-            .collect();
+        let mut all = vec![formats.get(precision).unwrap_or(precision).clone()];
+        let mut last_treatment = "";
+        for (name, words) in formats.iter().filter(|(name, _)| *name != precision) {
+            // A model's formats are mostly treated alike, which is said once.
+            let treatment = words.strip_prefix(name).unwrap_or_default();
+            let earlier = all.pop_if(|_| !treatment.is_empty() && treatment == last_treatment);
+            all.push(match earlier {
+                Some(earlier) => format!("{} or {words}", earlier.trim_end_matches(treatment)),
+                None => words.clone(),
+            });
+            last_treatment = treatment;
+        }
         all.join(" with ")
     }
 

@@ -43,7 +43,9 @@ pub struct SharedArrays<'a> {
     /// Read before anything is allocated, so that every point is judged against the same figure.
     free_bytes: u64,
     residents: Mapped,
-    /// What `residents` holds, and where.
+    /// Where the residents that all points share end, once they are written. They come first.
+    common_end: Option<usize>,
+    /// What `residents` holds beyond those, and where.
     kept: Vec<(Key, Range<usize>)>,
     slots: Mapped,
     /// The end of the slots that are in use, and the memory that the reference's answers to them may take.
@@ -90,6 +92,7 @@ impl<'a> SharedArrays<'a> {
             timeout,
             free_bytes,
             residents: file()?,
+            common_end: None,
             kept: Vec::new(),
             slots: file()?,
             slots_end: 0,
@@ -167,11 +170,11 @@ impl<'a> SharedArrays<'a> {
         let (session, offer) = worker.assess(program, burst).map_err(too_large)?;
         let cost = program.cost();
         // Beside the slots, one batch is being drawn and the session holds the rest of its burst.
-        // The residents exist twice while they are written.
         let exchange =
             ((slots + 1) * burst.unwrap_or(1)) as u64 * (cost.fresh_bytes + cost.output_bytes);
-        let residents =
-            cost.resident_bytes + cost.resident_bytes.max(self.residents.bytes().len() as u64);
+        // Each resident exists twice while it is written, which is before any session opens.
+        let largest = program.residents().iter().map(Port::bytes).max().unwrap_or(0) as u64;
+        let residents = largest + cost.resident_bytes.max(self.residents.bytes().len() as u64);
         let needed = session.saturating_add(exchange + residents + Checker::working_bytes(program));
         if needed as f64 > self.free_bytes as f64 * MEMORY_SHARE {
             let needed = text::bytes(needed);
@@ -191,7 +194,7 @@ impl<'a> SharedArrays<'a> {
     /// Whether [`Self::draw`] could add this point, and leave those before it where they are.
     pub(crate) fn has_room(&self, point: &Point, slots: usize) -> Result<bool, MissingCell> {
         let program = self.workload.program(point)?;
-        let ports = program.residents();
+        let ports = program.residents().split_off(self.workload.common_residents());
         let key = self.key(point, &ports);
         let is_kept = self.kept.iter().any(|(other, _)| *other == key);
         let bytes = (self.slots_end + slots * slot_bytes(point, &program)) as u64;
@@ -247,8 +250,7 @@ impl<'a> SharedArrays<'a> {
     fn stage_program(&mut self, point: &Point, program: Program) -> Result<Staged, MissingCell> {
         let fresh = program.fresh();
         let outputs = program.outputs();
-        let ports = program.residents();
-        let offsets = lay_out(&ports, self.keep_residents(point, &ports)?).0;
+        let offsets = self.keep_residents(point, &program.residents())?;
         let (input_offsets, end) = lay_out(&fresh, 0);
         let (output_offsets, stride) = lay_out(&outputs, end);
         let burst = stream::burst(point).unwrap_or(1);
@@ -279,23 +281,31 @@ impl<'a> SharedArrays<'a> {
         })
     }
 
-    /// Where the point's residents start.
-    fn keep_residents(&mut self, point: &Point, ports: &[Port]) -> Result<usize, MissingCell> {
-        let key = self.key(point, ports);
+    /// Where each of the point's residents starts.
+    fn keep_residents(&mut self, point: &Point, ports: &[Port]) -> Result<Vec<usize>, MissingCell> {
+        let (common, others) = ports.split_at(self.workload.common_residents());
+        let (mut offsets, common_end) = lay_out(common, 0);
+        let key = self.key(point, others);
         if let Some((_, place)) = self.kept.iter().find(|(other, _)| *other == key) {
-            return Ok(place.start);
+            offsets.extend(lay_out(others, place.start).0);
+            return Ok(offsets);
         }
-        let bytes = lay_out(ports, 0).1;
         // Rounds go through the points in order, so the latest is the one needed last.
-        while self.must_evict_for(ports) {
+        while self.must_evict_for(others) {
             self.kept.pop();
         }
-        let start = self.kept.last().map_or(0, |(_, place)| place.end);
-        let arrays = self.workload.residents(point)?;
-        self.residents.reserve(start + bytes).map_err(no_room)?;
-        write(self.residents.bytes_mut(), ports, &lay_out(ports, start).0, &arrays)?;
-        self.kept.push((key, start..start + bytes));
-        Ok(start)
+        let start = self.kept.last().map_or(common_end, |(_, place)| place.end);
+        let (later, end) = lay_out(others, start);
+        offsets.extend(later);
+        let first = if self.common_end.is_some() { common.len() } else { 0 };
+        let mut arrays = self.workload.residents_from(point, first)?.into_iter();
+        self.residents.reserve(end).map_err(no_room)?;
+        for (port, &offset) in ports.iter().zip(&offsets).skip(first) {
+            write(&mut self.residents.bytes_mut()[offset..], port, arrays.next().as_ref())?;
+        }
+        self.common_end = Some(common_end);
+        self.kept.push((key, start..end));
+        Ok(offsets)
     }
 
     fn key(&self, point: &Point, residents: &[Port]) -> Key {
@@ -307,7 +317,7 @@ impl<'a> SharedArrays<'a> {
     }
 
     fn must_evict_for(&self, residents: &[Port]) -> bool {
-        let room = (self.free_bytes as f64 * KEPT_SHARE) as usize;
+        let room = self.common_end.unwrap_or(0) + (self.free_bytes as f64 * KEPT_SHARE) as usize;
         self.kept.last().is_some_and(|(_, place)| place.end + lay_out(residents, 0).1 > room)
     }
 
@@ -325,7 +335,8 @@ impl<'a> SharedArrays<'a> {
         batch: &[Array],
     ) -> Result<(), MissingCell> {
         let place = &mut self.slots.bytes_mut()[staged.batch_start(nth)..];
-        write(place, &staged.fresh, &staged.slots.inputs, batch)
+        let mut ports = staged.fresh.iter().zip(&staged.slots.inputs).enumerate();
+        ports.try_for_each(|(nth, (port, &at))| write(&mut place[at..], port, batch.get(nth)))
     }
 }
 
@@ -406,24 +417,19 @@ fn read<'a>(file: &'a [u8], ports: &[Port], offsets: &[usize]) -> Vec<&'a [u8]> 
     ports.iter().zip(offsets).map(|(port, &offset)| &file[offset..][..port.bytes()]).collect()
 }
 
-fn write(
-    file: &mut [u8],
-    ports: &[Port],
-    offsets: &[usize],
-    arrays: &[Array],
-) -> Result<(), MissingCell> {
-    for (index, (port, &offset)) in ports.iter().zip(offsets).enumerate() {
-        let fits = |array: &&Array| array.dtype() == port.dtype && array.shape() == port.shape;
-        let array = arrays.get(index).filter(fits).ok_or_else(|| {
-            let Port { name, dtype, shape, .. } = port;
+/// Copies what the workload gave for a port to the start of `place`.
+fn write(place: &mut [u8], port: &Port, array: Option<&Array>) -> Result<(), MissingCell> {
+    let Port { name, dtype, shape, .. } = port;
+    let array = array
+        .filter(|array| array.dtype() == *dtype && array.shape() == shape)
+        .ok_or_else(|| {
             MissingKind::Refused
                 .because(format!("the workload gave no {dtype}{shape:?} for {name}"))
         })?;
-        let pieces = file[offset..][..port.bytes()].par_chunks_mut(BYTES_PER_TASK);
-        pieces
-            .zip(array.bytes().par_chunks(BYTES_PER_TASK))
-            .for_each(|(to, from)| to.copy_from_slice(from));
-    }
+    let pieces = place[..port.bytes()].par_chunks_mut(BYTES_PER_TASK);
+    pieces
+        .zip(array.bytes().par_chunks(BYTES_PER_TASK))
+        .for_each(|(to, from)| to.copy_from_slice(from));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Fits the templates of attention. With a softmax and many queries, the keys are taken in blocks.
 
 use overtake_device::Facts;
-use overtake_plan::{Attention, Matrix, Softmax, Stage};
+use overtake_plan::{Attention, Matrix, Product, Softmax, Stage};
 
 use super::expression::Writer;
 use super::matrix::{self, with_instruction};
@@ -68,7 +68,12 @@ pub(super) fn fit(
             template.constants.extend(numbers([("CLEARS_NAN", (*clears_nan).into())]));
             (template, writer.logit(logits))
         }
-        None => (in_whole_rows(attention, stage, fitting), writer.cell(body, false)),
+        None => {
+            let in_fours = queries.min(keys_width).min(values_width) >= 4 && !writer.is_chained();
+            let by_groups = in_fours.then(|| by_groups(attention, stage, fitting)).flatten();
+            let template = by_groups.unwrap_or_else(|| in_whole_rows(attention, stage, fitting));
+            (template, writer.cell(body, false))
+        }
     };
     let constants = &mut template.constants;
     constants.extend(product::operands(scores, writer));
@@ -87,6 +92,34 @@ pub(super) fn fit(
         ("VALUES_START(batch)", format!("({})", writer.row_start(&values.batch, "batch"))),
     ]);
     (template, function)
+}
+
+/// A group for each row, if a batch has few queries and enough keys to occupy one.
+fn by_groups(attention: &Attention, stage: &Stage, fitting: Fitting<'_>) -> Option<Template> {
+    let &Attention { ref scores, keys, .. } = attention;
+    let group = fitting.group();
+    let shared = 2 * group + 4 * keys.max(group) + keys;
+    let suits = scores.m <= Product::FEW_ROWS
+        && keys * scores.k >= 8 * group
+        && scores.k.is_multiple_of(16)
+        && stage.columns <= 4 * group
+        && 4 * shared as u64 <= fitting.facts.local_bytes;
+    let mut constants = passes(&attention.body, keys, group).1;
+    constants.extend(numbers([("IN_FOURS", 0)]));
+    suits.then(|| Template {
+        text: concat!(
+            include_str!("../kernels/across.cl"),
+            "\n",
+            include_str!("../kernels/attention_few.cl")
+        ),
+        schedule: format!("attention, a group of {group} to a row"),
+        constants,
+        size: stage.rows,
+        group,
+        groups: stage.rows,
+        cells_per_group: stage.columns,
+        shared,
+    })
 }
 
 fn in_whole_rows(attention: &Attention, stage: &Stage, fitting: Fitting<'_>) -> Template {

@@ -15,6 +15,7 @@ pub(super) fn stored_name(dtype: DType) -> &'static str {
         DType::Float => "float",
         DType::Double => "double",
         DType::Half => "half",
+        DType::Bf16 => "ushort",
         DType::I32 => "int",
         DType::Int8 | DType::I8 => "char",
         _ => "uchar",
@@ -27,6 +28,8 @@ pub(super) fn load(stored: DType, buffer: &str, at: &str) -> String {
         DType::Int4 | DType::Ternary => {
             format!("(field({buffer}, {}, {at}) - {})", stored.bits(), stored.offset())
         }
+        DType::Bf16 => format!("as_float((uint){buffer}[{at}] << 16)"),
+        _ if stored.block().is_some() => format!("{stored}_weight({buffer}, {at})"),
         _ => format!("{buffer}[{at}]"),
     }
 }

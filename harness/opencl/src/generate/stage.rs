@@ -87,6 +87,18 @@ pub(super) fn opening<'a>(
     wide: bool,
     facts: &Facts,
 ) -> String {
+    let stages = Vec::from_iter(stages);
+    let reads = stages.iter().flat_map(|stage| stage.reads());
+    let formats: Vec<DType> = reads.map(|buffer| plan.buffers[buffer].dtype).collect();
+    let unpacking = match formats.iter().any(|dtype| dtype.block().is_some()) {
+        true => {
+            concat!(include_str!("../kernels/codes.cl"), "\n", include_str!("../kernels/blocks.cl"))
+        }
+        false if formats.iter().any(|dtype| DType::PACKED.contains(dtype)) => {
+            include_str!("../kernels/codes.cl")
+        }
+        false => "",
+    };
     let precision = plan.precision;
     let has_halves = plan.coarsest == Precision::F16;
     let extension = match precision {
@@ -97,7 +109,7 @@ pub(super) fn opening<'a>(
         _ => "",
     };
     format!(
-        "{extension}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n",
+        "{extension}#ifndef KERNEL\n#define KERNEL {KERNEL_NAME}\n#endif\n{}typedef {} index_t;\n\n{}\n{unpacking}",
         defines(&[
             ("REAL", functions::stored_name(precision.wide()).to_owned()),
             ("HAS_HALVES", usize::from(has_halves).to_string()),

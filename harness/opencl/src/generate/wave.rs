@@ -32,7 +32,9 @@ impl Kernels {
                 let alone = Launch { plan, runs: vec![run] };
                 let may_branch =
                     run.iter().all(|stage| stage.template.may_be_skipped(fitting.facts));
-                if !(may_branch && alone.is_possible()) {
+                let deals_cells_alike =
+                    run.iter().all(|stage| stage.template.schedule == run[0].template.schedule);
+                if !(may_branch && deals_cells_alike && alone.is_possible()) {
                     all.extend(run.iter().map(|stage| stage.kernel(plan, fitting.facts)));
                 } else if !launches.iter_mut().any(|launch| launch.admit(run)) {
                     launches.push(alone);
@@ -76,11 +78,8 @@ impl<'a> Launch<'a> {
 
     fn is_possible(&self) -> bool {
         let group = self.runs[0][0].template.group;
-        // These templates define macros and functions of one name, which cannot be numbered apart.
-        let stands_alone = |stage: &Stage| match &stage.head {
-            Some(Head::Product(product)) => self.plan.is_mixed(product),
-            head => matches!(head, Some(Head::Rank(_))),
-        };
+        // Its template has a macro and a function of one name, which cannot be numbered apart.
+        let stands_alone = |stage: &Stage| matches!(stage.head, Some(Head::Rank(_)));
         let suits = |written: &Written| {
             written.template.group == group
                 && !written.has_wide_indices
@@ -111,7 +110,9 @@ impl<'a> Launch<'a> {
             let end = source.pass(Number::Index(groups as u32));
             let size = source.pass(Number::Index(run[0].template.size as u32));
             let calls: Vec<String> = run.iter().map(|stage| source.call(stage, &size)).collect();
-            runs.push(format!("RUN_UNTIL({end}, {})", calls.join("; ")));
+            let between =
+                if run[0].template.shared > 0 { "; barrier(CLK_LOCAL_MEM_FENCE); " } else { "; " };
+            runs.push(format!("RUN_UNTIL({end}, {})", calls.join(between)));
         }
         let shared = self.stages().map(|stage| stage.template.shared).fold(1, usize::max);
         let constants = defines(&[

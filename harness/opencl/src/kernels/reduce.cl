@@ -4,6 +4,7 @@
 
 // A lane sums this many elements at a time. Alike terms would all round the same way in a long sum.
 #define RUN 128
+#define AT_ONCE 32
 
 typedef struct {
     element_t value;
@@ -28,8 +29,10 @@ partial_t join(partial_t a, partial_t b) {
     return b.value > a.value || b.value != b.value ? b : a;
 #else
     // The first NaN is the largest.
-    if (b.value != b.value) return a.value == a.value || b.at < a.at ? b : a;
-    return b.value > a.value || (b.value == a.value && b.at < a.at) ? b : a;
+    const bool a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;
+    const bool is_tie = (b.value == a.value) | (a_is_nan & b_is_nan);
+    const bool is_b = (b.value > a.value) | (b_is_nan & !a_is_nan) | (is_tie & (b.at < a.at));
+    return single(is_b ? b.value : a.value, is_b ? b.at : a.at);
 #endif
 }
 
@@ -44,6 +47,18 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
 #if defined(SUM) && LENGTH > RUN * LANES
     partial_t earlier = single(0, 0);
 #endif
+#if defined(ARGMAX) && LANES > 1 && LENGTH > 2 * AT_ONCE * LANES
+    // Such a row is not cut into runs, so its loads must wait for memory together. Taking the last
+    // element again changes nothing.
+    for (index_t turn = LANES; turn < LENGTH; turn += AT_ONCE * LANES) {
+        partial_t next[AT_ONCE];
+        EACH(nth, AT_ONCE) {
+            const index_t at = min(turn + nth * LANES + lane, (index_t)LENGTH - 1);
+            next[nth] = single(element(PASS, row, at), at);
+        }
+        EACH(nth, AT_ONCE) partial = join(partial, next[nth]);
+    }
+#else
     for (index_t turn = LANES, at = lane + LANES; turn < LENGTH; turn += LANES, at += LANES) {
         if (LENGTH % LANES == 0 || at < LENGTH)
             partial = join(partial, single(element(PASS, row, at), at));
@@ -54,6 +69,7 @@ void work(BUFFERS(), index_t rows, index_t group, __local real *shared) {
         }
 #endif
     }
+#endif
 #if defined(SUM) && LENGTH > RUN * LANES
     partial = join(earlier, partial);
 #endif

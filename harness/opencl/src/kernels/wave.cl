@@ -1,5 +1,5 @@
 // Stages that do not wait for each other, as one kernel. The work-groups are numbered through all of
-// them, and each does its share of one: a single stage, or a run of elementwise ones on the same cells.
+// them, and each does its share of one: a single stage, or a run of them on the same cells.
 
 #define RUN_UNTIL(end, calls)   \
     if (group < (end)) {        \

@@ -33,6 +33,7 @@ impl Plan {
             groupings: HashMap::new(),
             fusion: fuse(program, &users, &padded),
             halves: storage::halves(program),
+            wide_operands: storage::wide_operands(program),
             padded,
             users,
             layouts: vec![None; program.nodes().len()],
@@ -79,6 +80,7 @@ struct Lowering<'a> {
     padded: HashMap<Value, Padded>,
     /// By value: whether a half holds each of its numbers.
     halves: Vec<bool>,
+    wide_operands: Vec<bool>,
     /// A value's top k, which its ids and its values share.
     rankings: HashMap<(Value, usize), rank::Ranking>,
     /// The groups of some ids among so many matrices, which their products share.

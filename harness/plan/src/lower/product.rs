@@ -35,7 +35,8 @@ impl Lowering<'_> {
         let format = if is_alike { self.format(left) } else { self.real() };
         let left = self.operand(left, format, false);
         let rows: usize = left.shape[..left.shape.len() - 1].iter().product();
-        let right = self.operand(right, format, may_mix && rows <= Product::FEW_ROWS);
+        let is_few = rows <= Product::FEW_ROWS.max(self.target.mixed_rows);
+        let right = self.operand(right, format, may_mix && is_few);
         let rank = left.shape.len();
         let matrix_axes = &right.shape[right.shape.len() - 2..];
         let right = right.clone().broadcast(&[&left.shape[..rank - 2], matrix_axes].concat());
@@ -78,6 +79,14 @@ impl Lowering<'_> {
                         source: Source::Buffer(self.widened(index, elements)),
                         ..layout
                     };
+                }
+                // Weights are converted in the order in which they are stored.
+                Place::Resident(_) if rows == 0 && in_place.row_stride == 1 => {
+                    let stored = layout.transpose(&[1, 0]);
+                    let copy = self.buffer(Place::Scratch, format, &stored.shape);
+                    let store = Layout::dense(Source::Buffer(copy), &stored.shape);
+                    self.push_map(Draft::copy(stored, DType::Float), copy, &store);
+                    return store.transpose(&[1, 0]);
                 }
                 _ => {}
             }

@@ -25,6 +25,21 @@ pub(super) fn halves(program: &Program) -> Vec<bool> {
     halves.into_iter().map(|is_half| is_half && is_mixed).collect()
 }
 
+/// By value: whether it is multiplied with a table that a scatter has written, as queries are with a
+/// key-value cache, or is such a table. The table is wide, and narrowing it would copy all of it.
+pub(super) fn wide_operands(program: &Program) -> Vec<bool> {
+    let views = |value| std::iter::successors(Some(value), |&of| program.node(of).op.viewed());
+    let mut is_wide = vec![false; program.nodes().len()];
+    for node in program.nodes() {
+        if let Op::Matmul { left, right } = node.op
+            && views(right).any(|of| matches!(program.node(of).op, Op::Scatter { .. }))
+        {
+            views(left).chain(views(right)).for_each(|value| is_wide[value.0] = true);
+        }
+    }
+    is_wide
+}
+
 impl Lowering<'_> {
     /// The format between stages, and so of products.
     pub(super) fn real(&self) -> DType {
@@ -36,6 +51,7 @@ impl Lowering<'_> {
     pub(super) fn format(&self, value: Value) -> DType {
         match self.program.node(value).dtype {
             DType::Int => DType::Int,
+            _ if self.wide_operands[value.0] => self.plan.precision.wide(),
             _ if self.halves[value.0] && self.target.multiplies_halves => DType::Half,
             _ => self.real(),
         }

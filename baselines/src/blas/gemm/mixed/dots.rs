@@ -1,8 +1,6 @@
-//! The inner loops. Four columns take turns, since each sum waits for its last addition; left to
+//! The inner loop for packed integers. Four columns take turns, since each sum waits for its last addition; left to
 //! itself, the compiler does not vectorise that.
 #![allow(unsafe_code, clippy::needless_range_loop)]
-
-use half::f16;
 
 use super::{AHEAD, COLUMNS, LANES, LINE, Sums, field};
 use crate::vector::simd::{Routine, Vector, prefetch};
@@ -10,45 +8,10 @@ use crate::vector::simd::{Routine, Vector, prefetch};
 /// The most vectors that `LANES` floats take.
 const PARTS: usize = 4;
 
-/// A row by columns of halves.
-pub(super) struct HalfDots<'a> {
-    pub row: &'a [[f32; LANES]],
-    pub columns: [&'a [[f16; LANES]]; COLUMNS],
-}
-
 /// A row by columns of packed integers. The row is in the order of their fields.
 pub(super) struct PackedDots<'a, const BITS: u32> {
     pub row: &'a [[f32; LANES]],
     pub columns: [&'a [[u8; LINE]]; COLUMNS],
-}
-
-impl Routine for HalfDots<'_> {
-    type Output = Sums;
-
-    #[inline(always)]
-    unsafe fn run<V: Vector>(self) -> Sums {
-        let Self { row, columns } = self;
-        assert!(columns.iter().all(|column| column.len() == row.len()));
-        // SAFETY: the caller vouches for the instruction set, and the columns are as long as the row.
-        unsafe {
-            let mut sums = [[V::splat(0.0); COLUMNS]; PARTS];
-            for at in 0..row.len() {
-                for column in columns {
-                    prefetch(column.as_ptr().wrapping_add(at).wrapping_byte_add(AHEAD));
-                }
-                for part in 0..LANES / V::LANES {
-                    let x = V::load(row[at].as_ptr().add(part * V::LANES));
-                    for c in 0..COLUMNS {
-                        let halves = columns[c].as_ptr().add(at).cast::<f16>();
-                        let weights = V::load_halves(halves.add(part * V::LANES));
-                        // With more sums than this, NEON's would spill.
-                        sums[part % 2][c] = V::plus_product(sums[part % 2][c], x, weights);
-                    }
-                }
-            }
-            stored(sums)
-        }
-    }
 }
 
 impl<const BITS: u32> Routine for PackedDots<'_, BITS> {
@@ -84,7 +47,7 @@ impl<const BITS: u32> Routine for PackedDots<'_, BITS> {
                             }
                         }
                         for c in 0..COLUMNS {
-                            words[c] = V::high_halves(words[c]);
+                            words[c] = V::shifted_down(words[c], 16);
                         }
                     }
                 }

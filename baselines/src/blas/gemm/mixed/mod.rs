@@ -1,6 +1,7 @@
-//! Products of a few rows by weights that stay in their own format: halves, or packed integers. The
-//! weights cross memory once, as they are stored, and are unpacked on the way.
+//! Products by weights that stay in their own format: halves, packed integers or blocks. The weights
+//! cross memory once, as they are stored, and are unpacked on the way.
 
+mod block_dots;
 mod dots;
 mod field;
 
@@ -11,10 +12,14 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use overtake_array::DType;
 use overtake_plan::Product;
 
-use self::dots::{HalfDots, PackedDots};
+use self::block_dots::BlockDots;
+use self::dots::PackedDots;
+use crate::blas::grid::PLANNED;
+use crate::narrow_weights::{Columns, multiply_in_panels, panel_columns};
 use crate::vector::convert::Narrow;
 use crate::vector::math::{LANES, Real, across_lanes, vectorised};
 use crate::vector::simd::{InstructionSet, prefetch};
+use crate::vector::unpack;
 
 /// The columns that take a row together, so that each of its numbers is loaded once for them all.
 const COLUMNS: usize = 4;
@@ -30,17 +35,12 @@ const BLOCK: usize = 512;
 
 type Sums<R = f32> = [[R; LANES]; COLUMNS];
 
-/// Contiguous columns, the first from element `first` on, and each `apart` from the last.
-#[derive(Clone, Copy)]
-pub(crate) struct Columns<'a> {
-    pub all: Narrow<'a>,
-    pub first: usize,
-    pub apart: usize,
-}
+/// Beyond this many rows, widening the weights for the library takes less time than unpacking them again.
+pub(crate) const MOST_ROWS: usize = 64;
 
 /// The numbers of room that a product needs.
-pub(crate) fn room(product: &Product) -> usize {
-    product.m * product.k
+pub(crate) fn room(&Product { m, k, .. }: &Product) -> usize {
+    k * if m > MOST_ROWS { panel_columns(m) } else { m }
 }
 
 pub(crate) fn multiply<R: Real>(
@@ -50,71 +50,109 @@ pub(crate) fn multiply<R: Real>(
     room: &mut [R],
 ) {
     let (m, k) = left.dim();
-    let n = product.ncols();
+    if m > MOST_ROWS {
+        return multiply_in_panels(left, right, product, room);
+    }
+    let rows = &mut room[..m * k];
+    ArrayViewMut2::from_shape((m, k), &mut *rows).expect(PLANNED).assign(&left);
+    let done = match (R::DTYPE, unpack::block_weights(right.all.dtype)) {
+        (DType::Float, Some(block)) => by_blocks(rows, right, block, product.view_mut()),
+        (DType::Float, None) => by_integers(rows, right, product.view_mut()),
+        _ => 0,
+    };
+    if done == 0 {
+        product.fill(R::zero());
+    }
+    if done < k {
+        for_each_four(right, product, |row, starts| {
+            in_blocks(&rows[row * k..][done..k], right.all, starts.map(|start| start + done))
+        });
+    }
+}
+
+/// Multiplies as many of each row's first numbers as whole blocks hold, and returns how many those are.
+fn by_blocks<R: Real>(
+    rows: &[R],
+    right: Columns<'_>,
+    block: usize,
+    product: ArrayViewMut2<R>,
+) -> usize {
+    let Columns { all: Narrow { dtype, bytes }, first, apart } = right;
+    let is_aligned = dtype.block().is_none() || (first | apart).is_multiple_of(block);
+    let Some(instructions) = InstructionSet::available().next().filter(|_| is_aligned) else {
+        return 0;
+    };
+    let k = rows.len() / product.nrows();
+    let whole = k / block * block;
+    let rows = bytemuck::cast_slice(rows);
+    let bytes = &bytes[dtype.bytes(first)..];
+    let apart = dtype.bytes(apart);
+    unpack::run(instructions, dtype, BlockDots { rows, k, whole, bytes, apart, product });
+    whole
+}
+
+/// The same for whole lines of packed integers. It leaves that part of each row in another order.
+fn by_integers<R: Real>(
+    rows: &mut [R],
+    right: Columns<'_>,
+    mut product: ArrayViewMut2<R>,
+) -> usize {
+    let k = rows.len() / product.nrows();
     let bits = right.all.dtype.bits();
-    let on_bytes = ((right.first | right.apart) * bits).is_multiple_of(8);
     let per_word = 32 / bits;
     let per_line = 8 * LINE / bits;
-    let whole = if R::DTYPE == DType::Float && on_bytes { k / per_line * per_line } else { 0 };
-
+    let whole = k / per_line * per_line;
+    if bits > 8 || whole == 0 || !((right.first | right.apart) * bits).is_multiple_of(8) {
+        return 0;
+    }
     // A vector of packed weights is the same field of sixteen words, so the rows go in that order.
-    let turned = if bits <= 8 { whole } else { 0 };
-    for (row, copy) in left.rows().into_iter().zip(room.chunks_mut(k)) {
-        copy.iter_mut().zip(row).for_each(|(copy, &x)| *copy = x);
-        for line in copy[..turned].chunks_mut(per_line) {
-            let mut plain = [R::zero(); 16 * LANES];
-            plain[..per_line].copy_from_slice(line);
-            for (field, lanes) in line.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                *lanes = from_fn(|lane| plain[(lane * per_word + field) % plain.len()]);
-            }
+    for line in rows.chunks_mut(k).flat_map(|row| row[..whole].chunks_mut(per_line)) {
+        let mut plain = [R::zero(); 16 * LANES];
+        plain[..per_line].copy_from_slice(line);
+        for (field, lanes) in line.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+            *lanes = from_fn(|lane| plain[(lane * per_word + field) % plain.len()]);
         }
     }
     let instructions = InstructionSet::available().next();
+    product.fill(R::zero());
+    for_each_four(right, product, |row, starts| {
+        let row = bytemuck::cast_slice(&rows[row * k..][..whole]);
+        bytemuck::cast(in_registers(row, right.all, starts, instructions))
+    });
+    whole
+}
+
+/// Adds what `dots` gives for each row and the starts of four columns. Past the last column, it is taken
+/// again.
+fn for_each_four<R: Real>(
+    right: Columns<'_>,
+    mut product: ArrayViewMut2<R>,
+    dots: impl Fn(usize, [usize; COLUMNS]) -> Sums<R>,
+) {
+    let (m, n) = product.dim();
     for column in (0..n).step_by(COLUMNS) {
-        // Past the last column, it is taken again.
         let starts = from_fn(|c| right.first + (column + c).min(n - 1) * right.apart);
-        for (row, left_row) in room.chunks(k).take(m).enumerate() {
-            let head = (whole > 0)
-                .then(|| {
-                    in_registers(
-                        bytemuck::cast_slice(&left_row[..whole]),
-                        right.all,
-                        starts,
-                        instructions,
-                    )
-                })
-                .flatten();
-            let done = if head.is_some() { whole } else { 0 };
-            let rest = (done < k)
-                .then(|| in_blocks(&left_row[done..], right.all, starts.map(|start| start + done)));
-            for c in 0..COLUMNS.min(n - column) {
-                let head = head.as_ref().map_or(0.0, |sums| across_lanes(sums[c], |a, b| a + b));
-                let rest =
-                    rest.as_ref().map_or(R::zero(), |sums| across_lanes(sums[c], |a, b| a + b));
-                product[(row, column + c)] = R::of(head.into()) + rest;
+        for row in 0..m {
+            for (at, sums) in (column..n).zip(dots(row, starts)) {
+                product[(row, at)] += across_lanes(sums, |a, b| a + b);
             }
         }
     }
 }
 
-/// `None` for halves, unless the CPU is known to widen them in registers.
 fn in_registers(
     row: &[[f32; LANES]],
     all: Narrow<'_>,
     starts: [usize; COLUMNS],
     instructions: Option<InstructionSet>,
-) -> Option<Sums> {
+) -> Sums {
     let bytes = all.dtype.bytes(row.len() * LANES);
     let columns = starts.map(|start| &all.bytes[all.dtype.bytes(start)..][..bytes]);
     let lines = columns.map(|column| column.as_chunks().0);
     match all.dtype {
-        DType::Int8 => Some(packed_dots::<8>(row, lines, instructions)),
-        DType::Int4 => Some(packed_dots::<4>(row, lines, instructions)),
-        DType::Ternary => Some(packed_dots::<2>(row, lines, instructions)),
-        DType::Half => {
-            Some(instructions?.run(HalfDots { row, columns: columns.map(bytemuck::cast_slice) }))
-        }
-        _ => None,
+        DType::Int8 => packed_dots::<8>(row, lines, instructions),
+        DType::Int4 => packed_dots::<4>(row, lines, instructions),
+        _ => packed_dots::<2>(row, lines, instructions),
     }
 }
 

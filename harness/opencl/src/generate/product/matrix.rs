@@ -23,9 +23,9 @@ const fn tile([rows, columns, depth]: [usize; 3], waves: [usize; 3], steps: usiz
     Tile { rows, columns, depth, waves, steps }
 }
 
-/// With each is its rate in large products on an H200, as a percentage of the first one's.
+/// With each is its rate in large products on an H100 or H200, as a percentage of the second one's.
 const TILES: &[(Tile, usize)] = &[
-    (tile([128, 128, 32], [2, 2, 1], 3), 100),
+    (tile([128, 128, 32], [2, 2, 1], 3), 120),
     (tile([64, 128, 32], [2, 2, 1], 3), 100),
     (tile([128, 64, 32], [2, 2, 1], 4), 90),
     (tile([64, 64, 64], [2, 2, 1], 3), 87),
@@ -37,6 +37,10 @@ const TILES: &[(Tile, usize)] = &[
 
 /// What filling a tile and finishing it take, as a length of K.
 const ENDS: usize = 128;
+
+/// The largest tile's ends take longer, and a compute unit needs several such groups to hide their waits.
+const LARGEST_CELLS: usize = 128 * 128;
+const LARGEST_ENDS: usize = 300;
 
 /// A wait for memory, in the multiplications that a compute unit could do meanwhile at 1% of that rate.
 const LATENCY: usize = 10_000;
@@ -66,10 +70,13 @@ pub(super) fn choose(whole: Multiplication<'_>, facts: &Facts) -> Option<Tile> {
         4 * tile.shared() as u64 <= facts.local_bytes
             && tile.group() <= facts.group_limit
             && tile.columns.is_multiple_of(whole.pool)
+            && (tile.rows * tile.columns < LARGEST_CELLS
+                || tile.groups(shape) > facts.compute_units)
     };
     let time = |&&(tile, rate): &&(Tile, usize)| {
         let turns = tile.groups(shape).div_ceil(facts.compute_units) as u128;
-        let length = shape.k.next_multiple_of(tile.depth) + ENDS;
+        let ends = if tile.rows * tile.columns < LARGEST_CELLS { ENDS } else { LARGEST_ENDS };
+        let length = shape.k.next_multiple_of(tile.depth) + ends;
         let work = turns * (tile.rows * tile.columns * length) as u128 / rate as u128;
         let waits = shape.k.div_ceil(tile.depth) * LATENCY / (tile.steps - 1);
         (work.max(waits as u128), work)

@@ -28,7 +28,9 @@ pub(super) fn fit(
         _ if writer.is_chained() => direct::within_group(chunk, fitting, writer),
         Some(tile) if groups.is_some() => tiled::template(chunk, tile, fitting, writer),
         None if groups.is_some() => direct::over_device(chunk, whole.shape(), fitting, writer),
-        _ if long::suits(whole, writer) => long::template(chunk, fitting, writer),
+        _ if long::suits(whole, fitting, writer) => {
+            long::template(chunk, whole.product.m, fitting, writer)
+        }
         _ if halves && let Some(tile) = matrix::choose(whole, fitting.facts) => {
             matrix::template(chunk, tile, fitting.facts, writer)
         }
