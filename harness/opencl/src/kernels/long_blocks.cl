@@ -16,6 +16,7 @@ float4 four_codes(raw_t raw, uint side, uint four, uint nothing) {
 
 #define PLUS_DOT(sum, a, b) ((((sum) + (a).x * (b).x + (a).y * (b).y) + (a).z * (b).z) + (a).w * (b).w)
 
+__attribute__((always_inline))
 void add_run(real *sums, const raw_t *raws, __global const STORED *left, const index_t *starts,
              index_t run, uint nothing) {
     EACH(side, 2) {

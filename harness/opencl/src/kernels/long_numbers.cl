@@ -30,6 +30,7 @@ real weight(raw_t raw, uint at, uint nothing) {
 #endif
 }
 
+__attribute__((always_inline))
 void add_run(real *sums, const raw_t *raws, __global const STORED *left, const index_t *starts,
              index_t run, uint nothing) {
     EACH(r, ROWS) {
