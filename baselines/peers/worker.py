@@ -146,6 +146,7 @@ class Worker(ABC):
     startup_ns = 0
 
     def __init__(self) -> None:
+        self._received_ns = 0
         self._inside_ns = 0
         self._slots: dict[str, mmap.mmap] = {}
 
@@ -193,8 +194,10 @@ class Worker(ABC):
         reply["startup_ns"] = self.startup_ns
         while True:
             print("\n" + json.dumps(reply), flush=True)
+            line = requests.get()
+            self._received_ns = time.perf_counter_ns()
             try:
-                reply = self._answer(json.loads(requests.get()))
+                reply = self._answer(json.loads(line))
             except Exception as error:
                 reply = {"reply": "error", "message": f"{type(error).__name__}: {error}"}
 
@@ -212,9 +215,8 @@ class Worker(ABC):
                 return {"reply": "opened", "open_ns": self._open(request)}
             case "block":
                 self._inside_ns = 0
-                start = time.perf_counter_ns()
                 series = self._block(request)
-                outside = time.perf_counter_ns() - start - self._inside_ns
+                outside = time.perf_counter_ns() - self._received_ns - self._inside_ns
                 return {"reply": "ran", "series": series, "outside_ns": outside}
             case "close":
                 self.session = None

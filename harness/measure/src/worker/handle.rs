@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule};
 
@@ -230,15 +230,16 @@ impl WorkerHandle {
         let as_asked = |(calls, asked): (&Vec<Call>, &Series)| {
             (asked.least..=asked.most).contains(&calls.len()) && calls.iter().all(|c| c.ns.0 > 0)
         };
-        let start = Instant::now();
-        match self.ask_within(&request, patience)? {
+        let reply = self.ask_within(&request, patience)?;
+        let whole = self.live.as_ref().map_or(Duration::ZERO, |(process, _)| process.round_trip);
+        match reply {
             None => Ok(None),
             Some(Reply::Ran { series, outside_ns })
                 if series.len() == asked.len() && series.iter().zip(asked).all(as_asked) =>
             {
                 let chores =
                     Chores { slots, exercise, series: asked, state_bytes: self.state_bytes };
-                self.account = Account::new(&chores, &series, outside_ns, start.elapsed());
+                self.account = Account::new(&chores, &series, outside_ns, whole);
                 Ok(Some(series))
             }
             Some(_) => Err(self.confused("block")),
@@ -331,7 +332,7 @@ impl WorkerHandle {
         if self.live.is_none() {
             self.start(&Environment::new())?;
         }
-        self.live.as_ref().map(|(process, _)| process.send(request)).transpose()?;
+        self.live.as_mut().map(|(process, _)| process.send(request)).transpose()?;
         self.receive(patience)
     }
 

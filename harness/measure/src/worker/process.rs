@@ -24,6 +24,9 @@ pub(super) struct Process {
     requests: Option<Sender<String>>,
     replies: Receiver<Vec<u8>>,
     status: Option<ExitStatus>,
+    sent: Instant,
+    /// From the latest request to its reply, without the parent's encoding and decoding.
+    pub round_trip: Duration,
 }
 
 impl Process {
@@ -71,11 +74,19 @@ impl Process {
             // Drivers print notices to standard output.
             lines.filter(|line| line.starts_with(b"{")).try_for_each(|line| incoming.send(line))
         });
-        Ok(Self { child, requests: Some(requests), replies, status: None })
+        Ok(Self {
+            child,
+            requests: Some(requests),
+            replies,
+            status: None,
+            sent: Instant::now(),
+            round_trip: Duration::ZERO,
+        })
     }
 
-    pub fn send(&self, request: &Request) -> Result<(), MissingCell> {
+    pub fn send(&mut self, request: &Request) -> Result<(), MissingCell> {
         let line = serde_json::to_string(request).map_err(|error| Failed.because(error))?;
+        self.sent = Instant::now();
         // A worker that has died shows as such when its reply is awaited.
         let _ = self.requests.as_ref().map(|requests| requests.send(line + "\n"));
         Ok(())
@@ -84,8 +95,12 @@ impl Process {
     /// `None` if no reply comes within `patience`.
     pub fn receive(&mut self, patience: Duration) -> Result<Option<Reply>, MissingCell> {
         match self.replies.recv_timeout(patience) {
-            Ok(line) => serde_json::from_slice(&line)
-                .map_err(|error| Failed.because(format!("the worker broke the protocol: {error}"))),
+            Ok(line) => {
+                self.round_trip = self.sent.elapsed();
+                serde_json::from_slice(&line).map_err(|error| {
+                    Failed.because(format!("the worker broke the protocol: {error}"))
+                })
+            }
             Err(RecvTimeoutError::Timeout) => {
                 self.end(Duration::ZERO);
                 Ok(None)

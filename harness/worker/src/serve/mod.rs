@@ -41,8 +41,11 @@ pub fn serve(start: impl FnOnce() -> Result<Box<dyn Engine>, EngineError>) -> io
         startup_ns,
     })?;
     for line in incoming {
+        let received = Instant::now();
         let request = serde_json::from_str(&line).map_err(|e| failure(format!("bad request: {e}")));
-        send(&request.and_then(|request| worker.answer(request)).unwrap_or_else(refusal))?;
+        send(
+            &request.and_then(|request| worker.answer(request, received)).unwrap_or_else(refusal),
+        )?;
     }
     Ok(())
 }
@@ -67,7 +70,8 @@ struct Open {
 }
 
 impl Worker {
-    fn answer(&mut self, request: Request) -> Result<Reply, EngineError> {
+    /// `received` is from before the request was decoded, which for an audit's can take longer than its calls.
+    fn answer(&mut self, request: Request, received: Instant) -> Result<Reply, EngineError> {
         Ok(match request {
             Request::Assess { program, burst } => Reply::Assessed {
                 host_bytes: self.engine.host_bytes(&program)?,
@@ -103,8 +107,8 @@ impl Worker {
                 })
             }
             Request::Block { slots, exercise_ns, series } => {
-                let (series, whole) = timed(|| self.block(&slots, exercise_ns.into(), &series));
-                let series = series?;
+                let series = self.block(&slots, exercise_ns.into(), &series)?;
+                let whole = Nanos::from(received.elapsed());
                 let inside = series.iter().flatten().fold(Nanos(0), |sum, call| sum + call.ns);
                 Reply::Ran { series, outside_ns: Some(whole - inside) }
             }

@@ -84,12 +84,15 @@ fn a_block_warms_up_resets_and_poisons_before_its_calls() -> Result<(), Box<dyn 
     let recorder = Recorder::default();
     let mut worker = Worker { open: None, slots: None, engine: Box::new(recorder.clone()) };
     let residents = Residents { path: file.path(), offsets: vec![0] };
-    worker.answer(Request::Open {
-        driver: None,
-        program: b.finish()?,
-        schedule: Schedule::default(),
-        residents,
-    })?;
+    worker.answer(
+        Request::Open {
+            driver: None,
+            program: b.finish()?,
+            schedule: Schedule::default(),
+            residents,
+        },
+        Instant::now(),
+    )?;
     let slots = Slots { path: file.path(), stride: 8, inputs: vec![0], outputs: vec![4] };
     let capped = Series { first: 0, least: 2, most: 3, ..Series::default() };
     let profiled =
