@@ -99,10 +99,15 @@ fn a_gguf_file_runs_both_workloads_and_shows_tokens_a_second() -> Tested {
 }
 
 #[test]
-fn a_model_that_does_not_fit_its_card_is_streamed() -> Tested {
+fn a_model_that_does_not_fit_its_card_is_streamed_and_reported_by_name() -> Tested {
     let run =
         "generate --weights plain --batch 1 --engines opencl --rounds 1 --device-memory 2500kB";
-    assert_says(&with_models()?.bench(run)?.exits(0).stdout, "The weights do not all fit");
+    let sandbox = with_models()?;
+    assert_says(&sandbox.bench(run)?.exits(0).stdout, "The weights do not all fit");
+    // A row of the report names its model, even where there is no other.
+    sandbox.bench("report")?.exits(0);
+    let page = sandbox.read("reports/workloads/generate.md")?;
+    assert_says(&page, "2.50 MB of device memory, a checkpoint of 2 layers");
     Ok(())
 }
 

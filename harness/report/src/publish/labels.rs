@@ -2,7 +2,9 @@
 
 use overtake_array::{HostMemory, Point, text};
 use overtake_measure::{OPENCL, stream};
+use overtake_workloads::LANGUAGE_MODELS;
 
+use super::workloads::group;
 use crate::result_table::{Series, Timing};
 use crate::{ResultTable, memory};
 
@@ -42,7 +44,7 @@ pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
 }
 
 /// What is unusual about it, its batch, and the sizes and data in which it differs from its workload's
-/// others among `all`. Empty if there is nothing to say.
+/// others among `all`. A language model is always named. Empty if there is nothing to say.
 pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     let origin = &series.result_table.origin;
     let others =
@@ -59,8 +61,9 @@ pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
             })
     };
     let sizes = sizes.iter().filter(is_telling).collect::<Point>().to_string();
-    let has_other_data = others().any(|other| other.result_table.origin.data != origin.data);
-    let data = if has_other_data { origin.data.trim_start_matches("random ") } else { "" };
+    let names_data = group(&origin.workload) == LANGUAGE_MODELS
+        || others().any(|other| other.result_table.origin.data != origin.data);
+    let data = if names_data { origin.data.trim_start_matches("random ") } else { "" };
     joined(unusual(series).iter().map(String::as_str).chain([&sizes, data]))
 }
 
