@@ -30,6 +30,17 @@ STORING_HELPS = "depends on|has an empty axis|nan_to_num"
 OTHER = "another operator"
 PASSED, FOLDED, REFUSED, WRONG = "passed", "passed, all inputs stored", "refused", "WRONG"
 FLAWED = "agreed with onnx's own evaluator, which fails the case too"
+KNOWN = "differed on one engine, in a known way"
+
+# -2.5 is exactly -127.5 steps of 5/255. In f64 the tie goes to the even code; f32 just misses it.
+TIE = (WRONG, "on evaluator: y has [25], and should have [26]")
+# The squares overflow a half. A device stores them as halves, where the CPU has f32.
+OVERFLOW = (REFUSED, "opencl at batch 1: in Mul, these inputs lead to a number that f16 cannot")
+DIFFERENCES = {
+    ("test_dynamicquantizelinear", "evaluator"): TIE,
+    ("test_dynamicquantizelinear_expanded", "evaluator"): TIE,
+    ("test_lrn_float16_large_values", "opencl"): OVERFLOW,
+}
 
 
 def as_array(value):
@@ -102,25 +113,31 @@ def attempt(args, case, fresh, engine, folder):
     return WRONG, f"on {engine}: {problem}"
 
 
+def judged(args, case, fresh, engine, folder):
+    verdict, message = attempt(args, case, fresh, engine, Path(folder))
+    known, start = DIFFERENCES.get((case.name, engine), (None, ""))
+    return (KNOWN if verdict == known and message.startswith(start) else verdict), message
+
+
 def outcome(args, case):
     count = len(case.model.graph.input)
     with tempfile.TemporaryDirectory() as folder:
         first, *others = args.engines.split(",")
-        verdict, message = attempt(args, case, fresh := count, first, Path(folder))
+        verdict, message = judged(args, case, fresh := count, first, folder)
         while verdict == REFUSED and re.search(STORING_HELPS, message) and fresh > 0:
-            verdict, message = attempt(args, case, fresh := fresh - 1, first, Path(folder))
-        for engine in others if verdict in (PASSED, FLAWED) else []:
-            result, problem = attempt(args, case, fresh, engine, Path(folder))
-            if result not in (PASSED, FLAWED):
+            verdict, message = judged(args, case, fresh := fresh - 1, first, folder)
+        for engine in others if verdict in (PASSED, FLAWED, KNOWN) else []:
+            result, problem = judged(args, case, fresh, engine, folder)
+            if result not in (PASSED, FLAWED, KNOWN):
                 return result, problem
-            if result == FLAWED:
+            if result != PASSED:
                 verdict, message = result, problem
     return (FOLDED if verdict == PASSED and fresh == 0 else verdict), message
 
 
 def changed(args, outcomes):
     """Prints the cases that end otherwise than the list says, and counts them."""
-    marks = {PASSED: "", FLAWED: "", FOLDED: "stored"}
+    marks = {PASSED: "", FLAWED: "", KNOWN: "", FOLDED: "stored"}
     found = {name: marks[verdict] for name, (verdict, _) in outcomes.items() if verdict in marks}
     lines = (line.partition(" ") for line in EXPECTED.read_text().splitlines())
     listed = {name: mark for name, _, mark in lines}
@@ -156,7 +173,7 @@ def main():
         print(f"{verdict}: {message} ({len(names)}: {', '.join(names[:3])})")
     counts = Counter(verdict for verdict, _ in outcomes)
     print(f"onnx {onnx.__version__}, {len(cases)} cases on {args.engines}:")
-    for verdict in (PASSED, FOLDED, FLAWED, REFUSED, OTHER, WRONG):
+    for verdict in (PASSED, FOLDED, FLAWED, KNOWN, REFUSED, OTHER, WRONG):
         print(f"{counts[verdict]:6} {verdict}")
     changes = changed(args, dict(zip((case.name for case in cases), outcomes, strict=True)))
     sys.exit(1 if counts[WRONG] or not counts[PASSED] or changes else 0)
