@@ -157,7 +157,8 @@ pub fn first_agrees(engine: &mut dyn Engine, programs: &[Program]) -> Tested<Vec
         let stages = excuses.agree(engine, program, &Schedule::default());
         let stages =
             stages.map_err(|e| format!("program {index} in {}: {e}", program.precision()))?;
-        firsts.push(stages.into_iter().next().unwrap_or_default());
+        let first = stages.into_iter().find(|words| !words.starts_with("wave of "));
+        firsts.push(first.unwrap_or_default());
     }
     excuses.assert_rare();
     Ok(firsts)

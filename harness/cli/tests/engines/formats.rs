@@ -56,11 +56,9 @@ fn f64_ranks_scores_that_f32_cannot_tell_apart() -> Tested {
 fn packed_weights_at_every_alignment() -> Tested {
     for dtype in DType::PACKED.into_iter().chain([Half]) {
         let programs = shapes::packed_at_every_alignment(dtype)?;
-        let mut card = as_card(2)?;
-        for (program, is_long) in programs.iter().zip([true, true, true, false]) {
-            let stages = planned_and_agreed(&mut card, program, &Schedule::default())?;
-            assert_eq!(stages[0].starts_with("long products"), is_long, "{dtype}: {stages:?}");
-        }
+        let stages = first_agrees(&mut as_card(2)?, &programs)?;
+        let streamed = stages.iter().map(|words| words.starts_with("long products"));
+        assert!(streamed.eq([true, true, true, false]), "{dtype}: {stages:?}");
         first_agrees(&mut opencl(HostMemory::Pinned)?, &programs[1..2])?;
     }
     Ok(())
