@@ -65,8 +65,8 @@ enum Verb {
     Train(verbs::train::Args),
     /// Show a workload's stages, launches and bytes
     Explain(explain::Args),
-    /// Print a workload's generated OpenCL source
-    Kernel(verbs::Inspection),
+    /// Print a workload's generated OpenCL or Mojo source
+    Kernel(kernel::Args),
     /// Measure a device's limits, and write its machine file
     Probe(probe::Args),
     /// Save a device's fastest schedules in its machine file

@@ -36,6 +36,8 @@ pub struct Chosen {
     pub facts: Facts,
     /// A slug of the device's name, with a number if it has twins.
     pub name: String,
+    /// The devices of the same name that are listed before it.
+    pub earlier_twins: usize,
     /// Its machine file, if it has one, and what that says.
     pub file: Option<PathBuf>,
     pub machine: Machine,
@@ -81,7 +83,8 @@ impl DeviceChoice {
                 if twins(all) > 1 { format!("-{}", twins(&all[..=index])) } else { String::new() };
             let facts = all[index].clone();
             let name = slug(&all[index].name) + &number;
-            Chosen { index, facts, name, file: None, machine: Machine::default() }
+            let earlier_twins = twins(&all[..index]);
+            Chosen { index, facts, name, earlier_twins, file: None, machine: Machine::default() }
         };
         Ok(indices.into_iter().map(chosen).collect())
     }

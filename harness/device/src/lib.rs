@@ -7,8 +7,10 @@ mod choice;
 mod facts;
 mod folder;
 mod machine;
+mod proof;
 mod search_space;
 mod settings;
+mod transfers;
 
 pub use facts::Facts;
 #[doc(hidden)]
@@ -17,6 +19,8 @@ pub use {
     facts::{FEWEST_REGISTERS, USUAL_GROUP_WIDTH, USUAL_REGISTERS, usable_bytes},
     folder::{MachineFolder, read_machine},
     machine::{Machine, MachineFile, Measured},
+    proof::Proof,
     search_space::{Knob, SearchSpace},
     settings::{Fallback, Settings, Shape, Tile},
+    transfers::{MOST_QUEUES, gains_over_link, likely_chunks},
 };

@@ -8,6 +8,9 @@ use overtake_array::{About, Flag, Point, text};
 use crate::Refusal;
 
 pub(crate) const LARGEST_SIZE: u64 = u32::MAX as u64;
+
+/// An open-ended sweep goes up to this many times the largest size that was asked for.
+pub(crate) const FURTHEST: u64 = 16;
 const MOST_POINTS: usize = 2000;
 
 /// One flag's values.
@@ -121,6 +124,18 @@ impl Sweep {
         })
     }
 
+    /// Its points, and all that a run might add to them.
+    pub fn reachable(&self) -> Vec<Point> {
+        let mut wider = self.clone();
+        if let Some(Sizes { values, .. }) = wider.sizes.get_mut(&self.axis) {
+            let furthest = FURTHEST * values.last().copied().unwrap_or(1);
+            let round = (0..32).flat_map(|power| [1 << power, 3 << power]);
+            let round = round.filter(|&size| size <= furthest.min(LARGEST_SIZE));
+            values.extend(round.filter(|&size| self.may_fill(size, size)));
+        }
+        wider.points()
+    }
+
     /// Whether sizes may be added between these two on the axis. A plain list is measured as given.
     pub(crate) fn may_fill(&self, low: u64, high: u64) -> bool {
         let mut ranges = self.axis_ranges().iter();
@@ -227,7 +242,11 @@ mod tests {
             open.points().iter().map(Point::batch).collect::<Vec<_>>(),
             [2, 4, 16, 32, 64, 100, 256, 1000]
         );
+        let sizes = |sweep: &Sweep| sweep.reachable().iter().map(Point::batch).collect::<Vec<_>>();
+        assert_eq!(sizes(&sweep(&[("batch", "5..12,40")])?), [5, 6, 8, 12, 40]);
+        assert_eq!(sizes(&open).last(), Some(&12_288));
         let list = sweep(&[("batch", "1,4096")])?.open_ended();
+        assert_eq!(sizes(&list), [1, 4096]);
         assert!(!list.may_fill(1, 4096) && !list.is_open_ended());
         Ok(())
     }

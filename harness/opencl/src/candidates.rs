@@ -4,8 +4,10 @@ use overtake_array::{HostMemory, Program};
 use overtake_plan::RowWise;
 
 use crate::generate::shapes;
-use crate::launch_plan::{LaunchPlan, MOST_QUEUES, plan};
-use overtake_device::{Facts, Fallback, Machine, Settings, usable_bytes};
+use crate::launch_plan::{LaunchPlan, plan};
+use overtake_device::{
+    Facts, Fallback, Machine, Settings, gains_over_link, likely_chunks, usable_bytes,
+};
 
 /// Every group of a chain reads all the residents, so they must be few enough to stay in cache.
 const CHAIN_RESIDENT_BYTES: u64 = 4 << 20;
@@ -16,16 +18,8 @@ const MOST_CHAIN_ROWS: usize = 16;
 /// Where one group's share of a stage is more than this, the whole device is likely to do better.
 const CHAIN_OPERATIONS: u64 = 1 << 20;
 
-/// A shorter transfer does not hide the three commands that another chunk takes.
-const CHUNK_BYTES: u64 = 1 << 20;
-const MOST_CHUNKS: u64 = MOST_QUEUES as u64;
-
 /// Below this, copying may take less time than lending buffers to the device and back.
 const SMALL_BYTES: u64 = 256 << 10;
-
-/// With more operations for each transferred byte, a call is not bound by its transfers, and its kernels are
-/// likely to read an input many times.
-const LINK_INTENSITY: u64 = 1 << 9;
 
 /// What the choice of schedules rests on.
 #[derive(Clone, Copy)]
@@ -132,9 +126,8 @@ impl Candidates<'_> {
             transfers.retain(|_| moved < SMALL_BYTES);
             transfers.insert(0, Settings { in_place: true, ..Settings::default() });
         } else if let Some(batch) = batch.filter(|_| !self.facts.unified_memory && !streamed) {
-            let chunks = ((moved / CHUNK_BYTES).min(MOST_CHUNKS) as usize).min(batch);
-            if chunks > 1 {
-                transfers.insert(0, Settings { chunks: Some(chunks), ..Settings::default() });
+            if let chunks @ Some(_) = likely_chunks(&cost, batch) {
+                transfers.insert(0, Settings { chunks, ..Settings::default() });
             }
         }
         transfers
@@ -154,11 +147,7 @@ impl Candidates<'_> {
         }
         let each = |chain_rows| transfers.iter().map(move |t| Settings { chain_rows, ..t.clone() });
         let mut guesses: Vec<Settings> = chains.into_iter().flat_map(each).collect();
-        let moved = cost.fresh_bytes + cost.output_bytes;
-        let gains_over_link = self.can_reach_host()
-            && !streamed
-            && cost.operations <= moved.saturating_mul(LINK_INTENSITY);
-        if gains_over_link {
+        if self.can_reach_host() && !streamed && gains_over_link(&cost) {
             let chain_rows = guesses[0].chain_rows;
             guesses.push(Settings { over_link: true, chain_rows, ..Settings::default() });
         }

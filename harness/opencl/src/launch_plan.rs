@@ -7,10 +7,7 @@ use overtake_plan::{Place, Plan, RowWise, Stage, Target, TopK};
 
 use crate::generate::{Chain, Fitting, Kernel, Kernels, longest_depth};
 use crate::weight_stream::WeightStream;
-use overtake_device::{Facts, Fallback, Settings};
-
-/// Pieces in flight: one going up, one in its kernels, one coming back, and one in hand for the link.
-pub(crate) const MOST_QUEUES: usize = 4;
+use overtake_device::{Facts, Fallback, MOST_QUEUES, Settings};
 
 /// For each compute unit, the steps of a stage that takes about as long as ten launches.
 const LIGHT_WORK: u64 = 1 << 24;

@@ -18,7 +18,7 @@ use opencl3::types::{CL_NON_BLOCKING, cl_context, cl_event, cl_int, cl_mem};
 use overtake_array::EngineError;
 
 use crate::failed;
-use crate::launch_plan::MOST_QUEUES;
+use overtake_device::MOST_QUEUES;
 
 pub(crate) const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
 

@@ -10,7 +10,7 @@ use overtake_array::{DType, EngineError, HostMemory, SplitMix64};
 
 use crate::host::{HostBuffer, write_now};
 use crate::{OpenCl, failed};
-use overtake_device::{Facts, Measured};
+use overtake_device::{Facts, Measured, Proof};
 
 /// Each figure is the best or the median of what fits in this time, and of at least `FEWEST` tries.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -25,9 +25,6 @@ const MEMORY_BYTES: u64 = 1 << 30;
 /// A timed launch lasts about this long: far more than launching, and far less than a watchdog allows.
 const LAUNCH_TIME: Duration = Duration::from_millis(10);
 
-/// A prime, so that the last group is partial.
-const PROOF_ELEMENTS: usize = 1_000_003;
-
 const CHAINS: usize = 12;
 const REPEATS: usize = 32;
 
@@ -36,8 +33,7 @@ pub struct Probed {
     pub facts: Facts,
     /// All but the timer's scale.
     pub measured: Measured,
-    /// How many elements the proof covered, in how many groups of what size.
-    pub proof: [usize; 3],
+    pub proof: Proof,
 }
 
 struct Probe<'a> {
@@ -115,19 +111,19 @@ impl<'a> Probe<'a> {
         Ok(Self { engine, program: engine.card.build(&source)?, real, width, turns })
     }
 
-    fn proof(&self) -> Result<[usize; 3], EngineError> {
+    fn proof(&self) -> Result<Proof, EngineError> {
         let card = &self.engine.card;
         let kernel = self.kernel("proof")?;
-        let bytes = 16 * PROOF_ELEMENTS;
+        let bytes = Proof::BYTES;
         let group = self.group(&kernel, 256)?;
         let mut host = HostBuffer::new(card, HostMemory::Pageable, DType::Float, bytes)?;
         let buffer = card.buffer(CL_MEM_READ_WRITE, bytes)?;
         host.upload_now(&buffer)?;
-        let groups = PROOF_ELEMENTS.div_ceil(group);
+        let groups = Proof::ELEMENTS.div_ceil(group);
         // SAFETY: the kernel writes sixteen bytes for each of its count, and no more.
-        unsafe { self.run(&kernel, &buffer, PROOF_ELEMENTS as u32, [groups, group], 1) }?;
+        unsafe { self.run(&kernel, &buffer, Proof::ELEMENTS as u32, [groups, group], 1) }?;
         host.download_now(&buffer)?;
-        verify(host.bytes(), group).map(|()| [PROOF_ELEMENTS, groups, group])
+        Proof::verify(host.bytes(), group)
     }
 
     /// Seconds: the median, since every call pays it.
@@ -246,22 +242,6 @@ impl<'a> Probe<'a> {
     }
 }
 
-/// Whether each element names the group and the item that should have computed it.
-fn verify(written: &[u8], group: usize) -> Result<(), EngineError> {
-    let group = group as u32;
-    for (at, words) in (0u32..).zip(written.as_chunks::<4>().0.as_chunks::<4>().0) {
-        let found = words.map(u32::from_ne_bytes);
-        let expected = [at / group, at % group, group, at.wrapping_mul(2_654_435_761)];
-        if found != expected {
-            return Err(EngineError::Failed(format!(
-                "the device did not do its work: element {at} should come from group {}, item {}, and holds {found:?}",
-                expected[0], expected[1]
-            )));
-        }
-    }
-    Ok(())
-}
-
 /// Seconds for each try after a first, from the shortest.
 fn times(mut work: impl FnMut() -> Result<(), EngineError>) -> Result<Vec<f64>, EngineError> {
     work()?;
@@ -306,19 +286,4 @@ fn scramble(bytes: &mut [u8]) {
 /// To three digits, which is more than a second probe would repeat.
 fn rounded(figure: f64) -> f64 {
     format!("{figure:.2e}").parse().unwrap_or(figure)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_skipped_tail_or_another_grouping_fails_the_proof() {
-        let element = |at: u32| [at / 4, at % 4, 4, at.wrapping_mul(2_654_435_761)];
-        let mut bytes: Vec<u8> = (0..9).flat_map(element).flat_map(u32::to_ne_bytes).collect();
-        assert_eq!(verify(&bytes, 4), Ok(()));
-        assert!(verify(&bytes, 8).is_err());
-        bytes[128..].fill(0x3c);
-        assert!(verify(&bytes, 4).is_err_and(|error| error.to_string().contains("element 8")));
-    }
 }

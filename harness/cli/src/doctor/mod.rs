@@ -153,7 +153,14 @@ impl Examination {
     }
 
     fn peers(&self) -> Result<(), Refusal> {
-        self.heading("Peers, which are optional");
+        self.heading("Peers and Mojo, which are optional");
+        match engines::mojo::version() {
+            Ok(version) => self.say(
+                Grade::Ok,
+                format!("mojo: Mojo {version}. `bench check --engines mojo` tries it."),
+            ),
+            Err(refusal) => self.say(Grade::Note, format!("mojo: {}.", anonymous(refusal))),
+        }
         for peer in PEERS {
             match identify(&self.spec(peer, None)?, self.flags.timeout) {
                 Ok(identity) => {

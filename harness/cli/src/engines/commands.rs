@@ -108,6 +108,7 @@ impl Given {
             environment: Default::default(),
             directory: self.directory.clone(),
             kind,
+            has_cold_setup: true,
         }
     }
 }

@@ -4,6 +4,7 @@ mod commands;
 mod discovery;
 mod folder;
 mod memory;
+pub mod mojo;
 mod peers;
 mod precompile;
 
@@ -15,6 +16,7 @@ pub use commands::Given;
 pub use discovery::{all_devices, find_devices};
 pub use folder::{FolderFlags, MACHINE_VARIABLE};
 pub use memory::MemoryFlag;
+pub use mojo::{BuildFlag, MOJO, MojoTarget};
 use overtake_array::{DeviceKind, Environment, HostMemory, Point, Precision, Workload};
 use overtake_command::Tool;
 use overtake_device::{Chosen, DeviceChoice, capable};
@@ -29,7 +31,7 @@ use crate::{model, output, selection};
 const BUILT_IN: [&str; 4] = [REFERENCE, NDARRAY, BLAS, OPENCL];
 
 /// Their runs are filed under a device.
-const DEVICE_ENGINES: [&str; 3] = [OPENCL, TORCH_GPU, MLX];
+const DEVICE_ENGINES: [&str; 4] = [OPENCL, MOJO, TORCH_GPU, MLX];
 
 /// The BLAS library starts its threads when the binary loads, and they spin. A schedule that wants
 /// them says so in its own environment.
@@ -68,6 +70,8 @@ pub struct Lineup {
     pub specs: Vec<EngineSpec>,
     /// The name to file its runs under.
     pub machine: Option<String>,
+    /// Present if `mojo` is among the engines.
+    pub mojo: Option<MojoTarget>,
 }
 
 impl EngineFlags {
@@ -208,30 +212,60 @@ impl EngineFlags {
         let lineup = |device: Option<Chosen>| {
             let specs = chosen.iter().filter_map(|name| self.spec(&binary, name, device.as_ref()));
             let machine = self.folder.machines().name(device.as_ref(), several);
-            Lineup { specs: specs.collect(), device, machine }
+            let has_mojo = chosen.contains(&MOJO) && self.given(MOJO).is_none();
+            let mojo =
+                has_mojo.then(|| self.mojo_target(device.as_ref(), precision)).transpose()?;
+            Ok(Lineup { specs: specs.collect(), device, machine, mojo })
         };
-        Ok(devices.into_iter().map(lineup).collect())
+        devices.into_iter().map(lineup).collect()
+    }
+
+    fn mojo_target(
+        &self,
+        device: Option<&Chosen>,
+        precision: Precision,
+    ) -> Result<MojoTarget, Refusal> {
+        let target = MojoTarget::of(device, self.timeout)?;
+        target.require(precision).map(|()| target)
     }
 
     /// A lineup's engines as these flags give them, with the built-in ones' workers taken from `binary`.
     pub fn served_by(&self, lineup: &Lineup, binary: &Path) -> Result<Vec<EngineSpec>, Refusal> {
         let own = own_binary()?;
         let each = lineup.specs.iter().filter_map(|spec| {
-            let binary = if BUILT_IN.contains(&spec.name.as_str()) { binary } else { &own };
+            let is_built_in = BUILT_IN.contains(&spec.name.as_str())
+                || spec.name == MOJO && lineup.mojo.is_some();
+            let binary = if is_built_in { binary } else { &own };
             self.spec(&binary.into(), &spec.name, lineup.device.as_ref())
         });
         Ok(each.collect())
     }
 
+    /// Adds Mojo if it is installed and reaches this lineup's card.
+    pub fn add_mojo(&self, lineup: &mut Lineup, precision: Precision) -> Result<(), Refusal> {
+        let card = self.open_to(lineup, MOJO).filter(|device| device.facts.kind == DeviceKind::Gpu);
+        let Some(card) = card.filter(|_| mojo::is_installed()) else { return Ok(()) };
+        if let Ok(target) = self.mojo_target(Some(card), precision) {
+            let spec = mojo::spec(&own_binary()?.into(), Some(card), self.host_memory);
+            lineup.specs.push(spec);
+            lineup.mojo = Some(target);
+        }
+        Ok(())
+    }
+
     /// Adds MLX, if it is installed and runs on this lineup's kind of device.
     pub fn add_mlx(&self, lineup: &mut Lineup) {
-        let Some(device) = lineup.device.as_ref().filter(|_| self.memory.cap.is_none()) else {
-            return;
-        };
-        let is_taken = lineup.specs.iter().any(|spec| spec.name == MLX);
-        if !is_taken && peers::mlx_device(self.timeout) == Some(device.facts.kind) {
-            lineup.specs.push(peers::spec(MLX, Some(device), self.host_memory));
+        let Some(device) = self.open_to(lineup, MLX) else { return };
+        if peers::mlx_device(self.timeout) == Some(device.facts.kind) {
+            let spec = peers::spec(MLX, Some(device), self.host_memory);
+            lineup.specs.push(spec);
         }
+    }
+
+    /// The lineup's device, if another route of this name may join it.
+    fn open_to<'a>(&self, lineup: &'a Lineup, route: &str) -> Option<&'a Chosen> {
+        let is_taken = lineup.specs.iter().any(|spec| spec.name == route);
+        lineup.device.as_ref().filter(|_| self.memory.cap.is_none() && !is_taken)
     }
 
     /// The engines that `names` asks for, in the order of the tables.
@@ -245,7 +279,7 @@ impl EngineFlags {
         }
         let usual = known.len();
         // A user's own command may take a peer's name.
-        let optional = PEERS.into_iter().chain(Tool::ALL.map(Tool::name));
+        let optional = [MOJO].into_iter().chain(PEERS).chain(Tool::ALL.map(Tool::name));
         known.extend(optional.filter(|&name| self.command_names().all(|taken| taken != name)));
         if let Some(name) = names.iter().find(|name| !known.contains(&name.trim())) {
             let hint = selection::suggestion(name, known.iter().copied());
@@ -277,13 +311,16 @@ impl EngineFlags {
             DeviceChoice::None
         };
         let mut devices = find_devices(choice, self.timeout)?;
-        if chosen.contains(&OPENCL) {
+        if chosen.contains(&OPENCL) || chosen.contains(&MOJO) {
             self.folder.attach_files(&mut devices)?;
+        }
+        if chosen.contains(&OPENCL) {
             self.memory.apply(&mut devices)?;
             devices = capable(devices, precision, output::notice).map_err(Refusal)?;
         }
         let needs_device = |name: &&&str| {
             **name == OPENCL && are_named
+                || **name == MOJO && choice == DeviceChoice::None && self.given(name).is_none()
                 || self.given(name).is_some_and(|given| given.needs_opencl())
         };
         if let Some(name) = chosen.iter().find(needs_device).filter(|_| devices.is_empty()) {
@@ -291,7 +328,7 @@ impl EngineFlags {
                 DeviceChoice::None => format!("{name} needs a device; leave out --device none"),
                 _ => format!("{name} needs a device, and there is none; install a driver, or PoCL"),
             }));
-        } else if devices.is_empty() && choice == DeviceChoice::Auto {
+        } else if devices.is_empty() && choice == DeviceChoice::Auto && !chosen.contains(&MOJO) {
             output::notice("no OpenCL device was found, so only the CPU engines run");
         }
         Ok(if offloads { devices } else { Vec::new() })
@@ -306,11 +343,13 @@ impl EngineFlags {
     ) -> Option<EngineSpec> {
         if !BUILT_IN.contains(&name) {
             let given = self.given(name).map(|given| given.spec(binary.as_ref(), device));
-            return Some(given.unwrap_or_else(|| peers::spec(name, device, self.host_memory)));
+            return Some(given.unwrap_or_else(|| match name {
+                MOJO => mojo::spec(binary, device, self.host_memory),
+                _ => peers::spec(name, device, self.host_memory),
+            }));
         }
         let mut command = vec![binary.clone(), "worker".into(), name.into()];
-        let mut environment: Environment =
-            NO_BLAS_THREADS.map(|(name, value)| (name.into(), Some(value.into()))).into();
+        let mut environment = without_blas_threads();
         if name == OPENCL {
             let Chosen { index, facts, file, .. } = device?;
             environment.insert(
@@ -333,8 +372,13 @@ impl EngineFlags {
             environment,
             directory: None,
             kind: EngineKind::Own,
+            has_cold_setup: true,
         })
     }
+}
+
+fn without_blas_threads() -> Environment {
+    NO_BLAS_THREADS.map(|(name, value)| (name.into(), Some(value.into()))).into()
 }
 
 pub fn own_binary() -> Result<PathBuf, Refusal> {

@@ -45,6 +45,7 @@ pub fn spec(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Eng
         environment: Default::default(),
         directory: None,
         kind: EngineKind::Own,
+        has_cold_setup: true,
     }
 }
 

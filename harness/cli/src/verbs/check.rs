@@ -11,7 +11,7 @@ use overtake_measure::{Dropped, MissingCell, MissingKind, OPENCL, Refusal, Share
 use overtake_report::Align::{self, Left, Right};
 use overtake_report::{grid, paragraph};
 
-use crate::engines::EngineFlags;
+use crate::engines::{BuildFlag, EngineFlags, Lineup, MOJO, MojoTarget};
 use crate::progress::Progress;
 use crate::selection::{Opened, WorkloadFlags, widest};
 use crate::{Outcome, Status, output};
@@ -34,7 +34,7 @@ pub struct Args {
     selection: WorkloadFlags,
     /// The workloads, .xtl files or .onnx files to check [default: all]
     workloads: Vec<String>,
-    /// The engines to check [default: all but the peers]
+    /// The engines to check [default: all but mojo and the peers]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     #[command(flatten)]
@@ -42,6 +42,8 @@ pub struct Args {
     /// Decides the inputs
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
+    #[command(flatten)]
+    build: BuildFlag,
 }
 
 /// One engine on one workload.
@@ -64,7 +66,18 @@ struct Case {
 pub fn run(args: &Args) -> Outcome {
     args.flags.require_suited(&args.engines, &args.workloads)?;
     let cases = cases(args)?;
-    let specs = specs(args, widest(cases.iter().map(|case| case.precision)).unwrap_or_default())?;
+    let precision = widest(cases.iter().map(|case| case.precision)).unwrap_or_default();
+    let kernels = |target: &MojoTarget| {
+        cases.iter().flat_map(|case| target.kernels(&*case.workload, &case.points)).collect()
+    };
+    if let Some(target) = &args.build.build_for {
+        return target.require(precision).and_then(|()| target.fill_cache(kernels(target)));
+    }
+    let lineups = args.flags.lineups(&args.engines, precision)?;
+    for target in lineups.iter().filter_map(|lineup| lineup.mojo.as_ref()) {
+        target.build(kernels(target))?;
+    }
+    let specs = specs(lineups);
 
     let mut rows = Vec::new();
     let mut remarks = Vec::new();
@@ -229,13 +242,18 @@ fn points(
     }
 }
 
-/// Each engine once, but opencl on each device.
-fn specs(args: &Args, precision: Precision) -> Result<Vec<EngineSpec>, Refusal> {
+/// Each engine once, but opencl and mojo on each device.
+fn specs(lineups: Vec<Lineup>) -> Vec<EngineSpec> {
     let mut all = Vec::new();
-    for (index, lineup) in args.flags.lineups(&args.engines, precision)?.into_iter().enumerate() {
-        all.extend(lineup.specs.into_iter().filter(|spec| index == 0 || spec.name == OPENCL));
+    for (index, lineup) in lineups.into_iter().enumerate() {
+        all.extend(
+            lineup
+                .specs
+                .into_iter()
+                .filter(|spec| index == 0 || [OPENCL, MOJO].contains(&&*spec.name)),
+        );
     }
-    Ok(all)
+    all
 }
 
 fn examine(

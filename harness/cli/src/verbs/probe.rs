@@ -9,7 +9,7 @@ use overtake_measure::{Refusal, calibrate, record};
 use overtake_opencl::{OpenCl, Probed};
 use overtake_report::{Align, files, grid, paragraph};
 
-use crate::engines::{self, FolderFlags};
+use crate::engines::{self, FolderFlags, mojo};
 use crate::progress::Progress;
 use crate::{Outcome, Status, output};
 
@@ -42,6 +42,7 @@ pub fn run(args: &Args) -> Outcome {
                 file.set_probed(&probed.facts, &probed.measured, &record::now());
                 files::replace(&path, file.text().as_bytes())?;
                 output::notice(&format!("wrote {}", path.display()));
+                status = status.max(prove_mojo(device)?);
             }
             Err(error) => {
                 output::error(&format!("{}: {error}", device.facts.name));
@@ -64,6 +65,25 @@ fn probe(device: &Chosen) -> Result<Probed, EngineError> {
         engine.fenced_work(amount).map(|ticks| (start.elapsed().into(), ticks))
     })?;
     Ok(probed)
+}
+
+/// The same proof by the other route, if that is installed and reaches the device.
+fn prove_mojo(device: &Chosen) -> Outcome {
+    if !mojo::is_installed() {
+        return Ok(Status::Done);
+    }
+    let proved = mojo::open(device).map(|engine| (engine.identity().library, engine.prove()));
+    match proved {
+        Ok((library, Ok(proof))) => {
+            output::print(&paragraph(&format!("Proof by {library}: {proof}.")))?
+        }
+        Ok((library, Err(error))) => {
+            output::error(&format!("{library}: {error}"));
+            return Ok(Status::Fault);
+        }
+        Err(refusal) => output::notice(&refusal.0),
+    }
+    Ok(Status::Done)
 }
 
 fn describe(Probed { facts, measured, proof }: &Probed) -> String {
@@ -98,7 +118,6 @@ fn describe(Probed { facts, measured, proof }: &Probed) -> String {
     let others = others.into_iter().filter(|(_, rate)| rate.is_some());
     let rows = rows.into_iter().chain(others.map(|(name, rate)| (name, figure(rate, "GFLOP/s"))));
     let rows: Vec<_> = rows.map(|(name, value)| vec![name.to_owned(), value]).collect();
-    let [elements, groups, group] = proof.map(|count| text::count(count as u64));
     format!(
         "{}\n{}\n{}",
         paragraph(&format!(
@@ -108,9 +127,6 @@ fn describe(Probed { facts, measured, proof }: &Probed) -> String {
             facts.driver
         )),
         grid(&[("fact", Align::Left), ("value", Align::Left)], &rows),
-        paragraph(&format!(
-            "Proof: each of {elements} elements named the group and the item that computed it, in \
-             {groups} groups of {group}."
-        )),
+        paragraph(&format!("Proof: {proof}.")),
     )
 }

@@ -7,9 +7,10 @@ use overtake_array::{Point, Precision};
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{Cells, Deadline, Finished, Job, MachineLock, Observer};
 use overtake_measure::{REFERENCE, Refusal};
+use overtake_mojo::Kernel;
 
 use super::StreamFlag;
-use crate::engines::{self, EngineFlags, Lineup};
+use crate::engines::{self, BuildFlag, EngineFlags, Lineup, MojoTarget};
 use crate::model::{is_gguf, is_onnx};
 use crate::output::{self, Printing};
 use crate::progress::Progress;
@@ -36,7 +37,7 @@ pub struct Args {
     /// The workload to measure: a name from `bench list`, or an .xtl, .onnx or .gguf file
     #[arg(required = true)]
     workload: Option<String>,
-    /// The engines to measure; numpy, torch-cpu, torch-gpu, mlx, onnxruntime, xetal, xetal-gpu and xetal-gpu-mojo run only if named [default: evaluator,ndarray,blas,opencl, and any command]
+    /// The engines to measure; mojo, numpy, torch-cpu, torch-gpu, mlx, onnxruntime, xetal, xetal-gpu and xetal-gpu-mojo run only if named [default: evaluator,ndarray,blas,opencl, and any command]
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     engines: Vec<String>,
     /// Give verdicts against this CPU engine alone [default: against ndarray, and against the fastest at each size]
@@ -65,10 +66,21 @@ pub struct Args {
     #[arg(long, conflicts_with = "batches")]
     whole_run: bool,
     #[command(flatten)]
+    build: BuildFlag,
+    #[command(flatten)]
     printing: Printing,
 }
 
 pub fn run(args: &Args) -> Outcome {
+    if let Some(target) = &args.build.build_for {
+        let mut kernels = Vec::new();
+        for args in args.for_each_workload()? {
+            let choice = args.choose()?;
+            target.require(choice.precision)?;
+            kernels.extend(mojo_kernels(target, &choice));
+        }
+        return target.fill_cache(kernels);
+    }
     let mut chosen = Vec::new();
     for args in args.for_each_workload()? {
         let choice = args.choose()?;
@@ -81,8 +93,11 @@ pub fn run(args: &Args) -> Outcome {
         .iter()
         .flat_map(|(lineups, choice)| lineups.iter().map(move |lineup| (choice, lineup)));
     for (choice, lineup) in runs {
-        let finished =
-            args.measure(choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new());
+        let built =
+            lineup.mojo.iter().try_for_each(|on| on.build(mojo_kernels(on, choice)).map(drop));
+        let finished = built.and_then(|()| {
+            args.measure(choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new())
+        });
         // A refusal on one device must not hide the results of the others.
         let refusal = finished.map_or_else(Some, |finished| {
             summaries.push(Summary::new(&finished.record));
@@ -102,6 +117,11 @@ pub fn run(args: &Args) -> Outcome {
         output::error(&format!("{} was refused for {}: {reason}", cell.point, cell.engine));
     }
     Ok(summaries.iter().map(status_of).fold(status, Status::max))
+}
+
+/// Those of every size that a run might measure, so that a sweep builds once.
+pub fn mojo_kernels(target: &MojoTarget, choice: &Choice) -> Vec<Kernel> {
+    target.kernels(&*choice.workload, &choice.sweep.reachable())
 }
 
 pub fn status_of(summary: &Summary) -> Status {
@@ -172,9 +192,12 @@ impl Args {
         Ok(lineups)
     }
 
-    /// As [`Self::lineups`], with MLX too where no engines were named and it could run the line.
+    /// As [`Self::lineups`], with Mojo and MLX too where no engines were named and they could run the line.
     pub fn suite_lineups(&self, choice: &Choice) -> Result<Vec<Lineup>, Refusal> {
         let mut lineups = self.lineups(choice)?;
+        for lineup in lineups.iter_mut().filter(|_| self.engines.is_empty()) {
+            self.flags.add_mojo(lineup, choice.precision)?;
+        }
         let is_plain = self.engines.is_empty() && self.stream.batches.is_none();
         if is_plain && choice.precision != Precision::F64 {
             lineups.iter_mut().for_each(|lineup| self.flags.add_mlx(lineup));

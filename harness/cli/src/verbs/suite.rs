@@ -11,8 +11,8 @@ use overtake_measure::analysis::Summary;
 use overtake_measure::run::{MachineLock, Observer};
 use overtake_report::{ResultTable, SuiteRow, paragraph, suite_table};
 
-use super::run::{COMPILING_PART, status_of};
-use crate::engines::{self, Lineup};
+use super::run::{COMPILING_PART, mojo_kernels, status_of};
+use crate::engines::{self, BuildFlag, Lineup, MOJO};
 use crate::progress::Progress;
 use crate::selection::Choice;
 use crate::suite::checkpoint::Checkpoint;
@@ -39,6 +39,8 @@ pub struct Args {
     restart: bool,
     #[command(flatten)]
     against: Against,
+    #[command(flatten)]
+    build: BuildFlag,
     /// The folder that holds results/ and machines/, and gets reports/
     #[arg(long, default_value = ".")]
     dir: String,
@@ -88,6 +90,10 @@ pub fn run(args: &Args) -> Outcome {
             return Ok(Status::Refused);
         }
     };
+    if let Some(target) = &args.build.build_for {
+        return target
+            .fill_cache(entries.iter().flat_map(|e| mojo_kernels(target, &e.choice)).collect());
+    }
     let suspicion = args.against.read()?;
     let mut status = probe_new_devices(&tasks(&entries)?, &args.dir)?;
     // A probe changes a device's lineup.
@@ -97,7 +103,7 @@ pub fn run(args: &Args) -> Outcome {
     let mut checkpoint =
         Checkpoint::open(args.dir.as_ref(), tasks.iter().map(Task::key).collect(), args.restart);
     resume(&mut tasks, &checkpoint);
-    precompile(&tasks, args.minutes / COMPILING_PART);
+    precompile(&tasks, args.minutes / COMPILING_PART)?;
     measure(&mut tasks, &clock, &lock, &suspicion, &mut checkpoint)?;
     if tasks.iter().all(|task| !matches!(task.state, State::Waiting)) {
         checkpoint.finish();
@@ -154,7 +160,7 @@ fn tasks(entries: &[Entry]) -> Result<Vec<Task<'_>>, Refusal> {
 fn probe_new_devices(tasks: &[Task<'_>], dir: &str) -> Outcome {
     let mut status = Status::Done;
     let mut probed = BTreeSet::new();
-    for Lineup { device, machine, specs } in tasks.iter().map(|task| &task.lineup) {
+    for Lineup { device, machine, specs, .. } in tasks.iter().map(|task| &task.lineup) {
         let Some((device, machine)) = device.as_ref().zip(machine.as_ref()) else { continue };
         let is_used = specs.iter().any(|spec| spec.name == overtake_measure::OPENCL);
         if !is_used
@@ -201,8 +207,9 @@ fn resume(tasks: &mut [Task<'_>], checkpoint: &Checkpoint) {
 }
 
 /// For each device, the kernels of all its lines together, since starting the compilers takes time too.
-/// The lines take turns, so that each has its smallest sizes' if the `limit` ends it.
-fn precompile(tasks: &[Task<'_>], limit: Duration) {
+/// The lines take turns, so that each has its smallest sizes' if the `limit` ends it. Mojo's are all built,
+/// since a build for each would take far longer.
+fn precompile(tasks: &[Task<'_>], limit: Duration) -> Result<(), Refusal> {
     let waiting = || tasks.iter().filter(|task| matches!(task.state, State::Waiting));
     let index = |task: &Task<'_>| task.lineup.device.as_ref().map(|device| device.index);
     let devices: BTreeSet<_> = waiting().map(index).collect();
@@ -226,7 +233,15 @@ fn precompile(tasks: &[Task<'_>], limit: Duration) {
             limit / devices.len() as u32,
             &mut Progress::new(),
         );
+        let with_mojo =
+            || on_device.iter().filter_map(|t| Some((t.lineup.mojo.as_ref()?, &t.entry.choice)));
+        if let Some((target, _)) = with_mojo().next() {
+            target.build(
+                with_mojo().flat_map(|(_, choice)| mojo_kernels(target, choice)).collect(),
+            )?;
+        }
     }
+    Ok(())
 }
 
 fn measure(
@@ -248,10 +263,16 @@ fn measure(
     for index in 0..tasks.len() {
         let left: f64 = weights[index..].iter().sum();
         let count = tasks.len();
+        // Mojo's takes as long as a whole run, so each machine gets one.
+        let machine = &tasks[index].lineup.machine;
+        let has_cold_setup =
+            tasks.iter().any(|t| t.lineup.machine == *machine && t.has_mojos_cold_setup());
         let task = &mut tasks[index];
         if !matches!(task.state, State::Waiting) {
             continue;
         }
+        let mojo = task.lineup.specs.iter_mut().filter(|spec| spec.name == MOJO);
+        mojo.for_each(|spec| spec.has_cold_setup &= !has_cold_setup);
         progress.start(format!("[{}/{count}] {}", index + 1, task.entry.text));
         let deadline = clock.deadline(Instant::now(), weights[index] / left);
         let Entry { args, choice, .. } = task.entry;
@@ -311,6 +332,13 @@ impl Task<'_> {
         let largest = points.last().and_then(|point| workload.program(point).ok());
         let is_heavy = largest.is_some_and(|program| program.cost().operations >= HEAVY_OPERATIONS);
         (0.5 + 0.5 * series.len() as f64) * if is_heavy { HEAVY_WEIGHT } else { 1.0 }
+    }
+
+    fn has_mojos_cold_setup(&self) -> bool {
+        let State::Measured(result_table) = &self.state else { return false };
+        result_table
+            .summary()
+            .is_some_and(|run| run.cold_setups.iter().any(|(name, ..)| name == MOJO))
     }
 
     fn status(&self) -> Status {

@@ -55,6 +55,7 @@ pub fn spec(name: &str, command: &[&str]) -> EngineSpec {
         environment,
         directory: None,
         kind: EngineKind::Foreign,
+        has_cold_setup: true,
     }
 }
 

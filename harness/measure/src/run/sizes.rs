@@ -8,7 +8,7 @@ use overtake_array::{EngineRole, Point};
 
 use super::{EngineRun, Run};
 use crate::analysis::crossing;
-use crate::sweep::LARGEST_SIZE;
+use crate::sweep::{FURTHEST, LARGEST_SIZE};
 
 /// Steps within this factor of a crossover get more sizes, unless they are below `FINE_STEP` already.
 const NEAR: f64 = 1.25;
@@ -19,9 +19,6 @@ const CLOSE: f64 = 1.3;
 
 /// The powers of two that a pass adds above the largest size.
 const FURTHER: usize = 4;
-
-/// An open-ended sweep goes up to this many times the largest size that was asked for.
-const FURTHEST: u64 = 16;
 
 /// The logarithm of a device's speed-up, by size.
 type Curve = BTreeMap<u64, f64>;

@@ -135,7 +135,8 @@ impl Run<'_> {
         let is_late =
             self.job.deadline.is_some_and(|deadline| Instant::now() + expected > deadline.aim);
         let identity = engine.worker.identity();
-        if identity.device.is_none() || identity.runs_command || is_late {
+        let is_wanted = self.job.specs.iter().any(|s| s.name == engine.name() && s.has_cold_setup);
+        if identity.device.is_none() || identity.runs_command || is_late || !is_wanted {
             return Ok(());
         }
         let folder = cache.path().to_string_lossy().into_owned();

@@ -23,6 +23,8 @@ pub struct EngineSpec {
     /// Where the command runs, if not here.
     pub directory: Option<PathBuf>,
     pub kind: EngineKind,
+    /// Whether a run should measure that, if the engine has a device.
+    pub has_cold_setup: bool,
 }
 
 /// What the command starts.

@@ -189,6 +189,20 @@ impl<'a> Card<'a> {
         labels::label(series, &Vec::from_iter(&self.measured))
     }
 
+    /// Its measured series, with those of the same work by different routes together.
+    pub fn by_work(&self) -> Vec<Vec<&Series<'a>>> {
+        let mut places = BTreeMap::new();
+        let mut works: Vec<Vec<&Series<'a>>> = Vec::new();
+        for series in &self.measured {
+            let run = series.result_table;
+            let work = (choose::kind(run), &run.origin.axis, &series.fixed);
+            let place = *places.entry(work).or_insert(works.len());
+            works.resize(works.len().max(place + 1), Vec::new());
+            works[place].push(series);
+        }
+        works
+    }
+
     pub fn noun(&self) -> &'static str {
         if self.device.is_card() { "card" } else { "device" }
     }

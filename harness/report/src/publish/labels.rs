@@ -72,6 +72,19 @@ pub(super) fn label(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     joined([&series.result_table.origin.workload[..], &variant(series, all)])
 }
 
+/// The parts of a series' [`label`], but for its engine.
+pub(super) fn without_route<'a>(
+    label: &'a str,
+    series: &Series<'a>,
+) -> impl Iterator<Item = &'a str> {
+    let engine = series.engine;
+    label
+        .split(", ")
+        .enumerate()
+        .filter(move |&(nth, part)| nth == 0 || part != engine)
+        .map(|(_, part)| part)
+}
+
 /// The parts that are not empty, with commas.
 pub(super) fn joined<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")

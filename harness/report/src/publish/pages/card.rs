@@ -6,7 +6,7 @@ use overtake_array::text;
 
 use super::glance::Glance;
 use super::summary::{KEY, Summary};
-use super::{Context, failures, heading, overview_link, published};
+use super::{Context, failures, heading, overview_link, published, routes};
 use crate::ResultTable;
 use crate::document::{Block, Cell, Link, Table};
 use crate::publish::cards::Card;
@@ -15,6 +15,8 @@ use crate::publish::gallery::Gallery;
 use crate::publish::workloads;
 use crate::terminal::layout::Align::Left;
 use crate::words::{self, listed};
+
+const FASTEST_ROUTE: &str = " A row is opencl's, unless it names a route that is clearly faster.";
 
 /// Its page, and one of its rooflines if it has any.
 pub(super) fn pages(
@@ -32,11 +34,14 @@ pub(super) fn pages(
         blocks.extend(published::table(context, &imports));
     } else {
         blocks.extend([heading(2, "Summary"), Block::Table(summary(context, glance))]);
-        let omitted = match card.measured.len() - glance.rows.len() {
+        let omitted = match card.by_work().len() - glance.rows.len() {
             0 => String::new(),
             count => format!(" The workloads' pages have {count} more series."),
         };
-        blocks.push(Block::Paragraph(format!("{KEY}{omitted}")));
+        let routes = routes::section(context, card);
+        let choice = if routes.is_empty() { "" } else { FASTEST_ROUTE };
+        blocks.push(Block::Paragraph(format!("{KEY}{choice}{omitted}")));
+        blocks.extend(routes);
     }
 
     // Whatever has no row above, such as a run with no device.

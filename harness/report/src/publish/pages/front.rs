@@ -4,7 +4,7 @@ use overtake_array::text;
 use overtake_measure::analysis::{Course, Rival};
 
 use super::glance::Glance;
-use super::{Context, failures, heading, published};
+use super::{Context, failures, heading, published, routes};
 use crate::document::{Block, Cell, Link, Table};
 use crate::publish::across::Comparison;
 use crate::publish::cards::Card;
@@ -50,6 +50,7 @@ pub(super) fn page(context: &Context<'_>, glances: &[Glance<'_>]) -> Vec<Block> 
     for glance in &measured {
         blocks.push(Block::Heading(2, glance.card.link()));
         blocks.extend(glance.blocks());
+        blocks.extend(routes::costs(glance.card));
     }
     for (name, content) in sections {
         blocks.extend([Block::Anchor(anchor(name)), heading(2, name)]);

@@ -1,5 +1,7 @@
 //! A card at a glance: its overtake chart and its rule, which the front page and its own both show.
 
+use overtake_measure::analysis::median;
+
 use crate::document::Block;
 use crate::publish::cards::Card;
 use crate::publish::figures;
@@ -12,6 +14,9 @@ use crate::result_table::Series;
 const MOST_VARIANTS: usize = 4;
 const COMFORTABLE_ROWS: usize = 48;
 const MOST_ROWS: usize = 90;
+
+/// Routes that are closer than this would take turns from one night to the next.
+const CLEAR_LEAD: f64 = 1.1;
 
 const UNPROBED: &str = "There is no rule yet, since these runs lack the device's limits. Run bench \
     suite, or bench probe and then the workload again.";
@@ -28,7 +33,8 @@ pub(super) struct Glance<'a> {
 
 impl<'a> Glance<'a> {
     pub fn of(card: &'a Card<'a>, gallery: &mut Gallery) -> Self {
-        let rows = rows(&card.measured);
+        let rows =
+            rows(&card.by_work().iter().filter_map(|routes| fastest(routes)).collect::<Vec<_>>());
         let subtitle = format!("{}; {}", card.cpu().unwrap_or_default(), card.days());
         let chart = figures::overtake::chart(card, &rows, subtitle)
             .map(|chart| gallery.add(&format!("{}-overtake", card.stem), chart));
@@ -53,12 +59,29 @@ impl<'a> Glance<'a> {
     }
 }
 
+/// Of the routes that measured one work, the first, unless another is clearly faster at most sizes.
+fn fastest<'a>(routes: &[&'a Series<'a>]) -> Option<&'a Series<'a>> {
+    let first = *routes.first()?;
+    let lead = |series: &Series<'_>| {
+        let each = series.lines.iter().filter_map(|line| {
+            let theirs = first.lines.iter().find(|theirs| theirs.point == line.point)?;
+            Some(theirs.median_ns?.as_f64() / line.median_ns?.as_f64())
+        });
+        median(each).unwrap_or(0.0)
+    };
+    let ahead = routes.iter().copied().filter(|series| lead(series) > CLEAR_LEAD);
+    Some(ahead.max_by(|a, b| lead(a).total_cmp(&lead(b))).unwrap_or(first))
+}
+
 /// As many variants of each workload as leave the chart readable. The usual ones come first.
-fn rows<'a>(all: &'a [Series<'a>]) -> Vec<&'a Series<'a>> {
+fn rows<'a>(all: &[&'a Series<'a>]) -> Vec<&'a Series<'a>> {
+    let is_usual = |series: &Series<'_>| unusual(series).iter().all(|part| part == series.engine);
     let with_at_most = |variants: usize| {
-        let some = |alike: &'a [Series<'a>]| {
-            let usual = alike.iter().take_while(|series| unusual(series).is_empty()).count();
+        let some = |alike: &[&'a Series<'a>]| {
+            let usual = alike.iter().take_while(|series| is_usual(series)).count();
             spread(&alike[..usual.max(variants).min(alike.len())], variants)
+                .copied()
+                .collect::<Vec<_>>()
         };
         let workloads =
             all.chunk_by(|a, b| a.result_table.origin.workload == b.result_table.origin.workload);

@@ -4,6 +4,7 @@ mod card;
 mod front;
 mod glance;
 mod published;
+mod routes;
 mod run;
 mod summary;
 mod workload;
