@@ -11,7 +11,7 @@ use overtake_device::Proof;
 use serde::{Deserialize, Serialize};
 
 use crate::loader::Loader;
-use crate::runtime::{Card, Context, Runtime};
+use crate::runtime::{Card, Context, Memory, Runtime};
 use crate::script::Script;
 use crate::session::{OnDevice, Opening};
 use crate::{Accelerator, Api, Cache, LaunchPlan, Settings, failed, utilities};
@@ -41,6 +41,10 @@ pub struct Mojo {
 }
 
 impl Mojo {
+    /// What its process should start with. Mojo would otherwise pin a large pool of the host's memory, which
+    /// takes most of a second.
+    pub const ENVIRONMENT: (&str, &str) = ("MODULAR_DEVICE_CONTEXT_HOST_MEMORY_MANAGER_SIZE", "0");
+
     pub fn new(
         cache: Cache,
         wanted: &Wanted,
@@ -53,6 +57,8 @@ impl Mojo {
             }
             None => (Context::open(&runtime, Api::Cpu, 0)?, Accelerator::cpu(), None),
         };
+        // The first allocation fills Mojo's pool. That belongs to every session's setup, and not only the first's.
+        Memory::new(&context, 1)?;
         let loader = Rc::new(Loader::new(context, accelerator, cache));
         Ok(Self { loader, card, host_memory, has_graphs: OnceCell::new(), limits: None })
     }
@@ -187,5 +193,10 @@ impl Engine for Mojo {
         let host_memory = self.host_memory;
         let opening = Opening { program, residents, planned, settings: &settings, host_memory };
         Ok(Box::new(OnDevice::open(Rc::clone(&self.loader), &opening)?))
+    }
+
+    fn fenced_work(&mut self, amount: u32) -> Result<Option<u64>, EngineError> {
+        let work = utilities::work(&self.loader, amount)?;
+        Script::new(&self.loader.context, vec![vec![work]], false)?.timed()
     }
 }

@@ -14,6 +14,9 @@ use crate::{Api, failed};
 /// As in `interface.mojo`.
 const REPLY_BYTES: usize = 2048;
 
+/// Every buffer is a multiple of this long, so that kernels can fill and copy it by vectors.
+const VECTOR_BYTES: usize = 16;
+
 /// The address of an object on Mojo's heap.
 pub(crate) type Handle = usize;
 
@@ -56,6 +59,7 @@ interface! {
     upload(Reply, Handle, Handle, *const u8) -> usize;
     read_back(Reply, Handle, Handle, *mut u8) -> usize;
     record_graph(Reply, Handle, usize, Enqueue, usize) -> Handle;
+    time_commands(Reply, Handle, Enqueue, usize) -> usize;
     replay_graph(Reply, Handle) -> usize;
     release_graph(Handle) -> ();
 }
@@ -85,6 +89,26 @@ pub(crate) fn checked(
     call: impl FnOnce(Reply) -> usize,
 ) -> Result<usize, EngineError> {
     replied(doing, call).map(|(result, _)| result)
+}
+
+/// Calls a function of the interface that calls `enqueue` in turn, through a function and a word.
+fn calling_back(
+    doing: &str,
+    call: impl FnOnce(Reply, Enqueue, usize) -> usize,
+    enqueue: &dyn Fn(Handle, usize) -> Result<(), EngineError>,
+) -> Result<usize, EngineError> {
+    type Caller<'a> = &'a mut dyn FnMut(Handle, usize) -> bool;
+    unsafe extern "C" fn forward(caller: usize, context: Handle, branch: usize) -> usize {
+        // SAFETY: it is the address of `caller` below, which outlives the call.
+        unsafe { (*(caller as *mut Caller<'_>))(context, branch).into() }
+    }
+    let mut outcome = Ok(());
+    let mut caller: Caller<'_> = &mut |context, branch| {
+        outcome = enqueue(context, branch);
+        outcome.is_ok()
+    };
+    let result = checked(doing, |reply| call(reply, forward, &raw mut caller as usize));
+    outcome.and(result)
 }
 
 impl Runtime {
@@ -148,6 +172,15 @@ impl Context {
         })
     }
 
+    /// The ticks of the device's timer over what `enqueue` puts on the stream.
+    pub fn time(&self, enqueue: &dyn Fn() -> Result<(), EngineError>) -> Result<u64, EngineError> {
+        // SAFETY: the context is open, and the function is called only until this returns.
+        let time = |reply, function, caller| unsafe {
+            (self.runtime.time_commands)(reply, self.handle, function, caller)
+        };
+        Ok(calling_back("timing commands", time, &|_, _| enqueue())? as u64 - 1)
+    }
+
     pub fn synchronize(&self) -> Result<(), EngineError> {
         // SAFETY: the context is open.
         checked("running a call", |reply| unsafe { (self.runtime.synchronize)(reply, self.handle) })
@@ -166,6 +199,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new(context: &Rc<Context>, bytes: usize) -> Result<Rc<Self>, EngineError> {
+        let bytes = bytes.next_multiple_of(VECTOR_BYTES);
         // SAFETY: the context is open.
         let allocate = |reply| unsafe { (context.runtime.allocate)(reply, context.handle, bytes) };
         let handle = checked("allocating", allocate)?;
@@ -175,10 +209,11 @@ impl Memory {
     /// The buffer must be pinned, and the device must share the host's addresses.
     pub fn lent_by(host: &Rc<HostBuffer>) -> Rc<Self> {
         let HostBuffer { context, address, bytes, .. } = &**host;
-        // SAFETY: the result keeps the buffer.
-        let handle = unsafe { (context.runtime.lend)(context.handle, *address, *bytes) };
+        let bytes = bytes.next_multiple_of(VECTOR_BYTES);
+        // SAFETY: so many bytes were allocated, and the result keeps them.
+        let handle = unsafe { (context.runtime.lend)(context.handle, *address, bytes) };
         let _lender = Some(Rc::clone(host));
-        Rc::new(Self { context: Rc::clone(context), handle, bytes: *bytes, _lender })
+        Rc::new(Self { context: Rc::clone(context), handle, bytes, _lender })
     }
 
     /// A copy always takes a whole buffer, so a shorter one needs this.
@@ -247,13 +282,14 @@ impl HostBuffer {
         bytes: usize,
     ) -> Result<Rc<Self>, EngineError> {
         let mut address = std::ptr::null_mut();
+        let padded = bytes.next_multiple_of(VECTOR_BYTES);
         let owner = match kind {
             // SAFETY: the context is open, and the address is written before it returns.
             HostMemory::Pinned => Owner::Pinned(checked("pinning memory", |reply| unsafe {
-                (context.runtime.allocate_pinned)(reply, context.handle, bytes, &raw mut address)
+                (context.runtime.allocate_pinned)(reply, context.handle, padded, &raw mut address)
             })?),
             HostMemory::Pageable => {
-                let mut words = vec![0u64; bytes.div_ceil(8)];
+                let mut words = vec![0u64; padded / 8];
                 address = words.as_mut_ptr().cast();
                 Owner::Pageable { _words: words }
             }
@@ -294,28 +330,13 @@ impl Graph {
         branches: usize,
         enqueue: &dyn Fn(Handle, usize) -> Result<(), EngineError>,
     ) -> Result<Self, EngineError> {
-        type Caller<'a> = &'a mut dyn FnMut(Handle, usize) -> bool;
-        unsafe extern "C" fn forward(caller: usize, context: Handle, branch: usize) -> usize {
-            // SAFETY: it is the address of `caller` below, which outlives the recording.
-            unsafe { (*(caller as *mut Caller<'_>))(context, branch).into() }
-        }
-        let mut outcome = Ok(());
-        let mut caller: Caller<'_> = &mut |recording, branch| {
-            outcome = enqueue(recording, branch);
-            outcome.is_ok()
-        };
         let runtime = Rc::clone(&context.runtime);
-        // SAFETY: the context is open, and `forward` is called only until this returns.
-        let recorded = checked("recording a graph", |reply| unsafe {
-            (runtime.record_graph)(
-                reply,
-                context.handle,
-                branches,
-                forward,
-                &raw mut caller as usize,
-            )
-        });
-        outcome.and(recorded).map(|handle| Self { runtime, handle })
+        // SAFETY: the context is open, and the function is called only until this returns.
+        let record = |reply, function, caller| unsafe {
+            (runtime.record_graph)(reply, context.handle, branches, function, caller)
+        };
+        let handle = calling_back("recording a graph", record, enqueue)?;
+        Ok(Self { runtime, handle })
     }
 
     /// # Safety

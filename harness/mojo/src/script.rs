@@ -57,16 +57,31 @@ impl Script {
     }
 
     pub fn run(&self) -> Result<(), EngineError> {
-        // SAFETY: the commands keep their buffers, and have ended when this returns.
-        let queued = unsafe {
+        // SAFETY: the commands have ended when this returns.
+        unsafe { self.start() }.and(self.context.synchronize())
+    }
+
+    /// Runs it, and gives the ticks of the device's timer, if there is one.
+    pub fn timed(&self) -> Result<Option<u64>, EngineError> {
+        // SAFETY: as above.
+        match self.context.time(&|| unsafe { self.start() }) {
+            Ok(ticks) => self.context.synchronize().map(|()| Some(ticks)),
+            Err(_) => self.run().map(|()| None),
+        }
+    }
+
+    /// # Safety
+    /// The caller waits for the stream before it touches a host buffer, or drops the script.
+    unsafe fn start(&self) -> Result<(), EngineError> {
+        // SAFETY: the commands keep their buffers.
+        unsafe {
             match &self.graph {
                 Some(graph) => graph.replay(),
                 None => {
                     self.branches.iter().try_for_each(|each| enqueue(each, self.context.handle))
                 }
             }
-        };
-        queued.and(self.context.synchronize())
+        }
     }
 }
 

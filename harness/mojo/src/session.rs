@@ -5,7 +5,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use overtake_array::{EngineError, HostMemory, Port, Program, Session, Setup, Split};
+use overtake_array::{EngineError, HostMemory, Port, Program, Session, Setup, Split, Ticks};
 use overtake_plan::{Buffer, BufferId, Place};
 
 use crate::loader::Loader;
@@ -21,6 +21,7 @@ pub(crate) struct OnDevice {
     copying: Vec<Vec<Command>>,
     /// The rest is made when it is first needed, and so is no part of setup.
     parts: Option<[Script; 4]>,
+    phases: Option<[Script; 4]>,
     poisoning: Option<([u8; 4], Script)>,
     warm_up: Option<Script>,
     /// For each batch of a burst in turn.
@@ -105,12 +106,18 @@ impl OnDevice {
         }
         let mut commands = copying.clone();
         if settings.over_link {
-            let mut lent = sets[0].clone();
-            inputs
-                .iter()
-                .chain(&outputs)
-                .for_each(|port| lent[port.id] = Memory::lent_by(&port.host));
-            commands = vec![launches_on(&lent)?];
+            let mut set = sets[0].clone();
+            let mut copies = Vec::new();
+            for Hosted { id, host } in inputs.iter().chain(&outputs) {
+                let lent = Memory::lent_by(host);
+                match buffers[*id].place {
+                    Place::Fresh(_) if settings.copies_inputs => {
+                        copies.push(utilities::copy(&loader, &lent, &set[*id])?);
+                    }
+                    _ => set[*id] = lent,
+                }
+            }
+            commands = vec![[copies, launches_on(&set)?].concat()];
         }
 
         for launch in &planned.launches {
@@ -129,6 +136,7 @@ impl OnDevice {
             as_graph: settings.graph,
             copying,
             parts: None,
+            phases: None,
             poisoning: None,
             warm_up: None,
             inputs,
@@ -140,13 +148,12 @@ impl OnDevice {
         })
     }
 
-    /// The scripts of a [`Split`], in its order.
-    fn split_scripts(&self) -> Result<[Script; 4], EngineError> {
-        let empty = utilities::empty(&self.loader)?;
+    /// A script for each phase, and one of none. `stand_in` takes the place of each launch that is left out.
+    fn by_phase(&self, stand_in: Option<&Command>) -> Result<[Script; 4], EngineError> {
         let part = |keeps: fn(&Command) -> bool| {
             let kept = |command: &Command| match command {
                 _ if keeps(command) => Some(command.clone()),
-                Command::Launch(_) => Some(empty.clone()),
+                Command::Launch(_) => stand_in.cloned(),
                 _ => None,
             };
             let branches =
@@ -162,13 +169,13 @@ impl OnDevice {
     }
 }
 
-/// Device memory that holds its resident or its halo. It has whole words, for the poison.
+/// Device memory that holds its resident or its halo.
 fn allocate(
     loader: &Loader,
     buffer: &Buffer,
     residents: &[&[u8]],
 ) -> Result<Rc<Memory>, EngineError> {
-    let memory = Memory::new(&loader.context, buffer.bytes().next_multiple_of(4))?;
+    let memory = Memory::new(&loader.context, buffer.bytes())?;
     if let Place::Resident(index) | Place::State(index) = buffer.place {
         memory.write(&residents[index][buffer.dtype.bytes(buffer.first)..][..buffer.bytes()])?;
     } else if let Some(filled) = buffer.filled() {
@@ -192,8 +199,16 @@ impl Session for OnDevice {
         self.call.run()
     }
 
+    fn profiled_call(&mut self) -> Result<Option<Ticks>, EngineError> {
+        let phases = self.phases.take().map_or_else(|| self.by_phase(None), Ok)?;
+        let [upload, kernel, readback, _] = self.phases.insert(phases);
+        let ticks = upload.timed()?.zip(kernel.timed()?).zip(readback.timed()?);
+        Ok(ticks.map(|((upload, kernel), readback)| Ticks { upload, kernel, readback }))
+    }
+
     fn split_call(&mut self) -> Result<Option<Split>, EngineError> {
-        let parts = self.parts.take().map_or_else(|| self.split_scripts(), Ok)?;
+        let make = |session: &Self| session.by_phase(Some(&utilities::empty(&session.loader)?));
+        let parts = self.parts.take().map_or_else(|| make(self), Ok)?;
         let mut times = [0; 4];
         for (time, part) in times.iter_mut().zip(&parts) {
             let start = Instant::now();

@@ -75,6 +75,10 @@ fn mojo_agrees_with_every_tile_and_cut_of_a_batch() -> Tested {
     }
     let chunked = Settings { chunks: Some(5), ..Settings::default() };
     cases.push((shapes::search([13, 12, 1031, 3], true)?, chunked));
+    for copies_inputs in [false, true] {
+        let over_link = Settings { over_link: true, copies_inputs, ..Settings::default() };
+        cases.push((shapes::search([13, 12, 1031, 3], true)?, over_link));
+    }
     let mut engine = engine_with(|on| {
         let planned =
             cases.iter().map(|(program, settings)| LaunchPlan::new(program, on, settings));
@@ -107,6 +111,7 @@ fn mojo_agrees_with_every_tile_and_cut_of_a_batch() -> Tested {
         }
     }
     assert!(single.split_call()?.is_some_and(|split| split.kernel > 0));
+    assert!(single.profiled_call()?.is_some_and(|ticks| ticks.kernel > 0));
     assert_eq!(engine.prove()?.group, 256);
     Ok(())
 }
@@ -114,7 +119,8 @@ fn mojo_agrees_with_every_tile_and_cut_of_a_batch() -> Tested {
 #[test]
 #[ignore = "needs Mojo"]
 fn mojos_functions_are_within_a_few_units_of_the_last_place() -> Tested {
-    let functions: [(&str, fn(f64) -> f64); 9] = [
+    type Function = fn(f64) -> f64;
+    let functions: [(&str, Function); 9] = [
         ("exp", libm::exp),
         ("log", libm::log),
         ("sqrt", libm::sqrt),

@@ -125,10 +125,9 @@ impl Candidates<'_> {
         if self.can_lend() {
             transfers.retain(|_| moved < SMALL_BYTES);
             transfers.insert(0, Settings { in_place: true, ..Settings::default() });
-        } else if let Some(batch) = batch.filter(|_| !self.facts.unified_memory && !streamed) {
-            if let chunks @ Some(_) = likely_chunks(&cost, batch) {
-                transfers.insert(0, Settings { chunks, ..Settings::default() });
-            }
+        } else if !self.facts.unified_memory && !streamed {
+            let chunks = batch.and_then(|batch| likely_chunks(&cost, batch));
+            transfers.splice(..0, chunks.map(|_| Settings { chunks, ..Settings::default() }));
         }
         transfers
     }

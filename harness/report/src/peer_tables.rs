@@ -79,7 +79,7 @@ fn peers(summary: &Summary) -> Option<(String, Block)> {
         });
         each.collect()
     });
-    let caption = "Each peer's time, and how many times as fast the other engines on its side are, with 95% intervals:";
+    let caption = "The time of each peer or further route, and how many times as fast the engines on its side are, with 95% intervals:";
     (!pairs.is_empty()).then(|| (caption.to_owned(), Block::Table(table)))
 }
 

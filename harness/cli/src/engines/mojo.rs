@@ -69,6 +69,8 @@ pub fn spec(binary: &OsString, device: Option<&Chosen>, host_memory: HostMemory)
     let file = device.and_then(|device| device.file.as_ref());
     let mut environment = super::without_blas_threads();
     environment.insert(MACHINE_VARIABLE.into(), file.map(|path| path.to_string_lossy().into()));
+    let (variable, value) = overtake_mojo::Mojo::ENVIRONMENT;
+    environment.insert(variable.to_owned(), Some(value.to_owned()));
     EngineSpec {
         name: MOJO.to_owned(),
         command,

@@ -84,17 +84,23 @@ pub(super) fn for_each_block(call: &str) -> String {
     format!("    for block in blocks(n[0], n[1]):\n        {call}\n")
 }
 
-/// A launch of one of the functions in `utilities.mojo`, on one buffer.
-pub(crate) fn utility(function: &str, blocks: usize, arguments: &[(&str, u32)]) -> Launch {
+/// A launch of one of the functions in `utilities.mojo`.
+pub(crate) fn utility(
+    function: &str,
+    buffers: &[&str],
+    blocks: usize,
+    arguments: &[(&str, u32)],
+) -> Launch {
     let mut numbers = vec![0, blocks as u32];
-    let mut call = format!("{function}(block, {{results}}");
+    let mut call = format!("{function}(block");
+    call.extend(buffers.iter().map(|name| format!(", {{{name}}}")));
     for (name, value) in arguments {
         call += &format!(", {name}=n[{}]", numbers.len());
         numbers.push(*value);
     }
     let parts = Parts {
         definition: String::new(),
-        parameters: vec!["results".to_owned()],
+        parameters: buffers.iter().map(|&name| name.to_owned()).collect(),
         numbers: numbers.len(),
         body: for_each_block(&(call + ")")),
     };

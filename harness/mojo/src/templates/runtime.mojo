@@ -5,6 +5,8 @@ from max.gpu.host import DeviceAttribute, DeviceGraph, DeviceGraphBuilder, HostB
 
 comptime Context = Handle[DeviceContext]
 comptime Reply = Handle[UInt8]
+# The host's function that enqueues commands: it takes the caller's word, a context and a branch.
+comptime Enqueue = def(Int, Int, Int) thin abi("C") -> Int
 
 
 def api_name(api: Int) -> String:
@@ -119,7 +121,7 @@ def record_graph(
     reply: Reply,
     context: Context,
     branches: Int,
-    enqueue: def(Int, Int, Int) thin abi("C") -> Int,
+    enqueue: Enqueue,
     caller: Int,
 ) abi("C") -> Int:
     """`enqueue` gets a context for each branch, which records in order. The branches run at once."""
@@ -134,6 +136,20 @@ def record_graph(
 
     try:
         return boxed(DeviceGraph.create(context[], build))
+    except error:
+        return failed(reply, error)
+
+
+@export
+def time_commands(reply: Reply, context: Context, enqueue: Enqueue, caller: Int) abi("C") -> Int:
+    """One more than the nanoseconds that they take by the device's timer."""
+
+    def run(stream: DeviceContext) raises {imm}:
+        if enqueue(caller, Int(context), 0) == 0:
+            raise Error("a command could not be enqueued")
+
+    try:
+        return 1 + context[].execution_time(run, 1)
     except error:
         return failed(reply, error)
 

@@ -26,3 +26,12 @@ def fill(block: Index, results: Output[DType.uint32], *, count: Index, pattern: 
     for thread in threads():
         if block * THREADS + thread < count:
             results.store(block * THREADS + thread, pattern)
+
+
+@always_inline
+def copy(block: Index, source: Input[DType.uint32], results: Output[DType.uint32], *, count: Index):
+    """From pinned memory, a short copy ends sooner this way than by the card's copy engine."""
+    for thread in threads():
+        var at = 4 * (block * THREADS + thread)
+        if at < count:
+            results.store(at, source.vector[DType.uint32, 4](at))
