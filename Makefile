@@ -3,7 +3,8 @@
 
 CARGO = PATH="$$HOME/.cargo/bin:$$PATH" cargo
 BENCH = target/release/bench
-ARGS ?= world-model --batch 1..8192 $(WITH_MLX)
+ARGS ?= world-model --batch 1..8192 $(if $(ROUTES),--engines $(USUAL_ENGINES)$(ROUTES))
+USUAL_ENGINES = evaluator,ndarray,blas,opencl
 MINUTES ?= 15
 
 # For `make suite`, `make regress` and `make nightly`. Scripts read them from the environment, so no shell does.
@@ -16,11 +17,22 @@ WITHOUT = $$(command -v oclgrind >/dev/null || echo --skip oclgrind)
 MLX = target/mlx
 MLX_PACKAGE = 'mlx[cpu]==0.32.*'
 
+# It holds Mojo 1.2.0 and the libraries for GPUs.
+MOJO = target/mojo
+MOJO_PACKAGE = max-core==26.7.0
+
+# `make bench` and `make suite` measure Mojo too, once `make mojo` has installed it.
+ROUTES :=
+ifneq ($(wildcard $(MOJO)/ready),)
+bench suite: export OVERTAKE_MOJO ?= $(CURDIR)/$(MOJO)/bin/mojo
+ROUTES := ,mojo
+endif
+
 # On Apple silicon, `make bench` and `make suite` measure MLX too, once `make mlx` has installed it.
 ifeq ($(shell uname -sm),Darwin arm64)
 ifneq ($(wildcard $(MLX)/ready),)
 bench suite: export OVERTAKE_PYTHON ?= $(CURDIR)/$(MLX)/bin/python
-WITH_MLX = --engines evaluator,ndarray,blas,opencl,mlx
+ROUTES := $(ROUTES),mlx
 else
 MLX_HINT = echo "A Mac's OpenCL is slow to call. To measure Metal too, run 'make mlx', and then this again." >&2
 endif
@@ -42,7 +54,7 @@ PYTHON_SOURCE = baselines/peers baselines/by_hand .ci/calibrate_gate.py
 PYTHON_TESTS = harness/cli/tests/support
 
 .PHONY: bench suite build quick test test-torch test-site test-onnx test-onnx-models test-llama report regress counts counts-update nightly accept publish
-.PHONY: mlx test-mlx test-profiles check-profiles test-arm calibrate lint check-workflows check-macos check-install
+.PHONY: mojo test-mojo mlx test-mlx test-profiles check-profiles test-arm calibrate lint check-workflows check-macos check-install
 
 bench: build
 	$(BENCH) $(ARGS)
@@ -62,6 +74,14 @@ $(MLX)/ready:
 	@sh harness/setup.sh lint
 	PATH="/opt/homebrew/bin:$$PATH" python3 -m venv --system-site-packages $(MLX)
 	$(MLX)/bin/pip install --quiet --disable-pip-version-check $(MLX_PACKAGE) numpy
+	touch $@
+
+mojo: $(MOJO)/ready
+
+$(MOJO)/ready:
+	@sh harness/setup.sh lint
+	PATH="/opt/homebrew/bin:$$PATH" python3 -m venv $(MOJO)
+	$(MOJO)/bin/pip install --quiet --disable-pip-version-check $(MOJO_PACKAGE)
 	touch $@
 
 # The unit tests, and the cheapest tests of each other area. Most of the rest compile many kernels.
@@ -87,6 +107,12 @@ test-torch: $(TORCH)/onnx
 test-mlx: $(MLX)/ready
 	@sh harness/setup.sh test
 	OVERTAKE_PYTHON="$(CURDIR)/$(MLX)/bin/python" $(CARGO) test --workspace --locked -- --ignored mlx
+
+test-mojo: export OVERTAKE_MOJO = $(CURDIR)/$(MOJO)/bin/mojo
+test-mojo: $(MOJO)/ready
+	@sh harness/setup.sh test
+	$(CARGO) test --workspace --locked --test mojo --test cli -- --ignored mojo
+	$(CARGO) test --workspace --locked --test engines semantics::
 
 test-profiles:
 	@sh harness/setup.sh test

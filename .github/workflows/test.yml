@@ -15,7 +15,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     env:
       POCL: 1
     steps:
@@ -25,6 +25,8 @@ jobs:
       - run: make test
       - run: make counts
         if: ${{ !cancelled() }}
+      - run: make test-mojo
+        if: ${{ !cancelled() && runner.os == 'Linux' }}
       - run: make test-torch
         if: ${{ !cancelled() && runner.os == 'Linux' }}
       - run: make test-site

@@ -44,6 +44,7 @@ fn mojo_agrees_on_random_programs_and_every_template() -> Tested {
         all.extend(shapes::packed_at_every_alignment(dtype)?.into_iter().skip(1).take(2));
     }
     all.extend([
+        shapes::product([2, 3, 1028, 37], [false, true])?,
         shapes::search([3, 5, 67, 67], false)?,
         shapes::search([2, 8, 70_001, 1], true)?,
         shapes::attention([2, 3, 31, 65, 256, 17])?,
@@ -56,7 +57,9 @@ fn mojo_agrees_on_random_programs_and_every_template() -> Tested {
         shapes::close_scores()?,
     ]);
     let stages = all_agree(&mut engine_for(&all)?, &all)?;
-    for template in ["elementwise", "reduction", "row-wise", "attention", "ranking", "grouping"] {
+    for template in
+        ["elementwise", "reduction", "row-wise", "attention", "ranking", "grouping", "inner"]
+    {
         assert!(stages.iter().any(|words| words.starts_with(template)), "{template}: {stages:?}");
     }
     Ok(())

@@ -21,6 +21,7 @@ mod interruptions;
 mod llamas;
 mod machines;
 mod measuring;
+mod mojo;
 mod onnx;
 mod peers;
 #[cfg(target_os = "linux")]

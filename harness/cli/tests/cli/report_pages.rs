@@ -1,7 +1,7 @@
 //! What the report's pages say: which runs they show, of which card, and in what words.
 
 use overtake_array::{Cost, Limits, Point};
-use overtake_measure::record::{Entry, Pair, Record};
+use overtake_measure::record::{Entry, Pair, Record, Setup};
 use overtake_measure::{MissingCell, MissingKind, Nanos};
 
 use crate::forged::{run, slowed};
@@ -53,6 +53,59 @@ fn of(workload: &str, machine: &str, mut record: Record) -> Record {
     record.header.workload = workload.to_owned();
     record.header.machine = machine.to_owned();
     record
+}
+
+/// Adds a second route, whose calls take 15 µs less than `opencl`'s, and which has a cold setup of 9 s.
+fn with_route(mut record: Record, name: &str) -> Record {
+    record.header.engines.push(name.to_owned());
+    let copies = record.entries.iter().cloned().filter_map(|entry| match entry {
+        Entry::Engine(mut entry) if entry.engine == "opencl" => {
+            entry.engine = name.to_owned();
+            entry.identity.library = "Another API".to_owned();
+            Some(Entry::Engine(entry))
+        }
+        Entry::Block(mut block) if block.engine == "opencl" => {
+            block.engine = name.to_owned();
+            block.calls_ns.iter_mut().for_each(|ns| ns.0 -= 15_000);
+            Some(Entry::Block(block))
+        }
+        _ => None,
+    });
+    let [context_ns, compile_ns, bind_ns, first_call_ns] = [9_000_000_000, 0, 0, 0].map(Nanos);
+    let cold = Entry::ColdSetup {
+        engine: name.to_owned(),
+        point: Point::default().with(Point::BATCH, 1),
+        setup: Setup { context_ns, compile_ns, bind_ns, first_call_ns },
+    };
+    let added: Vec<_> = copies.chain([cold]).collect();
+    let end = record.entries.len() - 1;
+    record.entries.splice(end..end, added);
+    record
+}
+
+#[test]
+fn a_cards_routes_stand_side_by_side_and_the_fastest_has_the_row() -> Tested {
+    let sizes = [1, 4, 8, 16, 32, 256];
+    assert!(!Sandbox::reporting(&[run(1, &sizes, 6)?])?.page(CARD)?.contains("Routes"));
+    let both = with_route(run(1, &sizes, 6)?, "mojo");
+    let sandbox = Sandbox::reporting(&[both.clone(), of("cnn", "box", both)])?;
+    for page in [FRONT, CARD] {
+        let page = sandbox.page(page)?;
+        let row = |start| page.lines().find(|line| line.starts_with(start)).unwrap_or_default();
+        assert_says(row("| opencl |"), "| 20.3 µs |");
+        assert_says(row("| opencl |"), "| about 27 ");
+        assert_says(row("| mojo |"), "| Another API | 5.30 µs |");
+        assert_says(row("| mojo |"), "| 9.00 s | about 7 ");
+        assert_says(
+            &page,
+            "These are for world-model, all from one run. Its smallest call is at batch 1.",
+        );
+    }
+    let page = sandbox.page(CARD)?;
+    assert_says(&page, "| workload | by | opencl | mojo |");
+    assert_says(&page, "| [cnn, mojo](");
+    assert_eq!(page.matches("| [cnn").count(), 2, "{page}");
+    Ok(())
 }
 
 #[test]

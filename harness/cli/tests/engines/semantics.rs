@@ -1,23 +1,31 @@
 //! Corners of the operations' meaning, against answers worked out by hand.
 
 use overtake_array::DType::{Float, Int};
-use overtake_array::{Array, Builder, Engine, HostMemory, Program, Schedule};
+use overtake_array::{Array, Builder, Engine, EngineError, HostMemory, Program, Schedule};
 use overtake_baselines::{Blas, Evaluator, Ndarray};
+use overtake_mojo::{Cache, Compiler, Mojo, Wanted};
 use overtake_testing::{bytes, call};
 
 use crate::support::Tested;
 use crate::trial::{as_card, opencl};
 
-fn engines() -> Tested<[Box<dyn Engine>; 5]> {
+/// `mojo` comes last, where its compiler is named, as `make test-mojo` does.
+fn engines() -> Tested<Vec<Box<dyn Engine>>> {
     let device = opencl(HostMemory::Pinned)?;
     let card = as_card(2)?;
-    Ok([
+    let mut all: Vec<Box<dyn Engine>> = vec![
         Box::new(Evaluator::default()),
         Box::new(Ndarray::default()),
         Box::new(Blas::default()),
         Box::new(device),
         Box::new(card),
-    ])
+    ];
+    if std::env::var_os("OVERTAKE_MOJO").is_some() {
+        let version = Compiler::usual().version();
+        let cache = Cache::find(env!("CARGO_TARGET_TMPDIR").as_ref(), version.as_deref())?;
+        all.push(Box::new(Mojo::new(cache, &Wanted::Any, HostMemory::Pinned)?));
+    }
+    Ok(all)
 }
 
 fn assert_ints(program: &Program, inputs: &[Array], expected: &[&[i64]]) -> Tested {
@@ -175,6 +183,10 @@ fn positions_beyond_32_bits_do_not_wrap() -> Tested {
     let (whole_array, fused) = engines.split_at_mut(2);
     for engine in whole_array {
         assert!(engine.host_bytes(&program)? >= 8 << 34);
+    }
+    let (fused, mojo) = fused.split_at_mut(3);
+    for engine in mojo {
+        assert!(matches!(engine.host_bytes(&program), Err(EngineError::TooLarge(_))));
     }
     for engine in fused {
         let outputs = call(&mut *engine.open(&program, &[], &Schedule::default())?, &program, &[])?;

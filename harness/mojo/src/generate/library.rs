@@ -39,6 +39,7 @@ templates! {
     Reduce "reduce.mojo",
     Rows "rows.mojo",
     Product "product.mojo",
+    Dots "dots.mojo",
     Attention "attention.mojo",
     Rank "rank.mojo",
     Indexed "indexed.mojo",

@@ -1,11 +1,12 @@
-//! Fits the one template of products: which tile is likely to be fastest, and how each side is read.
+//! Fits a product: which tile is likely to be fastest, and how each side is read.
 
 use overtake_array::Precision;
 use overtake_plan::{Grouped, Head, Im2col, Matrix, Pooled, Product};
 
 use super::expression::{VECTOR, Writer, method, starts};
+use super::kernel::THREADS;
 use super::library::Template;
-use super::stage::{Fitted, arguments, boolean};
+use super::stage::{Fitted, arguments, boolean, lanes, teams};
 use crate::Accelerator;
 
 #[derive(Clone, Copy)]
@@ -41,19 +42,26 @@ pub const TILE_COUNT: usize = TILES.len();
 /// A step's wait for memory, in the multiplications that a multiprocessor could do meanwhile at 1% of its peak.
 const LATENCY: usize = 1000;
 
+/// With more rows, a tile gains by unpacking each weight only once.
+const MOST_DOTS_ROWS: usize = 3;
+
 /// How an operand is fetched.
 #[derive(Clone, Copy)]
-pub(super) struct Side {
-    pub is_along_k: bool,
-    pub width: usize,
+struct Side {
+    is_along_k: bool,
+    width: usize,
 }
 
 pub(super) struct Sides {
-    pub left: Side,
-    pub right: Side,
+    left: Side,
+    right: Side,
 }
 
 impl Sides {
+    pub fn are_vectors_along_k(&self) -> bool {
+        [self.left, self.right].iter().all(|side| side.is_along_k && side.width == VECTOR)
+    }
+
     pub fn of(product: &Product, n: usize) -> Self {
         let Product { m, k, left, right, im2col, .. } = product;
         let side = |is_along_k, alignment: usize| Side {
@@ -124,6 +132,11 @@ pub(super) fn fit(writer: &Writer<'_>, accelerator: &Accelerator, chosen: Option
         _ => unreachable!("the stage is a product"),
     };
     let product = shape.product;
+    let is_plain = chosen.is_none() && shape.pool.is_none() && !shape.is_grouped;
+    if is_plain && product.m <= MOST_DOTS_ROWS && Sides::of(product, shape.n).are_vectors_along_k()
+    {
+        return inner_products(writer, &shape, accelerator);
+    }
     let is_double = writer.plan.precision == Precision::F64;
     // Doubles take twice the registers, and twice the shared memory.
     let runs = |tile: &Tile| {
@@ -171,6 +184,23 @@ pub(super) fn fit(writer: &Writer<'_>, accelerator: &Accelerator, chosen: Option
         conformance: Some(("ProductStage", methods)),
         blocks: shape.blocks(tile),
         words: format!("tiled product, {rows}×{columns}×{depth}{pools}{groups}"),
+    }
+}
+
+fn inner_products(writer: &Writer<'_>, shape: &Shape<'_>, accelerator: &Accelerator) -> Fitted {
+    let Product { batches, m, k, .. } = *shape.product;
+    let results = batches * m * shape.n;
+    let lanes = lanes(results, k / VECTOR, accelerator);
+    let stage = format!("InnerProducts(stage{})", arguments(writer, &[("m", m), ("n", shape.n)]));
+    let sizes = arguments(writer, &[("rows", results), ("length", k)]);
+    let methods = operands(writer, shape.product) + &writer.finish(&writer.stage.expr, 1);
+    Fitted {
+        templates: &[Template::Teams, Template::Reduce, Template::Product, Template::Dots],
+        function: "reduce",
+        call: format!("[SUM, real, {VECTOR}]({stage}, block, {}{sizes})", teams(writer, lanes, 1)),
+        conformance: Some(("ProductStage", methods)),
+        blocks: results.div_ceil(THREADS / lanes),
+        words: format!("inner products, {lanes} threads to a result"),
     }
 }
 

@@ -213,14 +213,14 @@ fn elementwise(writer: &Writer<'_>) -> Fitted {
     }
 }
 
-fn teams(writer: &Writer<'_>, lanes: usize, apart: usize) -> String {
+pub(super) fn teams(writer: &Writer<'_>, lanes: usize, apart: usize) -> String {
     let [lanes, apart] = [lanes, apart].map(|count| writer.index(count.ilog2() as usize));
     format!("teams=Teams({lanes}, {apart})")
 }
 
 /// The threads that share a row of so many `vectors`. Where the rows alone fill the device, each takes
 /// more, and has fewer to join with.
-fn lanes(rows: usize, vectors: usize, accelerator: &Accelerator) -> usize {
+pub(super) fn lanes(rows: usize, vectors: usize, accelerator: &Accelerator) -> usize {
     let filling = (4 * THREADS * accelerator.multiprocessors).div_ceil(rows);
     let lanes = filling.max(NEIGHBOURS).max(vectors / 16).min(vectors);
     lanes.next_power_of_two().min(THREADS)
@@ -287,8 +287,7 @@ fn attention(writer: &Writer<'_>, head: &Attention) -> Fitted {
     let Attention { scores, keys, body, values } = head;
     let lanes = keys.next_power_of_two();
     assert!(lanes <= THREADS, "the target asks for no longer attention");
-    let sides = product::Sides::of(scores, *keys);
-    let is_vector = [sides.left, sides.right].iter().all(|side| side.is_along_k && side.width > 1);
+    let is_vector = product::Sides::of(scores, *keys).are_vectors_along_k();
     let teams = teams(writer, lanes, 1);
     let column_bits = columns.next_power_of_two().min(lanes).ilog2() as usize;
     let sizes = [

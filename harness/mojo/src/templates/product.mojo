@@ -1,4 +1,4 @@
-# Every matrix product: m × k by k × n in each batch, tiled through shared memory and registers.
+# A matrix product: m × k by k × n in each batch, tiled through shared memory and registers.
 #
 # A block owns a tile of the results, and walks k in steps of `depth`. While it multiplies one step's
 # operands, it fetches the next step's. A thread keeps squares of 4 × 4 results, which are spread over

@@ -101,16 +101,20 @@ fn cards(glances: &[&Glance<'_>]) -> Table {
         ("operations per byte", Right),
     ]);
     for Glance { card, rule, .. } in glances {
-        let courses =
-            card.measured.iter().filter_map(|series| Some(series.outcomes().pop()?.result?.0));
+        let course = |series: &&Series<'_>| Some(series.outcomes().pop()?.result?.0);
+        let works = card.by_work();
+        let judged = works.iter().filter(|routes| routes.iter().any(|each| course(each).is_some()));
         let stays_behind = |course: &Course| matches!(course, Course::Never | Course::Level { .. });
-        let won = courses.clone().filter(|course| !stays_behind(course)).count();
+        let won = judged
+            .clone()
+            .filter(|routes| routes.iter().filter_map(course).any(|each| !stays_behind(&each)))
+            .count();
         let thresholds = rule.and_then(|rule| rule.thresholds());
         table.rows.push(vec![
             card.link(),
             card.cpu().unwrap_or_default().into(),
             card.days().into(),
-            format!("{won} of {} series", courses.count()).into(),
+            format!("{won} of {} series", judged.count()).into(),
             thresholds.map(|at| words::time(at.least_ns)).unwrap_or_default().into(),
             thresholds.map(|at| text::figure(at.least_intensity)).unwrap_or_default().into(),
         ]);
