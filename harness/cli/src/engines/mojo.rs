@@ -11,7 +11,7 @@ use overtake_measure::worker::{EngineKind, EngineSpec};
 use overtake_measure::{Refusal, stream};
 use overtake_mojo::{Accelerator, Cache, Compiler, Kernel, Wanted, kernels_for};
 
-use super::{MACHINE_VARIABLE, cache_folder, discovery, own_binary};
+use super::{Lineup, MACHINE_VARIABLE, cache_folder, discovery, own_binary};
 use crate::progress::Progress;
 use crate::{Outcome, Status, output};
 
@@ -95,6 +95,15 @@ fn wanted(device: Option<&Chosen>) -> Wanted {
 pub fn open(device: &Chosen) -> Result<overtake_mojo::Mojo, Refusal> {
     overtake_mojo::Mojo::new(cache()?.clone(), &wanted(Some(device)), HostMemory::Pinned)
         .map_err(refusal)
+}
+
+impl Lineup {
+    /// Builds what `mojo` needs at these points, if it is among the engines. No worker then has to.
+    pub fn build_for_mojo(&self, workload: &dyn Workload, points: &[Point]) -> Result<(), Refusal> {
+        self.mojo
+            .iter()
+            .try_for_each(|target| target.build(target.kernels(workload, points)).map(drop))
+    }
 }
 
 impl MojoTarget {

@@ -93,8 +93,7 @@ pub fn run(args: &Args) -> Outcome {
         .iter()
         .flat_map(|(lineups, choice)| lineups.iter().map(move |lineup| (choice, lineup)));
     for (choice, lineup) in runs {
-        let built =
-            lineup.mojo.iter().try_for_each(|on| on.build(mojo_kernels(on, choice)).map(drop));
+        let built = lineup.build_for_mojo(&*choice.workload, &choice.sweep.reachable());
         let finished = built.and_then(|()| {
             args.measure(choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new())
         });

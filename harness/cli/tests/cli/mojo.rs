@@ -54,7 +54,7 @@ fn a_cache_of_mojos_is_filled_once_and_then_works_elsewhere_with_no_compiler() -
         return Ok(());
     }
 
-    assert_says(&first.stdout, "mojo: Mojo on the CPU (a CPU)");
+    assert_says(&first.stdout, "mojo: Mojo on the CPU (a CPU, not a card)");
     let filled = bench(&sandbox, "here", true, &format!("{run} --build-for cpu"))?.exits(0);
     assert_says(&filled.stdout, "Built 0 new kernels");
     Ran::of(&mut sandbox.command("cp", "-R here there"))?.exits(0);

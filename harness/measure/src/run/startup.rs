@@ -21,6 +21,9 @@ const BYSTANDERS_PART: u32 = 16;
 /// A cold setup is taken to need this long beside the pilot's, which a cache may have helped.
 const COLD_COMPILE: Duration = Duration::from_secs(1);
 
+/// With nothing cached, a large model's compiler can rightly take minutes.
+const COLD_PATIENCE: u32 = 10;
+
 impl Run<'_> {
     /// Starts an engine's first worker, and records what it is.
     pub(super) fn meet(
@@ -146,6 +149,7 @@ impl Run<'_> {
         let mut schedule = cell.schedule.clone();
         schedule.environment.extend(cold);
 
+        engine.worker.extend_timeout(COLD_PATIENCE);
         self.discard_batches();
         let staged = self.batches(point, Draw::PILOT, 1);
         let begun =

@@ -62,6 +62,11 @@ pub fn identify(spec: &EngineSpec, timeout: Duration) -> Result<Identity, Missin
 }
 
 impl WorkerHandle {
+    /// From now on, its workers may stay silent this many times as long.
+    pub(crate) fn extend_timeout(&mut self, factor: u32) {
+        self.timeout = self.timeout.saturating_mul(factor);
+    }
+
     /// Starts a first worker to learn what the engine is. If that one is handicapped, it and all
     /// later ones are started with the remedy.
     pub(crate) fn spawn(
