@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use overtake_array::EngineRole;
 use overtake_command::{Card, Definition, Template, Tool};
 use overtake_device::Chosen;
-use overtake_measure::worker::{EngineKind, EngineSpec};
+use overtake_measure::worker::{ColdSetup, EngineKind, EngineSpec};
 
 /// `NAME=COMMAND`, as it was typed.
 #[derive(Clone, Debug)]
@@ -108,7 +108,7 @@ impl Given {
             environment: Default::default(),
             directory: self.directory.clone(),
             kind,
-            has_cold_setup: true,
+            cold_setup: ColdSetup::IfInTime,
         }
     }
 }

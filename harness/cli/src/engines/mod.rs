@@ -20,7 +20,7 @@ pub use mojo::{BuildFlag, MOJO, MojoTarget};
 use overtake_array::{DeviceKind, Environment, HostMemory, Point, Precision, Workload};
 use overtake_command::Tool;
 use overtake_device::{Chosen, DeviceChoice, capable};
-use overtake_measure::worker::{EngineKind, EngineSpec};
+use overtake_measure::worker::{ColdSetup, EngineKind, EngineSpec};
 use overtake_measure::{BLAS, NDARRAY, OPENCL, REFERENCE, Refusal};
 pub use peers::{MLX, PEERS};
 use peers::{ONNX_RUNTIME, TORCH_GPU};
@@ -372,7 +372,7 @@ impl EngineFlags {
             environment,
             directory: None,
             kind: EngineKind::Own,
-            has_cold_setup: true,
+            cold_setup: ColdSetup::IfInTime,
         })
     }
 }

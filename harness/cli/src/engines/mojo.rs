@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use overtake_array::{DeviceKind, EngineError, HostMemory, Point, Precision, Workload, text};
 use overtake_device::Chosen;
-use overtake_measure::worker::{EngineKind, EngineSpec};
+use overtake_measure::worker::{ColdSetup, EngineKind, EngineSpec};
 use overtake_measure::{Refusal, stream};
 use overtake_mojo::{Accelerator, Cache, Compiler, Kernel, Wanted, kernels_for};
 
@@ -77,7 +77,10 @@ pub fn spec(binary: &OsString, device: Option<&Chosen>, host_memory: HostMemory)
         environment,
         directory: None,
         kind: EngineKind::Own,
-        has_cold_setup: matches!(installation(), Ok((_, true))),
+        cold_setup: match installation() {
+            Ok((_, true)) => ColdSetup::IfInTime,
+            _ => ColdSetup::Never,
+        },
     }
 }
 

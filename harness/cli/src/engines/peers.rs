@@ -7,7 +7,7 @@ use std::time::Duration;
 use overtake_array::{DeviceKind, HostMemory};
 use overtake_baselines::{PEER_LAUNCHER, PEER_MODULES};
 use overtake_device::Chosen;
-use overtake_measure::worker::{EngineKind, EngineSpec, identify};
+use overtake_measure::worker::{ColdSetup, EngineKind, EngineSpec, identify};
 
 pub const TORCH_GPU: &str = "torch-gpu";
 
@@ -45,7 +45,7 @@ pub fn spec(name: &str, device: Option<&Chosen>, host_memory: HostMemory) -> Eng
         environment: Default::default(),
         directory: None,
         kind: EngineKind::Own,
-        has_cold_setup: true,
+        cold_setup: ColdSetup::IfInTime,
     }
 }
 

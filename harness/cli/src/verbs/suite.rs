@@ -9,6 +9,7 @@ use overtake_array::{HostMemory, Point, text};
 use overtake_measure::Refusal;
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{MachineLock, Observer};
+use overtake_measure::worker::ColdSetup;
 use overtake_report::{ResultTable, SuiteRow, paragraph, suite_table};
 
 use super::run::{COMPILING_PART, mojo_kernels, status_of};
@@ -152,7 +153,23 @@ fn tasks(entries: &[Entry]) -> Result<Vec<Task<'_>>, Refusal> {
         let lineups = entry.args.suite_lineups(&entry.choice)?.into_iter();
         tasks.extend(lineups.map(|lineup| Task { entry, lineup, state: State::Waiting }));
     }
+    plan_cold_setups(&mut tasks);
     Ok(tasks)
+}
+
+/// Each route's first run on a machine measures its cold setup, however late that makes it: the report
+/// compares them there. Mojo's takes as long as a whole run, and is not repeated.
+fn plan_cold_setups(tasks: &mut [Task<'_>]) {
+    let mut seen = BTreeSet::new();
+    for Task { lineup: Lineup { machine, specs, .. }, .. } in tasks {
+        for spec in specs.iter_mut().filter(|spec| spec.cold_setup != ColdSetup::Never) {
+            if seen.insert((machine.clone(), spec.name.clone())) {
+                spec.cold_setup = ColdSetup::Always;
+            } else if spec.name == MOJO {
+                spec.cold_setup = ColdSetup::Never;
+            }
+        }
+    }
 }
 
 /// Probes each device whose limits are unknown. Another process does that, so that no driver's threads
@@ -263,16 +280,10 @@ fn measure(
     for index in 0..tasks.len() {
         let left: f64 = weights[index..].iter().sum();
         let count = tasks.len();
-        // Mojo's takes as long as a whole run, so each machine gets one.
-        let machine = &tasks[index].lineup.machine;
-        let has_cold_setup =
-            tasks.iter().any(|t| t.lineup.machine == *machine && t.has_mojos_cold_setup());
         let task = &mut tasks[index];
         if !matches!(task.state, State::Waiting) {
             continue;
         }
-        let mojo = task.lineup.specs.iter_mut().filter(|spec| spec.name == MOJO);
-        mojo.for_each(|spec| spec.has_cold_setup &= !has_cold_setup);
         progress.start(format!("[{}/{count}] {}", index + 1, task.entry.text));
         let deadline = clock.deadline(Instant::now(), weights[index] / left);
         let Entry { args, choice, .. } = task.entry;
@@ -332,13 +343,6 @@ impl Task<'_> {
         let largest = points.last().and_then(|point| workload.program(point).ok());
         let is_heavy = largest.is_some_and(|program| program.cost().operations >= HEAVY_OPERATIONS);
         (0.5 + 0.5 * series.len() as f64) * if is_heavy { HEAVY_WEIGHT } else { 1.0 }
-    }
-
-    fn has_mojos_cold_setup(&self) -> bool {
-        let State::Measured(result_table) = &self.state else { return false };
-        result_table
-            .summary()
-            .is_some_and(|run| run.cold_setups.iter().any(|(name, ..)| name == MOJO))
     }
 
     fn status(&self) -> Status {

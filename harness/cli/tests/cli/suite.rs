@@ -31,6 +31,15 @@ fn a_list_is_probed_measured_reported_and_summed_up() -> Tested {
 }
 
 #[test]
+fn a_routes_first_run_has_its_cold_setup_however_late() -> Tested {
+    let sandbox = Sandbox::new()?;
+    sandbox.write("list", "saxpy --batch 64 --engines blas,opencl --rounds 1")?;
+    sandbox.bench("suite list --minutes 0.01")?.exits(0);
+    assert_says(&sandbox.bench("show results --details")?.exits(0).stdout, "Cold setup: opencl");
+    Ok(())
+}
+
+#[test]
 fn every_wrong_line_is_named_before_anything_runs() -> Tested {
     let sandbox = Sandbox::new()?;
     let lines = [

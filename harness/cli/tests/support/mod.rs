@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use overtake_device::{Chosen, DeviceChoice};
-use overtake_measure::worker::{EngineKind, EngineSpec};
+use overtake_measure::worker::{ColdSetup, EngineKind, EngineSpec};
 pub use overtake_testing::Tested;
 
 pub const BENCH: &str = env!("CARGO_BIN_EXE_bench");
@@ -55,7 +55,7 @@ pub fn spec(name: &str, command: &[&str]) -> EngineSpec {
         environment,
         directory: None,
         kind: EngineKind::Foreign,
-        has_cold_setup: true,
+        cold_setup: ColdSetup::IfInTime,
     }
 }
 

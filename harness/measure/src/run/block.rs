@@ -23,7 +23,7 @@ const AMPLE_SLOTS: usize = 8;
 
 /// Other work before each block, and before a worker's first on a card, which may have idled.
 pub(super) const EXERCISE: Duration = Duration::from_millis(4);
-pub(super) const WAKING: Duration = Duration::from_millis(150);
+const WAKING: Duration = Duration::from_millis(150);
 
 /// On top of a budget's patience with a first call: for the copies, and for a driver that compiles.
 const GRACE: Duration = Duration::from_millis(250);
@@ -165,6 +165,13 @@ impl EngineRun {
         Counts { timed: counts.timed.min(checkable).max(Counts::FEWEST_TIMED), ..counts }
     }
 
+    /// The other work before a worker's first block, if it has a card to wake.
+    pub(super) fn waking(&self) -> Duration {
+        let device = self.worker.identity().device.as_ref();
+        let is_on_card = device.is_some_and(|device| device.kind != DeviceKind::Cpu);
+        if is_on_card { WAKING } else { Duration::ZERO }
+    }
+
     /// `waking` says that it is the worker's first.
     pub(super) fn block(
         &mut self,
@@ -189,10 +196,10 @@ impl EngineRun {
         let split = Series { split: true, ..series(2, counts.split, limit / 2) };
         let profiled = Series { profiled: true, ..series(2, counts.profiled, limit / 2) };
         let warm = series(1, counts.warm, limit / 2);
-        let exercise = match &self.worker.identity().device {
+        let exercise = match waking {
             _ if self.is_reference => Duration::ZERO,
-            Some(device) if waking && device.kind != DeviceKind::Cpu => WAKING,
-            _ => EXERCISE,
+            true => self.waking().max(EXERCISE),
+            false => EXERCISE,
         };
         let expected = call.saturating_mul(counts.total() as u32);
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use overtake_array::{Cost, Point};
 
-use super::block::{EXERCISE, WAKING};
+use super::block::EXERCISE;
 use super::budget::{BINDING_RATE, HANDLING_RATE};
 use super::rounds::RoundTimes;
 use super::{EngineRun, Run};
@@ -47,6 +47,21 @@ pub(super) fn no_time() -> MissingCell {
 fn effort(cost: &Cost) -> f64 {
     let bytes = cost.fresh_bytes + cost.output_bytes + cost.resident_bytes / 4;
     cost.operations as f64 / GUESSED_ARITHMETIC + bytes as f64 / GUESSED_BYTES
+}
+
+/// For each series, the cheapest of the points that the most engines have. A point that an engine lacks is
+/// the cheaper for it, and would leave that engine with no verdict.
+///
+/// Each item is a series, a count of engines and a point, from the costliest point on.
+fn kept_points<'a>(costliest: impl Iterator<Item = (Point, usize, &'a Point)>) -> Vec<&'a Point> {
+    let mut best: BTreeMap<Point, (usize, &Point)> = BTreeMap::new();
+    for (series, engines, point) in costliest {
+        let so_far = best.entry(series).or_insert((engines, point));
+        if engines >= so_far.0 {
+            *so_far = (engines, point);
+        }
+    }
+    best.into_values().map(|(_, point)| point).collect()
 }
 
 impl EngineRun {
@@ -109,9 +124,8 @@ impl Run<'_> {
 
     /// About what the planned rounds will take.
     pub(super) fn forecast(&self, engines: &[EngineRun], points: &[Point]) -> Duration {
-        let waking = |engine: &EngineRun| if engine.is_device() { WAKING } else { Duration::ZERO };
         let starts: Duration =
-            engines.iter().map(|engine| engine.restart_time() + waking(engine)).sum();
+            engines.iter().map(|engine| engine.restart_time() + engine.waking()).sum();
         let blocks: Duration =
             points.iter().map(|point| self.point_forecast(engines, point, 0)).sum();
         starts * self.job.rounds + blocks
@@ -170,21 +184,19 @@ impl Run<'_> {
         rounds: u32,
     ) -> Result<(), Refusal> {
         let Some(deadline) = self.job.deadline else { return Ok(()) };
-        let mut sizes: BTreeMap<Point, usize> = BTreeMap::new();
-        for point in latest.by_point.keys() {
-            *sizes.entry(self.job.sweep.locate(point).0).or_default() += 1;
-        }
         let mut costliest: Vec<(&Point, &Duration)> = latest.by_point.iter().collect();
         costliest.sort_by_key(|(_, time)| std::cmp::Reverse(**time));
+        let kept = kept_points(costliest.iter().map(|&(point, _)| {
+            let having = engines.iter().filter(|e| !e.is_reference && e.cells.contains_key(point));
+            (self.job.sweep.locate(point).0, having.count(), point)
+        }));
         let mut dropped = Vec::new();
         for (point, time) in costliest {
             let round = latest.without(|point| dropped.contains(&point));
             if Instant::now() + round * rounds <= deadline.limit || rounds == 0 {
                 break;
             }
-            let left = sizes.entry(self.job.sweep.locate(point).0).or_default();
-            if *left > 1 && time.div_duration_f64(round) >= WORTH_DROPPING {
-                *left -= 1;
+            if !kept.contains(&point) && time.div_duration_f64(round) >= WORTH_DROPPING {
                 dropped.push(point);
             }
         }
@@ -194,5 +206,19 @@ impl Run<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_series_keeps_its_cheapest_point_that_every_engine_has() {
+        let points = [1024, 256, 192, 8].map(|size| Point::default().with("width", size));
+        let series = [1, 1, 1, 4].map(|layers| Point::default().with("layers", layers));
+        let each = series.into_iter().zip([4, 4, 3, 2]).zip(&points);
+        let kept = kept_points(each.map(|((series, engines), point)| (series, engines, point)));
+        assert_eq!(kept, [&points[1], &points[3]]);
     }
 }

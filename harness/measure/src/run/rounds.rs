@@ -196,6 +196,7 @@ impl Run<'_> {
             if self.would_displace(point, draw, slots) {
                 self.check(round, &mut engines[index], std::mem::take(&mut unchecked))?;
             }
+            let started_before = engines[index].worker.time_starting();
             let start = Instant::now();
             let staged = self.batches(point, draw, slots);
             let block = staged.and_then(|staged| {
@@ -206,9 +207,12 @@ impl Run<'_> {
                 self.shared.poison(&staged, counts.total());
                 engine.block(staged, counts, round.number, waking, self.job.audits_clocks)
             });
-            // A worker's first block holds its start, which no point is to blame for.
-            let starting = if waking { engines[index].start_time } else { Duration::ZERO };
-            round.times.add(point, start.elapsed().saturating_sub(starting));
+            // No point is to blame for a worker's start or a card's waking, which the next would inherit.
+            let engine = &engines[index];
+            let mut fixed = engine.worker.time_starting() - started_before;
+            fixed += if waking { engine.waking() } else { Duration::ZERO };
+            let fixed = if engine.has_process_calls { Duration::ZERO } else { fixed };
+            round.times.add(point, start.elapsed().saturating_sub(fixed));
             waking = block.is_err();
             match block {
                 Ok(block) => unchecked.push(block),

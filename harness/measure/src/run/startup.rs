@@ -9,7 +9,7 @@ use overtake_array::{EngineRole, Environment, Point, Program};
 use super::batches::Draw;
 use super::{EngineRun, Run, TimeBudget, block};
 use crate::record::{EngineEntry, Entry};
-use crate::worker::{COLD_VARIABLE, EngineKind, EngineSpec, THREADS_VARIABLE};
+use crate::worker::{COLD_VARIABLE, ColdSetup, EngineKind, EngineSpec, THREADS_VARIABLE};
 use crate::{MissingCell, Refusal};
 
 /// Where drivers keep compiled kernels.
@@ -138,8 +138,13 @@ impl Run<'_> {
         let is_late =
             self.job.deadline.is_some_and(|deadline| Instant::now() + expected > deadline.aim);
         let identity = engine.worker.identity();
-        let is_wanted = self.job.specs.iter().any(|s| s.name == engine.name() && s.has_cold_setup);
-        if identity.device.is_none() || identity.runs_command || is_late || !is_wanted {
+        let spec = self.job.specs.iter().find(|spec| spec.name == engine.name());
+        let is_due = match spec.map_or(ColdSetup::Never, |spec| spec.cold_setup) {
+            ColdSetup::Never => false,
+            ColdSetup::IfInTime => !is_late,
+            ColdSetup::Always => true,
+        };
+        if identity.device.is_none() || identity.runs_command || !is_due {
             return Ok(());
         }
         let folder = cache.path().to_string_lossy().into_owned();

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use overtake_array::{DType, EngineRole, Environment, Identity, Program, Schedule};
 
@@ -23,8 +23,16 @@ pub struct EngineSpec {
     /// Where the command runs, if not here.
     pub directory: Option<PathBuf>,
     pub kind: EngineKind,
-    /// Whether a run should measure that, if the engine has a device.
-    pub has_cold_setup: bool,
+    pub cold_setup: ColdSetup,
+}
+
+/// When a run measures a device engine's setup with empty caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColdSetup {
+    Never,
+    /// Unless that would pass the run's deadline.
+    IfInTime,
+    Always,
 }
 
 /// What the command starts.
@@ -49,6 +57,8 @@ pub struct WorkerHandle {
     /// As the latest worker gave it.
     identity: Identity,
     startup: Nanos,
+    /// What replacing and starting its workers has taken so far, by the parent's clock.
+    starting: Duration,
     /// A handicap that a remedy removed, in words.
     correction: Option<String>,
     /// What the open session resets before each series.
@@ -81,6 +91,7 @@ impl WorkerHandle {
             live: None,
             identity: Identity::default(),
             startup: Nanos(0),
+            starting: Duration::ZERO,
             correction: None,
             state_bytes: 0,
             account: Account::default(),
@@ -134,6 +145,11 @@ impl WorkerHandle {
         self.startup
     }
 
+    /// The time that opening sessions has spent on new workers.
+    pub(crate) fn time_starting(&self) -> Duration {
+        self.starting
+    }
+
     /// The host memory that a session would take, and the schedules worth timing.
     pub(crate) fn assess(
         &mut self,
@@ -185,7 +201,9 @@ impl WorkerHandle {
         driver: Option<PathBuf>,
     ) -> Result<Opened, MissingCell> {
         if self.live.as_ref().is_none_or(|(_, added)| *added != schedule.environment) {
+            let start = Instant::now();
             self.start(&schedule.environment)?;
+            self.starting += start.elapsed();
         }
         let has_state = !program.updates().is_empty();
         self.state_bytes = if has_state { program.cost().resident_bytes } else { 0 };

@@ -5,5 +5,5 @@ mod handle;
 mod process;
 
 pub(crate) use account::Account;
-pub use handle::{EngineKind, EngineSpec, WorkerHandle, identify};
+pub use handle::{ColdSetup, EngineKind, EngineSpec, WorkerHandle, identify};
 pub use overtake_worker::protocol::{COLD_VARIABLE, THREADS_VARIABLE, poison};

@@ -64,6 +64,7 @@ pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     let names_data = group(&origin.workload) == LANGUAGE_MODELS
         || others().any(|other| other.result_table.origin.data != origin.data);
     let data = if names_data { origin.data.trim_start_matches("random ") } else { "" };
+    let data = data.trim_start_matches("weights of the ");
     joined(unusual(series).iter().map(String::as_str).chain([&sizes, data]))
 }
 

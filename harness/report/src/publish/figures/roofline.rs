@@ -10,10 +10,15 @@ use crate::publish::cards::Card;
 use crate::publish::labels::unusual;
 use crate::result_table::Series;
 
-/// A trace along each of the `rows` that ran as usual, under the newest run's limits. A card with no
-/// probed run has none.
+/// A trace for the work of each of the `rows`, if `opencl` ran it as usual,
+/// under the newest run's limits. A card with no probed run has none.
 pub(in crate::publish) fn plots(card: &Card<'_>, rows: &[&Series<'_>]) -> Vec<Plot> {
-    let probed = rows.iter().filter(|series| unusual(series).is_empty()).filter_map(|series| {
+    let works = card.by_work();
+    let has_row = |routes: &&Vec<&Series<'_>>| {
+        routes.iter().any(|&series| rows.iter().any(|&row| std::ptr::eq(row, series)))
+    };
+    let usual = works.iter().filter(has_row).flatten().filter(|series| unusual(series).is_empty());
+    let probed = usual.filter_map(|series| {
         let summary = series.result_table.summary()?;
         let Limits { memory_rate, arithmetic_rate, .. } = summary.limits(OPENCL)?;
         Some((series, summary, memory_rate.zip(arithmetic_rate)?))

@@ -14,7 +14,7 @@ use crate::publish::figures::roofline;
 use crate::publish::gallery::Gallery;
 use crate::publish::workloads;
 use crate::terminal::layout::Align::Left;
-use crate::words::{self, listed};
+use crate::words;
 
 const FASTEST_ROUTE: &str = " A row is opencl's, unless it names a route that is clearly faster.";
 
@@ -85,7 +85,7 @@ fn description(card: &Card<'_>) -> String {
     let drivers =
         measured().flat_map(|summary| &summary.engines).filter(|e| e.identity.device.is_some());
     let drivers: BTreeSet<_> = drivers.map(|entry| entry.identity.library.clone()).collect();
-    let drivers = Some(listed(drivers)).filter(|drivers| !drivers.is_empty());
+    let drivers = Some(Vec::from_iter(drivers).join("; ")).filter(|drivers| !drivers.is_empty());
     let device = drivers.map(|drivers| {
         let kind = card.device.kind.map_or("a card", words::kind);
         format!(" Its device is {} ({kind}), through {drivers}.", card.device.name)

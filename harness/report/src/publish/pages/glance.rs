@@ -42,7 +42,12 @@ impl<'a> Glance<'a> {
         let rule = Rule::new(&observed);
         let cells = (!observed.is_empty()).then(|| {
             let plot = figures::rule::plot(card, &observed, rule);
-            let sentence = rule.map(|rule| rule.sentence(&card.subject(), &observed));
+            let route = observed[0].series.engine;
+            let subject = match card.measured.iter().all(|series| series.engine == route) {
+                true => card.subject(),
+                false => format!("By {route}, {}", card.subject()),
+            };
+            let sentence = rule.map(|rule| rule.sentence(&subject, &observed));
             let figure = gallery.add(&format!("{}-rule", card.stem), plot);
             (figure, sentence.unwrap_or_else(|| UNPROBED.to_owned()))
         });

@@ -21,9 +21,13 @@ fn compared<'a>(card: &'a Card<'a>) -> Vec<Vec<&'a Series<'a>>> {
     card.by_work().into_iter().filter(|routes| routes.len() > 1).collect()
 }
 
-fn crossover(series: &Series<'_>, rival: &Rival) -> Cell {
+fn is_one_run(routes: &[&Series<'_>]) -> bool {
+    routes.iter().all(|series| series.result_table.is_same_run(routes[0].result_table))
+}
+
+fn crossover(series: &Series<'_>, rival: &Rival) -> String {
     let outcome = series.outcomes().into_iter().find(|outcome| outcome.against == *rival);
-    outcome.map(|outcome| tabled(&outcome, compact)).unwrap_or_default().into()
+    outcome.map(|outcome| tabled(&outcome, compact)).unwrap_or_default()
 }
 
 /// A row for each route, on the first work that the most of them have measured. Empty with one route.
@@ -33,8 +37,7 @@ pub(super) fn costs(card: &Card<'_>) -> Vec<Block> {
         return Vec::new();
     };
     let first = routes[0];
-    let is_one_run =
-        routes.iter().all(|series| series.result_table.is_same_run(first.result_table));
+    let is_one_run = is_one_run(routes);
     let is_timed_by_all = |point| {
         routes
             .iter()
@@ -68,7 +71,7 @@ pub(super) fn costs(card: &Card<'_>) -> Vec<Block> {
             engine.map(|entry| entry.identity.library.clone()).unwrap_or_default().into(),
         ];
         row.extend(times.map(time));
-        row.extend(rivals.iter().map(|rival| crossover(series, rival)));
+        row.extend(rivals.iter().map(|rival| crossover(series, rival).into()));
         row.push(if is_one_run { Cell::default() } else { run.date().into() });
         table.rows.push(row);
     }
@@ -108,7 +111,8 @@ pub(super) fn section(context: &Context<'_>, card: &Card<'_>) -> Vec<Block> {
             let mut row = vec![work, run.axis().unwrap_or_default().into()];
             row.extend(engines.iter().map(|&engine| {
                 let series = routes.iter().find(|series| series.engine == engine);
-                series.map(|series| crossover(series, rival)).unwrap_or_default()
+                let day = series.filter(|_| !is_one_run(routes)).map(|s| s.result_table.date());
+                Cell::lines(series.map(|series| crossover(series, rival)).into_iter().chain(day))
             }));
             table.rows.push(row);
         }
