@@ -6,6 +6,7 @@
 mod choice;
 mod facts;
 mod folder;
+mod identity;
 mod machine;
 mod proof;
 mod search_space;
@@ -18,6 +19,7 @@ pub use {
     choice::{Chosen, DeviceChoice, capable},
     facts::{FEWEST_REGISTERS, USUAL_GROUP_WIDTH, USUAL_REGISTERS, usable_bytes},
     folder::{MachineFolder, read_machine},
+    identity::route_identity,
     machine::{Machine, MachineFile, Measured},
     proof::Proof,
     search_space::{Knob, SearchSpace},

@@ -17,6 +17,12 @@ pub enum Api {
     Metal,
 }
 
+impl Api {
+    pub(crate) fn has_unified_memory(self) -> bool {
+        matches!(self, Self::Cpu | Self::Metal)
+    }
+}
+
 impl std::fmt::Display for Api {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {

@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use overtake_array::{
-    DType, Device, DeviceKind, Engine, EngineError, EngineRole, HostMemory, Identity, Limits,
-    Precision, Program, Schedule, Session, text,
+    Device, DeviceKind, Engine, EngineError, HostMemory, Identity, Limits, Precision, Program,
+    Schedule, Session, text,
 };
-use overtake_device::Proof;
+use overtake_device::{Proof, route_identity};
 use serde::{Deserialize, Serialize};
 
 use crate::loader::Loader;
@@ -100,7 +100,7 @@ impl Mojo {
     }
 }
 
-/// `None` stands for the CPU. A machine's only card is taken whatever its name, which drivers spell differently.
+/// `None` stands for the CPU. AMD's drivers disagree on names, so its card is taken if it is the only one.
 fn find_card(
     runtime: &Rc<Runtime>,
     wanted: &Wanted,
@@ -137,37 +137,20 @@ impl Engine for Mojo {
     fn identity(&self) -> Identity {
         let Accelerator { api, target, .. } = self.accelerator();
         let version = self.loader.cache.version();
-        let mut identity = Identity::default();
-        let mut device = match &self.card {
-            Some(card) => {
-                identity.library = format!("Mojo {version} on {api} ({target})");
-                Device::new(&card.name, DeviceKind::Gpu, self.host_memory)
-            }
-            None => {
-                identity.library = format!("Mojo {version} on {api}");
-                Device::new("Mojo on the CPU", DeviceKind::Cpu, self.host_memory)
-            }
+        let (name, kind, through) = match &self.card {
+            Some(card) => (card.name.as_str(), DeviceKind::Gpu, format!("{api} ({target})")),
+            None => ("Mojo on the CPU", DeviceKind::Cpu, api.to_string()),
         };
-        device.unified_memory = matches!(api, Api::Cpu | Api::Metal);
+        let mut device = Device::new(name, kind, self.host_memory);
+        device.unified_memory = api.has_unified_memory();
         device.limits = self.limits;
-        identity.device = Some(device);
-        identity.role = Some(EngineRole::Device);
-        identity.splits_calls = true;
-        identity.take_narrow_ints();
-        let mut formats = vec![(DType::Half, "f16 summed in f32".to_owned())];
         let has_f64 = self.accelerator().lack(Precision::F64).is_none();
-        formats.extend(has_f64.then(|| (DType::Double, "f64".to_owned())));
-        formats
-            .extend(DType::PACKED.map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))));
-        identity
-            .formats
-            .extend(formats.into_iter().map(|(dtype, words)| (dtype.to_string(), words)));
-        identity
+        route_identity(format!("Mojo {version} on {through}"), device, has_f64)
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {
         let on_device = self.admitted(program, &Settings::default())?.device_bytes();
-        let is_unified = matches!(self.accelerator().api, Api::Cpu | Api::Metal);
+        let is_unified = self.accelerator().api.has_unified_memory();
         let cost = program.cost();
         Ok(cost.fresh_bytes + cost.output_bytes + if is_unified { on_device } else { 0 })
     }

@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use overtake_array::DType::{self, Double, Half};
 use overtake_array::{
-    Device, Engine, EngineError, EngineRole, HostMemory, Identity, Program, Schedule, Session,
-    Setup,
+    Device, Engine, EngineError, HostMemory, Identity, Program, Schedule, Session, Setup,
 };
 
 use crate::cache::Cache;
@@ -16,7 +14,7 @@ use crate::open_device::{OpenDevice, Tally};
 use crate::session::{Hardware, OnDevice};
 use crate::warm_up::WarmUp;
 use crate::{Candidates, devices};
-use overtake_device::{Facts, Machine, Settings};
+use overtake_device::{Facts, Machine, Settings, route_identity};
 
 /// Runs programs on one OpenCL device.
 pub struct OpenCl {
@@ -98,20 +96,7 @@ impl Engine for OpenCl {
         device.matrix_instruction = self.facts.matrix_instruction;
         device.memory_cap = self.machine.memory_cap.filter(|&cap| cap == self.facts.memory_bytes);
         device.limits = self.machine.limits(self.host_memory);
-        let mut identity = Identity::default();
-        identity.library = self.facts.driver.clone();
-        identity.device = Some(device);
-        identity.role = Some(EngineRole::Device);
-        identity.splits_calls = true;
-        identity.take_narrow_ints();
-        let mut formats = vec![(Half, "f16 summed in f32".to_owned())];
-        formats.extend(self.facts.f64.then(|| (Double, "f64".to_owned())));
-        formats
-            .extend(DType::PACKED.map(|dtype| (dtype, format!("{dtype} unpacked as it is read"))));
-        identity
-            .formats
-            .extend(formats.into_iter().map(|(dtype, words)| (dtype.to_string(), words)));
-        identity
+        route_identity(self.facts.driver.clone(), device, self.facts.f64)
     }
 
     fn host_bytes(&self, program: &Program) -> Result<u64, EngineError> {

@@ -31,7 +31,7 @@ use crate::{model, output, selection};
 const BUILT_IN: [&str; 4] = [REFERENCE, NDARRAY, BLAS, OPENCL];
 
 /// Their runs are filed under a device.
-const DEVICE_ENGINES: [&str; 4] = [OPENCL, MOJO, TORCH_GPU, MLX];
+const DEVICE_ENGINES: [&str; 3] = [OPENCL, TORCH_GPU, MLX];
 
 /// The BLAS library starts its threads when the binary loads, and they spin. A schedule that wants
 /// them says so in its own environment.
@@ -121,8 +121,15 @@ impl EngineFlags {
         Ok(flags)
     }
 
+    /// A user's own engine may have that name.
+    fn is_mojo(&self, name: &str) -> bool {
+        name == MOJO && self.given(name).is_none()
+    }
+
     fn is_on_device(&self, name: &str) -> bool {
-        DEVICE_ENGINES.contains(&name) || self.given(name).is_some_and(|given| given.is_on_device())
+        DEVICE_ENGINES.contains(&name)
+            || self.is_mojo(name)
+            || self.given(name).is_some_and(|given| given.is_on_device())
     }
 
     /// Refuses a command in the lineup that cannot run the workload.
@@ -212,7 +219,7 @@ impl EngineFlags {
         let lineup = |device: Option<Chosen>| {
             let specs = chosen.iter().filter_map(|name| self.spec(&binary, name, device.as_ref()));
             let machine = self.folder.machines().name(device.as_ref(), several);
-            let has_mojo = chosen.contains(&MOJO) && self.given(MOJO).is_none();
+            let has_mojo = chosen.iter().any(|name| self.is_mojo(name));
             let mojo =
                 has_mojo.then(|| self.mojo_target(device.as_ref(), precision)).transpose()?;
             Ok(Lineup { specs: specs.collect(), device, machine, mojo })
@@ -233,8 +240,7 @@ impl EngineFlags {
     pub fn served_by(&self, lineup: &Lineup, binary: &Path) -> Result<Vec<EngineSpec>, Refusal> {
         let own = own_binary()?;
         let each = lineup.specs.iter().filter_map(|spec| {
-            let is_built_in = BUILT_IN.contains(&spec.name.as_str())
-                || spec.name == MOJO && lineup.mojo.is_some();
+            let is_built_in = BUILT_IN.contains(&spec.name.as_str()) || self.is_mojo(&spec.name);
             let binary = if is_built_in { binary } else { &own };
             self.spec(&binary.into(), &spec.name, lineup.device.as_ref())
         });
@@ -311,7 +317,8 @@ impl EngineFlags {
             DeviceChoice::None
         };
         let mut devices = find_devices(choice, self.timeout)?;
-        if chosen.contains(&OPENCL) || chosen.contains(&MOJO) {
+        let has_mojo = chosen.iter().any(|name| self.is_mojo(name));
+        if chosen.contains(&OPENCL) || has_mojo {
             self.folder.attach_files(&mut devices)?;
         }
         if chosen.contains(&OPENCL) {
@@ -320,7 +327,7 @@ impl EngineFlags {
         }
         let needs_device = |name: &&&str| {
             **name == OPENCL && are_named
-                || **name == MOJO && choice == DeviceChoice::None && self.given(name).is_none()
+                || self.is_mojo(name) && choice == DeviceChoice::None
                 || self.given(name).is_some_and(|given| given.needs_opencl())
         };
         if let Some(name) = chosen.iter().find(needs_device).filter(|_| devices.is_empty()) {
@@ -328,7 +335,7 @@ impl EngineFlags {
                 DeviceChoice::None => format!("{name} needs a device; leave out --device none"),
                 _ => format!("{name} needs a device, and there is none; install a driver, or PoCL"),
             }));
-        } else if devices.is_empty() && choice == DeviceChoice::Auto && !chosen.contains(&MOJO) {
+        } else if devices.is_empty() && choice == DeviceChoice::Auto && !has_mojo {
             output::notice("no OpenCL device was found, so only the CPU engines run");
         }
         Ok(if offloads { devices } else { Vec::new() })

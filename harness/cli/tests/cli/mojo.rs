@@ -30,6 +30,17 @@ fn without_its_compiler_the_engine_says_how_to_install_it() -> Tested {
 }
 
 #[test]
+fn a_users_own_engine_may_still_be_called_mojo() -> Tested {
+    let worker = shlex::try_quote(&format!("mojo={BENCH} worker blas"))?.into_owned();
+    let arguments = format!(
+        "saxpy --batch 64 --rounds 1 --device none --engines mojo --engine-command {worker}"
+    );
+    let ran = bench(&Sandbox::new()?, "empty", false, &format!("{arguments} --format csv"))?;
+    assert_eq!(ran.exits(0).rows()?[0]["role"], "tuned");
+    Ok(())
+}
+
+#[test]
 fn its_source_is_printed_with_each_shared_kernel_once() -> Tested {
     let ran = bench(&Sandbox::new()?, "empty", false, "kernel denoiser --batch 128 --engine mojo")?;
     let source = ran.exits(0).stdout;
