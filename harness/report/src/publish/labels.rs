@@ -22,14 +22,23 @@ pub(super) fn choices(result_table: &ResultTable) -> Option<String> {
         .reduce(|first, second| format!("{first}, {second}"))
 }
 
+/// Its engine, if that is a route other than `opencl`.
+fn route<'a>(series: &Series<'a>) -> Option<&'a str> {
+    Some(series.engine).filter(|&engine| series.device().is_some() && engine != OPENCL)
+}
+
 /// How it differs from `opencl` in f32, on pinned memory and with no flags.
 pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
+    route(series).map(str::to_owned).into_iter().chain(conditions(series)).collect()
+}
+
+/// What is [`unusual`] about it, but for its route.
+pub(super) fn conditions(series: &Series<'_>) -> Vec<String> {
     let result_table = series.result_table;
     let has_own_inputs =
         result_table.summary().is_some_and(|summary| summary.header.inputs.is_some());
     let other_device = series.device().filter(|&device| *device != result_table.origin.device);
     let parts = [
-        (series.device().is_some() && series.engine != OPENCL).then(|| series.engine.to_owned()),
         other_device.map(|device| format!("on {}", device.name)),
         result_table.origin.unusual_precision(),
         series
@@ -43,9 +52,14 @@ pub(super) fn unusual(series: &Series<'_>) -> Vec<String> {
     parts.into_iter().flatten().collect()
 }
 
-/// What is unusual about it, its batch, and the sizes and data in which it differs from its workload's
-/// others among `all`. A language model is always named. Empty if there is nothing to say.
+/// Its route, and what sets its work apart among `all`. Empty if there is nothing to say.
 pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
+    joined([route(series).unwrap_or_default(), &particulars(series, all)])
+}
+
+/// Its [`conditions`], its batch, and the sizes and data in which it differs from its workload's others
+/// among `all`. A language model is always named.
+fn particulars(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     let origin = &series.result_table.origin;
     let others =
         || all.iter().filter(|other| other.result_table.origin.workload == origin.workload);
@@ -65,7 +79,7 @@ pub(super) fn variant(series: &Series<'_>, all: &[&Series<'_>]) -> String {
         || others().any(|other| other.result_table.origin.data != origin.data);
     let data = if names_data { origin.data.trim_start_matches("random ") } else { "" };
     let data = data.trim_start_matches("weights of the ");
-    joined(unusual(series).iter().map(String::as_str).chain([&sizes, data]))
+    joined(conditions(series).iter().map(String::as_str).chain([&sizes, data]))
 }
 
 /// Its workload, and its [`variant`].
@@ -73,17 +87,9 @@ pub(super) fn label(series: &Series<'_>, all: &[&Series<'_>]) -> String {
     joined([&series.result_table.origin.workload[..], &variant(series, all)])
 }
 
-/// The parts of a series' [`label`], but for its engine.
-pub(super) fn without_route<'a>(
-    label: &'a str,
-    series: &Series<'a>,
-) -> impl Iterator<Item = &'a str> {
-    let engine = series.engine;
-    label
-        .split(", ")
-        .enumerate()
-        .filter(move |&(nth, part)| nth == 0 || part != engine)
-        .map(|(_, part)| part)
+/// The [`label`] that every route's series of the same work shares.
+pub(super) fn work(series: &Series<'_>, all: &[&Series<'_>]) -> String {
+    joined([&series.result_table.origin.workload[..], &particulars(series, all)])
 }
 
 /// The parts that are not empty, with commas.

@@ -6,7 +6,7 @@ use crate::document::Block;
 use crate::publish::cards::Card;
 use crate::publish::figures;
 use crate::publish::gallery::Gallery;
-use crate::publish::labels::{spread, unusual};
+use crate::publish::labels::{conditions, spread};
 use crate::publish::rule::{Rule, observations};
 use crate::result_table::Series;
 
@@ -80,10 +80,9 @@ fn fastest<'a>(routes: &[&'a Series<'a>]) -> Option<&'a Series<'a>> {
 
 /// As many variants of each workload as leave the chart readable. The usual ones come first.
 fn rows<'a>(all: &[&'a Series<'a>]) -> Vec<&'a Series<'a>> {
-    let is_usual = |series: &Series<'_>| unusual(series).iter().all(|part| part == series.engine);
     let with_at_most = |variants: usize| {
         let some = |alike: &[&'a Series<'a>]| {
-            let usual = alike.iter().take_while(|series| is_usual(series)).count();
+            let usual = alike.iter().take_while(|series| conditions(series).is_empty()).count();
             spread(&alike[..usual.max(variants).min(alike.len())], variants)
                 .copied()
                 .collect::<Vec<_>>()

@@ -7,7 +7,7 @@ use overtake_measure::analysis::Rival;
 use super::{Context, heading};
 use crate::document::{Block, Cell, Table};
 use crate::publish::cards::Card;
-use crate::publish::labels::{joined, label, without_route};
+use crate::publish::labels;
 use crate::result_table::Series;
 use crate::terminal::layout::Align::{Left, Right};
 use crate::verdict::{rivals, short_name, tabled};
@@ -86,7 +86,7 @@ pub(super) fn costs(card: &Card<'_>) -> Vec<Block> {
 }
 
 fn name(card: &Card<'_>, series: &Series<'_>) -> String {
-    joined(without_route(&label(series, &Vec::from_iter(&card.measured)), series))
+    labels::work(series, &Vec::from_iter(&card.measured))
 }
 
 /// The costs, and then for each rival a table of every route's crossovers.
