@@ -1,6 +1,6 @@
 //! The two ways in which there is no number: one cell is missing, or the whole job is refused.
 
-use overtake_array::WorkloadError;
+use overtake_array::{EngineError, WorkloadError};
 use serde::{Deserialize, Serialize};
 
 /// Why an engine has no time at a point.
@@ -50,6 +50,12 @@ impl From<WorkloadError> for MissingCell {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Refusal(pub String);
+
+impl From<EngineError> for Refusal {
+    fn from(error: EngineError) -> Self {
+        Self(error.to_string())
+    }
+}
 
 impl From<WorkloadError> for Refusal {
     fn from(error: WorkloadError) -> Self {

@@ -16,7 +16,7 @@ pub use commands::Given;
 pub use discovery::{all_devices, find_devices};
 pub use folder::{FolderFlags, MACHINE_VARIABLE};
 pub use memory::MemoryFlag;
-pub use mojo::{BuildFlag, MOJO, MojoTarget};
+pub use mojo::{BuildFlag, MOJO, MojoTarget, Work};
 use overtake_array::{DeviceKind, Environment, HostMemory, Point, Precision, Workload};
 use overtake_command::Tool;
 use overtake_device::{Chosen, DeviceChoice, capable};

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use overtake_array::{DeviceKind, EngineError, HostMemory, Point, Precision, Workload, text};
+use overtake_array::{DeviceKind, HostMemory, Point, Precision, Workload, text};
 use overtake_device::Chosen;
 use overtake_measure::worker::{ColdSetup, EngineKind, EngineSpec};
 use overtake_measure::{Refusal, stream};
@@ -29,9 +29,8 @@ pub struct BuildFlag {
 #[derive(Clone)]
 pub struct MojoTarget(pub Vec<Accelerator>);
 
-fn refusal(error: EngineError) -> Refusal {
-    Refusal(error.to_string())
-}
+/// A workload, and every point at which a verb might run it.
+pub type Work<'a> = (&'a dyn Workload, Vec<Point>);
 
 /// Mojo's cache, and whether there is a compiler too. That is asked once, so that no worker's setup includes that.
 fn installation() -> &'static Result<(Cache, bool), Refusal> {
@@ -41,7 +40,7 @@ fn installation() -> &'static Result<(Cache, bool), Refusal> {
             Refusal("mojo needs a folder for its cache; set XDG_CACHE_HOME".into())
         })?;
         let version = Compiler::usual().version();
-        Ok((Cache::find(&caches, version.as_deref()).map_err(refusal)?, version.is_some()))
+        Ok((Cache::find(&caches, version.as_deref())?, version.is_some()))
     })
 }
 
@@ -96,16 +95,18 @@ fn wanted(device: Option<&Chosen>) -> Wanted {
 
 /// Opens the device in this process, for the probe.
 pub fn open(device: &Chosen) -> Result<overtake_mojo::Mojo, Refusal> {
-    overtake_mojo::Mojo::new(cache()?.clone(), &wanted(Some(device)), HostMemory::Pinned)
-        .map_err(refusal)
+    Ok(overtake_mojo::Mojo::new(cache()?.clone(), &wanted(Some(device)), HostMemory::Pinned)?)
 }
 
 impl Lineup {
-    /// Builds what `mojo` needs at these points, if it is among the engines. No worker then has to.
-    pub fn build_for_mojo(&self, workload: &dyn Workload, points: &[Point]) -> Result<(), Refusal> {
-        self.mojo
-            .iter()
-            .try_for_each(|target| target.build(target.kernels(workload, points)).map(drop))
+    /// A user's own engine may have that name.
+    pub fn is_mojo(&self, spec: &EngineSpec) -> bool {
+        self.mojo.is_some() && spec.name == MOJO
+    }
+
+    /// Builds what `mojo` needs, if it is among the engines. No worker then has to.
+    pub fn build_for_mojo(&self, works: &[Work<'_>]) -> Result<(), Refusal> {
+        self.mojo.iter().try_for_each(|target| target.build(works).map(drop))
     }
 }
 
@@ -120,7 +121,7 @@ impl MojoTarget {
             Mutex::new(BTreeMap::new());
         let ask = || {
             let spinner = Progress::spinner("building Mojo's runtime");
-            cache()?.runtime().map_err(refusal)?;
+            cache()?.runtime()?;
             drop(spinner);
             let mut command = spec(&own_binary()?.into(), device, HostMemory::Pinned).command;
             command.push("--describe".into());
@@ -137,7 +138,7 @@ impl MojoTarget {
     }
 
     /// Those of these points and of the workload's scored call. A point that has no program has none.
-    pub fn kernels(&self, workload: &dyn Workload, points: &[Point]) -> Vec<Kernel> {
+    fn kernels(&self, (workload, points): &Work<'_>) -> Vec<Kernel> {
         let scored = workload.quiz().map(|quiz| quiz.point);
         let each = points.iter().chain(&scored).filter_map(|point| {
             Some(kernels_for(&workload.program(point).ok()?, stream::burst(point), &self.0))
@@ -145,8 +146,9 @@ impl MojoTarget {
         each.flatten().collect()
     }
 
-    /// Builds those that the cache lacks, and gives their number.
-    pub fn build(&self, kernels: Vec<Kernel>) -> Result<usize, Refusal> {
+    /// Builds the kernels that the cache lacks, and gives their number.
+    fn build(&self, works: &[Work<'_>]) -> Result<usize, Refusal> {
+        let kernels = works.iter().flat_map(|work| self.kernels(work)).collect();
         let missing = cache()?.missing(kernels, &self.0[0]);
         if !missing.is_empty() {
             let count = text::counted(missing.len() as u64, "kernel");
@@ -157,15 +159,15 @@ impl MojoTarget {
                 built += more;
                 spinner.set_message(format!("{built} of {count} built"));
             };
-            cache()?.build(&missing, &self.0[0], progress).map_err(refusal)?;
+            cache()?.build(&missing, &self.0[0], progress)?;
         }
         Ok(missing.len())
     }
 
     /// What `--build-for` does.
-    pub fn fill_cache(&self, kernels: Vec<Kernel>) -> Outcome {
-        let built = text::counted(self.build(kernels)? as u64, "new kernel");
-        cache()?.make_portable().map_err(refusal)?;
+    pub fn fill_cache(&self, works: &[Work<'_>]) -> Outcome {
+        let built = text::counted(self.build(works)? as u64, "new kernel");
+        cache()?.make_portable()?;
         output::print(&format!("Built {built}. The cache is {}\n", cache()?.folder().display()))?;
         Ok(Status::Done)
     }

@@ -14,6 +14,7 @@ use overtake_measure::arrays::Inputs;
 use overtake_measure::sweep::Sweep;
 use overtake_source::onnx;
 
+use crate::engines::Work;
 use crate::model::{self, DIM, is_onnx};
 use crate::output;
 use crate::source::{Sizes, SourceFlags, is_xetal};
@@ -316,6 +317,11 @@ impl Choice {
             self.workload.rehearse(&self.sweep.points()[0], None)?;
         }
         Ok(self)
+    }
+
+    /// With every size that a run might add, so that a sweep builds once.
+    pub fn reachable(&self) -> Work<'_> {
+        (&*self.workload, self.sweep.reachable())
     }
 
     /// Those of the weights that all its points share.

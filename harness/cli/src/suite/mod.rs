@@ -2,5 +2,6 @@
 
 pub mod checkpoint;
 pub mod clock;
+pub mod cold_setups;
 pub mod list;
 pub mod suspects;

@@ -11,7 +11,7 @@ use overtake_measure::{Dropped, MissingCell, MissingKind, OPENCL, Refusal, Share
 use overtake_report::Align::{self, Left, Right};
 use overtake_report::{grid, paragraph};
 
-use crate::engines::{BuildFlag, EngineFlags, Lineup, MOJO, MojoTarget};
+use crate::engines::{BuildFlag, EngineFlags, Lineup};
 use crate::progress::Progress;
 use crate::selection::{Opened, WorkloadFlags, widest};
 use crate::{Outcome, Status, output};
@@ -67,17 +67,13 @@ pub fn run(args: &Args) -> Outcome {
     args.flags.require_suited(&args.engines, &args.workloads)?;
     let cases = cases(args)?;
     let precision = widest(cases.iter().map(|case| case.precision)).unwrap_or_default();
-    let kernels = |target: &MojoTarget| {
-        cases.iter().flat_map(|case| target.kernels(&*case.workload, &case.points)).collect()
-    };
+    let works = Vec::from_iter(cases.iter().map(|case| (&*case.workload, case.points.clone())));
     if let Some(target) = &args.build.build_for {
-        return target.require(precision).and_then(|()| target.fill_cache(kernels(target)));
+        return target.require(precision).and_then(|()| target.fill_cache(&works));
     }
     let lineups = args.flags.lineups(&args.engines, precision)?;
-    for target in lineups.iter().filter_map(|lineup| lineup.mojo.as_ref()) {
-        target.build(kernels(target))?;
-    }
-    let specs = specs(lineups);
+    lineups.iter().try_for_each(|lineup| lineup.build_for_mojo(&works))?;
+    let specs = specs(&lineups);
 
     let mut rows = Vec::new();
     let mut remarks = Vec::new();
@@ -243,15 +239,11 @@ fn points(
 }
 
 /// Each engine once, but opencl and mojo on each device.
-fn specs(lineups: Vec<Lineup>) -> Vec<EngineSpec> {
+fn specs(lineups: &[Lineup]) -> Vec<&EngineSpec> {
     let mut all = Vec::new();
-    for (index, lineup) in lineups.into_iter().enumerate() {
-        all.extend(
-            lineup
-                .specs
-                .into_iter()
-                .filter(|spec| index == 0 || [OPENCL, MOJO].contains(&&*spec.name)),
-        );
+    for (index, lineup) in lineups.iter().enumerate() {
+        let is_due = |spec: &&EngineSpec| index == 0 || spec.name == OPENCL || lineup.is_mojo(spec);
+        all.extend(lineup.specs.iter().filter(is_due));
     }
     all
 }

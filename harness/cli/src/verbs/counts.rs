@@ -41,7 +41,7 @@ type Counts = BTreeMap<(String, String, String), u64>;
 
 pub fn run(args: &Args) -> Outcome {
     let expected = args.against.as_deref().map(read).transpose()?;
-    let devices = overtake_opencl::devices().map_err(|error| Refusal(error.to_string()))?;
+    let devices = overtake_opencl::devices()?;
     // A card's compiler may allow a kernel fewer items, and it would then be compiled twice.
     let on_cpu = devices.iter().position(|device| device.kind == DeviceKind::Cpu);
     let device = on_cpu.or((!devices.is_empty()).then_some(0)).ok_or_else(|| {

@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let devices = overtake_opencl::devices().map_err(|error| Refusal(error.to_string()))?;
+    let devices = overtake_opencl::devices()?;
     if args.format == "json" {
         output::print(&format!("{}\n", serde_json::json!(devices)))?;
         return Ok(Status::Done);

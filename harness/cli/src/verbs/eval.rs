@@ -61,7 +61,7 @@ fn call(
     let program = workload.program(point)?;
     let lineups = args.flags.lineups(from_ref(&args.engine), program.precision())?;
     args.flags.require_fit(&lineups[0], workload, point)?;
-    lineups[0].build_for_mojo(workload, from_ref(point))?;
+    lineups[0].build_for_mojo(&[(workload, vec![point.clone()])])?;
     let mut shared = SharedArrays::new(workload, args.flags.timeout)?;
     let call = || -> Result<(Vec<Array>, Status), MissingCell> {
         let mut worker = shared.spawn(&lineups[0].specs[0])?;

@@ -69,8 +69,7 @@ fn opencl(inspected: &Inspected) -> String {
 fn mojo(inspected: &Inspected, MojoTarget(sizes): &MojoTarget) -> Result<String, Refusal> {
     let Inspected { title, program, .. } = inspected;
     let accelerator = &sizes[(sizes.len() - 1) / 2];
-    let planned = overtake_mojo::LaunchPlan::new(program, accelerator, &Settings::default())
-        .map_err(|error| Refusal(error.to_string()))?;
+    let planned = overtake_mojo::LaunchPlan::new(program, accelerator, &Settings::default())?;
     let mut text = comments("#", [format!("{title}, for {}.", accelerator.target)]);
     let mut kernels = Vec::new();
     for launch in &planned.launches {

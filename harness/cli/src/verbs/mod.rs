@@ -112,8 +112,7 @@ impl Inspection {
         let first = candidates
             .first()
             .ok_or_else(|| Refusal(format!("{} has state, so it cannot stream", self.workload)))?;
-        let call =
-            LaunchPlan::new(&program, &facts, first).map_err(|error| Refusal(error.to_string()))?;
+        let call = LaunchPlan::new(&program, &facts, first)?;
         if self.memory.cap.is_some() {
             call.admit(&facts).map_err(|error| Refusal(format!("--device-memory: {error}")))?;
         }

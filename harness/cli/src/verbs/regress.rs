@@ -177,7 +177,7 @@ impl Pair<'_> {
         let typed = self.typed.unwrap_or(&recorded);
         let asked = (self.asks_binaries && args.selection.is_sizes_alone()).then_some(typed);
         let points = sweep.points();
-        choices.iter().try_for_each(|choice| lineup.build_for_mojo(&*choice.workload, &points))?;
+        lineup.build_for_mojo(&choices.map(|choice| (&*choice.workload, points.clone())))?;
         self.base_flags.require_fit(lineup, &*choices[0].workload, &points[0])?;
         args.flags.require_fit(lineup, &*choices[1].workload, &points[0])?;
         let workloads = [

@@ -7,10 +7,9 @@ use overtake_array::{Point, Precision};
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{Cells, Deadline, Finished, Job, MachineLock, Observer};
 use overtake_measure::{REFERENCE, Refusal};
-use overtake_mojo::Kernel;
 
 use super::StreamFlag;
-use crate::engines::{self, BuildFlag, EngineFlags, Lineup, MojoTarget};
+use crate::engines::{self, BuildFlag, EngineFlags, Lineup};
 use crate::model::{is_gguf, is_onnx};
 use crate::output::{self, Printing};
 use crate::progress::Progress;
@@ -73,13 +72,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     if let Some(target) = &args.build.build_for {
-        let mut kernels = Vec::new();
-        for args in args.for_each_workload()? {
-            let choice = args.choose()?;
-            target.require(choice.precision)?;
-            kernels.extend(mojo_kernels(target, &choice));
-        }
-        return target.fill_cache(kernels);
+        let choices: Vec<Choice> =
+            args.for_each_workload()?.iter().map(Args::choose).collect::<Result<_, _>>()?;
+        choices.iter().try_for_each(|choice| target.require(choice.precision))?;
+        return target.fill_cache(&Vec::from_iter(choices.iter().map(Choice::reachable)));
     }
     let mut chosen = Vec::new();
     for args in args.for_each_workload()? {
@@ -93,7 +89,7 @@ pub fn run(args: &Args) -> Outcome {
         .iter()
         .flat_map(|(lineups, choice)| lineups.iter().map(move |lineup| (choice, lineup)));
     for (choice, lineup) in runs {
-        let built = lineup.build_for_mojo(&*choice.workload, &choice.sweep.reachable());
+        let built = lineup.build_for_mojo(&[choice.reachable()]);
         let finished = built.and_then(|()| {
             args.measure(choice, lineup, None, &|_| Cells::new(), &lock, &mut Progress::new())
         });
@@ -116,11 +112,6 @@ pub fn run(args: &Args) -> Outcome {
         output::error(&format!("{} was refused for {}: {reason}", cell.point, cell.engine));
     }
     Ok(summaries.iter().map(status_of).fold(status, Status::max))
-}
-
-/// Those of every size that a run might measure, so that a sweep builds once.
-pub fn mojo_kernels(target: &MojoTarget, choice: &Choice) -> Vec<Kernel> {
-    target.kernels(&*choice.workload, &choice.sweep.reachable())
 }
 
 pub fn status_of(summary: &Summary) -> Status {

@@ -9,15 +9,15 @@ use overtake_array::{HostMemory, Point, text};
 use overtake_measure::Refusal;
 use overtake_measure::analysis::Summary;
 use overtake_measure::run::{MachineLock, Observer};
-use overtake_measure::worker::ColdSetup;
 use overtake_report::{ResultTable, SuiteRow, paragraph, suite_table};
 
-use super::run::{COMPILING_PART, mojo_kernels, status_of};
-use crate::engines::{self, BuildFlag, Lineup, MOJO};
+use super::run::{COMPILING_PART, status_of};
+use crate::engines::{self, BuildFlag, Lineup};
 use crate::progress::Progress;
 use crate::selection::Choice;
 use crate::suite::checkpoint::Checkpoint;
 use crate::suite::clock::Clock;
+use crate::suite::cold_setups;
 use crate::suite::list::{self, Entry, Inherited};
 use crate::suite::suspects::{Against, Suspicion};
 use crate::{Outcome, Status, output};
@@ -92,8 +92,7 @@ pub fn run(args: &Args) -> Outcome {
         }
     };
     if let Some(target) = &args.build.build_for {
-        return target
-            .fill_cache(entries.iter().flat_map(|e| mojo_kernels(target, &e.choice)).collect());
+        return target.fill_cache(&Vec::from_iter(entries.iter().map(|e| e.choice.reachable())));
     }
     let suspicion = args.against.read()?;
     let mut status = probe_new_devices(&tasks(&entries)?, &args.dir)?;
@@ -153,23 +152,8 @@ fn tasks(entries: &[Entry]) -> Result<Vec<Task<'_>>, Refusal> {
         let lineups = entry.args.suite_lineups(&entry.choice)?.into_iter();
         tasks.extend(lineups.map(|lineup| Task { entry, lineup, state: State::Waiting }));
     }
-    plan_cold_setups(&mut tasks);
+    cold_setups::plan(tasks.iter_mut().map(|task| &mut task.lineup));
     Ok(tasks)
-}
-
-/// Each route's first run on a machine measures its cold setup, however late that makes it: the report
-/// compares them there. Mojo's takes as long as a whole run, and is not repeated.
-fn plan_cold_setups(tasks: &mut [Task<'_>]) {
-    let mut seen = BTreeSet::new();
-    for Task { lineup: Lineup { machine, specs, .. }, .. } in tasks {
-        for spec in specs.iter_mut().filter(|spec| spec.cold_setup != ColdSetup::Never) {
-            if seen.insert((machine.clone(), spec.name.clone())) {
-                spec.cold_setup = ColdSetup::Always;
-            } else if spec.name == MOJO {
-                spec.cold_setup = ColdSetup::Never;
-            }
-        }
-    }
 }
 
 /// Probes each device whose limits are unknown. Another process does that, so that no driver's threads
@@ -250,13 +234,9 @@ fn precompile(tasks: &[Task<'_>], limit: Duration) -> Result<(), Refusal> {
             limit / devices.len() as u32,
             &mut Progress::new(),
         );
-        let with_mojo =
-            || on_device.iter().filter_map(|t| Some((t.lineup.mojo.as_ref()?, &t.entry.choice)));
-        if let Some((target, _)) = with_mojo().next() {
-            target.build(
-                with_mojo().flat_map(|(_, choice)| mojo_kernels(target, choice)).collect(),
-            )?;
-        }
+        let with_mojo = on_device.iter().filter(|task| task.lineup.mojo.is_some());
+        let works = Vec::from_iter(with_mojo.clone().map(|task| task.entry.choice.reachable()));
+        with_mojo.take(1).try_for_each(|task| task.lineup.build_for_mojo(&works))?;
     }
     Ok(())
 }

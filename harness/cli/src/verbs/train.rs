@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use overtake_array::{
-    Array, Builder, Engine, EngineError, Point, Port, Program, ProgramError, Schedule, SplitMix64,
-    text,
+    Array, Builder, Engine, Point, Port, Program, ProgramError, Schedule, SplitMix64, text,
 };
 use overtake_baselines::Blas;
 use overtake_measure::Refusal;
@@ -56,9 +55,8 @@ pub fn run(args: &Args) -> Outcome {
     }
     let destination = Destination::new(&args.output)?;
     let program = giving_weights(&step).map_err(|error| Refusal(error.to_string()))?;
-    let failed = |error: EngineError| Refusal(error.to_string());
     let mut engine = Blas::default();
-    let needed = engine.host_bytes(&program).map_err(failed)? + 2 * program.cost().resident_bytes;
+    let needed = engine.host_bytes(&program)? + 2 * program.cost().resident_bytes;
     let free = overtake_files::free_bytes();
     if needed > free {
         let [needed, free] = [needed, free].map(text::bytes);
@@ -68,7 +66,7 @@ pub fn run(args: &Args) -> Outcome {
     }
     let first = choice.workload.residents(&point)?;
     let bytes: Vec<&[u8]> = first.iter().map(Array::bytes).collect();
-    let mut session = engine.open(&program, &bytes, &Schedule::default()).map_err(failed)?;
+    let mut session = engine.open(&program, &bytes, &Schedule::default())?;
     drop(first);
 
     let ports = program.outputs();
@@ -83,7 +81,7 @@ pub fn run(args: &Args) -> Outcome {
         for (index, array) in batch.iter().enumerate() {
             session.input(index).copy_from_slice(array.bytes());
         }
-        session.call().map_err(failed)?;
+        session.call()?;
         let loss = ports[0].dtype.read(session.output(0), 0);
         if !loss.is_finite() {
             output::error(&format!(
