@@ -4,9 +4,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use overtake_array::Program;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::expected::Expected;
+use super::expected::{Basis, Expected};
 
 /// By a hash of the inputs themselves, so that an answer is never taken for another input's.
 #[derive(Default)]
@@ -19,6 +20,15 @@ struct Kept {
 }
 
 impl Answers {
+    /// The bytes that the answer to one batch should fit in.
+    pub fn room_for(program: &Program) -> u64 {
+        let each = program.outputs().into_iter().map(|port| {
+            let elements = port.shape.iter().product::<usize>() as u64;
+            elements.saturating_mul(Basis::of(program, &port).element_bytes() as u64)
+        });
+        each.fold(0, u64::saturating_add)
+    }
+
     /// Keeps answers until they take this many bytes.
     pub fn with_room(room: usize) -> Self {
         Self(Mutex::new(Kept { by_inputs: HashMap::new(), room }))
@@ -44,5 +54,29 @@ impl Answers {
             kept.by_inputs.insert(key, Arc::clone(&answer));
         }
         answer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use overtake_array::Builder;
+    use overtake_array::DType::Float;
+
+    use super::*;
+    use crate::check::Checker;
+
+    #[test]
+    fn the_room_for_a_position_holds_its_scores_too() -> Result<(), Box<dyn std::error::Error>> {
+        let mut b = Builder::new();
+        let scores = b.fresh("scores", Float, &[1, 3])?;
+        let best = b.argmax(scores, 1)?;
+        b.output("best", best)?;
+        let program = b.finish()?;
+        let answers = Answers::with_room(Answers::room_for(&program) as usize);
+        let tied = bytemuck::cast_slice(&[1f32, 3.0, 3.0]);
+        let call = (vec![tied], vec![bytemuck::bytes_of(&1i64)]);
+        Checker::new(&program, Vec::new()).remembering(&answers).judge(&[call])?;
+        assert_eq!(answers.0.into_inner()?.by_inputs.len(), 1);
+        Ok(())
     }
 }

@@ -91,6 +91,13 @@ impl Basis {
             _ => Self { dtype, value: output.value, ranked: None },
         }
     }
+
+    /// What [`Expected`] keeps of an element. A position is kept with its score, and again among its
+    /// lane's near ties, where one more is allowed for.
+    pub fn element_bytes(&self) -> usize {
+        let position = size_of::<i64>() + 2 * size_of::<(i64, f64)>();
+        size_of::<Element>() + if self.ranked.is_some() { position } else { 0 }
+    }
 }
 
 impl Expected {

@@ -396,10 +396,9 @@ pub(crate) fn slot_bytes(point: &Point, program: &Program) -> usize {
     batch.saturating_mul(stream::burst(point).unwrap_or(1))
 }
 
-/// What the reference's answers to so many calls take: a number and a bound for each element.
+/// What the reference's answers to so many calls take.
 fn answers_bytes(point: &Point, program: &Program, calls: usize) -> u64 {
-    let elements: usize = program.outputs().iter().map(|p| p.shape.iter().product::<usize>()).sum();
-    (elements as u64).saturating_mul((16 * calls * stream::burst(point).unwrap_or(1)) as u64)
+    Answers::room_for(program).saturating_mul((calls * stream::burst(point).unwrap_or(1)) as u64)
 }
 
 /// Each array's offset, on a cache line, and the end of the last.
