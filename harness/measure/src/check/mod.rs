@@ -11,6 +11,7 @@ mod stepwise;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod time;
 mod tolerance;
 mod trials;
 
@@ -18,7 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use answers::Answers;
-pub(crate) use block::{affordable_calls, check_block, check_time};
+pub(crate) use block::check_block;
 use expected::{Basis, Expected, Miss};
 use overtake_array::{Port, Precision, Program, Value};
 use overtake_baselines::{Bounded, Reference, Rounding, Tensor, Trial};
@@ -28,6 +29,7 @@ pub use scan::{Scan, scan};
 use serde::{Deserialize, Serialize};
 pub(crate) use stepwise::Stepwise;
 use tally::Tally;
+pub(crate) use time::{affordable_calls, check_time};
 pub use tolerance::tolerance;
 
 use crate::{MissingCell, MissingKind};

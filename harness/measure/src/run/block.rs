@@ -12,7 +12,7 @@ use crate::check::{Checked, affordable_calls};
 use crate::record::{Block, Setup};
 use crate::shared::{Staged, slot_bytes};
 use crate::worker::WorkerHandle;
-use crate::{MissingCell, MissingKind, Nanos, stream, timer};
+use crate::{MissingCell, MissingKind, Nanos, timer};
 use overtake_worker::protocol::{Call, Opened, Series};
 
 /// Drawing, copying and checking slots is much of a run's time, so a block's take only `USUAL_BYTES`.
@@ -161,7 +161,7 @@ impl EngineRun {
         }
         let room = slots_allowed(slot_bytes(point, program)).max(fewest.total());
         let counts = fewest.grown(call, self.budget.block_limit).shrunk_to(room).unwrap_or(fewest);
-        let checkable = affordable_calls(&stream::cost(point, program.cost()));
+        let checkable = affordable_calls(point, program);
         Counts { timed: counts.timed.min(checkable).max(Counts::FEWEST_TIMED), ..counts }
     }
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use overtake_array::{Cost, Point};
+use overtake_array::{Cost, Point, Program};
 
 use super::block::Counts;
 use crate::check::check_time;
-use crate::{MissingCell, MissingKind, Nanos};
+use crate::{MissingCell, MissingKind, Nanos, stream};
 
 /// A block stops taking calls after this much call time. The gate looks for smaller differences.
 const BLOCK: Duration = Duration::from_millis(10);
@@ -23,6 +23,23 @@ const SLOWEST_RATE: f64 = 2e8;
 
 /// Checking an engine's answers may take this many times its budget.
 const CHECKING_SHARE: u32 = 4;
+
+/// What a point asks of any engine's budget, beside the time of its calls.
+#[derive(Default)]
+pub(super) struct Load {
+    cost: Cost,
+    /// For a block of the fewest calls.
+    checking: Duration,
+}
+
+impl Load {
+    pub fn of(point: &Point, program: &Program) -> Self {
+        Self {
+            cost: stream::cost(point, program.cost()),
+            checking: check_time(point, program).saturating_mul(Counts::FEWEST_TIMED as u32),
+        }
+    }
+}
 
 /// One engine's share of the budget for a round.
 pub(super) struct TimeBudget {
@@ -67,19 +84,20 @@ impl TimeBudget {
     pub fn allow_trial(
         &self,
         point: &Point,
-        cost: &Cost,
+        load: &Load,
         calls: usize,
     ) -> Result<Option<Duration>, MissingCell> {
         // Fewer operations are not enough: one query of a long index is slow for its count.
         let within = |other: &Point| other.iter().all(|(flag, size)| point.get(flag) >= Some(size));
         let smaller = self.tried.iter().rfind(|(other, ..)| within(other));
-        let growth = |operations: u64| (cost.operations as f64 / operations.max(1) as f64).min(2.0);
+        let growth =
+            |operations: u64| (load.cost.operations as f64 / operations.max(1) as f64).min(2.0);
         // A short call may be all overhead, which does not grow.
         let least = smaller.map_or(Duration::ZERO, |&(_, operations, time)| {
             if time > LONG_BLOCK { time.mul_f64(growth(operations)) } else { time }
         });
-        self.afford(cost, least, calls)?;
-        let slowest = Duration::from_secs_f64(cost.operations as f64 / SLOWEST_RATE);
+        self.afford(load, least, calls)?;
+        let slowest = Duration::from_secs_f64(load.cost.operations as f64 / SLOWEST_RATE);
         Ok((slowest > self.left).then_some(self.left))
     }
 
@@ -87,19 +105,19 @@ impl TimeBudget {
     pub fn spend(
         &mut self,
         point: &Point,
-        cost: &Cost,
+        load: &Load,
         time: Duration,
         calls: usize,
     ) -> Result<(), MissingCell> {
-        self.note(point, cost, time);
-        self.left -= self.afford(cost, time, calls)?;
-        self.checking_left -= check_time(cost, Counts::FEWEST_TIMED);
+        self.note(point, load, time);
+        self.left -= self.afford(load, time, calls)?;
+        self.checking_left -= load.checking;
         Ok(())
     }
 
     /// Learns that a call at `point` takes at least `time`.
-    pub fn note(&mut self, point: &Point, cost: &Cost, time: Duration) {
-        self.tried.push((point.clone(), cost.operations, time));
+    pub fn note(&mut self, point: &Point, load: &Load, time: Duration) {
+        self.tried.push((point.clone(), load.cost.operations, time));
     }
 
     /// The missing cell for a call that was cut off.
@@ -114,18 +132,19 @@ impl TimeBudget {
     /// What a round's block would cost, if that much is left.
     pub fn afford(
         &self,
-        cost: &Cost,
+        load: &Load,
         time: Duration,
         calls: usize,
     ) -> Result<Duration, MissingCell> {
-        let handling = (cost.fresh_bytes + cost.output_bytes) as f64 / HANDLING_RATE;
+        let handling = (load.cost.fresh_bytes + load.cost.output_bytes) as f64 / HANDLING_RATE;
         let fewest = (time + Duration::from_secs_f64(handling)).saturating_mul(calls as u32);
         // A block of one call does not grow.
         let most = if calls > 1 { Counts::MOST_TIMED as u32 } else { 1 };
         let needed = fewest.max(self.block_limit.min(time.saturating_mul(most)));
-        let needed = needed + Duration::from_secs_f64(cost.resident_bytes as f64 / BINDING_RATE);
+        let needed =
+            needed + Duration::from_secs_f64(load.cost.resident_bytes as f64 / BINDING_RATE);
         if needed <= self.left {
-            return self.afford_checking(cost).map(|()| needed);
+            return self.afford_checking(load).map(|()| needed);
         }
         let [needed, left] =
             [needed, self.left].map(|t| Nanos::from(t.saturating_mul(self.rounds)));
@@ -136,8 +155,8 @@ impl TimeBudget {
         )))
     }
 
-    fn afford_checking(&self, cost: &Cost) -> Result<(), MissingCell> {
-        let needed = check_time(cost, Counts::FEWEST_TIMED);
+    fn afford_checking(&self, load: &Load) -> Result<(), MissingCell> {
+        let needed = load.checking;
         if needed <= self.checking_left {
             return Ok(());
         }
@@ -159,13 +178,13 @@ mod tests {
         let mut budget = TimeBudget::new(Duration::from_secs(6), 6, 10);
         let mut tried = Vec::new();
         for size in (0..10).map(|power| 1 << power) {
-            let mut cost = Cost::default();
-            cost.operations = size * 1_000_000;
+            let mut load = Load::default();
+            load.cost.operations = size * 1_000_000;
             let point = Point::default().with(Point::BATCH, size);
-            if budget.allow_trial(&point, &cost, 4).is_ok() {
+            if budget.allow_trial(&point, &load, 4).is_ok() {
                 tried.push((
                     size,
-                    budget.spend(&point, &cost, Duration::from_millis(size), 4).is_ok(),
+                    budget.spend(&point, &load, Duration::from_millis(size), 4).is_ok(),
                 ));
             }
         }
@@ -176,11 +195,11 @@ mod tests {
     #[test]
     fn a_slow_point_rules_out_only_those_that_are_larger_in_every_size() {
         let mut budget = TimeBudget::new(Duration::from_secs(6), 6, 10);
-        let cost = Cost::default();
+        let load = Load::default();
         let at = |docs, batch| Point::from_iter([("docs", docs), ("batch", batch)]);
-        budget.note(&at(1000, 1), &cost, Duration::from_millis(15));
+        budget.note(&at(1000, 1), &load, Duration::from_millis(15));
         budget.left = Duration::from_millis(50);
-        assert!(budget.allow_trial(&at(1000, 2), &cost, 4).is_err());
-        assert!(budget.allow_trial(&at(10, 256), &cost, 4).is_ok());
+        assert!(budget.allow_trial(&at(1000, 2), &load, 4).is_err());
+        assert!(budget.allow_trial(&at(10, 256), &load, 4).is_ok());
     }
 }

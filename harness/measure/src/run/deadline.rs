@@ -157,7 +157,7 @@ impl Run<'_> {
             total += block * (engine.rounds_for(call, self.job) + more);
             total += if known == point { Duration::ZERO } else { cell.compile };
         }
-        total + check_time(&cost, timed) * (self.job.rounds + more)
+        total + check_time(point, &program) * timed as u32 * (self.job.rounds + more)
     }
 
     /// The engine's piloted point of the same series that is nearest in size, by ratio.

@@ -7,6 +7,7 @@ use overtake_array::{Point, Schedule};
 
 use super::batches::Draw;
 use super::block;
+use super::budget::Load;
 use super::{EngineRun, Piloted, Run, TimeBudget};
 use crate::analysis::median;
 use crate::record::{Entry, Setup, Trial};
@@ -87,7 +88,7 @@ impl Run<'_> {
             return Err(super::deadline::no_time());
         }
         let program = self.job.workload.program(point)?;
-        let cost = stream::cost(point, program.cost());
+        let load = Load::of(point, &program);
         let calls = engine.fewest_calls().total();
         let burst = stream::burst(point);
         let mut offer = self.shared.admit_burst(&mut engine.worker, &program, calls, burst)?;
@@ -98,7 +99,7 @@ impl Run<'_> {
             Some(lead) => offer.insist_on(lead.schedule.clone()),
             None => offer.schedules = shortlist(&offered, engine.trials_below(point)).into(),
         }
-        let patience = engine.budget.allow_trial(point, &cost, calls)?;
+        let patience = engine.budget.allow_trial(point, &load, calls)?;
         let slots = block::slots_for_trials(slot_bytes(point, &program), MOST_CALLS);
         let staged = self.batches(point, Draw::PILOT, slots)?;
         engine.fewest_calls().shrunk_to(staged.filled)?;
@@ -137,7 +138,7 @@ impl EngineRun {
         offer: &mut Offer,
         patience: Option<Duration>,
     ) -> Result<Vec<Timed>, MissingCell> {
-        let cost = stream::cost(point, staged.program.cost());
+        let load = Load::of(point, &staged.program);
         let calls = self.fewest_calls().total();
         // The most threads first: the budget is judged by the schedule most likely to meet it.
         offer.schedules.make_contiguous().sort_by_key(|schedule| Reverse(schedule.threads));
@@ -147,12 +148,12 @@ impl EngineRun {
         let mut sweep = Sweep { worker, staged, budget, is_reference, has_process_calls };
         let first = match offer.first(|schedule| sweep.trial(schedule, patience)) {
             Err(missing) if missing.kind == MissingKind::OverBudget => {
-                budget.note(point, &cost, patience.unwrap_or_default());
+                budget.note(point, &load, patience.unwrap_or_default());
                 return Err(missing);
             }
             outcome => outcome?,
         };
-        if budget.afford(&cost, Duration::from(first.time) / 2, calls).is_err() {
+        if budget.afford(&load, Duration::from(first.time) / 2, calls).is_err() {
             offer.schedules.clear();
         }
         let timed = sweep.contest(first, offer)?;
@@ -161,7 +162,7 @@ impl EngineRun {
             // The reference widens its residents, which can take far longer than its calls.
             call += Duration::from(timed[0].setup.bind_ns) / calls as u32;
         }
-        self.budget.spend(point, &cost, call, calls)?;
+        self.budget.spend(point, &load, call, calls)?;
         Ok(timed)
     }
 

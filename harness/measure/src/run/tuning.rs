@@ -34,7 +34,7 @@ impl<'a, 'w> TuningTrial<'a, 'w> {
     ) -> Result<Self, MissingCell> {
         let program = workload.program(point)?;
         let offer = shared.admit(worker, &program, Counts::FEWEST.total())?;
-        let most = affordable_calls(&program.cost()).clamp(Counts::FEWEST.total(), MOST_CALLS);
+        let most = affordable_calls(point, &program).clamp(Counts::FEWEST.total(), MOST_CALLS);
         let slots = block::slots_for_trials(slot_bytes(point, &program), most);
         let source = Source::Drawn { workload, seed };
         shared.clear_slots();
