@@ -1,6 +1,7 @@
 //! Progress on standard error. During a run it is drawn only between blocks, with no thread of its own
 //! to disturb one. Without a terminal, it is a line now and then.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -14,6 +15,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 pub struct Progress {
     bar: ProgressBar,
     last_line: Instant,
+    /// A notice that several engines or runs would give is given once.
+    noticed: BTreeSet<String>,
 }
 
 fn bar(template: &str) -> ProgressBar {
@@ -34,7 +37,7 @@ impl Progress {
     }
 
     fn with_template(template: &str) -> Self {
-        Self { bar: bar(template), last_line: Instant::now() }
+        Self { bar: bar(template), last_line: Instant::now(), noticed: BTreeSet::new() }
     }
 
     /// A large model takes seconds to read.
@@ -60,12 +63,17 @@ impl Progress {
         self.bar.set_position(0);
         self.bar.reset_eta();
     }
+
+    fn write_line(&mut self, text: &str) {
+        self.last_line = Instant::now();
+        self.bar.suspend(|| output::notice(text));
+    }
 }
 
 impl Observer for Progress {
     fn begin(&mut self, stretch: &str, steps: usize) {
         if self.is_hidden() {
-            self.notice(&format!("{stretch}…"));
+            self.write_line(&format!("{stretch}…"));
         }
         self.restart(stretch, steps);
     }
@@ -74,12 +82,13 @@ impl Observer for Progress {
         self.bar.set_message(what.to_owned());
         self.bar.inc(1);
         if self.is_hidden() && self.last_line.elapsed() > LONGEST_SILENCE {
-            self.notice(&format!("{}: {what}", self.bar.prefix()));
+            self.write_line(&format!("{}: {what}", self.bar.prefix()));
         }
     }
 
     fn notice(&mut self, text: &str) {
-        self.last_line = Instant::now();
-        self.bar.suspend(|| output::notice(text));
+        if self.noticed.insert(text.to_owned()) {
+            self.write_line(text);
+        }
     }
 }

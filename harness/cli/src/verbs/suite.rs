@@ -248,12 +248,8 @@ fn measure(
     suspicion: &Suspicion,
     checkpoint: &mut Checkpoint,
 ) -> Result<(), Refusal> {
-    let mut progress = SuiteProgress {
-        bar: Progress::without_estimate(),
-        clock,
-        label: String::new(),
-        said: BTreeSet::new(),
-    };
+    let mut progress =
+        SuiteProgress { bar: Progress::without_estimate(), clock, label: String::new() };
     let weight =
         |task: &Task<'_>| if matches!(task.state, State::Waiting) { task.weight() } else { 0.0 };
     let weights: Vec<f64> = tasks.iter().map(weight).collect();
@@ -339,8 +335,6 @@ struct SuiteProgress<'a> {
     bar: Progress,
     clock: &'a Clock,
     label: String,
-    /// Notices that every run would repeat are given once.
-    said: BTreeSet<String>,
 }
 
 impl SuiteProgress<'_> {
@@ -362,9 +356,7 @@ impl Observer for SuiteProgress<'_> {
     }
 
     fn notice(&mut self, text: &str) {
-        if self.said.insert(text.to_owned()) {
-            self.bar.notice(text);
-        }
+        self.bar.notice(text);
     }
 }
 

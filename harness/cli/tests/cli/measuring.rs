@@ -142,9 +142,10 @@ fn an_engine_that_cannot_start_fails_the_run_but_not_the_others() -> Tested {
 fn openblas_on_prescott_kernels_is_started_again_with_the_right_ones() -> Tested {
     let sandbox = Sandbox::new()?;
     let mut command =
-        sandbox.command(BENCH, "world-model --batch 2 --rounds 1 --engines blas --details");
+        sandbox.command(BENCH, "world-model --batch 2 --rounds 1 --engines ndarray,blas --details");
     let ran = Ran::of(command.env("OPENBLAS_CORETYPE", "Prescott"))?.exits(0);
     assert_says(&ran.stdout, "Corrected: OpenBLAS chose its Prescott kernels");
+    assert_eq!(ran.stderr.matches("Prescott").count(), 1, "once for both: {}", ran.stderr);
     let record = Record::read(&sandbox.records()[0])?;
     let core = record.entries.iter().find_map(|entry| match entry {
         Entry::Engine(engine) => engine.identity.core.as_deref(),
