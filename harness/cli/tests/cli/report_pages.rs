@@ -109,6 +109,24 @@ fn a_cards_routes_stand_side_by_side_and_the_fastest_has_the_row() -> Tested {
 }
 
 #[test]
+fn a_route_that_overtakes_has_the_row_before_one_that_is_faster_at_most_sizes() -> Tested {
+    let mut record = with_route(run(1, &[1, 2, 3, 4, 256], 6)?, "mojo");
+    for entry in &mut record.entries {
+        if let Entry::Block(block) = entry
+            && block.engine == "mojo"
+            && block.point.batch() == 256
+        {
+            block.calls_ns.iter_mut().for_each(|ns| ns.0 += 1_000_000);
+        }
+    }
+    let page = Sandbox::reporting(&[record])?.page(CARD)?;
+    assert_says(&page, "| 9.00 s | never, up to 256 |");
+    assert_says(&page, "| [world-model](");
+    assert!(!page.contains("[world-model, mojo]"), "{page}");
+    Ok(())
+}
+
+#[test]
 fn each_level_has_its_part_of_a_run() -> Tested {
     let sandbox = Sandbox::reporting(&[run(1, &BATCHES, 6)?])?;
     for page in [FRONT, CARD] {
@@ -129,11 +147,9 @@ fn each_level_has_its_part_of_a_run() -> Tested {
     Ok(())
 }
 
-/// An item is 4,000 operations and 1,000 bytes. The CPU does 4 GFLOP/s, and the link 4 GB/s. So the
-/// rule needs 1 operation per byte, and with 4 it is 20.3 µs / (1 - 1/4), or batch 27.
-#[test]
-fn the_rule_follows_from_the_limits_and_counts_its_misses() -> Tested {
-    let mut record = slowed(run(1, &[1, 16, 32, 256, 512], 6)?, &[512], 1_000_000);
+/// An item is 4,000 operations and 1,000 bytes. The CPU does 4 GFLOP/s, and the link 4 GB/s, which binds
+/// the batches above 4.
+fn with_limits(mut record: Record) -> Record {
     let mut limits = Limits::default();
     limits.launch_ns = Some(1000.0);
     limits.upload_rate = Some(4e9);
@@ -152,6 +168,22 @@ fn the_rule_follows_from_the_limits_and_counts_its_misses() -> Tested {
             _ => {}
         }
     }
+    record
+}
+
+#[test]
+fn there_is_no_rule_without_calls_that_the_launch_and_the_link_bind() -> Tested {
+    for sizes in [[1, 2], [32, 256]] {
+        let page = Sandbox::reporting(&[with_limits(run(1, &sizes, 6)?)])?.page(FRONT)?;
+        assert_says(&page, "There is no rule yet");
+    }
+    Ok(())
+}
+
+/// The rule needs 1 operation per byte, and with 4 it is 20.3 µs / (1 - 1/4), or batch 27.
+#[test]
+fn the_rule_follows_from_the_limits_and_counts_its_misses() -> Tested {
+    let record = with_limits(slowed(run(1, &[1, 16, 32, 256, 512], 6)?, &[512], 1_000_000));
     let page = Sandbox::reporting(&[record])?.page(FRONT)?;
     assert_says(
         &page,

@@ -163,7 +163,7 @@ impl Strips {
                 let labels =
                     self.strips().map(|s| width(&format!("{} {}", s.label, s.axis), &text));
                 let results = self.strips().map(|strip| width(&strip.result, &text));
-                let labels = labels.max().unwrap_or(0).clamp(px(130), px(280));
+                let labels = labels.max().unwrap_or(0).clamp(px(130), px(325));
                 (MARGIN + labels + px(14), right - results.max().unwrap_or(0).max(px(90)) - px(14))
             }
         };

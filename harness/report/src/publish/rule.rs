@@ -71,7 +71,7 @@ pub(super) struct Thresholds {
 }
 
 impl Rule {
-    /// Absent where the card has not been probed.
+    /// Absent where the card has not been probed, or no cell shows one of the terms.
     pub fn new(cells: &[Observation<'_>]) -> Option<Self> {
         let probed = cells.iter().filter_map(|cell| {
             let summary = cell.series.result_table.summary()?;
@@ -81,8 +81,8 @@ impl Rule {
                 summary.limits(cell.series.engine)?,
             ))
         });
-        let (_, device, Limits { launch_ns, upload_rate, arithmetic_rate, .. }) = probed
-            .max_by_key(|(series, ..)| {
+        let (_, device, Limits { upload_rate, arithmetic_rate, .. }) =
+            probed.max_by_key(|(series, ..)| {
                 (labels::unusual(series).is_empty(), series.result_table.age())
             })?;
         let bound_by = |limit: Limit| {
@@ -92,14 +92,17 @@ impl Rule {
         };
         // A probe launches one empty kernel. A call also has its transfers to start.
         let calls = bound_by(Limit::Launch).filter_map(|cell| Some(cell.line.median_ns?.as_f64()));
-        // The CPU's rate decides only where the link binds.
-        let cpu_rate = median(bound_by(Limit::Link).map(|cell| cell.cpu_rate));
         let copies = !device.unified_memory || device.host_memory == HostMemory::Pageable;
+        // With a link, the CPU's rate decides only where that binds.
+        let cpu_rate = match copies {
+            true => median(bound_by(Limit::Link).map(|cell| cell.cpu_rate)),
+            false => median(cells.iter().map(|cell| cell.cpu_rate)),
+        };
         Some(Self {
-            launch_ns: median(calls).or(launch_ns)?,
+            launch_ns: median(calls)?,
             link: if copies { Some(upload_rate?) } else { None },
             peak: arithmetic_rate?,
-            cpu_rate: cpu_rate.or(median(cells.iter().map(|cell| cell.cpu_rate)))?,
+            cpu_rate: cpu_rate?,
         })
     }
 
@@ -154,14 +157,14 @@ impl Rule {
 
     /// Where its terms come from.
     pub fn basis(&self) -> String {
-        let link = match self.link {
-            Some(link) => format!("a link of {}B/s", rate(link)),
-            None => "no copies".to_owned(),
+        let (link, cells) = match self.link {
+            Some(link) => (format!("a link of {}B/s", rate(link)), "where the link binds the card"),
+            None => ("no copies".to_owned(), "over all cells"),
         };
         format!(
             "The rule follows from a launch cost of {}, {link}, a peak of {}FLOP/s and a CPU that \
              does {}FLOP/s. The launch cost is the median of the calls that do little else, and the \
-             CPU's rate is its median where the link binds the card.",
+             CPU's rate is its median {cells}.",
             words::time(self.launch_ns),
             rate(self.peak),
             rate(self.cpu_rate),

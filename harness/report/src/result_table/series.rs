@@ -44,6 +44,12 @@ impl<'a> Series<'a> {
         self.findings().map(|finding| Outcome::new(summary, finding)).collect()
     }
 
+    /// Whether it gets clearly ahead of its main rival. Absent where it has no verdict.
+    pub fn overtakes(&self) -> Option<bool> {
+        let (course, _) = self.outcomes().pop()?.result?;
+        Some(!matches!(course, Course::Never | Course::Level { .. }))
+    }
+
     /// One for each rival, with the main one last. An import has none.
     pub fn findings(&self) -> impl DoubleEndedIterator<Item = &'a Finding> {
         let all = self.result_table.summary().into_iter().flat_map(|summary| &summary.findings);

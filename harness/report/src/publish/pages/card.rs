@@ -16,7 +16,7 @@ use crate::publish::workloads;
 use crate::terminal::layout::Align::Left;
 use crate::words;
 
-const FASTEST_ROUTE: &str = " A row is opencl's, unless it names a route that is clearly faster.";
+const FASTEST_ROUTE: &str = " A row is opencl's, unless it names a route that is clearly faster, or that overtakes where opencl does not.";
 
 /// Its page, and one of its rooflines if it has any.
 pub(super) fn pages(

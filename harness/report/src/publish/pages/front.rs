@@ -1,7 +1,7 @@
 //! The front page: each card at a glance, what the cards have in common, and the way to the rest.
 
 use overtake_array::text;
-use overtake_measure::analysis::{Course, Rival};
+use overtake_measure::analysis::Rival;
 
 use super::glance::Glance;
 use super::{Context, failures, heading, published, routes};
@@ -101,20 +101,16 @@ fn cards(glances: &[&Glance<'_>]) -> Table {
         ("operations per byte", Right),
     ]);
     for Glance { card, rule, .. } in glances {
-        let course = |series: &&Series<'_>| Some(series.outcomes().pop()?.result?.0);
-        let works = card.by_work();
-        let judged = works.iter().filter(|routes| routes.iter().any(|each| course(each).is_some()));
-        let stays_behind = |course: &Course| matches!(course, Course::Never | Course::Level { .. });
-        let won = judged
-            .clone()
-            .filter(|routes| routes.iter().filter_map(course).any(|each| !stays_behind(&each)))
-            .count();
+        let by_any_route =
+            |routes: &Vec<&Series<'_>>| routes.iter().filter_map(|series| series.overtakes()).max();
+        let judged: Vec<bool> = card.by_work().iter().filter_map(by_any_route).collect();
+        let won = judged.iter().filter(|&&overtakes| overtakes).count();
         let thresholds = rule.and_then(|rule| rule.thresholds());
         table.rows.push(vec![
             card.link(),
             card.cpu().unwrap_or_default().into(),
             card.days().into(),
-            format!("{won} of {} series", judged.count()).into(),
+            format!("{won} of {} series", judged.len()).into(),
             thresholds.map(|at| words::time(at.least_ns)).unwrap_or_default().into(),
             thresholds.map(|at| text::figure(at.least_intensity)).unwrap_or_default().into(),
         ]);

@@ -18,8 +18,8 @@ const MOST_ROWS: usize = 90;
 /// Routes that are closer than this would take turns from one night to the next.
 const CLEAR_LEAD: f64 = 1.1;
 
-const UNPROBED: &str = "There is no rule yet, since these runs lack the device's limits. Run bench \
-    suite, or bench probe and then the workload again.";
+const NO_RULE: &str = "There is no rule yet. It needs the device's limits, and calls that are bound \
+    by the launch and by the link. Run bench suite, which measures all of those.";
 
 pub(super) struct Glance<'a> {
     pub card: &'a Card<'a>,
@@ -34,7 +34,7 @@ pub(super) struct Glance<'a> {
 impl<'a> Glance<'a> {
     pub fn of(card: &'a Card<'a>, gallery: &mut Gallery) -> Self {
         let rows =
-            rows(&card.by_work().iter().filter_map(|routes| fastest(routes)).collect::<Vec<_>>());
+            rows(&card.by_work().iter().filter_map(|routes| best(routes)).collect::<Vec<_>>());
         let subtitle = format!("{}; {}", card.cpu().unwrap_or_default(), card.days());
         let chart = figures::overtake::chart(card, &rows, subtitle)
             .map(|chart| gallery.add(&format!("{}-overtake", card.stem), chart));
@@ -49,7 +49,7 @@ impl<'a> Glance<'a> {
             };
             let sentence = rule.map(|rule| rule.sentence(&subject, &observed));
             let figure = gallery.add(&format!("{}-rule", card.stem), plot);
-            (figure, sentence.unwrap_or_else(|| UNPROBED.to_owned()))
+            (figure, sentence.unwrap_or_else(|| NO_RULE.to_owned()))
         });
         Self { card, rows, chart, cells, rule }
     }
@@ -65,7 +65,10 @@ impl<'a> Glance<'a> {
 }
 
 /// Of the routes that measured one work, the first, unless another is clearly faster at most sizes.
-fn fastest<'a>(routes: &[&'a Series<'a>]) -> Option<&'a Series<'a>> {
+/// Those that overtake the CPU come before those that do not, and those before any with no verdict.
+fn best<'a>(routes: &[&'a Series<'a>]) -> Option<&'a Series<'a>> {
+    let furthest = routes.iter().map(|series| series.overtakes()).max()?;
+    let routes = Vec::from_iter(routes.iter().copied().filter(|each| each.overtakes() == furthest));
     let first = *routes.first()?;
     let lead = |series: &Series<'_>| {
         let each = series.lines.iter().filter_map(|line| {
