@@ -60,10 +60,14 @@ pub fn run(day: u32, batches: &[u64], rounds: u32) -> Tested<Record> {
 }
 
 /// Adds this much to `opencl`'s kernels at these batches.
-pub fn slowed(mut record: Record, batches: &[u64], more: u64) -> Record {
+pub fn slowed(record: Record, batches: &[u64], more: u64) -> Record {
+    slowed_on("opencl", record, batches, more)
+}
+
+pub fn slowed_on(engine: &str, mut record: Record, batches: &[u64], more: u64) -> Record {
     for entry in &mut record.entries {
         if let Entry::Block(block) = entry
-            && block.engine == "opencl"
+            && block.engine == engine
             && batches.contains(&block.point.batch())
         {
             block.calls_ns.iter_mut().for_each(|ns| ns.0 += more);

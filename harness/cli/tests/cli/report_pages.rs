@@ -4,7 +4,7 @@ use overtake_array::{Cost, Limits, Point};
 use overtake_measure::record::{Entry, Pair, Record, Setup};
 use overtake_measure::{MissingCell, MissingKind, Nanos};
 
-use crate::forged::{run, slowed};
+use crate::forged::{run, slowed, slowed_on};
 use crate::sandbox::Sandbox;
 use crate::support::{Tested, assert_says};
 
@@ -110,15 +110,8 @@ fn a_cards_routes_stand_side_by_side_and_the_fastest_has_the_row() -> Tested {
 
 #[test]
 fn a_route_that_overtakes_has_the_row_before_one_that_is_faster_at_most_sizes() -> Tested {
-    let mut record = with_route(run(1, &[1, 2, 3, 4, 256], 6)?, "mojo");
-    for entry in &mut record.entries {
-        if let Entry::Block(block) = entry
-            && block.engine == "mojo"
-            && block.point.batch() == 256
-        {
-            block.calls_ns.iter_mut().for_each(|ns| ns.0 += 1_000_000);
-        }
-    }
+    let both = with_route(run(1, &[1, 2, 3, 4, 256], 6)?, "mojo");
+    let record = slowed_on("mojo", both, &[256], 1_000_000);
     let page = Sandbox::reporting(&[record])?.page(CARD)?;
     assert_says(&page, "| 9.00 s | never, up to 256 |");
     assert_says(&page, "| [world-model](");

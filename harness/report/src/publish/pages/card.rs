@@ -16,7 +16,8 @@ use crate::publish::workloads;
 use crate::terminal::layout::Align::Left;
 use crate::words;
 
-const FASTEST_ROUTE: &str = " A row is opencl's, unless it names a route that is clearly faster, or that overtakes where opencl does not.";
+const ROUTE_CHOICE: &str = " A row is opencl's, unless it names a route that is clearly faster, \
+    or that overtakes where opencl does not.";
 
 /// Its page, and one of its rooflines if it has any.
 pub(super) fn pages(
@@ -39,7 +40,7 @@ pub(super) fn pages(
             count => format!(" The workloads' pages have {count} more series."),
         };
         let routes = routes::section(context, card);
-        let choice = if routes.is_empty() { "" } else { FASTEST_ROUTE };
+        let choice = if routes.is_empty() { "" } else { ROUTE_CHOICE };
         blocks.push(Block::Paragraph(format!("{KEY}{choice}{omitted}")));
         blocks.extend(routes);
     }
